@@ -1,0 +1,62 @@
+"""How many threads the package uses, and a pool for work that releases the GIL outside Numba."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from fastlbp.errors import whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_chosen: int | None = None
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+def set_num_threads(count: int | None) -> None:
+    """Use at most `count` threads in this process. None goes back to one for each core."""
+    global _chosen
+    _chosen = None if count is None else whole_number("the number of threads", count, 1)
+
+
+def get_num_threads() -> int:
+    """The number of threads that a call from here would use."""
+    if _alone.get():
+        return 1
+    if numba := sys.modules.get("numba"):
+        available = numba.config.NUMBA_NUM_THREADS
+    else:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        available = int(os.environ.get("NUMBA_NUM_THREADS", cores or 1))
+    return min(_chosen or available, available)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's calls on this thread: for code that is itself one of several workers."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order, on all threads."""
+    workers = min(get_num_threads(), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+
+    def run(item: Item) -> Result:
+        with single_threaded():
+            return function(item)
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(run, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
