@@ -1,0 +1,1 @@
+"""Reading databases: layouts, manifests, decoding, regions of interest and synthetic hands."""

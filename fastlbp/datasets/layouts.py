@@ -1,0 +1,164 @@
+"""The table of known databases, and recognising one from its file names."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from fastlbp.datasets.labels import SIDES, Labelled, labelled
+from fastlbp.datasets.listing import Listing, flatten, natural_key, some
+from fastlbp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way in which a database names its files.
+
+    `file` matches a name without its extension, and `folder` the last folders above it. Their groups
+    are `number`, which tells the identity, and optionally `session`, `side` and `sample`.
+    """
+
+    name: str
+    file: str
+    folder: str | None = None
+    identity: Callable[[int], str] = "{:03d}".format
+    roi: str | None = None
+    preset: str = "palm"
+    only_if_named: bool = False
+
+
+def _tongji_palm(number: int) -> str:
+    return f"{(number - 1) // 10:03d}"
+
+
+_BAND = r"(?:multispectral[ _-]?)?(?:[rgbi]|red|green|blue|nir)"
+_SYNTHETIC = r"_(?P<number>\d+){}_s(?P<session>\d+)_(?P<sample>\d+)"
+
+LAYOUTS = (
+    Layout("tongji", r"(?!0{5})(?P<number>\d{5})", r"session[ _-]?(?P<session>\d+)", _tongji_palm),
+    # Numbers alone could be anyone's. Past 6,000 two capture sessions were numbered through.
+    Layout("tongji", r"(?!0{5})(?P<number>0[0-5]\d{3}|06000)", "", _tongji_palm, only_if_named=True),
+    Layout("polyu", r"polyu_(?P<number>\d+)_(?P<session>[fs])_(?P<sample>\d+)"),
+    Layout("polyu", r"p_(?P<session>[fs])_(?P<number>\d+)_(?P<sample>\d+)"),
+    Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)_s", r"(?P<number>\d+)"),
+    Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", rf"{_BAND}/(?P<number>\d+)"),
+    Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", r"(?P<number>\d+)", only_if_named=True),
+    Layout("iitd", r"(?P<number>\d{3})_(?P<sample>\d+)", r"(?P<side>left|right)(?:[ _-]?hand)?"),
+    Layout("casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format),
+    Layout(
+        "dorsal",
+        r"person_(?P<number>\d+)_db(?P<session>\d)_(?P<side>[lr])(?P<sample>\d+)",
+        roi="centroid",
+        preset="vein",
+    ),
+    Layout("synthetic-palms", "synthetic-palm" + _SYNTHETIC.format(""), identity="{:05d}".format),
+    Layout(
+        "synthetic-veins",
+        "synthetic-vein" + _SYNTHETIC.format("_(?P<side>left|right)"),
+        identity="{:05d}".format,
+        roi="centroid",
+        preset="vein",
+    ),
+)
+LAYOUT_NAMES = (*dict.fromkeys(layout.name for layout in LAYOUTS), "folders")
+
+
+class _Capture(NamedTuple):
+    """What a file's name says. Two files that agree in all of it are the same capture."""
+
+    number: int
+    session: str
+    side: str
+    sample: int
+
+
+class _Found(NamedTuple):
+    layout: Layout
+    capture: _Capture
+    collection: str | None  # the folder that holds this copy of the database, where folders carry meaning
+
+
+def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, Labelled] | None:
+    """The known database in `listing`, or None. With a layout's `name`, other files are left out."""
+    rows = [row for row in LAYOUTS if (row.name == name if name else not row.only_if_named)]
+    found: dict[str, _Found] = {}
+    for folder, names in listing.items():
+        above = f"{root.as_posix().rstrip('/')}/{folder}"
+        for row in rows:
+            if names := [file for file in names if folder + file not in found]:
+                found.update(_matches(row, above, folder, names))
+    if not found:
+        if name:
+            raise InputError(f"no image is named as in the {name} layout: found {some(flatten(listing), 3)}")
+        return None
+    everything = flatten(listing)
+    files = [file for file in everything if file in found]
+    _refuse_mixtures(found)
+    layout = found[files[0]].layout
+    if name is None and len(files) < len(everything):
+        raise InputError(
+            f"{len(files):,} images follow the {layout.name} layout, but these do not: "
+            f"{some(file for file in everything if file not in found)}. Move them away, give --layout "
+            f"{layout.name} to leave them out, or say how to read all with --layout folders or --pattern"
+        )
+    numbers, sessions, sides, _ = zip(*(found[file].capture for file in files), strict=True)
+    identities = {number: layout.identity(number) for number in set(numbers)}
+    return layout, labelled(files, [identities[number] for number in numbers], sessions, sides)
+
+
+def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Found]:
+    inherited = {"session": "", "side": "", "sample": "0"}
+    collection = None
+    if layout.folder == "":
+        collection = above
+    elif layout.folder:
+        place = re.search(rf"(?<=/){layout.folder}/$", above, re.IGNORECASE | re.ASCII)
+        if not place:
+            return {}
+        inherited |= place.groupdict()
+        collection = above[: above.rindex("/", 0, -1) + 1]
+    pattern = re.compile(rf"{layout.file}\.\w+", re.IGNORECASE | re.ASCII)
+    found = {}
+    for match in filter(None, map(pattern.fullmatch, names)):
+        fields = inherited | match.groupdict()
+        session = fields["session"].upper()
+        side = SIDES.get(fields["side"].lower(), "")
+        capture = _Capture(int(fields["number"]), session.lstrip("0") or session, side, int(fields["sample"]))
+        found[folder + match.string] = _Found(layout, capture, collection)
+    return found
+
+
+def _refuse_mixtures(found: dict[str, _Found]) -> None:
+    if len({entry.layout.name for entry in found.values()}) > 1:
+        choices = _places((entry.layout.name, file) for file, entry in found.items())
+        raise InputError(
+            f"this folder holds several databases: {some(f'{name} in {at}' for name, at in choices.items())}. "
+            "Point at one of them, or choose with --layout"
+        )
+    if len({entry.collection for entry in found.values()}) > 1:
+        choices = _places((entry.collection or "", file) for file, entry in found.items())
+        raise InputError(
+            "this folder holds several sets of images that must not be pooled (bands, copies, or ROIs beside "
+            f"whole hands): {some(sorted(choices.values(), key=natural_key), 12)}. "
+            "Point at one of them, or choose with --pattern"
+        )
+    first: dict[_Capture, str] = {}
+    for file, entry in found.items():
+        if (other := first.setdefault(entry.capture, file)) != file:
+            raise InputError(
+                f"{some([other])} and {some([file])} name the same capture (copies, or ROIs beside whole "
+                "hands). Point at the folder of one set, or choose with --pattern"
+            )
+
+
+def _places(files: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Where each group of (group, file) pairs lies, in words."""
+    folders: dict[str, set[str]] = {}
+    for group, file in files:
+        folders.setdefault(group, set()).add(file.rpartition("/")[0])
+    return {
+        group: posixpath.commonpath(members) or " + ".join(folder or "." for folder in sorted(members)[:2])
+        for group, members in folders.items()
+    }

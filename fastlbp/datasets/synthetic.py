@@ -1,0 +1,262 @@
+"""Seeded synthetic palms and dorsal hands, for demonstrations, tests and benchmarks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from fastlbp.datasets.roi import MAX_SIZE
+from fastlbp.errors import InputError, whole_number
+from fastlbp.threads import thread_map
+
+KINDS = ("palms", "veins")
+
+_PALM_CANVAS = 176  # the 128 pixels of an ROI, and a margin for the pose to move into
+_VEIN_FRAME = (480, 640)
+_VEIN_CANVAS = 320  # at half the frame's resolution, as veins are smooth
+_GRID = 5  # points along a side of the smooth fields that stretch and light the skin
+
+# Heart, head and life line: control points (x, y) as shares of the canvas.
+_PRINCIPAL_LINES = np.array(
+    [
+        [(0.05, 0.38), (0.35, 0.36), (0.55, 0.30), (0.70, 0.10)],
+        [(0.95, 0.36), (0.65, 0.42), (0.40, 0.50), (0.18, 0.66)],
+        [(0.95, 0.42), (0.62, 0.50), (0.52, 0.70), (0.54, 0.98)],
+    ]
+)
+
+
+class Synthetic(NamedTuple):
+    """Images (n, h, w), ordered by identity and then by capture session, with their labels."""
+
+    images: NDArray[np.uint8]
+    labels: NDArray[np.str_]
+    sessions: NDArray[np.str_]
+
+
+class _Variation(NamedTuple):
+    """Standard deviations between the samples of one capture session. Lengths are in canvas pixels."""
+
+    shift: float
+    turn: float
+    zoom: float
+    stretch: float
+    light: float
+    noise: float
+    between_sessions: float  # how many times larger the change of pose and light is between sessions
+
+
+_PALM_VARIATION = _Variation(0.9, 0.012, 0.01, 0.5, 0.03, 2.0, 1.6)
+_VEIN_VARIATION = _Variation(3.0, 0.015, 0.008, 0.6, 0.012, 2.0, 1.6)
+
+
+def synthetic_palms(
+    identities: int, samples: int, *, sessions: int = 2, size: int = 128, seed: int = 0, first: int = 0
+) -> Synthetic:
+    """Synthetic palm ROIs of `size` × `size`: `samples` of each identity in each capture session.
+
+    An identity depends only on `seed` and its number, counted from `first`, so a large database can be
+    made in pieces.
+    """
+    size = whole_number("size", size, 8, MAX_SIZE)
+    camera = _Camera((size, size), 128 / size, _PALM_VARIATION)
+    return _generate(_palm, _palm_label, camera, identities, samples, sessions, seed, first)
+
+
+def synthetic_veins(
+    identities: int, samples: int, *, sessions: int = 2, size: int = 128, seed: int = 0, first: int = 0
+) -> Synthetic:
+    """Synthetic whole dorsal hands on a dark ground, which need the centroid ROI.
+
+    The arguments are those of `synthetic_palms`. Frames are 480 × 640 whatever the `size`, which belongs
+    to the ROI. Identities are in turn the left and the right hand of a person.
+    """
+    whole_number("size", size, 8, MAX_SIZE)
+    camera = _Camera(_VEIN_FRAME, 0.5, _VEIN_VARIATION)
+    return _generate(_hand, _hand_label, camera, identities, samples, sessions, seed, first)
+
+
+def write_database(
+    folder: str | os.PathLike[str],
+    kind: str,
+    identities: int,
+    samples: int,
+    *,
+    sessions: int = 2,
+    size: int = 128,
+    seed: int = 0,
+    first: int = 0,
+) -> Path:
+    """Write synthetic "palms" or "veins" under `folder`, for `load_dataset`. No file is ever replaced."""
+    if kind not in KINDS:
+        raise InputError(f"kind must be {' or '.join(KINDS)}, not {kind!r}")
+    make, label, extension = (
+        (synthetic_palms, _palm_label, ".bmp") if kind == "palms" else (synthetic_veins, _hand_label, ".png")
+    )
+    root = Path(folder)
+    numbers = _numbers(identities, samples, sessions, first)
+
+    def paths(number: int) -> list[Path]:
+        return [
+            root
+            / f"session{session}"
+            / f"synthetic-{kind[:-1]}_{label(number)}_s{session}_{sample:02d}{extension}"
+            for session in range(1, sessions + 1)
+            for sample in range(1, samples + 1)
+        ]
+
+    def write(number: int) -> None:
+        images = make(1, samples, sessions=sessions, size=size, seed=seed, first=number).images
+        for path, image in zip(paths(number), images, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(cv2.imencode(extension, image)[1].tobytes())
+
+    try:
+        if taken := next((path for number in numbers for path in paths(number) if path.exists()), None):
+            raise InputError(f"{taken} exists already; choose an empty folder")
+        thread_map(write, numbers)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or root}: {error.strerror}") from None
+    return root
+
+
+def _palm_label(number: int) -> str:
+    return f"{number + 1:05d}"
+
+
+def _hand_label(number: int) -> str:
+    return f"{number // 2 + 1:05d}_{('left', 'right')[number % 2]}"
+
+
+def _numbers(identities: int, samples: int, sessions: int, first: int) -> range:
+    whole_number("samples", samples, 1)
+    whole_number("sessions", sessions, 1)
+    first = whole_number("first", first, 0)
+    return range(first, first + whole_number("identities", identities, 1))
+
+
+class _Camera(NamedTuple):
+    shape: tuple[int, int]
+    pitch: float  # canvas pixels for each pixel of the image
+    variation: _Variation
+
+    def capture(self, canvas: NDArray, pose: NDArray, rng: Generator) -> NDArray:
+        """One image of `canvas`. `pose` holds standard normal fields (4, grid, grid)."""
+        height, width = self.shape
+        vary = self.variation
+        shift_x, shift_y, turn, zoom, gain = pose[3].flat[:5]
+        # Points of the plane are complex numbers, so a turn and a zoom are one product.
+        points = (np.arange(width) - width / 2) + 1j * (np.arange(height) - height / 2)[:, None]
+        points = points.astype(np.complex64) * np.complex64(
+            self.pitch * np.exp(vary.zoom * zoom + 1j * vary.turn * turn)
+        )
+        centre = len(canvas) / 2
+        x = points.real + self._smooth(centre + vary.shift * shift_x + vary.stretch * pose[0])
+        y = points.imag + self._smooth(centre + vary.shift * shift_y + vary.stretch * pose[1])
+        image = cv2.remap(canvas, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        image *= self._smooth(np.exp(vary.light * (pose[2] + gain)))
+        image += (rng.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(vary.noise * 12**0.5)
+        return np.rint(image.clip(0, 255))
+
+    def _smooth(self, grid: NDArray) -> NDArray:
+        return cv2.resize(grid.astype(np.float32), self.shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _generate(
+    draw: Callable[[Generator], NDArray],
+    label: Callable[[int], str],
+    camera: _Camera,
+    identities: int,
+    samples: int,
+    sessions: int,
+    seed: int,
+    first: int,
+) -> Synthetic:
+    numbers = _numbers(identities, samples, sessions, first)
+    seed = whole_number("seed", seed, 0)
+    images = np.empty((identities, sessions, samples, *camera.shape), np.uint8)
+
+    def fill(number: int) -> None:
+        canvas = draw(np.random.default_rng([seed, number, 0]))
+        for session in range(sessions):
+            rng = np.random.default_rng([seed, number, session + 1])
+            habit = camera.variation.between_sessions * rng.standard_normal((4, _GRID, _GRID))
+            focused = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.5, 1.1))
+            for sample in range(samples):
+                pose = habit + rng.standard_normal(habit.shape)
+                images[number - first, session, sample] = camera.capture(focused, pose, rng)
+
+    thread_map(fill, numbers)
+    return Synthetic(
+        images.reshape(-1, *camera.shape),
+        np.repeat([label(number) for number in numbers], sessions * samples),
+        np.tile(np.repeat([str(session + 1) for session in range(sessions)], samples), identities),
+    )
+
+
+def _texture(rng: Generator, side: int, grain: float) -> NDArray:
+    """Noise of unit deviation with blobs about `grain` pixels wide."""
+    cells = round(side / grain)
+    return cv2.resize(
+        rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
+    )
+
+
+def _strokes(curves: NDArray, depths: NDArray, side: int, thickness: int, blur: float) -> NDArray:
+    """Cubic Bézier `curves` (n, 4, 2), in shares of the canvas, drawn with `depths` from 0 to 1."""
+    t = np.linspace(0, 1, 16)[:, None]
+    weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    layer = np.zeros((side, side), np.uint8)
+    for points, depth in zip((weights @ curves * side * 16).astype(np.int32), depths, strict=True):
+        cv2.polylines(layer, [points], False, (255 * float(depth),), thickness, cv2.LINE_AA, shift=4)
+    return cv2.GaussianBlur(layer.astype(np.float32) / 255, (0, 0), blur)
+
+
+def _random_curves(rng: Generator, angles: NDArray, lengths: tuple[float, float], bend: float) -> NDArray:
+    count = len(angles)
+    reach = np.stack([np.cos(angles), np.sin(angles)], axis=1) * rng.uniform(*lengths, (count, 1))
+    straight = rng.uniform(0.1, 0.9, (count, 1, 2)) + np.linspace(-0.5, 0.5, 4)[:, None] * reach[:, None]
+    return straight + rng.normal(0, bend, (count, 4, 2))
+
+
+def _palm(rng: Generator) -> NDArray:
+    side = _PALM_CANVAS
+    lines = _PRINCIPAL_LINES + rng.normal(0, 0.035, _PRINCIPAL_LINES.shape)
+    angles = rng.choice([0.15, 1.5, 2.4], 70) + rng.normal(0, 0.3, 70)
+    creases = _random_curves(rng, angles, (0.08, 0.4), 0.012)
+    depth = 0.30 * _strokes(lines, rng.uniform(0.6, 1, 3), side, 2, 1.2)
+    depth += 0.16 * _strokes(creases, rng.uniform(0.2, 1, 70), side, 1, 0.8)
+    skin = (
+        1 + 0.05 * _texture(rng, side, 44) + 0.012 * _texture(rng, side, 7) + 0.015 * _texture(rng, side, 2.5)
+    )
+    return np.float32(rng.uniform(110, 170)) * skin * (1 - depth)
+
+
+def _hand(rng: Generator) -> NDArray:
+    side = _VEIN_CANVAS
+    outline = np.zeros((side, side), np.uint8)
+    middle = side // 2
+    half_width, half_height = int(rng.integers(92, 104)), int(rng.integers(84, 92))
+    cv2.ellipse(outline, (middle, middle - 8), (half_width, half_height), 0, 0, 360, (1,), cv2.FILLED)
+    wrist = int(rng.integers(52, 64))
+    cv2.rectangle(outline, (middle - wrist, middle), (middle + wrist, side), (1,), cv2.FILLED)
+    for knuckle in np.linspace(-0.63, 0.63, 4):
+        centre = (middle + int(knuckle * half_width), middle - 78 + int(38 * knuckle**2))
+        cv2.circle(outline, centre, int(rng.integers(20, 25)), (1,), cv2.FILLED)
+    hand = cv2.GaussianBlur(outline.astype(np.float32), (0, 0), 3)
+    rounded = 0.55 + 0.45 * cv2.blur(hand, (61, 61))
+
+    spread = np.linspace(-1, 1, 5)[:, None] * [0.1, 0.14, 0.2, 0.24]  # trunks fan out from the wrist
+    trunks = np.stack([0.5 + spread, np.broadcast_to([0.95, 0.7, 0.45, 0.22], spread.shape)], axis=2)
+    trunks += rng.normal(0, 0.05, trunks.shape)
+    branches = _random_curves(rng, rng.uniform(0, np.pi, 22), (0.12, 0.35), 0.03)
+    depth = 0.2 * _strokes(trunks, rng.uniform(0.6, 1, 5), side, 4, 2.0)
+    depth += 0.15 * _strokes(branches, rng.uniform(0.4, 1, 22), side, 3, 1.8)
+    skin = 1 + 0.03 * _texture(rng, side, 40) + 0.012 * _texture(rng, side, 8)
+    return 6 + np.float32(rng.uniform(140, 190)) * hand * rounded * skin * (1 - depth)
