@@ -26,7 +26,7 @@ MAX_FILE_BYTES = 512 * 2**20
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not hang
 _FILES_PER_TASK = 16
-_LISTED_FOR_EACH_CAUSE = 100
+_ROI_EXAMPLES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +189,8 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
             os.close(descriptor)
     except OSError as error:
         problem = error.strerror or str(error)
+    except UnicodeEncodeError:
+        problem = "this system's locale cannot spell the name; set PYTHONUTF8=1"
     raise InputError(f"{printable(os.fspath(path))}: {problem}")
 
 
@@ -199,15 +201,13 @@ def read_image(path: str | os.PathLike[str], roi: Roi) -> NDArray:
 
 
 def unreadable_error(problems: list[str]) -> InputError:
-    """One error for all `problems`, each "file: cause". A cause that many files share is given once."""
+    """One error that lists `problems`, each of which names its file."""
     if len(problems) == 1:
         return InputError(problems[0])
-    by_cause: dict[str, list[str]] = {}
-    for problem in problems:
-        by_cause.setdefault(problem.partition(": ")[2], []).append(problem)
-    lines = [f"{len(problems):,} images cannot be used:"]
-    for same in by_cause.values():
-        # So many files with one cause are a wrong option or folder, and their names would bury it.
-        many = len(same) > _LISTED_FOR_EACH_CAUSE
-        lines += [*same[:3], f"and {len(same) - 3:,} more for the same reason"] if many else same
-    return InputError("\n  ".join(lines))
+    lines = [problem for problem in problems if "--roi" not in problem]
+    # A wrong --roi fails every file alike, and thousands of names would bury the damaged ones.
+    wrong_roi = [problem for problem in problems if "--roi" in problem]
+    lines += wrong_roi[:_ROI_EXAMPLES]
+    if len(wrong_roi) > _ROI_EXAMPLES:
+        lines.append(f"and {len(wrong_roi) - _ROI_EXAMPLES:,} more that need another --roi")
+    return InputError("\n  ".join([f"{len(problems):,} images cannot be used:", *lines]))

@@ -8,11 +8,12 @@ from fastlbp.datasets.listing import Listing, flatten, some
 from fastlbp.errors import InputError
 
 _SESSION = re.compile(r"(?<![a-z])(?:session|sess|visit|day)[ _-]?(\d{1,9})", re.IGNORECASE)
-_SIDE_IN_NAME = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
+_SIDE_IN_NAME = re.compile(r"left|(?<!b)right|(?<![a-z])[lr](?![a-z])")
 _NOT_A_PERSON = re.compile(
-    r"(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|gallery|probes?|query|enroll?(?:ment)?|rois?|segmented"
-    r"|originals?|raw|images|session|visit|db|(?:first|second|1st|2nd)(?:[ _-]?session)?|nir|multispectral_\w"
-    r"|left|right)(?:[ _-]?(?:set|data|hand|images|\d))?",
+    r"(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|gallery|probes?|query|enroll?(?:ment)?"
+    r"|rois?|segmented|originals?|raw|images|nir|multispectral_\w|left|right"
+    r"|session|visit|db|(?:first|second|1st|2nd)(?:[ _-]?session)?)"
+    r"(?:[ _-]?(?:set|data|hand|images|\d))?",
     re.IGNORECASE,
 )
 _BANDS = {"r", "g", "b", "i", "red", "green", "blue"}
@@ -21,11 +22,10 @@ _HOW = "Say how to read it with --pattern or a manifest"
 
 def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     """Label each image by its folder. Unless the user has `chosen` this layout, doubtful cases are refused."""
-    levels = _levels(listing)
     sessions: list[str] = []
     sides: list[str] = []
     others = []
-    for level in levels:
+    for level in _levels(listing):
         if not sessions and all(map(_SESSION.fullmatch, level)):
             sessions = [str(int(_SESSION.sub(r"\1", name))) for name in level]
         elif not sides and all(name.lower() in SIDES for name in level):
@@ -36,9 +36,9 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     if len(varying) > 1:
         raise InputError(
             f"two levels of folders could be the identities: {some(dict.fromkeys(varying[0]))}; or "
-            f"{some(dict.fromkeys(varying[1]))}. Point at one of the first. Or: {_HOW.lower()}"
+            f"{some(dict.fromkeys(varying[1]))}. Point at one database, or {_HOW.lower()}"
         )
-    if not others or (not varying and len(listing) > 1 and others[-1] is not levels[-1] and sessions):
+    if not others or (not varying and len(listing) > 1):
         raise InputError(_no_identities(listing))
     identities = (varying or others)[-1]
     if not chosen:
@@ -60,7 +60,7 @@ def _levels(listing: Listing) -> list[list[str]]:
         example = next(folder for folder in listing if folder not in strays)
         raise InputError(
             f"most images lie in folders like {some([example])}, but these do not: {some(flatten(strays))}. "
-            f"Move them away. Or: {_HOW.lower()}"
+            f"Move them away, or {_HOW.lower()}"
         )
     return [list(level) for level in zip(*(folder.split("/")[:-1] for folder in listing), strict=True)]
 
@@ -85,7 +85,7 @@ def _refuse_doubtful(listing: Listing, identities: list[str]) -> None:
     if len(names) <= 2 and max(map(len, listing.values())) > 10 and _numbered_like_tongji(listing):
         raise InputError(
             f"the images in {some(names)} are numbered like Tongji's, where ten in a row are one palm. "
-            f"If so, name the folders session1 and session2. Otherwise: {override[0].lower()}{override[1:]}"
+            f"If so, name the folders session1 and session2. Otherwise {override.lower()}"
         )
     for folder, files in listing.items():
         by_side = {side[0]: file for file in files for side in _SIDE_IN_NAME.findall(file.lower())[-1:]}

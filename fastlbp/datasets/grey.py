@@ -11,7 +11,7 @@ _FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _SATURATED_SHARE = 0.9
 _SHADING_DEGREE = 4
 _SMOOTH_SHARE = 0.02  # of the image's deviation
-_ROUNDING_STEPS = 0.31  # rounding alone leaves 1 / sqrt(12) = 0.29 of a step
+_ROUNDING_STEPS = 0.7  # rounding alone leaves half a step, and the fit is a little off
 _NOISE_CORRELATION = 0.15
 
 
@@ -128,7 +128,7 @@ def _is_featureless(image: NDArray, rows: NDArray, columns: NDArray) -> bool:
     energy = np.vdot(detail, detail)
     if energy <= _SMOOTH_SHARE**2 * np.vdot(centred, centred):
         return True
-    if energy <= (_ROUNDING_STEPS * float(np.diff(values).min())) ** 2 * image.size:
+    if np.abs(detail).max() <= _ROUNDING_STEPS * np.diff(values).min():
         return True
     # Lines and veins are wider than a pixel, so their detail agrees two pixels on. Noise does not.
     down = np.vdot(detail[2:], detail[:-2])

@@ -133,9 +133,9 @@ def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[
 def _refuse_mixtures(found: dict[str, _Found]) -> None:
     if len({entry.layout.name for entry in found.values()}) > 1:
         choices = _places((entry.layout.name, file) for file, entry in found.items())
+        databases = some(f"{name} in {place}" for name, place in choices.items())
         raise InputError(
-            f"this folder holds several databases: {some(f'{name} in {at}' for name, at in choices.items())}. "
-            "Point at one of them, or choose with --layout"
+            f"this folder holds several databases: {databases}. Point at one of them, or choose with --layout"
         )
     if len({entry.collection for entry in found.values()}) > 1:
         choices = _places((entry.collection or "", file) for file, entry in found.items())

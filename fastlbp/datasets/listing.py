@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,7 +26,9 @@ def natural_key(text: str) -> tuple[list, str]:
 
 def printable(name: str) -> str:
     """`name` as valid Unicode: bytes of a file name that are not UTF-8 become \\xNN."""
-    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+    if name.isascii():
+        return name
+    return name.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
 
 
 def some(items: Iterable[str], limit: int = 6) -> str:

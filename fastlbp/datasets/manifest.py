@@ -65,11 +65,9 @@ def _table_rows(text: str, need_paths: bool) -> Rows | None:
         for delimiter in _DELIMITERS + " ":
             header = next(csv.reader([line.strip() if delimiter == " " else line], _dialect(delimiter)))
             roles = [_ROLES.get(_heading(cell)) for cell in header]
-            if delimiter == " " and not all(roles):
-                continue  # a title that happens to use these words
+            if delimiter == " " and (not all(roles) or roles == ["path", "identity"]):
+                continue  # a title, or the heading of a list, whose paths may hold spaces
             if "identity" not in roles or (need_paths and "path" not in roles):
-                continue
-            if len(header) == 1 and delimiter != _DELIMITERS[0]:
                 continue
             return _rows_under(header, lines[start + 1 :], start + 1, delimiter)
     return None

@@ -71,10 +71,7 @@ def centroid_roi(images: ArrayLike, window: int = 360, size: int = 128) -> NDArr
 
 
 def _centroid_window(image: NDArray, window: int) -> NDArray:
-    if image.dtype != np.uint8 and image.min() < 0:
-        weights = image - image.min()
-    else:
-        weights = image
+    weights = image - image.min() if image.dtype != np.uint8 and image.min() < 0 else image
     # 32-bit sums are much quicker, and exact while a full row or column of 255 fits.
     depth = cv2.CV_32S if image.dtype == np.uint8 and max(image.shape) < 2**23 else cv2.CV_64F
     top, left = (

@@ -51,8 +51,8 @@ class _Variation(NamedTuple):
     between_sessions: float  # how many times larger the change of pose and light is between sessions
 
 
-_PALM_VARIATION = _Variation(0.9, 0.012, 0.01, 0.5, 0.03, 2.0, 1.6)
-_VEIN_VARIATION = _Variation(3.0, 0.015, 0.008, 0.6, 0.012, 2.0, 1.6)
+_PALM_VARIATION = _Variation(1.7, 0.022, 0.015, 1.0, 0.03, 3.0, 1.6)
+_VEIN_VARIATION = _Variation(3.0, 0.04, 0.02, 1.8, 0.02, 3.0, 1.6)
 
 
 def synthetic_palms(

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from data_tools import export_rois, make_synthetic
+from fastlbp.datasets.dataset import load_dataset
+from fastlbp.datasets.roi import centroid_roi
+from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins, write_database
+from fastlbp.errors import InputError
+
+
+@pytest.mark.parametrize("make", [synthetic_palms, synthetic_veins])
+def test_an_identity_depends_on_the_seed_and_its_number(make):
+    whole, piece = make(3, 1), make(1, 1, first=2)
+    for in_whole, in_piece in zip(whole, piece, strict=True):
+        np.testing.assert_array_equal(in_whole[4:], in_piece)
+    assert len({image.tobytes() for image in [*whole.images, *make(1, 1, seed=1).images]}) == 8
+
+
+@pytest.mark.parametrize(("kind", "make"), [("palms", synthetic_palms), ("veins", synthetic_veins)])
+def test_a_written_database_reads_back(tmp_path, kind, make):
+    data, made = load_dataset(write_database(tmp_path, kind, 3, 2)), make(3, 2)
+    order = np.argsort(made.sessions, kind="stable")
+    assert (data.layout, data.sides is None) == (f"synthetic-{kind}", kind == "palms")
+    np.testing.assert_array_equal(data.labels, made.labels[order])
+    np.testing.assert_array_equal(data.sessions, made.sessions[order])
+    expected = made.images if kind == "palms" else centroid_roi(made.images)
+    np.testing.assert_array_equal(data.images(), expected[order])
+
+
+def test_no_file_is_replaced(tmp_path):
+    before = load_dataset(write_database(tmp_path, "palms", 1, 1, first=1)).images()
+    with pytest.raises(InputError, match="exists already"):
+        write_database(tmp_path, "palms", 2, 1, seed=5)
+    np.testing.assert_array_equal(load_dataset(tmp_path).images(), before)
+
+
+def test_the_scripts_make_and_export_a_database(tmp_path):
+    run, folders = CliRunner().invoke, [str(tmp_path / "db"), str(tmp_path / "out")]
+    assert (
+        run(make_synthetic.main, [folders[0], "--kind=veins", "--identities=2", "--samples=1"]).exit_code == 0
+    )
+    assert run(export_rois.main, folders).exit_code == 0
+    original, exported = load_dataset(tmp_path / "db"), load_dataset(tmp_path / "out/manifest.csv")
+    np.testing.assert_array_equal(exported.images(), original.images())
+    np.testing.assert_array_equal(exported.labels, original.labels)
+    with Image.open(tmp_path / "out/contact-sheet.png") as sheet:
+        assert sheet.width == 4 * 128
+    assert "not empty" in run(export_rois.main, folders).output
