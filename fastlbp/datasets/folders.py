@@ -21,7 +21,7 @@ _HOW = "Say how to read it with --pattern or a manifest"
 
 
 def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
-    """Label each image by its folder. Unless the user has `chosen` this layout, doubtful cases are refused."""
+    """Label each image by its folder. Doubtful cases are refused unless the user has `chosen` this."""
     sessions: list[str] = []
     sides: list[str] = []
     others = []
