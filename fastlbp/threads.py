@@ -45,9 +45,9 @@ def single_threaded() -> Iterator[None]:
         _alone.reset(token)
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order, on all threads."""
-    workers = min(get_num_threads(), len(items))
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
+    """`function` of each item, in order, on all threads or on as many as given."""
+    workers = min(threads or get_num_threads(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
 

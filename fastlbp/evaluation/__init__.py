@@ -1,0 +1,1 @@
+"""Protocols, rates, intervals and PCA."""

@@ -1,0 +1,81 @@
+"""Principal component analysis, for many features and few images as well as the reverse."""
+
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastlbp.errors import InputError, whole_number
+from fastlbp.kernels.jit import Array
+from fastlbp.matching.choose import as_features
+from fastlbp.resources import Run
+
+_BLOCK_VALUES = 1 << 23
+_NEGLIGIBLE = 1e-11  # of the largest variance: rounding, not a direction of the data
+
+
+@dataclass(frozen=True, eq=False)
+class PCA:
+    """A fitted projection. Make one with `PCA.fit`."""
+
+    mean: Array = field(repr=False)
+    components: Array = field(repr=False)  # (k, features), orthonormal
+    explained: Array  # each component's share of the variance
+
+    @classmethod
+    def fit(cls, features: Any, keep: int | float = 0.95) -> "PCA":
+        """Fit on training rows alone. `keep` is a number of components, or a share of the variance under 1."""
+        from scipy.linalg import eigh
+
+        rows = _plain(features)
+        count, width = rows.shape
+        by_share = isinstance(keep, Real) and not isinstance(keep, Integral) and 0 < keep < 1
+        if not by_share:
+            if not isinstance(keep, Integral):
+                raise InputError(f"PCA keeps a whole number of components or a share between 0 and 1, not {keep!r}")
+            if whole_number("the number of PCA components", keep, 1) > min(count - 1, width):
+                raise InputError(
+                    f"{count:,} training images of {width:,} features give at most {max(min(count - 1, width), 0):,} "
+                    f"PCA components, not {keep:,}"
+                )
+        Run().require(8 * (count * width + 3 * min(count, width) ** 2), f"PCA of {count:,} images")
+        rows = rows[:]
+        varying = np.flatnonzero((rows != rows[:1]).any(axis=0))
+        if len(varying) == 0:
+            raise InputError("PCA needs at least two training images that differ")
+        mean = rows.mean(axis=0, dtype=float)
+        if not np.isfinite(mean).all():
+            raise InputError("the features hold NaN or infinity")
+        centred = rows.take(varying, axis=1) - mean[varying]
+        # The smaller of the two Gram matrices has the same nonzero eigenvalues.
+        few_images = count <= len(varying)
+        variances, vectors = eigh(centred @ centred.T if few_images else centred.T @ centred, driver="evd")
+        variances, vectors = variances[::-1], vectors[:, ::-1]
+        shares, rank = variances / variances.sum(), np.count_nonzero(variances > _NEGLIGIBLE * variances[0])
+        kept = min(np.searchsorted(np.cumsum(shares), keep) + 1, rank) if by_share else int(keep)
+        if kept > rank:
+            raise InputError(f"the training images span only {rank:,} PCA components, not {kept:,}")
+        vectors = np.ascontiguousarray(vectors[:, :kept].T)
+        directions = (vectors / np.sqrt(variances[:kept, np.newaxis])) @ centred if few_images else vectors
+        directions *= np.sign(np.take_along_axis(directions, abs(directions).argmax(axis=1, keepdims=True), 1))
+        components = np.zeros((kept, width))
+        components[:, varying] = directions
+        return cls(mean, components, shares[:kept])
+
+    def transform(self, features: Any) -> Array:
+        """Signed float64 coordinates, shaped (n, k)."""
+        rows = _plain(features)
+        if rows.shape[1] != len(self.mean):
+            raise InputError(f"the PCA was fitted on {len(self.mean):,} features, not {rows.shape[1]:,}")
+        coordinates = np.empty((len(rows), len(self.components)))
+        step = 1 + _BLOCK_VALUES // rows.shape[1]
+        for start in range(0, len(rows), step):
+            coordinates[start : start + step] = (rows[start : start + step] - self.mean) @ self.components.T
+        return coordinates
+
+
+def _plain(features: Any) -> Any:
+    if (rows := as_features(features)).dtype.names:
+        raise InputError("PCA does not apply to bit templates")
+    return rows

@@ -1,0 +1,66 @@
+"""Searches every probe of many splits, in one pass over the pairs unless something is fitted on each split."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlbp.evaluation.experiment import Experiment
+from fastlbp.kernels.jit import Array
+from fastlbp.matching.genuine import genuine_pairs
+from fastlbp.matching.matcher import Matcher
+from fastlbp.matching.rivals import Rivals, Roles
+from fastlbp.matching.side import Side
+from fastlbp.matching.walk import walk
+from fastlbp.resources import Run
+
+
+class Outcome(NamedTuple):
+    """Each is shaped (images, splits)."""
+
+    mates: Array  # the distance to the nearest enrolled mate; NaN where the image is no probe
+    rivals: Array  # how many wrong identities are at least as near
+    nearest_wrong: Array
+
+
+def search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Outcome:
+    """`enrolled` and `probing` are masks shaped (images, splits)."""
+    images, run = experiment.images, experiment.run
+    assert images.ids is not None
+    run.require(64 * enrolled.size, f"the ranks of {enrolled.shape[1]:,} splits")
+    order = np.argsort(images.ids, kind="stable")
+    images, enrolled, probing = images.by_identity(), enrolled[order], probing[order]
+    assert images.ids is not None
+    roles = Roles(images.ids, enrolled, np.where(probing, np.inf, np.nan))
+    outcome = Outcome(roles.mates.copy(), np.zeros(enrolled.shape, np.int64), np.empty(enrolled.shape))
+
+    def keep(rows: Array, splits: slice, found: Outcome) -> None:
+        for target, values in zip(outcome, found, strict=True):
+            target[rows, splits] = values
+
+    if experiment.pca is None and not experiment.normalize and enrolled.shape[1] > 1:
+        # Images that are ever enrolled meet each other once, and the remaining probes meet them.
+        ever = enrolled.any(axis=1)
+        rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
+        keep(ever, slice(None), _search(experiment.matcher, gallery, None, roles.take(ever), roles.take(ever), run))
+        keep(rest, slice(None), _search(experiment.matcher, images.take(rest), gallery, roles.take(rest), roles.take(ever), run))
+    else:
+        for split in range(enrolled.shape[1]):
+            one, rows, columns = slice(split, split + 1), probing[:, split], enrolled[:, split]
+            alone = Roles(roles.ids, enrolled[:, one], roles.mates[:, one])
+            matcher, probes, gallery = experiment.fitted(images.take(rows), images.take(columns))
+            keep(rows, one, _search(matcher, probes, gallery, alone.take(rows), alone.take(columns), run))
+    return Outcome(*(array[np.argsort(order)] for array in outcome))
+
+
+def _search(
+    matcher: Matcher, probes: Side, gallery: Side | None, probe_roles: Roles, gallery_roles: Roles, run: Run
+) -> Outcome:
+    rows, columns, scores = genuine_pairs(matcher, probes, gallery)
+    if gallery is None:
+        rows, columns, scores = np.append(rows, columns), np.append(columns, rows), np.tile(scores, 2)
+    for mates, enrolled in zip(probe_roles.mates.T, gallery_roles.enrolled.T, strict=True):
+        wanted = enrolled[columns] & ~np.isnan(mates[rows])
+        np.minimum.at(mates, rows[wanted], scores[wanted])
+    rivals = Rivals(probe_roles, gallery_roles)
+    walk(matcher, probes, gallery, rivals, run)
+    return Outcome(probe_roles.mates, rivals.rivals, rivals.nearest)

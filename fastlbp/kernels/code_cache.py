@@ -1,0 +1,72 @@
+"""Keeps compiled kernels on disk.
+
+Numba's own cache checks only the file of the function itself and leaves compile flags out of its key,
+so it can run stale code after an upgrade; two processes that save at once can also swap its entries.
+Here each compiled signature is one checksummed file, named by all that can change its machine code.
+"""
+
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core import caching, compiler, serialize
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+
+_CHECKSUM_BYTES = 16
+
+
+@cache
+def source_digest() -> str:
+    """Changes with the source of any kernel."""
+    return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def _folder() -> Path:
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("fastlbp", appauthor=False))
+    return root / "compiled" / source_digest()
+
+
+class CodeCache(caching.NullCache):
+    """The cache of one function. Where nothing can be written, it compiles in every process."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        source_digest()  # now, while the files are the ones that were imported
+        self._name = f"{function.__module__}.{function.__name__}"
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        config = numba.config
+        flags = (config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+        key = repr((signature, codegen.magic_tuple(), flags, numba.__version__, sys.version))
+        return _folder() / f"{self._name}-{xxh3_128_hexdigest(key.encode())}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != xxh3_128_digest(payload):
+            return None
+        # Numba would first load its whole compiler, 0.3 s that running finished code does not need.
+        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:
+            return
+        path = self._path(sig, cres.codegen)
+        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+        payload = serialize.dumps(cres._reduce())
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(xxh3_128_digest(payload) + payload)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)

@@ -1,0 +1,352 @@
+"""Explicit vectors for Numba.
+
+A `Vector` has any number of lanes and the usual operators; a scalar operand is cast to the lanes' type
+and repeated. Integers wrap, and floats round as written. All of it is plain LLVM vector code, which LLVM
+splits into the target's registers, so a wide vector is also the way to hold several accumulators.
+
+Lane counts must be module constants. Offsets count elements from the start of a C-contiguous array of
+any shape, and are checked under NUMBA_BOUNDSCHECK=1.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def primitive(define: Callable[..., Any]) -> Any:
+    """An intrinsic that sees integer constants as literals."""
+    return intrinsic(prefer_literal=True)(define)
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    order = [INT32(lane) for lane in lanes]
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(order)), order))
+
+
+def join(builder: Any, parts: list[Any]) -> Any:
+    """Equal vectors end to end."""
+    lanes = len(parts) * parts[0].type.count
+    while len(parts) > 1:
+        parts = parts + parts[-1:] * (len(parts) % 2)
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return shuffle(builder, parts[0], parts[0], range(lanes))
+
+
+def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    function_type = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), operands)
+
+
+def _llvm_name(name: str, vector: Vector) -> str:
+    letter = "f" if isinstance(vector.dtype, types.Float) else "i"
+    return f"llvm.{name}.v{vector.lanes}{letter}{getattr(vector.dtype, 'bitwidth', 1)}"
+
+
+def _family(dtype: Any) -> int:
+    """0 for floats, 1 for signed integers, 2 for unsigned ones and masks."""
+    return 0 if isinstance(dtype, types.Float) else 1 if getattr(dtype, "signed", False) else 2
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    undefined = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(undefined, context.cast(builder, value, kind, vector.dtype), INT32(0))
+    return shuffle(builder, first, undefined, [0] * vector.lanes)
+
+
+def _common(*kinds: Any) -> Vector | None:
+    """The one vector type among operands that are otherwise scalars."""
+    vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
+    return next(iter(vectors)) if len(vectors) == 1 and isinstance(next(iter(vectors)), Vector) else None
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+    """A pointer to `lanes` elements, as one vector."""
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        last = builder.add(offset, offset.type(lanes - 1))
+        for end in (offset, last):
+            cgutils.do_boundscheck(context, builder, end, view.nitems)
+    pointer = builder.gep(view.data, [offset])
+    return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), lanes).as_pointer())
+
+
+# Memory
+
+
+def _generate_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer = address(context, builder, signature.args[0], *values[:2], signature.return_type.lanes)
+    return builder.load(pointer, align=1)
+
+
+@primitive
+def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    return Vector(array.dtype, lanes.literal_value)(array, types.intp, lanes), _generate_load
+
+
+@primitive
+def load_like(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Load as many lanes as `vector` has."""
+    return Vector(array.dtype, vector.lanes)(array, types.intp, vector), _generate_load
+
+
+@primitive
+def load_line(typing: Any, array: Any, offset: Any) -> Any:
+    """Load 64 bytes, whatever the array's type."""
+    return Vector(array.dtype, 512 // array.dtype.bitwidth)(array, types.intp), _generate_load
+
+
+@primitive
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], address(context, builder, array, *values[:2], vector.lanes), align=1)
+
+    return (types.none(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
+
+
+@primitive
+def peek(typing: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]`, without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = address(context, builder, array, *values, 1)
+        return builder.load(builder.bitcast(pointer, context.get_data_type(array.dtype).as_pointer()))
+
+    return array.dtype(array, types.intp), generate
+
+
+@primitive
+def poke(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """`array.flat[offset] = value`, without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = address(context, builder, array, *values[:2], 1)
+        element = context.cast(builder, values[2], value, array.dtype)
+        builder.store(element, builder.bitcast(pointer, element.type.as_pointer()))
+
+    return types.none(array, types.intp, value), generate
+
+
+@primitive
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start reading a cache line. The offset may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+
+    return types.none(array, types.intp), generate
+
+
+@primitive
+def fetch_add(typing: Any, counters: Any, offset: Any, amount: Any) -> Any:
+    """Add to an int64 atomically and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.bitcast(address(context, builder, counters, *values[:2], 1), INT64.as_pointer())
+        return builder.atomic_rmw("add", pointer, values[2], "monotonic")
+
+    return types.int64(counters, types.intp, types.int64), generate
+
+
+# Making and converting vectors
+
+
+@primitive
+def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[0], scalar, vector)
+
+    return vector(scalar, lanes), generate
+
+
+@primitive
+def zeros_like(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, values: ir.Constant(values[0].type, None)
+
+
+@primitive
+def lane_count(typing: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda context, builder, signature, values: INT64(vector.lanes)
+
+
+@primitive
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Like `astype`, to a NumPy scalar type or to that of an array or vector. Floats must fit integers."""
+    source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
+    families = _family(source), _family(result.dtype)
+    widens = result.dtype.bitwidth > getattr(source, "bitwidth", 1)
+    if families == (0, 0):
+        name = "fpext" if widens else "fptrunc"
+    elif families[0] == 0:
+        name = "fptosi" if families[1] == 1 else "fptoui"
+    elif families[1] == 0:
+        name = "sitofp" if families[0] == 1 else "uitofp"
+    else:
+        name = ("sext" if families[0] == 1 else "zext") if widens else "trunc"
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, name)(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@primitive
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Like `view`: the same bits as lanes of another type."""
+    result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@primitive
+def bitmask(typing: Any, mask: Any) -> Any:
+    """Up to 64 lanes of a comparison as the bits of an int64, the first lane lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), INT64)
+
+    return types.int64(mask), generate
+
+
+@primitive
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of an int64 that is not 0."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(*values, cgutils.true_bit)
+
+
+# Arithmetic
+
+
+@primitive
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """Like `np.where`. At least one of the two choices is a vector."""
+    if (vector := _common(chosen, other)) is None:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        choices = [_as_vector(context, builder, values[i], signature.args[i], vector) for i in (1, 2)]
+        return builder.select(values[0], *choices)
+
+    return vector(mask, chosen, other), generate
+
+
+def _instruction(builder: Any, name: str, vector: Vector, operands: list[Any]) -> Any:
+    """`name` is a method of the builder, or an LLVM intrinsic if it starts with a dot."""
+    if name.startswith("."):
+        flags = [cgutils.false_bit] if name == ".abs" else []
+        return call(builder, _llvm_name(name[1:], vector), operands[0].type, *operands, *flags)
+    if name in ("<", "<=", ">", ">=", "==", "!="):
+        compare = (builder.fcmp_ordered, builder.icmp_signed, builder.icmp_unsigned)[_family(vector.dtype)]
+        return compare(name, *operands)
+    if name in ("fmin", "fmax"):  # this form is one instruction; llvm.minnum also handles NaN
+        return builder.select(builder.fcmp_ordered("<" if name == "fmin" else ">", *operands), *operands)
+    if name == "muladd":
+        return builder.add(builder.mul(*operands[:2]), operands[2])
+    return getattr(builder, name)(*operands)
+
+
+def _lanewise(function: Any, arity: int, names: str, gives_mask: bool = False) -> Any:
+    """Define `function` on vectors. `names` are its instructions for float, signed and unsigned lanes."""
+
+    class Template(AbstractTemplate):
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            if len(kinds) != arity or (vector := _common(*kinds)) is None:
+                return None
+            return (Vector(types.boolean, vector.lanes) if gives_mask else vector)(*kinds)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = next(kind for kind in signature.args if isinstance(kind, Vector))
+        pairs = zip(values, signature.args, strict=True)
+        operands = [_as_vector(context, builder, value, kind, vector) for value, kind in pairs]
+        return _instruction(builder, names.split()[_family(vector.dtype)], vector, operands)
+
+    Template.key = function
+    infer_global(function, types.Function(Template))
+    for first_vector in range(arity):
+        rest = [types.Any] * (arity - first_vector - 1)
+        lower_builtin(function, *[types.Number] * first_vector, Vector, *rest)(generate)
+    return function
+
+
+for _name, _instructions in {
+    "add": "fadd add add",
+    "sub": "fsub sub sub",
+    "mul": "fmul mul mul",
+    "truediv": "fdiv - -",
+    "and": "- and_ and_",
+    "or": "- or_ or_",
+    "xor": "- xor xor",
+    "lshift": "- shl shl",
+    "rshift": "- ashr lshr",
+}.items():
+    _lanewise(getattr(operator, f"__{_name}__"), 2, _instructions)
+    _lanewise(getattr(operator, f"__i{_name}__"), 2, _instructions)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _lanewise(getattr(operator, _name), 2, f"{_symbol} " * 3, gives_mask=True)
+_lanewise(operator.neg, 1, "fneg neg neg")
+_lanewise(abs, 1, ".fabs .abs -")
+
+
+def _named(name: str, arity: int, instructions: str) -> Any:
+    def compiled_only(*operands: Any) -> Any:
+        raise TypeError(f"{name} works in compiled code only")
+
+    return _lanewise(compiled_only, arity, instructions)
+
+
+minimum = _named("minimum", 2, "fmin .smin .umin")
+maximum = _named("maximum", 2, "fmax .smax .umax")
+fma = _named("fma", 3, ".fmuladd muladd muladd")  # a * b + c, in one instruction where the CPU has it
+sqrt = _named("sqrt", 1, ".sqrt - -")
+rint = _named("rint", 1, ".rint - -")
+count_ones = _named("count_ones", 1, "- .ctpop .ctpop")
+
+
+def _across(instructions: str) -> Any:
+    """A reduction by halves, so that its order is the same on every CPU."""
+
+    def define(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value, name = values[0], instructions.split()[_family(vector.dtype)]
+            while (half := value.type.count // 2) > 0:
+                halves = [shuffle(builder, value, value, range(at, at + half)) for at in (0, half)]
+                value = _instruction(builder, name, Vector(vector.dtype, half), halves)
+            return builder.extract_element(value, INT32(0))
+
+        return vector.dtype(vector), generate
+
+    return primitive(define)
+
+
+lane_sum = _across("fadd add add")
+lane_max = _across("fmax .smax .umax")

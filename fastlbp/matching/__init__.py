@@ -1,0 +1,1 @@
+"""Metrics, the walk over tiles of scores, and what is kept of each tile."""

@@ -1,0 +1,45 @@
+"""The finished jobs of a walk, on disk, named by everything that went into them."""
+
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from fastlbp import __version__
+from fastlbp.kernels.code_cache import source_digest
+from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.matcher import Matcher
+from fastlbp.matching.side import Side
+from fastlbp.matching.tiles import Job
+from fastlbp.store.cache_folder import CacheFolder
+
+
+class Checkpoint:
+    def __init__(self, folder: str | Path, matcher: Matcher, probes: Side, gallery: Side, keeper: Keeper) -> None:
+        sides = [side.digest() for side in dict.fromkeys([probes, gallery])]
+        about = __version__, source_digest(), matcher.name, matcher.method, type(keeper).__name__, sides
+        digest = xxh3_128(repr(about).encode())
+        for setting in keeper.settings():
+            array = np.asarray(setting)
+            digest.update(repr(array.shape).encode() + array.tobytes())
+        self._folder, self._prefix = CacheFolder(folder), f"tiles-{digest.hexdigest()}"
+
+    def _name(self, job: Job) -> str:
+        return f"{self._prefix}-{xxh3_128_hexdigest(repr(job).encode())}.npz"
+
+    def save(self, job: Job, part: Part) -> None:
+        self._folder.save(self._name(job), lambda file: np.savez(file, *part, arrays=len(part)))
+
+    def restore(self, job: Job, keeper: Keeper) -> bool:
+        """Merge the job's part if it is there and whole."""
+        try:
+            with np.load(self._folder.path / self._name(job)) as stored:
+                part = tuple(stored[f"arr_{k}"] for k in range(stored["arrays"]))
+        except Exception:  # absent, or damaged in one of the many ways that a zip file can be
+            return False
+        keeper.merge(job, part)
+        return True
+
+    def clear(self) -> None:
+        for path in self._folder.files(f"{self._prefix}-*"):
+            self._folder.discard(path)

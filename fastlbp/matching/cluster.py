@@ -1,0 +1,69 @@
+"""Runs a walk's jobs on dask.distributed. Blocks of features go out, and only the keeper's parts come back."""
+
+import uuid
+from collections.abc import Generator
+from concurrent.futures import CancelledError
+from typing import Any
+
+from distributed import as_completed
+
+from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.matcher import Matcher
+from fastlbp.matching.side import Side
+from fastlbp.matching.tiles import Job, Scorer
+from fastlbp.threads import single_threaded
+
+_ATTEMPTS = 4
+
+
+def _collect(shared: "_Shared", probes: Side, gallery: Side, number: int) -> Part:
+    job = shared.jobs[number]
+    # Dask gives a task one thread of a worker, and runs as many tasks as the worker has threads.
+    with single_threaded():
+        return shared.keeper.collect(job, Scorer(shared.matcher, probes).tiles(job, gallery, shared.width))
+
+
+class _Shared:
+    def __init__(self, matcher: Matcher, keeper: Keeper, jobs: list[Job], width: int) -> None:
+        self.matcher, self.keeper, self.jobs, self.width = matcher, keeper, jobs, width
+
+
+def scattered_parts(
+    client: Any, matcher: Matcher, probes: Side, gallery: Side, keeper: Keeper, jobs: list[Job], width: int
+) -> Generator[tuple[Job, Part], None, None]:
+    """Each job's part once, in any order.
+
+    Dask runs the tasks of a lost worker again, but cannot bring back the blocks that only it held. The jobs
+    that needed those go out anew.
+    """
+    # Early jobs need few blocks, so the workers start while the rest is still being sent.
+    order = sorted(range(len(jobs)), key=lambda number: (jobs[number].columns.start, jobs[number].rows.start))
+    remaining = dict.fromkeys(order)
+    failures = 0
+    while remaining:
+        sent: dict[Any, Any] = {}
+        futures = {}
+
+        def send(side: Side, block: slice, sent: dict[Any, Any] = sent) -> Any:
+            if (key := (side, block.start, block.stop)) not in sent:
+                sent[key] = client.scatter(side.take(block).detached(), hash=False)
+            return sent[key]
+
+        try:
+            shared = client.scatter(_Shared(matcher, keeper, jobs, width), hash=False)
+            for number in remaining:
+                blocks = send(probes, jobs[number].rows), send(gallery, jobs[number].columns)
+                futures[client.submit(_collect, shared, *blocks, number, key=f"tiles-{uuid.uuid4()}")] = number
+            for future in as_completed(list(futures)):
+                if not future.cancelled():
+                    part, number = future.result(), futures.pop(future)
+                    del remaining[number]
+                    failures = 0
+                    yield jobs[number], part
+        except (OSError, CancelledError):  # a worker died while a block or a part was on its way
+            if failures + 1 == _ATTEMPTS:
+                raise
+        finally:
+            client.cancel(list(futures))
+        if remaining and (failures := failures + 1) == _ATTEMPTS:
+            raise ConnectionError("the cluster keeps losing its workers")

@@ -1,0 +1,94 @@
+"""Cohort normalisation: each score is standardised by the probe's scores and by the template's, and summed.
+
+The centre and spread are the median and the MAD. With the mean and deviation, a probe's own mates would
+shrink its impostor scores, and probes that are not enrolled would pass far more often than promised.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlbp.errors import InputError
+from fastlbp.kernels.jit import Array
+from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.matcher import Matcher
+from fastlbp.matching.side import Side
+from fastlbp.matching.tiles import Job, Tile
+from fastlbp.matching.walk import walk
+from fastlbp.resources import Run
+from fastlbp.threads import thread_map
+
+FEWEST_IN_COHORT = 5
+_ROWS_A_TASK = 64
+
+
+def wants_cohort(normalize: str | None, cohort: Any) -> bool:
+    if normalize not in (None, "none", "cohort"):
+        raise InputError(f'normalize must be "cohort" or None, not {normalize!r}')
+    if cohort is not None and normalize != "cohort":
+        raise InputError("a cohort is used only with cohort normalisation")
+    return normalize == "cohort"
+
+
+def _finite_median(scores: Array, counts: Array) -> Array:
+    """Sorts the rows, in which `counts` values are finite."""
+    scores.sort(axis=1)
+    middle = np.stack([np.maximum(counts - 1, 0) // 2, counts // 2], axis=1)
+    return np.take_along_axis(scores, middle, axis=1).mean(axis=1)
+
+
+class _Statistics(Keeper):
+    whole_rows = True
+
+    def __init__(self, count: int, worst: float, ids: Array | None) -> None:
+        self.worst, self.ids = worst, ids
+        self.standard, self.used = np.empty((count, 2)), np.empty(count, np.int64)
+
+    def settings(self) -> tuple[Any, ...]:
+        return (self.ids is None,)
+
+    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
+        scores = np.empty((job.rows.stop - job.rows.start, job.columns.stop))
+        for tile in tiles:
+            scores[:, tile.columns] = tile.scores
+
+        def summarise(first: int) -> Array:
+            rows = scores[first : first + _ROWS_A_TASK]
+            left_out = rows >= self.worst
+            if self.ids is not None:
+                left_out |= self.ids[job.rows][first : first + _ROWS_A_TASK, np.newaxis] == self.ids
+            rows[left_out] = np.inf
+            used = rows.shape[1] - left_out.sum(axis=1)
+            centre = np.where(used > 0, _finite_median(rows, used), 0)
+            spread = np.where(used > 0, _finite_median(abs(rows - centre[:, np.newaxis]), used), 1)
+            return np.stack([centre, spread, used], axis=1)
+
+        return (np.concatenate(thread_map(summarise, range(0, len(scores), _ROWS_A_TASK))),)
+
+    def merge(self, job: Job, part: Part) -> None:
+        self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
+
+
+def standardised(matcher: Matcher, side: Side, cohort: Side | None, run: Run) -> Side:
+    """`side` with each row's statistics against a cohort or, with none, against its own other identities."""
+    if cohort is None and side.ids is None:
+        raise InputError("cohort normalisation needs the gallery's labels, or a separate cohort")
+    statistics = _Statistics(len(side), matcher.worst, side.ids if cohort is None else None)
+    others = side if cohort is None else replace(cohort, standard=None)
+    walk(matcher, side, others, statistics, run)
+    # A blank image has no usable score, and needs none.
+    used = statistics.used[statistics.used > 0] if len(others) else [0]
+    alone = cohort is None and side.ids is not None and len(np.unique(side.ids)) < 2
+    if alone or np.min(used, initial=FEWEST_IN_COHORT) < FEWEST_IN_COHORT:
+        raise InputError(f"cohort normalisation needs at least {FEWEST_IN_COHORT} images of other identities")
+    if (statistics.standard[:, 1] == 0).any():
+        raise InputError("cohort normalisation is undefined here: over half of an image's cohort scores are equal")
+    return replace(side, standard=statistics.standard)
+
+
+def normalised(matcher: Matcher, probes: Side, gallery: Side, cohort: Side | None, run: Run) -> tuple[Side, Side]:
+    """Both sides with their statistics. No probe's label, and no other probe, has any part in them."""
+    against = gallery if cohort is None else cohort
+    return standardised(matcher, probes, against, run), standardised(matcher, gallery, cohort, run)

@@ -1,0 +1,102 @@
+"""Exact counts of impostor scores between thresholds, in memory that does not grow with their number."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlbp.kernels.jit import Array
+from fastlbp.kernels.keeping import MOMENT_STEPS, Marks, count_impostors
+from fastlbp.matching.genuine import Pairs
+from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.tiles import Job, Tile
+from fastlbp.threads import get_num_threads
+
+HARDEST = 20
+
+_EVEN_MARKS = 4096
+_CELLS_A_MARK = 4
+_MOST_CELLS = 1 << 22
+_COUNTERS_BYTES = 1 << 28
+
+
+def place_marks(genuine: Array, sample: Array, by_identity: bool) -> tuple[Marks, Array]:
+    """Marks at every genuine score, where alone the FNMR changes, and evenly over the range of the scores.
+
+    `genuine` is sorted, and `sample` holds some impostor scores. Also returns the few thresholds at which
+    errors are to be counted by identity.
+    """
+    scores = np.concatenate([genuine[np.isfinite(genuine)], sample[np.isfinite(sample)]])
+    low, high = (float(scores.min()), float(scores.max())) if len(scores) else (0.0, 1.0)
+    margin = (high - low) / 4 or abs(low) or 1.0
+    start = max(low - margin, 0.0) if low >= 0 else low - margin
+    even = np.linspace(start, high + margin, _EVEN_MARKS + 1)
+    values = np.unique(np.concatenate([genuine, even, [np.inf]]))
+    cells, scale = min(_CELLS_A_MARK * len(values), _MOST_CELLS), 1 / (even[-1] - start)
+    # The kernel's own arithmetic, so that a score and a mark that are equal share a cell.
+    cell_of = np.clip((values[:-1] - start) * scale * cells, 0, cells - 1).astype(np.int64)
+    cell_starts = np.concatenate([[0], np.cumsum(np.bincount(cell_of, minlength=cells))])
+    thresholds = np.empty(0)
+    if by_identity:
+        from_top = np.unique(np.geomspace(1, len(genuine), 128).astype(int))
+        thresholds = np.unique(np.concatenate([genuine[-from_top], even[::32]]))
+    levels = np.searchsorted(thresholds, values).astype(np.uint16)
+    return Marks(values, cell_starts.astype(np.uint32), start, scale, levels), thresholds
+
+
+class ImpostorCounts(Keeper):
+    """With `best_of_identity`, a probe's scores against one identity's columns count as their lowest."""
+
+    def __init__(
+        self, marks: Marks, levels: int, row_ids: Array, column_ids: Array, best_of_identity: bool = False
+    ) -> None:
+        self.marks, self.row_ids, self.column_ids = marks, row_ids, column_ids
+        self.best_of_identity = best_of_identity
+        identities = int(max(row_ids.max(), column_ids.max())) + 1
+        self.counts = np.zeros(2 * len(marks.values), np.int64)
+        self.by_identity = np.zeros((identities, levels), np.int64)
+        self.hardest = Pairs.joined([])
+        self._moments = [0, 0, 0]
+
+    def settings(self) -> tuple[Any, ...]:
+        return *self.marks, self.by_identity.shape, self.best_of_identity
+
+    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
+        workers = max(1, min(get_num_threads(), _COUNTERS_BYTES // self.counts.nbytes))
+        counts = np.zeros((workers, len(self.counts)), np.int64)
+        by_identity, hardest, moments = np.zeros_like(self.by_identity), Pairs.joined([]), []
+        for tile in tiles:
+            scores, row_ids, column_ids = tile.scores, self.row_ids[tile.rows], self.column_ids[tile.columns]
+            if self.best_of_identity:
+                column_ids, firsts = np.unique(column_ids, return_index=True)
+                scores = np.minimum.reduceat(scores, firsts, axis=1)
+            by_row = np.empty((len(scores), 4))
+            arguments = scores, tile.lead, row_ids, column_ids, self.marks, counts, by_identity, by_row
+            count_impostors.run(len(scores), 5 * scores.shape[1], *arguments, most_workers=workers)
+            moments.append(by_row[:, 1:].sum(axis=0))
+            hardest = self._with_hardest(hardest, tile, by_row[:, 0])
+        return counts.sum(axis=0), by_identity, np.reshape(moments, (-1, 3)), *hardest
+
+    def _with_hardest(self, hardest: Pairs, tile: Tile, lowest_by_row: Array) -> Pairs:
+        bound = hardest.scores[-1] if len(hardest.scores) == HARDEST else np.finfo(float).max
+        rows = np.flatnonzero(lowest_by_row <= bound)
+        rows = rows[np.argsort(lowest_by_row[rows], kind="stable")[:HARDEST]]
+        if len(rows) == HARDEST:
+            bound = lowest_by_row[rows[-1]]
+        i, j = np.nonzero(tile.scores[rows] <= bound)
+        found = Pairs(tile.rows.start + rows[i], tile.columns.start + j, tile.scores[rows[i], j])
+        wanted = (self.row_ids[found.rows] != self.column_ids[found.columns]) & (rows[i] < j + tile.lead)
+        return Pairs.joined([hardest, found.take(wanted)]).lowest(HARDEST)
+
+    def merge(self, job: Job, part: Part) -> None:
+        counts, by_identity, moments, *hardest = part
+        self.counts += counts
+        self.by_identity += by_identity
+        self._moments = [total + sum(map(int, sums)) for total, sums in zip(self._moments, moments.T, strict=True)]
+        self.hardest = Pairs.joined([self.hardest, Pairs(*hardest)]).lowest(HARDEST)
+
+    def mean_and_deviation(self) -> tuple[float, float]:
+        """Of the finite scores."""
+        count, total, squares = self._moments
+        mean, mean_square = (moment / max(count, 1) / MOMENT_STEPS for moment in (total, squares))
+        return self.marks.low + mean / self.marks.scale, max(mean_square - mean**2, 0) ** 0.5 / self.marks.scale

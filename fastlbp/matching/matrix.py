@@ -1,0 +1,74 @@
+"""Whole matrices of distances, shaped as in SciPy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlbp.kernels.keeping import condense
+from fastlbp.matching.choose import choose_matcher
+from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.side import Side
+from fastlbp.matching.tiles import Job, Tile
+from fastlbp.matching.walk import walk
+from fastlbp.methods.base import Method
+from fastlbp.resources import Run
+
+
+class _Matrix(Keeper):
+    portable = False
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.scores = np.empty(shape)
+
+    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
+        for tile in tiles:
+            if tile.scores.shape == self.scores.shape:
+                self.scores = tile.scores
+            else:
+                self.scores[tile.rows, tile.columns] = tile.scores
+        return ()
+
+
+class _Condensed(Keeper):
+    portable = False
+
+    def __init__(self, count: int) -> None:
+        self.count, self.scores = count, np.empty(count * (count - 1) // 2)
+
+    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
+        for tile in tiles:
+            condense(tile.scores, tile.rows.start, tile.columns.start, self.count, self.scores)
+        return ()
+
+
+def cdist(
+    a: Any, b: Any, metric: str | None = None, *, method: Method | None = None, p: float | None = None
+) -> NDArray[np.float64]:
+    """The distance from each row of `a` (n, d) to each row of `b` (m, d), shaped (n, m).
+
+    `metric` is "chi2", "cityblock", "euclidean", "minkowski" (`p` = 3 unless given), "chebyshev" or
+    "cosine". Counts get chi-square by default. Bit templates need the `method` that made them.
+    """
+    matcher, (probes, gallery) = choose_matcher([a, b], method, metric, p)
+    run = Run()
+    run.require(8 * len(probes) * len(gallery), f"a matrix of {len(probes):,} × {len(gallery):,} distances")
+    # The gallery runs across the vector lanes, so it should be the longer side.
+    if swapped := len(gallery) < min(len(probes), 128):
+        probes, gallery = gallery, probes
+    matrix = _Matrix((len(probes), len(gallery)))
+    walk(matcher, Side.whole(probes), Side.whole(gallery), matrix, run)
+    return np.ascontiguousarray(matrix.scores.T) if swapped else matrix.scores
+
+
+def pdist(
+    features: Any, metric: str | None = None, *, method: Method | None = None, p: float | None = None
+) -> NDArray[np.float64]:
+    """The distance of every pair of rows i < j, in the order of SciPy's `pdist`. See `cdist`."""
+    matcher, (rows,) = choose_matcher([features], method, metric, p)
+    run = Run()
+    run.require(4 * len(rows) * (len(rows) - 1), f"a vector of every distance among {len(rows):,} rows")
+    condensed = _Condensed(len(rows))
+    walk(matcher, Side.whole(rows), None, condensed, run)
+    return condensed.scores

@@ -1,0 +1,170 @@
+"""The plain metrics, on counts and on signed floats."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.errors import InputError
+from fastlbp.kernels import metrics as terms
+from fastlbp.kernels import tables
+from fastlbp.kernels.dense import bin_ns, dense_sums
+from fastlbp.kernels.jit import Array
+from fastlbp.matching.matcher import Matcher, Packed
+from fastlbp.methods.base import Method, real_number
+
+METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
+_ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
+_POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
+
+# Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
+# that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
+_CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    power: float | None = None
+
+    @classmethod
+    def named(cls, name: str, p: float | None = None) -> "Metric":
+        name = _ALIASES.get(str(name).lower(), str(name).lower())
+        if name not in METRICS:
+            raise InputError(f"metric must be one of {', '.join(METRICS)}, not {name!r}")
+        if p is not None and name != "minkowski":
+            raise InputError(f"p belongs to the metric minkowski, not to {name}")
+        if p == math.inf:
+            return cls("chebyshev")
+        return cls(name, _POWERS.get(name) if p is None else real_number("p", p, 0.1, 50))
+
+    def __str__(self) -> str:
+        return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
+
+    def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
+        """The kernel's metric for rows of a type, and the type that it computes in."""
+        counts = dtype == np.uint16
+        floats = np.float64 if counts else dtype.type
+        if self.name == "chi2":
+            return (terms.FixedChiSquare(), np.float32) if counts else (_float_chi_square(floats), floats)
+        if self.name == "chebyshev":
+            return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
+        if self.power is None:
+            return terms.Product(), floats
+        if self.power.is_integer() and self.power <= 8:
+            return terms.WholePower((0,) * int(self.power)), floats if self.power <= 2 else np.float64
+        return terms.RealPower(self.power), np.float64
+
+
+def _float_chi_square(dtype: type[np.floating[Any]]) -> terms.ChiSquare:
+    return terms.ChiSquare(float(np.finfo(dtype).tiny))
+
+
+class _Probes(NamedTuple):
+    rows: Array
+    norms: Array | None
+    lists: tables.ProbeLists | None = None
+
+
+class DenseMatcher(Matcher):
+    """Scores rows as they are. uint16 rows are counts, and their sums are exact."""
+
+    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+        self.metric, self.dtype, self.bins, self.method = metric, dtype, bins, method
+        self.name = str(metric)
+        self.term, self.work = metric.term(dtype)
+        self.pair_ns = 5 + bins * bin_ns(self.term, self.work)
+        self.packed_bytes = bins * dtype.itemsize
+        self.may_overflow = dtype.kind == "f"
+
+    def sized(self, probes: int, gallery: int) -> Matcher:
+        additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
+        exact_in_float64 = (self.metric.power or 1) <= 3
+        if self.dtype == np.uint16 and additive and exact_in_float64 and probes >= 24 and gallery >= 24:
+            return TableMatcher(self.metric, self.dtype, self.bins, self.method)
+        return DenseMatcher(self.metric, self.dtype, self.bins, self.method)
+
+    def _typed(self, rows: Array) -> Array:
+        return np.ascontiguousarray(rows, self.dtype)
+
+    def _from_zero(self, term: Any, rows: Array) -> Array:
+        return dense_sums(term, self.work, np.zeros((1, rows.shape[1]), rows.dtype), rows)[0]
+
+    def _norms(self, rows: Array) -> tuple[Array, ...]:
+        return (self._from_zero(terms.WholePower((0, 0)), rows),) if self.metric.name == "cosine" else ()
+
+    def probes(self, rows: Array) -> _Probes:
+        rows = self._typed(rows)
+        return _Probes(rows, next(iter(self._norms(rows)), None))
+
+    def gallery(self, rows: Array) -> Packed:
+        rows = self._typed(rows)
+        return Packed(1, (rows,), self._norms(rows))
+
+    def _sums(self, probes: _Probes, gallery: Packed, count: int, lead: int) -> Array:
+        return dense_sums(self.term, self.work, probes.rows[:count], gallery.by_panel[0], lead)
+
+    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
+        return gallery.by_panel[0][columns]
+
+    def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
+        sums = self._sums(probes, gallery, shape[0], lead)
+        if isinstance(self.term, terms.FixedChiSquare):
+            sums *= 1 / terms.FIXED_POINT
+            self._rescore_near_pairs(sums, probes.rows, gallery, lead)
+        elif probes.norms is not None:
+            lengths = np.multiply.outer(probes.norms[: len(sums)], gallery.by_row[0])
+            with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
+                sums /= np.sqrt(np.maximum(lengths, np.finfo(float).tiny, out=lengths), out=lengths)
+            np.clip(np.subtract(1, sums, out=sums), 0, 2, out=sums)
+        elif self.metric.power not in (None, 1):
+            np.maximum(sums[max(lead, 0) :], 0, out=sums[max(lead, 0) :])  # skipped pairs hold anything
+            sums **= 1 / self.metric.power
+        return sums
+
+    def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, lead: int) -> None:
+        limit = _CHI2_SURE_PER_BIN * self.bins
+        for row in np.flatnonzero(scores.min(axis=1) < limit):
+            first = max(0, row - lead + 1)
+            line = scores[row, first:]
+            near = np.flatnonzero((line > 0) & (line < limit))
+            if len(near):
+                near = near[line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(probes[row])]
+            if len(near):
+                others = self._gallery_rows(gallery, first + near)
+                unsure = line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
+                exact = dense_sums(_float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
+                line[near[unsure]] = exact[0, unsure]
+
+
+class TableMatcher(DenseMatcher):
+    """The same sums of counts, many times sooner once there are enough rows to prepare them for."""
+
+    lanes = tables.PANEL
+
+    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+        super().__init__(metric, dtype, bins, method)
+        self.pair_ns = 3 + bins / 120
+
+    def _whole_groups(self, rows: Array) -> Array:
+        spare = -self.bins % tables.GROUP
+        return np.pad(rows, ((0, 0), (0, spare))) if spare else rows
+
+    def probes(self, rows: Array) -> _Probes:
+        plain = super().probes(rows)
+        return plain._replace(lists=tables.probe_lists(self._whole_groups(plain.rows)))
+
+    def gallery(self, rows: Array) -> Packed:
+        plain = super().gallery(rows)
+        panels = tables.gallery_panels(self._whole_groups(plain.by_panel[0]))
+        return Packed(self.lanes, panels, (*plain.by_row, self._from_zero(self.term, plain.by_panel[0])))
+
+    def _sums(self, probes: _Probes, gallery: Packed, count: int, lead: int) -> Array:
+        assert probes.lists is not None
+        panels = tables.Panels(*gallery.by_panel)
+        return tables.table_sums(self.term, probes.lists, panels, gallery.by_row[-1], count, lead)
+
+    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
+        panels, lanes = np.divmod(columns, self.lanes)
+        return np.ascontiguousarray(gallery.by_panel[0][panels, : self.bins, lanes])

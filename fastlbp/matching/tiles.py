@@ -1,0 +1,94 @@
+"""Tiles of scores: a block of probes, prepared once, against one strip of the gallery after another."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlbp.errors import InputError
+from fastlbp.kernels.jit import Array
+from fastlbp.matching.matcher import Matcher
+from fastlbp.matching.side import Side
+
+
+class Job(NamedTuple):
+    """A block of the score matrix. In a triangle, only pairs with row < column count."""
+
+    rows: slice
+    columns: slice
+    triangle: bool
+
+    @property
+    def pairs(self) -> int:
+        height, width = self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+        return height * width - (height * (height + 1) // 2 if self.on_diagonal else 0)
+
+    @property
+    def on_diagonal(self) -> bool:
+        return self.triangle and self.rows.start == self.columns.start
+
+
+class Tile(NamedTuple):
+    scores: Array
+    rows: slice  # positions in the two sides
+    columns: slice
+    lead: int  # only scores with row < column + lead count, where both start from 0 in the tile
+
+    def counted(self) -> Array:
+        """The mask of the scores that count."""
+        return ~np.tri(*self.scores.shape, -self.lead, bool)
+
+    @property
+    def pairs(self) -> int:
+        height, width = self.scores.shape
+        return int(np.clip(np.arange(width) + self.lead, 0, height).sum())
+
+
+class Scorer:
+    """Scores one block of probes."""
+
+    def __init__(self, matcher: Matcher, probes: Side) -> None:
+        rows = probes.load()
+        self._matcher, self._side = matcher, probes
+        self._prepared, self._blank = matcher.probes(rows), _blank(matcher, probes, rows)
+
+    def tiles(self, job: Job, gallery: Side, width: int) -> Iterator[Tile]:
+        """The tiles of a job, given its columns of the gallery."""
+        for strip in gallery.blocks(width):
+            columns = slice(job.columns.start + strip.start, job.columns.start + strip.stop)
+            lead = strip.start if job.on_diagonal else len(self._side)
+            height = min(len(self._side), strip.stop - strip.start + lead - job.on_diagonal)
+            if height > 0:
+                scores = self._score(gallery.take(strip), height, lead)
+                yield Tile(scores, slice(job.rows.start, job.rows.start + height), columns, lead)
+
+    def _score(self, gallery: Side, height: int, lead: int) -> Array:
+        matcher = self._matcher
+        if gallery.packed is None:
+            rows = gallery.load()
+            packed, blank = matcher.gallery(rows), _blank(matcher, gallery, rows)
+        else:
+            assert gallery.blank is not None
+            packed, blank = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1), gallery.blank
+        scores = matcher.score(self._prepared, packed, (height, len(gallery)), lead)
+        if matcher.may_overflow and not np.isfinite(scores.max()):
+            raise _not_finite(self._side, gallery)
+        unmatchable = matcher.worst
+        if self._side.standard is not None and gallery.standard is not None:
+            (centre, spread), (gallery_centre, gallery_spread) = self._side.standard[:height].T, gallery.standard.T
+            scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
+            unmatchable = np.inf
+        if self._blank.any() or blank.any():
+            scores[self._blank[:height]] = scores[:, blank] = unmatchable
+        return scores
+
+
+def _blank(matcher: Matcher, side: Side, rows: Array) -> Array:
+    return matcher.blank(rows) if side.blank is None else side.blank
+
+
+def _not_finite(*sides: Side) -> InputError:
+    for side in sides:
+        if side.source is not None and (bad := ~np.isfinite(side.load()).all(axis=1)).any():
+            return InputError(f"the features hold NaN or infinity, as in row {side.index[bad][0]}")
+    return InputError("a distance is not finite: the features hold NaN, infinity or values too large for their type")

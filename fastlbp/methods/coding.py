@@ -1,0 +1,151 @@
+"""The base of the methods that keep a few bits at each point of a grid, and match them over shifts."""
+
+import json
+import re
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xxhash import xxh32_hexdigest
+
+from fastlbp.errors import InputError
+from fastlbp.kernels.grid import FoldedBank, fold_bank, grid_points, grid_responses
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.base import Method, image_stack, in_chunks
+
+
+class Symbol(NamedTuple):
+    """Up to four bit planes, the lowest bit first, and the cost of each pair of their values."""
+
+    planes: tuple[int, ...]
+    costs: Array  # symmetric, of small whole numbers
+
+
+class Search(NamedTuple):
+    """Where two templates may lie against each other. View i of one meets view `views − 1 − i` of the other.
+
+    The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose.
+    """
+
+    shifts: list[tuple[int, int]]  # in cells, (0, 0) first
+    views: int = 1
+    patches: int = 1
+    checkerboard: bool = False  # compare every second cell only
+    penalty: float = 0.0  # for each squared cell of shift
+
+
+def hamming_costs(bits: int) -> Array:
+    return np.bitwise_count(np.bitwise_xor.outer(np.arange(2**bits), np.arange(2**bits)))
+
+
+def binary_planes(values: Array, bits: int) -> Array:
+    """Maps (n, h, w) as their bits (n, bits, h, w), the lowest first."""
+    return values[:, np.newaxis] & (1 << np.arange(bits, dtype=np.uint8))[:, np.newaxis, np.newaxis] != 0
+
+
+def square_shifts(reach: int) -> list[tuple[int, int]]:
+    return list(product(sorted(range(-reach, reach + 1), key=abs), repeat=2))
+
+
+@lru_cache(maxsize=32)
+def _folded(method: "CodingMethod") -> FoldedBank:
+    return fold_bank(method.filters())
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodingMethod(Method):
+    """Bits at every `step`-th pixel. The distance, from 0 to 1, is the least over shifts of up to `shift` cells.
+
+    Templates have a record type of their own, which names the method, the grid and a digest of the parameters.
+    """
+
+    matching_parameters: ClassVar[tuple[str, ...]] = ("shift",)
+
+    step: int = 4
+    shift: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("step", 1, 64)
+        self._whole("shift", 0, 32)
+
+    @property
+    @abstractmethod
+    def planes(self) -> int:
+        """The bits of a cell."""
+
+    @abstractmethod
+    def filters(self) -> Array:
+        """Shaped (k, size, size), to be correlated with 255 − image."""
+
+    def _bits(self, responses: Array) -> Array:
+        """From responses (n, k, rows, columns) to bits (n, planes, rows, columns). By default, their signs."""
+        return responses > 0
+
+    def symbols(self) -> list[Symbol]:
+        """How the bits are scored. By default, each that differs counts one."""
+        groups = [tuple(range(first, min(first + 4, self.planes))) for first in range(0, self.planes, 4)]
+        return [Symbol(group, hamming_costs(len(group))) for group in groups]
+
+    def cell_cost(self) -> int:
+        """The cost of a cell that makes a distance of 1."""
+        return sum(int(symbol.costs.max()) for symbol in self.symbols())
+
+    def search(self) -> Search:
+        return Search(square_shifts(self.shift))
+
+    def _views(self, images: Array) -> Array:
+        """Each image's views in turn, as one stack."""
+        return images
+
+    def template_type(self, grid: tuple[int, int]) -> np.dtype[Any]:
+        digest = xxh32_hexdigest(json.dumps([self.version, self.feature_parameters()], sort_keys=True).encode())
+        shape = self.search().views, self.planes, -(-grid[0] * grid[1] // 8)
+        return np.dtype([(f"{self.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape)])
+
+    def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
+        """The rows and columns of cells in templates of this type, if this method made them."""
+        found = re.fullmatch(r"(\w+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
+        if not found:
+            raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
+        if dtype != self.template_type(grid := (int(found[2]), int(found[3]))):
+            maker = f"{self.name} with other parameters" if found[1] == self.name else found[1]
+            raise InputError(f"these templates were made by {maker}: pass the method that made them")
+        return grid
+
+    @staticmethod
+    def packed_bits(templates: Array) -> Array:
+        """Shaped (n, views, planes, bytes): cells row by row, the first in the lowest bit."""
+        return templates[templates.dtype.names[0]]  # type: ignore[index]
+
+    def bits(self, templates: Array) -> Array:
+        """Templates unpacked, shaped (n, views, planes, rows, columns)."""
+        rows, columns = self.grid_of(templates.dtype)
+        bits = np.unpackbits(self.packed_bits(templates), axis=-1, count=rows * columns, bitorder="little")
+        return bits.reshape(*bits.shape[:-1], rows, columns).view(bool)
+
+    def _encode(self, images: Array) -> Array:
+        rows, columns = (len(grid_points(side, self.step)) for side in images.shape[1:])
+        if rows * columns == 0:
+            raise InputError(f"an image of {images.shape[1]}×{images.shape[2]} is too small for a step of {self.step}")
+        dtype = self.template_type((rows, columns))
+
+        def encode(chunk: Array) -> Array:
+            bits = self._bits(grid_responses(self._views(chunk), _folded(self), self.step))
+            packed = np.packbits(bits.reshape(len(bits), self.planes, rows * columns), axis=-1, bitorder="little")
+            return packed.reshape(-1).view(dtype)
+
+        return in_chunks(encode, images)
+
+    def blank(self, features: Array) -> Array:
+        rows, columns = self.grid_of(features.dtype)
+        bits, ones = self.packed_bits(features), np.packbits(np.ones(rows * columns, bool), bitorder="little")
+        return ((bits == 0).all(axis=-1) | (bits == ones).all(axis=-1)).all(axis=(1, 2))
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        views = self.bits(self._encode(image_stack(image)))[0]
+        return {f"Bit {plane}": bits for plane, bits in enumerate(views[len(views) // 2])}

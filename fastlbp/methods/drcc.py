@@ -1,0 +1,48 @@
+"""Discriminative and robust competitive code (Xu, Fei, Wen and Zhang, 2016)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastlbp.kernels.grid import winners
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.coding import CodingMethod, Symbol, binary_planes
+from fastlbp.methods.gabor import GaborMethod
+
+
+@dataclass(frozen=True, kw_only=True)
+class DRCC(GaborMethod, CodingMethod):
+    """After a Gaussian `blur`: the winning orientation, and a bit set where the next responds at least as
+    much as the one before. A cell costs 1 if the orientations differ, and ½ if only the bits do.
+    """
+
+    name: ClassVar[str] = "drcc"
+    planes: ClassVar[int] = 4
+
+    blur: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("orientations", 3, 8)
+        self._real("blur", 0, 10)
+
+    def filters(self) -> Array:
+        # Blurring the filters is blurring the image, and needs no pass over the pixels between the cells.
+        reach = math.ceil(3 * self.blur)
+        taps = np.exp(-((np.arange(-reach, reach + 1) / max(self.blur, 0.01)) ** 2) / 2)
+        blur = np.array([np.convolve(row, taps / taps.sum()) for row in np.eye(self.kernel_size)])
+        return blur.T @ super().filters() @ blur
+
+    def _bits(self, responses: Array) -> Array:
+        orientation = winners(responses)
+        codes = orientation.copy()
+        for j in range(self.orientations):
+            side = responses[:, (j + 1) % self.orientations] >= responses[:, j - 1]
+            codes += ((orientation == j) & side) * np.uint8(8)
+        return binary_planes(codes, self.planes)
+
+    def symbols(self) -> list[Symbol]:
+        codes = np.arange(16)
+        return [Symbol((0, 1, 2, 3), 2 - np.eye(16) - np.equal.outer(codes % 8, codes % 8))]

@@ -1,0 +1,49 @@
+"""E-BOCV (Zhang, Li and Niu, 2012)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.coding import CodingMethod, Symbol
+from fastlbp.methods.gabor import GaborMethod
+
+_UNEQUAL_BITS, _UNEQUAL_MASKS = 9, 11  # 0.45 and 0.55, in twentieths
+
+
+@dataclass(frozen=True, kw_only=True)
+class EBOCV(GaborMethod, CodingMethod):
+    """BOCV with a mask of the weakest `fragile` share of each plane. Planes alternate: sign, mask.
+
+    A bit costs 0.45 where both are stable and differ, and 0.55 where only one is fragile.
+    """
+
+    name: ClassVar[str] = "ebocv"
+
+    fragile: float = 0.08
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._real("fragile", 0, 0.9)
+
+    @property
+    def planes(self) -> int:
+        return 2 * self.orientations
+
+    def _bits(self, responses: Array) -> Array:
+        count, filters, rows, columns = responses.shape
+        strength = abs(responses).reshape(count, filters, rows * columns)
+        weakest = round(self.fragile * rows * columns)
+        limit = np.partition(strength, weakest - 1)[..., weakest - 1, np.newaxis] if weakest else -1
+        masks = (strength <= limit).reshape(responses.shape)
+        return np.stack([responses > 0, masks], axis=2).reshape(count, self.planes, rows, columns)
+
+    def symbols(self) -> list[Symbol]:
+        one = np.full((4, 4), _UNEQUAL_MASKS)
+        one[:2, :2], one[2:, 2:] = _UNEQUAL_BITS * (1 - np.eye(2)), 0
+        two = (one[:, np.newaxis, :, np.newaxis] + one[:, np.newaxis]).reshape(16, 16)
+        return [Symbol(planes, two if len(planes) == 4 else one) for planes, _ in super().symbols()]
+
+    def cell_cost(self) -> int:
+        return (_UNEQUAL_BITS + _UNEQUAL_MASKS) * self.orientations

@@ -1,0 +1,71 @@
+"""Elastic matching: BOCV's bits, in overlapping blocks that each find their own shift and turn."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from fastlbp.kernels.jit import Array
+from fastlbp.kernels.turning import turned
+from fastlbp.methods.bocv import BOCV
+from fastlbp.methods.coding import Search, square_shifts
+from fastlbp.methods.table import PRESETS
+
+_SETTINGS: dict[str, dict[str, float]] = {
+    "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3},
+    "vein": {"frequency": 0.065, "sigma": 9.0, "views": 7, "turn": 4.0, "blocks": 3, "shift": 8},
+}
+_FROM_PRESET: Any = None
+_PENALTY_PIXELS = 16
+_CORNER_CELLS = 3  # within this, the corners of the square of shifts are kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elastic(BOCV):
+    """The most accurate method here. It needs no training; `preset` gives every parameter left out.
+
+    A template holds the image in `views` turns, `turn` degrees apart. The distance is the mean, over
+    `blocks` × `blocks` overlapping blocks, of each block's least Hamming distance over the turns and the
+    shifts of up to `shift` cells, where a shift of 16 pixels adds `penalty`.
+    """
+
+    name: ClassVar[str] = "elastic"
+    matching_parameters: ClassVar[tuple[str, ...]] = ("preset", "shift", "blocks", "penalty")
+
+    preset: str = "palm"
+    frequency: float = _FROM_PRESET
+    sigma: float = _FROM_PRESET
+    kernel_size: int = _FROM_PRESET
+    views: int = _FROM_PRESET
+    turn: float = _FROM_PRESET
+    blocks: int = _FROM_PRESET
+    shift: int = _FROM_PRESET
+    penalty: float = 0.01
+
+    def __post_init__(self) -> None:
+        self._choice("preset", PRESETS)
+        for name, value in _SETTINGS[self.preset].items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
+        self._real("sigma", 0.1, 40)
+        if self.kernel_size is None:
+            object.__setattr__(self, "kernel_size", 2 * math.ceil(3 * self.sigma) + 1)
+        super().__post_init__()
+        self._odd("views", 1, 31)
+        self._real("turn", 0, 45)
+        self._whole("blocks", 1, 16)
+        self._real("penalty", 0, 1)
+
+    @classmethod
+    def for_preset(cls, preset: str, /, **parameters: Any) -> Self:
+        return cls(**{"preset": preset, **parameters})
+
+    def _views(self, images: Array) -> Array:
+        degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))
+        return turned(images, degrees).reshape(-1, *images.shape[1:])
+
+    def search(self) -> Search:
+        # A disc, because far corners cost much and are seldom right.
+        reach = max(self.shift * (self.shift + 1), 2 * _CORNER_CELLS**2)
+        shifts = [(dy, dx) for dy, dx in square_shifts(self.shift) if dy * dy + dx * dx <= reach]
+        penalty = self.penalty * (self.step / _PENALTY_PIXELS) ** 2
+        return Search(shifts, self.views, self.blocks + 1, checkerboard=True, penalty=penalty)

@@ -1,0 +1,80 @@
+"""The bank of real Gabor filters that LOBP and the coding methods share."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fastlbp.kernels.gabor import Bank
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.base import Method
+
+
+def turned_axes(size: int, orientations: int) -> tuple[Array, Array]:
+    """Each pixel's place across and along the line of each orientation, shaped (orientations, size, size)."""
+    offsets = np.arange(size) - size // 2
+    turns = np.exp(-1j * np.pi * np.arange(orientations) / orientations)
+    places = np.multiply.outer(turns, offsets + 1j * offsets[:, np.newaxis])
+    return places.real, places.imag
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaborMethod(Method):
+    """Filter j is exp(−(x² + y²) / 2σ²) · cos(2πμ(x cos θ + y sin θ)) / 2πσ² less its mean, θ = jπ/n.
+
+    `envelope="printed"` is the form in Fei et al.'s eq. 1: exp(−π(x² + y²) / σ²), with the mean kept.
+    """
+
+    frequency: float = 0.0916
+    sigma: float = 5.6179
+    kernel_size: int = 35
+    orientations: int = 6
+    envelope: str = "gaussian"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._real("frequency", 0.001, 0.5)
+        self._real("sigma", 0.1, 100)
+        self._odd("kernel_size", 3, 255)
+        self._whole("orientations", 2, 64)
+        self._choice("envelope", ("gaussian", "printed"))
+
+    def waves(self) -> tuple[Array, Array]:
+        """Complex factors along x and y, (orientations, size) each: a filter is their product's real part."""
+        offsets = np.arange(self.kernel_size) - self.kernel_size // 2
+        spread = np.pi if self.envelope == "printed" else 0.5
+        envelope = np.exp(-spread * (offsets / self.sigma) ** 2) / (np.sqrt(2 * np.pi) * self.sigma)
+        theta = np.arange(self.orientations)[:, np.newaxis] * np.pi / self.orientations
+        phase = 2j * np.pi * self.frequency * offsets
+        return envelope * np.exp(phase * np.cos(theta)), envelope * np.exp(phase * np.sin(theta))
+
+    def raw_filters(self) -> Array:
+        across, down = self.waves()
+        return (down[:, :, np.newaxis] * across[:, np.newaxis, :]).real
+
+    def filters(self) -> Array:
+        """The bank as (orientations, size, size), to be applied to 255 − image."""
+        bank = self.raw_filters()
+        return bank if self.envelope == "printed" else bank - bank.mean(axis=(1, 2), keepdims=True)
+
+
+@lru_cache(maxsize=32)
+def separable_bank(method: GaborMethod) -> Bank:
+    """The method's filters as separable terms, applied to the image itself rather than to 255 − image."""
+    count, radius = method.orientations, method.kernel_size // 2
+    across, down = method.waves()
+    terms = 3 * max((count // 2 + 2) // 2, (count - 1) // 2)
+    taps = np.zeros((2, terms, radius + 1), np.float32)
+    parts = np.zeros((count, 2), np.int64)
+    weights = np.zeros((count, 3), np.float32)
+    for j in range(count):
+        mirror = min(j, count - j)
+        parts[j, 0] = even = 3 * (mirror // 2) + mirror % 2
+        taps[:, even] = -across[mirror, radius:].real, down[mirror, radius:].real
+        if 0 < 2 * mirror < count:
+            parts[j, 1] = odd = 3 * mirror - 1
+            taps[:, odd] = across[mirror, radius:].imag, down[mirror, radius:].imag
+            weights[j, 0] = 1 if j == mirror else -1
+        total = across[mirror].real.sum() * down[mirror].real.sum()
+        weights[j, 1:] = (0, 255 * total) if method.envelope == "printed" else (total / method.kernel_size**2, 0)
+    return Bank(taps[0], taps[1], parts, weights)

@@ -1,0 +1,79 @@
+"""Local binary patterns: the 3×3 form of both papers, and Ojala et al.'s circular LBP(P, R)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlbp.errors import InputError
+from fastlbp.kernels.circular import circular_codes
+from fastlbp.kernels.jit import Array
+from fastlbp.kernels.patterns import code_maps
+from fastlbp.methods.histogram import BlockMethod
+from fastlbp.methods.mappings import MAPPINGS, MOST_TABLE_POINTS, apply_mapping, class_count
+
+# An interpolated neighbour this close to the centre is a tie, so rounding sets no bit in a flat region.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class LBP(BlockMethod):
+    """Block histograms of `lbp`. The vein preset is that paper's: `mapping="u2"` on a 4×4 grid."""
+
+    name: ClassVar[str] = "lbp"
+    _default_division: ClassVar[tuple[str, int]] = ("block", 16)
+
+    points: int | None = None
+    radius: float | None = None
+    mapping: str = "none"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("mapping", ("none", *MAPPINGS))
+        if self.points is None and self.radius is None:
+            return
+        object.__setattr__(self, "points", 8 if self.points is None else self.points)
+        object.__setattr__(self, "radius", 1 if self.radius is None else self.radius)
+        self._whole("points", 4, 24)
+        self._real("radius", 0.1, 100)
+        if self.mapping == "ri" and self._bits > MOST_TABLE_POINTS:
+            raise InputError(f"mapping ri has too many classes past {MOST_TABLE_POINTS} points: use riu2 or u2")
+
+    @classmethod
+    def for_preset(cls, preset: str, /, **parameters: Any) -> Self:
+        if preset == "vein":
+            parameters = {"mapping": "u2", "grid": None if "block" in parameters else 4, **parameters}
+        return cls(**parameters)
+
+    @property
+    def _bits(self) -> int:
+        return self.points or 8
+
+    @property
+    def bins(self) -> int:
+        return class_count(self.mapping, self._bits)
+
+    def _codes(self, images: Array) -> Array:
+        if self.radius is None:
+            codes = code_maps(images, equal=False)
+        else:
+            point = (self.radius * np.exp(-2j * np.pi * np.arange(self._bits) / self._bits)).round(13)
+            codes = circular_codes(images, point.imag, point.real, _TIE, replicate=True)
+        return codes if self.mapping == "none" else apply_mapping(MAPPINGS[self.mapping], codes, self._bits)
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        return {"LBP": self.codes(image)}
+
+
+def lbp(images: ArrayLike, points: int | None = None, radius: float | None = None, mapping: str = "none") -> Array:
+    """Local binary pattern of each pixel of (n, h, w) or (h, w) images. Edges are replicated.
+
+    A bit is set where the neighbour is strictly greater, so a flat region gives 0. By default the
+    neighbours are the 3×3 ones, clockwise from the top left, which is the highest bit. With `points` or
+    `radius`, bit p is interpolated at the angle 2πp / points, anticlockwise from the right.
+
+    `mapping` is "none", "u2" (uniform patterns in rising order, then one class for the rest), "ri"
+    (classes of rotations, by their least pattern) or "riu2" (the ones of a uniform pattern, else P + 1).
+    """
+    return LBP(points=points, radius=radius, mapping=mapping).codes(images)

@@ -1,0 +1,93 @@
+"""LOBP and its two halves (Fei et al., "Local Orientation Binary Pattern with Use for Palmprint Recognition")."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlbp.datasets.grey import as_grey
+from fastlbp.kernels.gabor import lobp_counts, orientation_maps
+from fastlbp.kernels.jit import Array
+from fastlbp.kernels.patterns import code_maps
+from fastlbp.methods.base import map_stack
+from fastlbp.methods.gabor import GaborMethod, separable_bank
+from fastlbp.methods.histogram import HistogramMethod, lay_blocks
+
+
+def gabor_orientation(images: ArrayLike, **bank: Any) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    """Principal orientation and its confidence (eqs. 3 and 4), each shaped like `images`.
+
+    Orientation j is a dark line whose normal is at jπ/6; the lowest j wins a tie. Edges are replicated.
+    `bank` takes LOBP's `frequency`, `sigma`, `kernel_size`, `orientations` and `envelope`.
+    """
+    return LOBP(**bank).orientation(images)
+
+
+def obp(orientation: ArrayLike) -> NDArray[np.uint8]:
+    """Orientation binary pattern (eq. 5) of maps shaped (..., h, w).
+
+    A bit is set where the neighbour's orientation equals the centre's, so a flat map gives 255.
+    """
+    stack, shape = map_stack(orientation, "orientation maps")
+    return code_maps(stack, equal=True).reshape(shape)
+
+
+def cbp(confidence: ArrayLike) -> NDArray[np.uint8]:
+    """Confidence binary pattern (eq. 6) of maps shaped (..., h, w).
+
+    A bit is set where the neighbour is strictly greater, so a flat map gives 0.
+    """
+    stack, shape = map_stack(confidence, "confidence maps")
+    return code_maps(stack, equal=False).reshape(shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LOBP(GaborMethod, HistogramMethod):
+    """Histograms of OBP in every `block` × `block` square, then those of CBP: 32,768 bins at 128×128."""
+
+    name: ClassVar[str] = "lobp"
+    bins: ClassVar[int] = 256
+    _with_obp: ClassVar[bool] = True
+    _with_cbp: ClassVar[bool] = True
+
+    block: int = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("block", 1, 4096)
+
+    def _encode(self, images: Array) -> Array:
+        blocks = lay_blocks(images.shape, self.bins, self.block)
+        return lobp_counts(images, separable_bank(self), blocks, self._with_obp, self._with_cbp)
+
+    def orientation(self, images: ArrayLike) -> tuple[Array, Array]:
+        """`gabor_orientation` with this method's bank."""
+        grey = as_grey(images)
+        orientation, confidence = orientation_maps(grey.reshape(-1, *grey.shape[-2:]), separable_bank(self))
+        return orientation.reshape(grey.shape), confidence.reshape(grey.shape)
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        orientation, confidence = self.orientation(image)
+        maps: dict[str, Array] = {"Orientation": orientation, "Confidence": confidence}
+        if self._with_obp:
+            maps["OBP"] = obp(orientation)
+        if self._with_cbp:
+            maps["CBP"] = cbp(confidence)
+        return maps
+
+
+@dataclass(frozen=True, kw_only=True)
+class OBP(LOBP):
+    """The orientation half of LOBP."""
+
+    name: ClassVar[str] = "obp"
+    _with_cbp: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CBP(LOBP):
+    """The confidence half of LOBP."""
+
+    name: ClassVar[str] = "cbp"
+    _with_obp: ClassVar[bool] = False

@@ -1,0 +1,42 @@
+"""Ordinal code (Sun, Tan, Wang and Li, 2005)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastlbp.errors import InputError
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.gabor import turned_axes
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrdinalCode(CodingMethod):
+    """The signs of an elongated Gaussian less the same turned by 90°, at 0°, 30° and 60°."""
+
+    name: ClassVar[str] = "ordinal"
+
+    sigma_along: float = 4.0
+    sigma_across: float = 3.0
+    kernel_size: int = 35
+    orientations: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._real("sigma_along", 0.3, 100)
+        self._real("sigma_across", 0.3, 100)
+        self._odd("kernel_size", 3, 255)
+        self._whole("orientations", 1, 32)
+        if self.sigma_along < 1.01 * self.sigma_across:
+            raise InputError("sigma_along must be greater than sigma_across")
+
+    @property
+    def planes(self) -> int:
+        return self.orientations
+
+    def filters(self) -> Array:
+        across, along = turned_axes(self.kernel_size, 2 * self.orientations)
+        lobes = np.exp(-((along / self.sigma_along) ** 2 + (across / self.sigma_across) ** 2) / 2)
+        lobes /= lobes.sum(axis=(1, 2), keepdims=True)
+        return lobes[: self.orientations] - lobes[self.orientations :]

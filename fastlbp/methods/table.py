@@ -1,0 +1,36 @@
+"""Every method by name. A new method is one module and one row here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fastlbp.errors import InputError
+
+if TYPE_CHECKING:
+    from fastlbp.methods.base import Method
+
+# Name: module and class. Modules are imported on use, so that listing the names does not load Numba.
+METHODS = {
+    "lobp": ("lobp", "LOBP"),
+    "obp": ("lobp", "OBP"),
+    "cbp": ("lobp", "CBP"),
+    "lbp": ("lbp", "LBP"),
+    "wld": ("wld", "WLD"),
+    "wdolbp": ("wdolbp", "WDOLBP"),
+    "hog": ("hog", "HOG"),
+    "compcode": ("compcode", "CompCode"),
+    "ordinal": ("ordinal", "OrdinalCode"),
+    "bocv": ("bocv", "BOCV"),
+    "ebocv": ("ebocv", "EBOCV"),
+    "hoc": ("hoc", "HOC"),
+    "drcc": ("drcc", "DRCC"),
+    "elastic": ("elastic", "Elastic"),
+}
+
+PRESETS = ("palm", "vein")
+
+
+def method_class(name: str) -> "type[Method]":
+    if name not in METHODS:
+        raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}")
+    module, attribute = METHODS[name]
+    return getattr(import_module(f"fastlbp.methods.{module}"), attribute)

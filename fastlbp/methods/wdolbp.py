@@ -1,0 +1,45 @@
+"""WDOLBP (Premavathi and Thangaraj, 2017): the Weber descriptor's orientation jointly with uniform LBP."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
+
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.histogram import BlockMethod
+from fastlbp.methods.lbp import LBP
+from fastlbp.methods.wld import even_sectors, sector_codes, wld_orientation
+
+_UNIFORM = LBP(mapping="u2")
+_CLASSES = 59
+
+
+@dataclass(frozen=True, kw_only=True)
+class WDOLBP(BlockMethod):
+    """Histograms of sector × 59 + u2 code in each cell of a 4×4 grid: 7,552 bins."""
+
+    name: ClassVar[str] = "wdolbp"
+
+    sectors: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "sectors", even_sectors(self.sectors))
+
+    @property
+    def bins(self) -> int:
+        return self.sectors * _CLASSES
+
+    def _codes(self, images: Array) -> Array:
+        codes = sector_codes(images, self.sectors, _CLASSES)
+        codes += _UNIFORM._codes(images)
+        return codes
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        orientation = wld_orientation(image, self.sectors)
+        return {"Orientation": orientation, **_UNIFORM.stages(image), "WDOLBP": self.codes(image)}
+
+
+def wdolbp(images: ArrayLike, sectors: int = 8) -> Array:
+    """The joint code that `WDOLBP` counts, at each pixel."""
+    return WDOLBP(sectors=sectors).codes(images)

@@ -1,0 +1,88 @@
+"""The Weber local descriptor (Chen et al., 2010)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlbp.errors import InputError, whole_number
+from fastlbp.kernels.gradients import weber_codes
+from fastlbp.kernels.jit import Array
+from fastlbp.methods.base import image_stack
+from fastlbp.methods.histogram import BlockMethod
+
+_NONE = np.empty(0)
+
+
+def even_sectors(sectors: int) -> int:
+    if (count := whole_number("sectors", sectors, 2, 64)) % 2:
+        raise InputError(f"sectors must be even, not {count}")
+    return count
+
+
+def sector_codes(images: Array, sectors: int, step: int) -> Array:
+    """The gradient's sector times `step`, for a checked stack."""
+    return weber_codes(images, sectors, step, _NONE, _NONE)
+
+
+def _excitation_thresholds(bins: int) -> Array:
+    return np.tan(np.pi * (np.arange(1, bins) / bins - 0.5)).round(12)
+
+
+def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
+    """The sector of atan2(below − above, right − left) at each pixel, 0 on a flat patch.
+
+    Sectors are centred on multiples of 2π / sectors. Edges are replicated.
+    """
+    return sector_codes(image_stack(images), even_sectors(sectors), 1).reshape(np.shape(images))
+
+
+def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
+    """The bin of arctan(Σ(neighbour − centre) / centre) at each pixel, among equal parts of ±π/2.
+
+    At a black centre the excitation is π/2, or 0 if the neighbours are black too.
+    """
+    thresholds = _excitation_thresholds(whole_number("bins", bins, 1, 1024))
+    return weber_codes(image_stack(images), 0, 0, thresholds, np.ones(bins - 1)).reshape(np.shape(images))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WLD(BlockMethod):
+    """Joint histograms of excitation, in M `segments` of S `segment_bins`, and T `sectors` of orientation.
+
+    The code is (segment × T + sector) × S + the bin within the segment.
+    """
+
+    name: ClassVar[str] = "wld"
+
+    segments: int = 6
+    segment_bins: int = 4
+    sectors: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("segments", 1, 32)
+        self._whole("segment_bins", 1, 32)
+        object.__setattr__(self, "sectors", even_sectors(self.sectors))
+
+    @property
+    def bins(self) -> int:
+        return self.segments * self.sectors * self.segment_bins
+
+    def _codes(self, images: Array) -> Array:
+        segment, within = np.divmod(np.arange(self.segments * self.segment_bins), self.segment_bins)
+        steps = np.diff(segment * self.sectors * self.segment_bins + within)
+        return weber_codes(images, self.sectors, self.segment_bins, _excitation_thresholds(len(within)), steps)
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        return {
+            "Excitation": wld_excitation(image, self.segments * self.segment_bins),
+            "Orientation": wld_orientation(image, self.sectors),
+            "WLD": self.codes(image),
+        }
+
+
+def wld(images: ArrayLike, segments: int = 6, segment_bins: int = 4, sectors: int = 8) -> Array:
+    """The joint code that `WLD` counts, at each pixel."""
+    return WLD(segments=segments, segment_bins=segment_bins, sectors=sectors).codes(images)

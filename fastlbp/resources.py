@@ -1,0 +1,74 @@
+"""Sizes, and what a run may use: memory, disk, a cluster."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from fastlbp.errors import InputError
+
+_PREFIXES = "kmgt"
+_ALWAYS_FITS = 1 << 27
+
+
+def parse_size(size: int | float | str) -> int:
+    """Bytes, from a number or from text such as "2GB" (powers of 1,000) or "512 MiB" (of 1,024)."""
+    found = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if not found or float(found[1]) == 0:
+        raise InputError(f"{size!r} is not a size: write it like 2GB or 500MB")
+    power = _PREFIXES.index(found[2]) + 1 if found[2] else 0
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+def format_size(size: float) -> str:
+    power = min(max(len(str(int(size))) - 1, 0) // 3, len(_PREFIXES))
+    return f"{size / 1000**power:,.1f} {_PREFIXES[power - 1].upper()}B" if power else f"{int(size)} bytes"
+
+
+def free_memory() -> int:
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
+def require_disk(path: Path, size: float, what: str) -> None:
+    """Refuse at once to write more to the folder `path` than it has room for."""
+    if size > (free := shutil.disk_usage(path).free):
+        raise InputError(f"{what} needs about {format_size(size)}, and {path} has {format_size(free)} free")
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `Run`, which the functions that score many pairs take. None changes a result."""
+
+    memory: int | str | None
+    client: Any
+    checkpoint: str | Path | None
+    progress: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    memory: int | str | None = None  # working memory; by default half of what is free
+    client: Any = None  # a dask.distributed.Client
+    checkpoint: str | Path | None = None  # a folder for finished tiles, from which a killed run goes on
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.memory is not None:
+            object.__setattr__(self, "memory", parse_size(self.memory))
+
+    def allowance(self, wanted: int) -> int:
+        """As much of `wanted` bytes as the run may use."""
+        if self.memory is not None:
+            return min(wanted, int(self.memory))
+        return wanted if wanted <= _ALWAYS_FITS else min(wanted, free_memory() // 2)
+
+    def require(self, size: int, what: str) -> None:
+        """Refuse at once what cannot fit."""
+        if self.memory is None and size <= _ALWAYS_FITS:
+            return
+        limit = free_memory() if self.memory is None else int(self.memory)
+        if size > limit:
+            state = "free" if self.memory is None else "allowed"
+            raise InputError(f"{what} needs {format_size(size)} of memory, and {format_size(limit)} is {state}")

@@ -1,0 +1,1 @@
+"""Features on disk: feature files, the cache, and extraction that fills them."""

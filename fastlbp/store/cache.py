@@ -1,0 +1,118 @@
+"""The feature cache: immutable HDF5 shards, found by the content of each image file."""
+
+import json
+import os
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+from fastlbp.datasets.roi import Roi
+from fastlbp.kernels.jit import Array
+from fastlbp.kernels.sparse import expand, shrink
+from fastlbp.methods.base import Method
+from fastlbp.store import hdf5
+from fastlbp.store.atomic import PartialFile
+from fastlbp.store.cache_folder import CacheFolder
+
+# Raise it when decoding, the ROI or the shards change.
+_VERSION = 1
+_SHARD_BYTES = 1 << 25
+_INDEX = np.dtype([("key", "V16"), ("pixels", "<u8"), ("checksum", "<u8"), ("start", "<i8"), ("stop", "<i8")])
+
+
+class _Entry(NamedTuple):
+    key: bytes  # the digest of the image file
+    pixels: int  # the digest of its ROI
+    checksum: int
+    start: int
+    stop: int
+
+
+def _checksum(key: bytes, pixels: int, data: bytes) -> int:
+    return xxh3_64_intdigest(data, xxh3_64_intdigest(key, pixels))
+
+
+class MethodCache:
+    """The cached features of one method and ROI. A damaged or vanished entry is simply not found."""
+
+    def __init__(self, folder: CacheFolder, method: Method, roi: Roi) -> None:
+        settings = [_VERSION, method.name, method.version, method.feature_parameters(), asdict(roi)]
+        self._folder = folder
+        self._key = xxh3_128_hexdigest(json.dumps(settings, sort_keys=True).encode())
+        self._entries: dict[bytes, tuple[Path, _Entry]] = {}
+        self._waiting: list[tuple[bytes, int, bytes]] = []
+        self._waiting_bytes = 0
+        self._lock = threading.Lock()
+        for shard in folder.files(f"features-{self._key}-*.h5"):
+            try:
+                with hdf5.open_to_read(shard) as file:
+                    self._entries.update((row[0], (shard, _Entry(*row))) for row in file["index"][:].tolist())
+            except hdf5.DAMAGE:
+                folder.discard(shard)
+
+    def read(self, keys: dict[int, bytes], features: Array, pixels: Array) -> set[int]:
+        """Fill the rows whose keys are cached, and return them."""
+        by_shard: dict[Path, dict[int, _Entry]] = {}
+        for row, key in keys.items():
+            if key in self._entries:
+                shard, entry = self._entries[key]
+                by_shard.setdefault(shard, {})[row] = entry
+        found: dict[int, bytes] = {}
+        for shard, entries in by_shard.items():
+            try:
+                found.update(zip(entries, _read_shard(shard, list(entries.values())), strict=True))
+            except hdf5.DAMAGE:
+                self._folder.discard(shard)
+            else:
+                pixels[list(entries)] = [entry.pixels for entry in entries.values()]
+        if found:
+            rows = expand(list(found.values()), features[:1].nbytes)
+            features[list(found)] = rows.view(features.dtype).reshape(-1, *features.shape[1:])
+        return set(found)
+
+    def add(self, keys: list[bytes], features: Array, pixels: Array) -> None:
+        rows = shrink(features.view(np.uint8).reshape(len(keys), -1))
+        with self._lock:
+            self._waiting += zip(keys, pixels.tolist(), rows, strict=True)
+            self._waiting_bytes += sum(map(len, rows))
+        if self._waiting_bytes >= _SHARD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if not waiting:
+            return
+        entries, start = [], 0
+        for key, pixels, data in waiting:
+            entries.append(_Entry(key, pixels, _checksum(key, pixels, data), start, start + len(data)))
+            start += len(data)
+
+        def write(target: PartialFile) -> None:
+            with hdf5.create(target) as file:
+                file["index"] = np.array(entries, _INDEX)
+                file["data"] = np.frombuffer(b"".join(data for *_, data in waiting), np.uint8)
+
+        self._folder.save(f"features-{self._key}-{uuid.uuid4().hex}.h5", write)
+
+
+def _read_shard(shard: Path, entries: list[_Entry]) -> list[bytes]:
+    low, high = min(entry.start for entry in entries), max(entry.stop for entry in entries)
+    with hdf5.open_to_read(shard) as file:
+        data = file["data"]
+        if high - low <= 4 * sum(entry.stop - entry.start for entry in entries):
+            span = data[low:high]  # entries written together are mostly read together
+            rows = [span[entry.start - low : entry.stop - low].tobytes() for entry in entries]
+        else:
+            rows = [data[entry.start : entry.stop].tobytes() for entry in entries]
+    if any(_checksum(e.key, e.pixels, row) != e.checksum for e, row in zip(entries, rows, strict=True)):
+        raise ValueError("wrong checksum")
+    with suppress(OSError):
+        os.utime(shard)  # the least recently used shards go first
+    return rows

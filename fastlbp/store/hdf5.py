@@ -1,0 +1,39 @@
+"""HDF5 as the package writes it. h5py is imported only when a file is opened."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastlbp.kernels.jit import Array
+from fastlbp.store.atomic import PartialFile
+
+# What h5py raises for a damaged file.
+DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, AttributeError)
+
+
+def create(file: PartialFile) -> Any:
+    import h5py
+
+    # From this version on, HDF5 has a checksum on each of its own structures.
+    return h5py.File(file, "w", libver=("v110", "v110"))
+
+
+def open_to_read(path: Path) -> Any:
+    import h5py
+
+    # A finished file never changes, and some network file systems refuse locks.
+    return h5py.File(path, "r", locking=False)
+
+
+def fixed_text(texts: Iterable[str]) -> Array:
+    """UTF-8 of fixed length. Variable-length strings lie in a heap that has no checksum."""
+    import h5py
+
+    encoded = np.array([text.encode() for text in texts], np.bytes_)
+    return encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))
+
+
+def read_text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
