@@ -14,11 +14,13 @@ from fastlbp.kernels.copying import copy
 from fastlbp.kernels.histograms import Blocks, count_blocks
 from fastlbp.kernels.jit import Array, Kernel, Scratch, inline, round_up
 from fastlbp.kernels.patterns import encode, padded_layout, replicate_edges
-from fastlbp.kernels.simd import convert, fma, load, peek, splat, store, where
+from fastlbp.kernels.simd import convert, fma, keep_rolled, load, peek, splat, store, where
 from fastlbp.kernels.target import VECTOR_BYTES
 
 STRIP = VECTOR_BYTES // 2  # two registers of float32
+ROW_LANES = STRIP if VECTOR_BYTES == 64 else STRIP // 2  # seven sums must fit the registers
 ROWS = 4
+GROUP, EVEN = 6, 4  # terms that share each load of a row, and how many of them have even taps
 PATCH = ROWS * STRIP
 # A response under this share of the local grey level is rounding noise, and counts as 0.
 NOISE = 4e-7
@@ -27,32 +29,35 @@ NOISE = 4e-7
 class Bank(NamedTuple):
     """Response j is `terms[even[j]] + sign[j] * terms[odd[j]] + mean[j] * box + offset[j]`.
 
-    Terms come in threes: two with even taps, then one with odd taps.
+    Taps run from the centre outwards.
     """
 
-    across: Array  # (terms, radius + 1) taps along a row, from the centre outwards
-    down: Array
+    across: Array  # (groups, radius + 1, GROUP)
+    down: Array  # (terms, radius + 1)
     parts: Array  # (orientations, 2): even, odd
     weights: Array  # (orientations, 3): sign, mean, offset
 
 
 @inline
-def _filter_row(line: Array, centre: int, across: Array, term: int, planes: Array, at: int, plane: int) -> Any:
-    """Store three terms of one row of a strip, and return its box sum."""
-    box = load(line, centre, STRIP)
-    taps = across.shape[1]
-    tap = term * taps
-    first, second, third = box * peek(across, tap), box * peek(across, tap + taps), splat(np.float32(0), STRIP)
-    for k in range(1, taps):
-        right, left = load(line, centre + k, STRIP), load(line, centre - k, STRIP)
+def _filter_row(work: Array, centre: int, across: Array, tap: int, at: int, plane: int) -> Any:
+    """Store a group of terms of part of a row, and return its box sum."""
+    box = load(work, centre, ROW_LANES)
+    even0, even1 = box * peek(across, tap), box * peek(across, tap + 1)
+    even2, even3 = box * peek(across, tap + 2), box * peek(across, tap + 3)
+    odd0 = odd1 = splat(np.float32(0), ROW_LANES)
+    for k in range(1, across.shape[1]):
+        keep_rolled()
+        tap += GROUP
+        right, left = load(work, centre + k, ROW_LANES), load(work, centre - k, ROW_LANES)
+        both = right - left
+        odd0, odd1 = fma(both, peek(across, tap + 4), odd0), fma(both, peek(across, tap + 5), odd1)
         both = right + left
+        even0, even1 = fma(both, peek(across, tap), even0), fma(both, peek(across, tap + 1), even1)
+        even2, even3 = fma(both, peek(across, tap + 2), even2), fma(both, peek(across, tap + 3), even3)
         box += both
-        first = fma(both, peek(across, tap + k), first)
-        second = fma(both, peek(across, tap + taps + k), second)
-        third = fma(right - left, peek(across, tap + 2 * taps + k), third)
-    store(planes, at, first)
-    store(planes, at + plane, second)
-    store(planes, at + 2 * plane, third)
+    for term in (even0, even1, even2, even3, odd0, odd1):
+        store(work, at, term)
+        at += plane
     return box
 
 
@@ -61,12 +66,14 @@ def _filter_columns(planes: Array, centre: int, down: Array, term: int) -> Any:
     """One term of ROWS rows of a strip."""
     taps = down.shape[1]
     total = load(planes, centre, PATCH) * peek(down, term * taps)
-    if term % 3 == 2:
+    if term % GROUP >= EVEN:
         for k in range(1, taps):
+            keep_rolled()
             both = load(planes, centre + k * STRIP, PATCH) - load(planes, centre - k * STRIP, PATCH)
             total = fma(both, peek(down, term * taps + k), total)
     else:
         for k in range(1, taps):
+            keep_rolled()
             both = load(planes, centre + k * STRIP, PATCH) + load(planes, centre - k * STRIP, PATCH)
             total = fma(both, peek(down, term * taps + k), total)
     return total
@@ -91,7 +98,7 @@ def _strongest(
 ) -> None:
     """Fill maps whose first pixel is at (1, 1). Their rows must have room for whole strips."""
     _, height, width = images.shape
-    terms, radius = bank.across.shape[0], bank.across.shape[1] - 1
+    terms, radius = bank.down.shape[0], bank.down.shape[1] - 1
     rows = (height + ROWS - 1) // ROWS * ROWS
     plane = (rows + 2 * radius) * STRIP
     boxes = terms * plane
@@ -111,10 +118,11 @@ def _strongest(
 
     for left in range(0, width, STRIP):
         for y in range(height):
-            centre, at = lines + y * line + left + radius, (y + radius) * STRIP
-            for term in range(0, terms, 3):
-                box = _filter_row(work, centre, bank.across, term, work, term * plane + at, plane)
-                store(work, boxes + at, box)
+            for x in range(0, STRIP, ROW_LANES):
+                centre, at = lines + y * line + left + x + radius, (y + radius) * STRIP + x
+                for term in range(0, terms, GROUP):
+                    box = _filter_row(work, centre, bank.across, term * (radius + 1), term * plane + at, plane)
+                    store(work, boxes + at, box)
         for base in range(0, sums, plane):
             for y in range(radius):
                 store(work, base + y * STRIP, load(work, base + radius * STRIP, STRIP))
@@ -146,7 +154,7 @@ def _strongest(
 def _workspace(images: Array, bank: Bank) -> tuple[float, int, Scratch, Scratch, Scratch]:
     """The cost of an image, the maps' stride, and scratch for the filters and the two maps."""
     _, height, width = images.shape
-    terms, taps = bank.across.shape
+    terms, taps = bank.down.shape
     strips = (terms + 1) * (height + ROWS + 2 * taps) * STRIP + terms * PATCH
     lines = height * (round_up(width, STRIP) + 2 * taps) + 8
     stride, size = padded_layout(height, round_up(width, STRIP), 1)

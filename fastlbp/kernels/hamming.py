@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     segments: Array  # (·, 3): range of offsets whose costs fit a byte, and its patch, or ~patch for the first
     poses: Array  # (·, 2): what to add to an offset, for the probe and for the gallery
     classes: Array  # (·, 4): range of poses, range of segments
-    members: Array  # (blocks, ·): the patches of each block
+    members: Array  # (blocks, ·): the patches of each block; a patch's costs fit 16 bits
     totals: Array  # (classes, blocks): the cost if every compared bit differed; 0 if none is compared
     penalties: Array  # (classes,)
 
@@ -104,10 +104,9 @@ def _sum_patches(
 
 
 @inline
-def _search(plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, best: Array) -> None:
+def _search(plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array) -> None:
     """Leave each block's lowest cost in `best`."""
     (blocks, size), lanes = plan.members.shape, lane_count(zeros)
-    lowest = len(sums) - blocks * lanes
     for at in range(0, blocks * lanes, PANEL):
         store(best, at, splat(np.float32(1), PANEL))
     for kind in range(len(plan.classes)):
@@ -116,16 +115,17 @@ def _search(plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, 
             _sum_patches(plan, kind, pose, probes, starts, symbols, zeros, sums)
             for block in range(blocks):
                 for lane in range(0, lanes, PANEL):
-                    total = load(sums, peek(plan.members, block * size) * lanes + lane, PANEL)
+                    total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), lowest)
                     for member in range(1, size):
-                        total += load(sums, peek(plan.members, block * size + member) * lanes + lane, PANEL)
-                    at = lowest + block * lanes + lane
-                    store(sums, at, total if pose == first else minimum(total, load(sums, at, PANEL)))
+                        patch = peek(plan.members, block * size + member)
+                        total += convert(load(sums, patch * lanes + lane, PANEL), lowest)
+                    at = block * lanes + lane
+                    store(lowest, at, total if pose == first else minimum(total, load(lowest, at, PANEL)))
         for block in range(blocks):
             whole = peek(plan.totals, kind * blocks + block)
             if whole:
                 for at in range(block * lanes, (block + 1) * lanes, 32):
-                    cost = convert(load(sums, lowest + at, 32), np.float32) / whole + peek(plan.penalties, kind)
+                    cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, kind)
                     store(best, at, minimum(cost, load(best, at, 32)))
 
 
@@ -142,6 +142,7 @@ def _distances(
     share: int,
     symbols: Array,
     sums: Array,
+    lowest: Array,
     best: Array,
     means: Array,
     out: Array,
@@ -157,7 +158,7 @@ def _distances(
         _unpack(panels, panel, plan.sources, cells, symbols[worker], 0)
         for first in range(top, min(bottom, left + PANEL + lead), together):
             probe = min(first, n - together)  # the last few overlap those before
-            _search(plan, probes[probe:], starts, symbols[worker], zeros, sums[worker], best[worker])
+            _search(plan, probes[probe:], starts, symbols[worker], zeros, sums[worker], lowest[worker], best[worker])
             for k in range(first - probe, together):
                 for lane in range(0, PANEL, 16):
                     total = splat(0.0, 16)
@@ -176,14 +177,15 @@ def lookups(plan: Plan) -> int:
 def code_distances(plan: Plan, probes: Array, panels: Array, shape: tuple[int, int], lead: int, pair_ns: float) -> Array:
     """The mean over the blocks of their lowest costs. Pairs with row ≥ column + lead may be left 0."""
     n, size = shape[0], probes[0].size
-    # Three probes share each load of the gallery, and their sums just fit the registers.
-    together = 3 if n >= 3 else 1
+    # Two probes share each load of the gallery.
+    together = min(n, 2)
     starts = tuple(range(0, together * size, size))
-    share = together * max(1, min(_PROBES_A_TASK // 3, int(3e7 / (3 * PANEL * pair_ns)), n // 12))
+    share = 2 * max(1, min(_PROBES_A_TASK // 2, int(1.5e7 / (PANEL * pair_ns)), n // 8))
     patches, blocks, lanes = int(plan.members.max()) + 1, len(plan.members), together * PANEL
     scratch = (
         Scratch(size * PANEL, np.uint8),
-        Scratch((patches + blocks) * lanes, np.uint16 if plan.totals.max() < 2**16 else np.uint32),
+        Scratch(patches * lanes, np.uint16),
+        Scratch(blocks * lanes, np.uint16 if plan.totals.max() < 2**16 else np.uint32),
         Scratch(blocks * lanes, np.float32),
         Scratch(PANEL, np.float64),
     )

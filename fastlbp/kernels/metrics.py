@@ -143,9 +143,9 @@ def _choose_empty_term(metric: Any, counts: Any) -> Any:
     return lambda metric, counts: fold(metric, zeros_like(counts), zeros_like(counts), counts)
 
 
-def sums_fit_int32(metric: Any, masses: Array, peaks: Array) -> Array:
-    """Whether Σ term(p, q) − term(0, q) fits, for probes counting `masses` and no count over `peaks`."""
+def share_of_int32(metric: Any, masses: Array, peaks: Array) -> Array:
+    """A bound on Σ term(p, q) − term(0, q) over 2³¹, for probes that count `masses` and no count over `peaks`."""
     if isinstance(metric, FixedChiSquare):  # the difference is p − 4pq / (p + q), give or take rounding
-        return (peaks <= 4096) & ((3 * masses + 2) * FIXED_POINT < 2**31)
+        return np.where(peaks <= 4096, 3.01 * masses * FIXED_POINT / 2**31, np.inf)
     power = 2 if isinstance(metric, Product) else len(metric.factors)
-    return masses * power * peaks.astype(np.float64) ** (power - 1) < 2**31
+    return masses * power * peaks.astype(np.float64) ** (power - 1) / 2**31

@@ -163,6 +163,17 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @primitive
+def keep_rolled(typing: Any) -> Any:
+    """Stops LLVM from unrolling the enclosing loop, which would spill accumulators that fill the registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent",))
+
+    return types.none(), generate
+
+
+@primitive
 def fetch_add(typing: Any, counters: Any, offset: Any, amount: Any) -> Any:
     """Add to an int64 atomically and return what it held."""
 

@@ -60,6 +60,9 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
     members, cell_cost = _blocks(search), method.cell_cost()
+    # A patch whose costs could pass 16 bits is summed in parts.
+    side = [-(-length // search.patches) for length in (height, width)]
+    parts = -(-side[0] * max(map(len, row_offsets[: side[1] + 1])) // (longest * 256)) or 1
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
@@ -74,8 +77,9 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
             compared.append(sum(len(run) for _, run in runs))
             rows = [row_offsets[len(run)] + (y * width + run.start) for y, run in runs]
             end = entries + sum(map(len, rows))
-            starts = range(entries, max(end, entries + 1), longest)
-            segments += [(start, min(start + longest, end), ~patch if start == entries else patch) for start in starts]
+            for k in range(max(parts, -(-(end - entries) // longest))):
+                start, part = min(entries + k * longest, end), patch * parts + k % parts
+                segments.append((start, min(start + longest, end), ~part if k < parts else part))
             offsets += rows
             entries = end
         totals = np.array(compared)[members].sum(axis=1) * cell_cost
@@ -94,7 +98,8 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
     return hamming.Plan(
         *layers.arrays(),
         np.concatenate(offsets).astype(np.uint32),
-        *(np.array(table, np.int64) for table in (segments, poses, classes, members)),
+        *(np.array(table, np.int64) for table in (segments, poses, classes)),
+        np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
         *(np.array([kind[column] for kind in kinds] * search.views, np.float32) for column in (3, 4)),
     )
 

@@ -88,11 +88,11 @@ class DenseMatcher(Matcher):
     def _typed(self, rows: Array) -> Array:
         return np.ascontiguousarray(rows, self.dtype)
 
-    def _from_zero(self, term: Any, rows: Array) -> Array:
-        return dense_sums(term, self.work, np.zeros((1, rows.shape[1]), rows.dtype), rows)[0]
-
     def _norms(self, rows: Array) -> tuple[Array, ...]:
-        return (self._from_zero(terms.WholePower((0, 0)), rows),) if self.metric.name == "cosine" else ()
+        """For cosine, the squared lengths: by the kernel, so that they round as a row's product with itself."""
+        if self.metric.name != "cosine":
+            return ()
+        return (dense_sums(terms.WholePower((0, 0)), self.work, np.zeros_like(rows[:1]), rows)[0],)
 
     def probes(self, rows: Array) -> _Probes:
         rows = self._typed(rows)
@@ -102,14 +102,14 @@ class DenseMatcher(Matcher):
         rows = self._typed(rows)
         return Packed(1, (rows,), self._norms(rows))
 
-    def _sums(self, probes: _Probes, gallery: Packed, count: int, lead: int) -> Array:
-        return dense_sums(self.term, self.work, probes.rows[:count], gallery.by_panel[0], lead)
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
+        return dense_sums(self.term, self.work, probes.rows[: shape[0]], gallery.by_panel[0], lead)
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
         return gallery.by_panel[0][columns]
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
-        sums = self._sums(probes, gallery, shape[0], lead)
+        sums = self._sums(probes, gallery, shape, lead)
         if isinstance(self.term, terms.FixedChiSquare):
             sums *= 1 / terms.FIXED_POINT
             self._rescore_near_pairs(sums, probes.rows, gallery, lead)
@@ -157,13 +157,13 @@ class TableMatcher(DenseMatcher):
 
     def gallery(self, rows: Array) -> Packed:
         plain = super().gallery(rows)
-        panels = tables.gallery_panels(self._whole_groups(plain.by_panel[0]))
-        return Packed(self.lanes, panels, (*plain.by_row, self._from_zero(self.term, plain.by_panel[0])))
+        panels = tables.gallery_panels(self.term, self._whole_groups(plain.by_panel[0]))
+        return Packed(self.lanes, panels, plain.by_row)
 
-    def _sums(self, probes: _Probes, gallery: Packed, count: int, lead: int) -> Array:
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
         assert probes.lists is not None
         panels = tables.Panels(*gallery.by_panel)
-        return tables.table_sums(self.term, probes.lists, panels, gallery.by_row[-1], count, lead)
+        return tables.table_sums(self.term, probes.lists, panels, shape, lead)
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
         panels, lanes = np.divmod(columns, self.lanes)

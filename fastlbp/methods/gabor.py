@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastlbp.kernels.gabor import Bank
+from fastlbp.kernels.gabor import EVEN, GROUP, Bank
 from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method
 
@@ -63,18 +63,19 @@ def separable_bank(method: GaborMethod) -> Bank:
     """The method's filters as separable terms, applied to the image itself rather than to 255 − image."""
     count, radius = method.orientations, method.kernel_size // 2
     across, down = method.waves()
-    terms = 3 * max((count // 2 + 2) // 2, (count - 1) // 2)
+    odds = GROUP - EVEN
+    terms = GROUP * max(count // 2 // EVEN + 1, -(-((count - 1) // 2) // odds))
     taps = np.zeros((2, terms, radius + 1), np.float32)
     parts = np.zeros((count, 2), np.int64)
     weights = np.zeros((count, 3), np.float32)
     for j in range(count):
         mirror = min(j, count - j)
-        parts[j, 0] = even = 3 * (mirror // 2) + mirror % 2
+        parts[j, 0] = even = mirror // EVEN * GROUP + mirror % EVEN
         taps[:, even] = -across[mirror, radius:].real, down[mirror, radius:].real
         if 0 < 2 * mirror < count:
-            parts[j, 1] = odd = 3 * mirror - 1
+            parts[j, 1] = odd = (mirror - 1) // odds * GROUP + EVEN + (mirror - 1) % odds
             taps[:, odd] = across[mirror, radius:].imag, down[mirror, radius:].imag
             weights[j, 0] = 1 if j == mirror else -1
         total = across[mirror].real.sum() * down[mirror].real.sum()
         weights[j, 1:] = (0, 255 * total) if method.envelope == "printed" else (total / method.kernel_size**2, 0)
-    return Bank(taps[0], taps[1], parts, weights)
+    return Bank(taps[0].reshape(-1, GROUP, radius + 1).transpose(0, 2, 1).copy(), taps[1], parts, weights)
