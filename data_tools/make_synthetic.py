@@ -23,9 +23,7 @@ def main(folder: Path, kind: str, identities: int, samples: int, sessions: int, 
         write_database(folder, kind, identities, samples, sessions=sessions, **options)
     except InputError as error:
         raise click.ClickException(str(error)) from None
-    click.echo(
-        f"Wrote {identities * samples * sessions:,} synthetic images to {click.format_filename(folder)}"
-    )
+    click.echo(f"Wrote {identities * samples * sessions:,} synthetic images to {click.format_filename(folder)}")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,4 @@ class Progress:
                 from tqdm import tqdm
 
                 pause = 0.1 if self._terminal else _LOG_SECONDS
-                self._bar = tqdm(
-                    **self._options, initial=self._done, unit_scale=True, leave=False, mininterval=pause
-                )
+                self._bar = tqdm(**self._options, initial=self._done, unit_scale=True, leave=False, mininterval=pause)

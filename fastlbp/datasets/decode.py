@@ -63,11 +63,7 @@ def _check_header(data: bytes) -> bool:
         if header == 12:  # the oldest header has 16-bit sides
             width, height = struct.unpack_from("<HH", data, 18)
         _check_size(abs(width), abs(height))
-        return (
-            header == 40
-            and compression == 0
-            and start + (width * bits + 31) // 32 * 4 * abs(height) <= len(data)
-        )
+        return header == 40 and compression == 0 and start + (width * bits + 31) // 32 * 4 * abs(height) <= len(data)
     if data.startswith(b"\x89PNG"):
         _check_size(*struct.unpack_from(">II", data, 16))
         if data.rfind(b"IEND\xaeB`\x82") < 0:

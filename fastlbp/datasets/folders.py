@@ -47,9 +47,7 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     def for_each_file(values: list[str]) -> list[str]:
         return [value for value, names in zip(values, listing.values(), strict=False) for _ in names]
 
-    return labelled(
-        flatten(listing), for_each_file(identities), for_each_file(sessions), for_each_file(sides)
-    )
+    return labelled(flatten(listing), for_each_file(identities), for_each_file(sessions), for_each_file(sides))
 
 
 def _levels(listing: Listing) -> list[list[str]]:

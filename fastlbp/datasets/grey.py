@@ -81,9 +81,7 @@ def _from_floats(image: NDArray) -> NDArray:
     if not (np.isfinite(low) and np.isfinite(high)):
         raise InputError("images hold NaN or infinite values")
     if max(-low, high) > _LARGEST_LEVEL:
-        raise InputError(
-            f"grey levels must lie within ±{_LARGEST_LEVEL:g}, found {max(low, high, key=abs):g}"
-        )
+        raise InputError(f"grey levels must lie within ±{_LARGEST_LEVEL:g}, found {max(low, high, key=abs):g}")
     levels = image.astype(np.float32)
     if low < 0:
         return levels

@@ -12,15 +12,7 @@ from fastlbp.datasets.listing import printable
 SIDES = {
     spelling: side
     for side in ("left", "right")
-    for spelling in (
-        side,
-        side[0],
-        f"{side[0]}h",
-        f"{side}hand",
-        f"{side} hand",
-        f"{side}_hand",
-        f"{side}-hand",
-    )
+    for spelling in (side, side[0], f"{side[0]}h", f"{side}hand", f"{side} hand", f"{side}_hand", f"{side}-hand")
 }
 
 
@@ -40,10 +32,7 @@ def labelled(
     if any(sides):
         identities = [f"{identity}_{side}" for identity, side in zip(identities, sides, strict=True)]
     return Labelled(
-        names,
-        _texts(identities),
-        _texts(sessions) if any(sessions) else None,
-        _texts(sides) if any(sides) else None,
+        names, _texts(identities), _texts(sessions) if any(sessions) else None, _texts(sides) if any(sides) else None
     )
 
 

@@ -108,6 +108,12 @@ def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, L
     return layout, labelled(files, [identities[number] for number in numbers], sessions, sides)
 
 
+def layout_of(image: Path) -> Layout | None:
+    """The known database that one file's name belongs to."""
+    recognised = recognise(image.absolute().parent, {"": [image.name]}, None)
+    return recognised and recognised[0]
+
+
 def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Found]:
     inherited = {"session": "", "side": "", "sample": "0"}
     collection = None

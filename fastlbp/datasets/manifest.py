@@ -107,26 +107,16 @@ def _rows_under(header: list[str], lines: list[str], offset: int, delimiter: str
             continue  # a header comes again where two files were joined
         number = offset + reader.line_num
         if any(cells[len(header) :]):
-            raise InputError(
-                f"line {number} has more cells than the header; quote cells that hold {delimiter!r}"
-            )
+            raise InputError(f"line {number} has more cells than the header; quote cells that hold {delimiter!r}")
         cells += [""] * (len(header) - len(cells))
         rows.append((number, {role: cells[place] for role, place in columns.items()}))
     return rows
 
 
 def _list_rows(text: str, need_paths: bool) -> Rows:
-    lines = [
-        (number, line.strip())
-        for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(_DELIMITERS + " ")
-    ]
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip(_DELIMITERS + " ")]
     matches = [_PATH_AND_LABEL.fullmatch(line) for _, line in lines]
-    if (
-        not need_paths
-        and not any(matches)
-        and all(re.fullmatch(r"[\w.-]*\d[\w.-]*", line) for _, line in lines)
-    ):
+    if not need_paths and not any(matches) and all(re.fullmatch(r"[\w.-]*\d[\w.-]*", line) for _, line in lines):
         return [(number, {"identity": line}) for number, line in lines]
     rows: Rows = []
     for (number, line), match in zip(lines, matches, strict=True):
@@ -166,7 +156,5 @@ def _value(role: str, cell: str, line: int) -> str:
             raise InputError(f"line {line}: the side must be left, right, L or R, not {cell!r}")
         return SIDES[cell.lower()]
     if role == "session" and _UNSORTABLE_DATE.fullmatch(cell):
-        raise InputError(
-            f"line {line}: the session {cell!r} does not sort by time; use 1, 2, … or YYYY-MM-DD"
-        )
+        raise InputError(f"line {line}: the session {cell!r} does not sort by time; use 1, 2, … or YYYY-MM-DD")
     return cell

@@ -44,9 +44,7 @@ class Roi:
                     "give a smaller --window, or --roi none if it is an ROI already"
                 )
             image = _centroid_window(image, self.window)
-        elif self.mode is None and (
-            max(height, width) > LARGEST_LIKELY_ROI or image.shape in _SMALL_WHOLE_HAND_FRAMES
-        ):
+        elif self.mode is None and (max(height, width) > LARGEST_LIKELY_ROI or image.shape in _SMALL_WHOLE_HAND_FRAMES):
             raise InputError(
                 f"{name}: {width}×{height} is likely a whole hand, and these methods need an ROI. Use the "
                 "database's ROI images, --roi centroid for dorsal veins, or --roi none to score it as it is"
@@ -75,8 +73,7 @@ def _centroid_window(image: NDArray, window: int) -> NDArray:
     # 32-bit sums are much quicker, and exact while a full row or column of 255 fits.
     depth = cv2.CV_32S if image.dtype == np.uint8 and max(image.shape) < 2**23 else cv2.CV_64F
     top, left = (
-        _window_start(cv2.reduce(weights, axis, cv2.REDUCE_SUM, dtype=depth).ravel(), window)
-        for axis in (1, 0)
+        _window_start(cv2.reduce(weights, axis, cv2.REDUCE_SUM, dtype=depth).ravel(), window) for axis in (1, 0)
     )
     return image[top : top + window, left : left + window]
 

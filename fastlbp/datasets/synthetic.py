@@ -103,9 +103,7 @@ def write_database(
 
     def paths(number: int) -> list[Path]:
         return [
-            root
-            / f"session{session}"
-            / f"synthetic-{kind[:-1]}_{label(number)}_s{session}_{sample:02d}{extension}"
+            root / f"session{session}" / f"synthetic-{kind[:-1]}_{label(number)}_s{session}_{sample:02d}{extension}"
             for session in range(1, sessions + 1)
             for sample in range(1, samples + 1)
         ]
@@ -203,9 +201,7 @@ def _generate(
 def _texture(rng: Generator, side: int, grain: float) -> NDArray:
     """Noise of unit deviation with blobs about `grain` pixels wide."""
     cells = round(side / grain)
-    return cv2.resize(
-        rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC
-    )
+    return cv2.resize(rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
 
 
 def _strokes(curves: NDArray, depths: NDArray, side: int, thickness: int, blur: float) -> NDArray:
@@ -232,9 +228,7 @@ def _palm(rng: Generator) -> NDArray:
     creases = _random_curves(rng, angles, (0.08, 0.4), 0.012)
     depth = 0.30 * _strokes(lines, rng.uniform(0.6, 1, 3), side, 2, 1.2)
     depth += 0.16 * _strokes(creases, rng.uniform(0.2, 1, 70), side, 1, 0.8)
-    skin = (
-        1 + 0.05 * _texture(rng, side, 44) + 0.012 * _texture(rng, side, 7) + 0.015 * _texture(rng, side, 2.5)
-    )
+    skin = 1 + 0.05 * _texture(rng, side, 44) + 0.012 * _texture(rng, side, 7) + 0.015 * _texture(rng, side, 2.5)
     return np.float32(rng.uniform(110, 170)) * skin * (1 - depth)
 
 

@@ -66,7 +66,9 @@ class Experiment:
         present, ids = np.unique(ids[rows], return_inverse=True)
         if len(present) < 2:
             found = f"only one identity, {names[present[0]]}" if len(present) else "no images"
-            raise InputError(f"there is {found}: an evaluation needs at least two identities".replace("is no", "are no"))
+            raise InputError(
+                f"there is {found}: an evaluation needs at least two identities".replace("is no", "are no")
+            )
         self.identities, self.images = names[present], Side(sets[0], rows, ids)
         self._sessions = None if sessions is None else number_labels(sessions, count, "sessions")
         self.cohort = None if cohort is None else Side.whole(sets[1])
@@ -97,7 +99,9 @@ class Experiment:
         if not self.normalize:
             return self.images
         if self.cohort is None:
-            raise InputError("all pairs have no gallery to normalise by: give a separate cohort, or use cross-session pairs")
+            raise InputError(
+                "all pairs have no gallery to normalise by: give a separate cohort, or use cross-session pairs"
+            )
         return standardised(self.matcher, self.images, self.cohort, self.run)
 
     def fitted(self, probes: Side, gallery: Side) -> tuple[Matcher, Side, Side]:

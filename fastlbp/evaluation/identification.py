@@ -130,7 +130,17 @@ def identify(
     """
     seed = whole_number("seed", seed, 0)
     experiment = Experiment(
-        features, labels, sessions, subset, method=method, metric=metric, p=p, pca=pca, normalize=normalize, cohort=cohort, run=Run(**options)
+        features,
+        labels,
+        sessions,
+        subset,
+        method=method,
+        metric=metric,
+        p=p,
+        pca=pca,
+        normalize=normalize,
+        cohort=cohort,
+        run=Run(**options),
     )
     ids = experiment.images.ids
     assert ids is not None and experiment.images.source is not None

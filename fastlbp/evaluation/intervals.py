@@ -79,7 +79,9 @@ def verification_intervals(rates: Rates, errors: Errors, seed: int) -> tuple[Int
         fnmr = _ratio(weights, errors.rejected, errors.genuine)
         # A pair is drawn as often as the product of its identities' weights. To first order, that squares
         # the change which the weights of one identity make.
-        fmr = np.maximum.accumulate(_ratio(weights, errors.accepted, errors.impostor) ** 2 / np.maximum(overall, 1e-300), axis=1)
+        fmr = np.maximum.accumulate(
+            _ratio(weights, errors.accepted, errors.impostor) ** 2 / np.maximum(overall, 1e-300), axis=1
+        )
         eers.append(crossings(fmr, fnmr))
         fnmrs.append([_fnmr_within(fmr, fnmr, level) for level in (*FMR_LEVELS, 0)])
     by_level = zip((*FMR_LEVELS, 0), np.concatenate(fnmrs, axis=1), strict=True)

@@ -41,8 +41,13 @@ def search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Ou
         # Images that are ever enrolled meet each other once, and the remaining probes meet them.
         ever = enrolled.any(axis=1)
         rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
-        keep(ever, slice(None), _search(experiment.matcher, gallery, None, roles.take(ever), roles.take(ever), run))
-        keep(rest, slice(None), _search(experiment.matcher, images.take(rest), gallery, roles.take(rest), roles.take(ever), run))
+        both = roles.take(ever)
+        keep(ever, slice(None), _search(experiment.matcher, gallery, None, both, both, run))
+        keep(
+            rest,
+            slice(None),
+            _search(experiment.matcher, images.take(rest), gallery, roles.take(rest), roles.take(ever), run),
+        )
     else:
         for split in range(enrolled.shape[1]):
             one, rows, columns = slice(split, split + 1), probing[:, split], enrolled[:, split]

@@ -113,7 +113,12 @@ class Rates:
     def summary(self) -> dict[str, Any]:
         """The figures as plain numbers."""
         levels = [
-            {"fmr": fmr, "fnmr": self.fnmr_at(fmr), "threshold": self.threshold_at(fmr), "enough_pairs": self.resolves(fmr)}
+            {
+                "fmr": fmr,
+                "fnmr": self.fnmr_at(fmr),
+                "threshold": self.threshold_at(fmr),
+                "enough_pairs": self.resolves(fmr),
+            }
             for fmr in FMR_LEVELS
         ]
         return {

@@ -10,19 +10,15 @@ from fastlbp.evaluation.experiment import Experiment, Setting
 from fastlbp.evaluation.intervals import Errors, Interval, verification_intervals
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.kernels.jit import Array
-from fastlbp.matching.genuine import Pairs, genuine_pairs
+from fastlbp.matching.genuine import Pairs, genuine_pairs, sample_scores
 from fastlbp.matching.impostors import HARDEST, ImpostorCounts, place_marks
-from fastlbp.matching.matcher import Matcher
-from fastlbp.matching.side import Side
 from fastlbp.matching.stream import ScoreSink, Streamed
-from fastlbp.matching.tiles import Job, Scorer
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
 PROTOCOLS = ("all", "cross-session", "best-template")
 
-_SAMPLE = 16
 _BYTES_A_GENUINE_PAIR = 120
 
 
@@ -82,7 +78,17 @@ def verify(
         raise InputError(f"pairs must be one of {', '.join(PROTOCOLS)}, not {pairs!r}")
     run, seed, best = Run(**options), whole_number("seed", seed, 0), protocol == "best-template"
     experiment = Experiment(
-        features, labels, sessions, subset, method=method, metric=metric, p=p, pca=pca, normalize=normalize, cohort=cohort, run=run
+        features,
+        labels,
+        sessions,
+        subset,
+        method=method,
+        metric=metric,
+        p=p,
+        pca=pca,
+        normalize=normalize,
+        cohort=cohort,
+        run=run,
     )
     if protocol == "all":
         probes = gallery = experiment.images
@@ -112,9 +118,15 @@ def verify(
         genuine = genuine.lowest(len(genuine.scores))
         genuine = genuine.take(np.unique(genuine.rows, return_index=True)[1])
     ordered = np.sort(genuine.scores)
-    marks, thresholds = place_marks(ordered, _sample(matcher, probes, gallery), intervals)
+    marks, thresholds = place_marks(ordered, sample_scores(matcher, probes, gallery).scores, intervals)
     impostors = ImpostorCounts(marks, len(thresholds), probe_ids, gallery_ids, best)
-    walk(matcher, probes, other, impostors if export is None else Streamed(impostors, export, probe_rows, gallery_rows), run)
+    walk(
+        matcher,
+        probes,
+        other,
+        impostors if export is None else Streamed(impostors, export, probe_rows, gallery_rows),
+        run,
+    )
 
     fields = rate_fields(ordered, impostors)
     if intervals:
@@ -131,7 +143,10 @@ def verify(
     farthest = genuine.take(np.flatnonzero(genuine.scores >= ordered[-HARDEST:][0]))
     farthest = farthest.take(np.lexsort((farthest.columns, farthest.rows, -farthest.scores))[:HARDEST])
     return Verification(
-        **fields, **experiment.setting(protocol), hardest_genuine=named(farthest), hardest_impostors=named(impostors.hardest)
+        **fields,
+        **experiment.setting(protocol),
+        hardest_genuine=named(farthest),
+        hardest_impostors=named(impostors.hardest),
     )
 
 
@@ -144,12 +159,3 @@ def _pair_counts(probe_ids: Array, gallery_ids: Array, protocol: str) -> tuple[A
     if protocol == "best-template":
         gallery = np.minimum(gallery, 1)
     return probes * gallery, probes * (gallery.sum() - gallery) + gallery * (probes.sum() - probes)
-
-
-def _sample(matcher: Matcher, probes: Side, gallery: Side) -> Array:
-    """A few scores from across the matrix, to learn their range."""
-    rows = probes.take(slice(0, None, -(-len(probes) // _SAMPLE)))
-    columns = gallery.take(slice(1 % len(gallery), None, -(-len(gallery) // _SAMPLE)))
-    job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
-    scorer = Scorer(matcher.sized(len(rows), len(columns)), rows)
-    return np.concatenate([tile.scores.ravel() for tile in scorer.tiles(job, columns, len(columns))])

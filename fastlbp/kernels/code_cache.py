@@ -5,6 +5,7 @@ so it can run stale code after an upgrade; two processes that save at once can a
 Here each compiled signature is one checksummed file, named by all that can change its machine code.
 """
 
+import logging
 import pickle
 import sys
 import uuid
@@ -20,6 +21,11 @@ from numba.core import caching, compiler, serialize
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 _CHECKSUM_BYTES = 16
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("fastlbp").info("Compiling the kernels that this run needs; later runs reuse them.")
 
 
 @cache
@@ -50,9 +56,10 @@ class CodeCache(caching.NullCache):
         try:
             stored = self._path(sig, target_context.codegen()).read_bytes()
         except OSError:
-            return None
+            stored = b""
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != xxh3_128_digest(payload):
+            _announce_compiling()
             return None
         # Numba would first load its whole compiler, 0.3 s that running finished code does not need.
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))

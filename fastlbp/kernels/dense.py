@@ -11,17 +11,7 @@ import numpy as np
 from fastlbp.kernels.copying import copy
 from fastlbp.kernels.jit import Array, Kernel, Scratch, inline
 from fastlbp.kernels.metrics import FixedChiSquare, Largest, LargestCount, RealPower, fold
-from fastlbp.kernels.simd import (
-    convert,
-    lane_count,
-    lane_max,
-    lane_sum,
-    load_line,
-    peek,
-    poke,
-    store,
-    zeros_like,
-)
+from fastlbp.kernels.simd import convert, lane_count, lane_max, lane_sum, load_line, peek, poke, store, zeros_like
 
 SEGMENT_BYTES = 2048
 MOST_ROWS = 64
@@ -131,5 +121,16 @@ def dense_sums(metric: Any, work: type, probes: Array, gallery: Array, lead: int
     shape = n if lead is None else lead, height, width
     tasks = -(-n // height) * -(-m // width)
     cost = height * width * (5 + probes.shape[1] * bin_ns(metric, work))
-    _distances.run(tasks, cost, metric, isinstance(metric, Largest | LargestCount), probes, gallery, *shape, scratch, total_type, out)
+    _distances.run(
+        tasks,
+        cost,
+        metric,
+        isinstance(metric, Largest | LargestCount),
+        probes,
+        gallery,
+        *shape,
+        scratch,
+        total_type,
+        out,
+    )
     return out

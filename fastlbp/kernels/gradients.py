@@ -127,7 +127,7 @@ def gradient_maps(images: Array, orientations: int) -> tuple[Array, Array]:
     count, height, width = images.shape
     stride, size = padded_layout(height, width, 1)
     boundaries = directions(np.arange(1, orientations) * np.pi / orientations)
-    scratch = Scratch(size, np.float32), Scratch(stride + LANES, np.int32), Scratch(stride + LANES, np.float32)
+    scratch = (Scratch(size, np.float32), Scratch(stride + LANES, np.int32), Scratch(stride + LANES, np.float32))
     maps = np.empty(images.shape, np.uint8), np.empty(images.shape, np.float32)
     _gradient_maps.run(count, size, images, boundaries, stride, *scratch, *maps)
     return maps

@@ -140,7 +140,7 @@ def _grid_responses(
                 for k in range(mixtures):
                     weight = (group * _MOST_MIXED_LINES + k) * taps
                     _mix_lines(work, folded, line, taps, bank.down, weight, mixed + k * line)
-                source, lines, tap = mixed if mixtures else folded, mixtures or taps, group * taps * taps * GROUP
+                source, lines, tap = (mixed if mixtures else folded, mixtures or taps, group * taps * taps * GROUP)
                 for x in range(0, strip, LANES):
                     at = basis + group * GROUP * strip + x
                     for total in _filter_across(work, source + x, line, lines, places, bank.across, tap, across):
@@ -165,7 +165,9 @@ def grid_responses(images: Array, bank: FoldedBank, step: int) -> Array:
     phases, positions = np.divmod(np.arange(round_up(step * run, 16)), run)
     sources = np.clip(step // 2 - (taps - 1) + phases + step * positions, 0, width - 1)
     positions, phases = np.divmod(np.arange(2 * taps - 1), step)
-    scratch = Scratch((height + taps + _MOST_MIXED_LINES) * len(sources) + (groups * GROUP + 1) * strip + width + 128, np.float32)
+    scratch = Scratch(
+        (height + taps + _MOST_MIXED_LINES) * len(sources) + (groups * GROUP + 1) * strip + width + 128, np.float32
+    )
     out = np.empty((count, len(bank.mix), len(rows), len(columns)), np.float32)
     cost = 0.02 * bank.across.size * len(rows) * strip + height * width
     _grid_responses.run(count, cost, images, bank, rows, sources, phases * run + positions, scratch, out)

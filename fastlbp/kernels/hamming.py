@@ -104,7 +104,9 @@ def _sum_patches(
 
 
 @inline
-def _search(plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array) -> None:
+def _search(
+    plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array
+) -> None:
     """Leave each block's lowest cost in `best`."""
     (blocks, size), lanes = plan.members.shape, lane_count(zeros)
     for at in range(0, blocks * lanes, PANEL):
@@ -147,7 +149,7 @@ def _distances(
     means: Array,
     out: Array,
 ) -> None:
-    (n, m), (_, views, layers, cells) = out.shape, probes.shape
+    (n, m), cells = out.shape, probes.shape[3]
     blocks, together = len(plan.members), len(starts)
     zeros = zeros_like(look_up(plan.costs, starts, splat(np.uint8(0), PANEL)))
     for task in range(start, stop):
@@ -174,7 +176,9 @@ def lookups(plan: Plan) -> int:
     return int(((lengths[plan.classes[:, 3]] - lengths[plan.classes[:, 2]]) * np.diff(plan.classes[:, :2]).T).sum())
 
 
-def code_distances(plan: Plan, probes: Array, panels: Array, shape: tuple[int, int], lead: int, pair_ns: float) -> Array:
+def code_distances(
+    plan: Plan, probes: Array, panels: Array, shape: tuple[int, int], lead: int, pair_ns: float
+) -> Array:
     """The mean over the blocks of their lowest costs. Pairs with row ≥ column + lead may be left 0."""
     n, size = shape[0], probes[0].size
     # Two probes share each load of the gallery.

@@ -46,7 +46,9 @@ def count_blocks(
 
 
 @Kernel
-def _histograms(start: int, stop: int, worker: int, codes: Array, weights: Array | None, blocks: Blocks, counts: Array) -> None:
+def _histograms(
+    start: int, stop: int, worker: int, codes: Array, weights: Array | None, blocks: Blocks, counts: Array
+) -> None:
     _, height, width = codes.shape
     for index in range(start, stop):
         count_blocks(codes, weights, index * height * width, width, blocks, counts, index * counts.shape[1])

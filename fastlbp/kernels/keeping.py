@@ -54,7 +54,7 @@ def count_impostors(
                 continue
             place = (score - marks.low) * marks.scale
             cell = np.int64(min(max(place * cells, 0.0), cells - 1.0))
-            mark, beyond = np.int64(peek(marks.cell_starts, cell)), np.int64(peek(marks.cell_starts, cell + 1))
+            mark, beyond = (np.int64(peek(marks.cell_starts, cell)), np.int64(peek(marks.cell_starts, cell + 1)))
             while beyond - mark > 1:  # few cells hold several marks
                 middle = (mark + beyond) >> 1
                 if peek(marks.values, middle) < score:

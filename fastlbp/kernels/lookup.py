@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-
-from fastlbp.kernels.simd import INT32, INT64, address, call, join, primitive, shuffle, Vector
-from fastlbp.kernels.target import FEATURES
 from numba import types
+
+from fastlbp.kernels.simd import INT32, INT64, Vector, address, call, join, primitive, shuffle
+from fastlbp.kernels.target import FEATURES
 
 _BYTE_SHUFFLES = (
     ("avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"),

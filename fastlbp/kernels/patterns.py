@@ -70,15 +70,7 @@ def encode(padded: Array, height: int, width: int, stride: int, equal: bool, cod
 
 @Kernel
 def _code_maps(
-    start: int,
-    stop: int,
-    worker: int,
-    maps: Array,
-    equal: bool,
-    stride: int,
-    padded: Array,
-    codes: Array,
-    out: Array,
+    start: int, stop: int, worker: int, maps: Array, equal: bool, stride: int, padded: Array, codes: Array, out: Array
 ) -> None:
     _, height, width = maps.shape
     for index in range(start, stop):

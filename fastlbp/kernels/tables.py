@@ -75,10 +75,18 @@ def _survey(start: int, stop: int, worker: int, probes: Array, peaks: Array, fil
 
 @Kernel
 def _list(
-    start: int, stop: int, worker: int, probes: Array, edges: Array, slots: Array, scratch: Array, pending: Array, lists: ProbeLists
+    start: int,
+    stop: int,
+    worker: int,
+    probes: Array,
+    edges: Array,
+    slots: Array,
+    scratch: Array,
+    pending: Array,
+    lists: ProbeLists,
 ) -> None:
     n, bins = probes.shape
-    row_of, entries = scratch[worker], pending[worker]  # the row of each (bin, count), or 0 if it has none yet
+    row_of, entries = (scratch[worker], pending[worker])  # the row of each (bin, count), or 0 if it has none yet
     for chunk in range(start, stop):
         low, high = peek(edges, chunk), peek(edges, chunk + 1)
         before = peek(slots, low) + 1
@@ -146,7 +154,7 @@ def probe_lists(probes: Array) -> ProbeLists:
         np.empty(chunks, np.int64),
         np.maximum.reduceat(peaks, edges[:-1]),
     )
-    scratch = Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(CHUNK_ROWS + 2 * RECORD, np.uint16)
+    scratch = (Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(CHUNK_ROWS + 2 * RECORD, np.uint16))
     _list.run(chunks, (3 * entries[-1] + n * bins / 8) / chunks, probes, edges, slots, *scratch, lists)
     return lists
 
@@ -161,7 +169,7 @@ def _transpose(start: int, stop: int, worker: int, metric: Any, rows: Array, pan
             high = min(low + 256, bins)
             for lane in range(0, PANEL, 8):
                 for index in range(low, high, 8):
-                    source, target = (panel * PANEL + lane) * bins + index, (panel * bins + index) * PANEL + lane
+                    source, target = ((panel * PANEL + lane) * bins + index, (panel * bins + index) * PANEL + lane)
                     if lane + 8 <= images:
                         prefetch(rows, source + index % 64 // 8 * bins + 256)
                         transpose_8_by_8(rows, source, bins, panels.counts, target, PANEL)
@@ -185,7 +193,9 @@ def _transpose(start: int, stop: int, worker: int, metric: Any, rows: Array, pan
 
 def gallery_panels(metric: Any, rows: Array) -> Panels:
     count, bins = -(-len(rows) // PANEL), rows.shape[1]
-    panels = Panels(aligned_empty((count, bins, PANEL), np.uint16), np.empty(count, np.uint16), np.empty((count, PANEL)))
+    panels = Panels(
+        aligned_empty((count, bins, PANEL), np.uint16), np.empty(count, np.uint16), np.empty((count, PANEL))
+    )
     _transpose.run(count, 0.3 * PANEL * bins, metric, rows, panels)
     return panels
 
@@ -257,7 +267,10 @@ def _add_rows(
             # Counts too high for int32: the same terms in float64, with no table.
             for entry in range(peek(lists.used, used + 1) * RECORD):
                 at = (first_record + entry // RECORD) * (RECORD + 1)
-                row, own = first_row + peek(lists.records, at + entry % RECORD), peek(lists.records, at + RECORD) * PANEL
+                row, own = (
+                    first_row + peek(lists.records, at + entry % RECORD),
+                    peek(lists.records, at + RECORD) * PANEL,
+                )
                 store(totals, own, load(totals, own, PANEL) + _row(metric, lists, row, counts, panel_at, wide))
         _carry(sums, totals, probes)
         for probe in range(n):
@@ -269,7 +282,7 @@ def table_sums(metric: Any, lists: ProbeLists, panels: Panels, shape: tuple[int,
     n, out = shape[0], np.empty(shape)
     shares = share_of_int32(metric, lists.masses, np.maximum(panels.peaks[:, np.newaxis], lists.peaks))
     rows, records = lists.used[:, n - 1].T
-    scratch = Scratch(int(rows.max()) * PANEL, np.int32), Scratch(n * PANEL, np.int32), Scratch(n * PANEL, np.float64)
+    scratch = (Scratch(int(rows.max()) * PANEL, np.int32), Scratch(n * PANEL, np.int32), Scratch(n * PANEL, np.float64))
     cost = float(RECORD * records.sum() + 5 * rows.sum() + PANEL * n)
     _add_rows.run(len(panels.counts), cost, metric, lists, panels.counts, shares, panels.bases, lead, *scratch, out)
     return out

@@ -90,3 +90,13 @@ def _all_counts(sets: list[Features]) -> list[Features] | None:
                 return None
             converted[id(rows)] = counts
     return [converted[id(rows)] for rows in sets]
+
+
+def largest_distance(method: Method, metric: str | None, features: Array) -> float:
+    """A bound on the distance between features like these, which a method made."""
+    if isinstance(method, CodingMethod):
+        return CodeMatcher.worst
+    if metric == "cosine":
+        return 1.0  # no method has negative features
+    # Counts sum to the same for every image; floats are at most 1 each.
+    return 2.0 * (features.shape[1] if features.dtype.kind == "f" else int(features[0].sum()))

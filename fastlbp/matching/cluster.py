@@ -1,12 +1,12 @@
 """Runs a walk's jobs on dask.distributed. Blocks of features go out, and only the keeper's parts come back."""
 
+import logging
 import uuid
 from collections.abc import Generator
 from concurrent.futures import CancelledError
 from typing import Any
 
-from distributed import as_completed
-
+from fastlbp.errors import InputError
 from fastlbp.matching.keeper import Keeper, Part
 from fastlbp.matching.matcher import Matcher
 from fastlbp.matching.side import Side
@@ -14,6 +14,23 @@ from fastlbp.matching.tiles import Job, Scorer
 from fastlbp.threads import single_threaded
 
 _ATTEMPTS = 4
+_CONNECT_SECONDS = 10
+
+
+def connect(address: str) -> Any:
+    """A client of the scheduler at `address`, once it has a worker."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a cluster needs dask.distributed: install the extra [dask]") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no scheduler answers at {address}: {error}") from None
+    if not client.nthreads():
+        logging.getLogger("fastlbp").info("Waiting for a worker to join %s.", address)
+        client.wait_for_workers(1)
+    return client
 
 
 def _collect(shared: "_Shared", probes: Side, gallery: Side, number: int) -> Part:
@@ -36,6 +53,8 @@ def scattered_parts(
     Dask runs the tasks of a lost worker again, but cannot bring back the blocks that only it held. The jobs
     that needed those go out anew.
     """
+    from distributed import as_completed
+
     # Early jobs need few blocks, so the workers start while the rest is still being sent.
     order = sorted(range(len(jobs)), key=lambda number: (jobs[number].columns.start, jobs[number].rows.start))
     remaining = dict.fromkeys(order)

@@ -92,7 +92,10 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
         classes.append((len(poses), len(poses) + len(moves), first, last))
         # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
         poses += [
-            (view * view_size - (-dy // 2) * width - (-dx // 2), (search.views - 1 - view) * view_size - dy // 2 * width - dx // 2)
+            (
+                view * view_size - (-dy // 2) * width - (-dx // 2),
+                (search.views - 1 - view) * view_size - dy // 2 * width - dx // 2,
+            )
             for dy, dx in moves
         ]
     return hamming.Plan(

@@ -1,4 +1,4 @@
-"""The scores of the genuine pairs, which are few and are needed before the rest."""
+"""The scores needed before the walk: those of the genuine pairs, which are few, and a sample of the rest."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from fastlbp.threads import thread_map
 
 _CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
 _MOST_ROWS = 512
+_SAMPLE = 16
 
 
 class Pairs(NamedTuple):
@@ -58,3 +59,13 @@ def genuine_pairs(matcher: Matcher, probes: Side, gallery: Side | None) -> Pairs
 
     size = max(alone.lanes, int((_CALL_NS / alone.pair_ns) ** 0.5), 1)
     return Pairs.joined([pairs for found in thread_map(score, sorted_gallery.blocks(size)) for pairs in found])
+
+
+def sample_scores(matcher: Matcher, probes: Side, gallery: Side) -> Pairs:
+    """A few scores from across the matrix."""
+    rows, columns = (np.arange(1 % len(side), len(side), -(-len(side) // _SAMPLE)) for side in (probes, gallery))
+    rows -= rows[0]  # apart from the columns, since both sides may be the same images
+    job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
+    scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
+    (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
+    return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())

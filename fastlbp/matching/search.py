@@ -97,7 +97,9 @@ class Gallery:
             if rows.dtype.kind == "f" and not np.isfinite(rows).all():
                 raise InputError("the gallery's features hold NaN or infinity")
             blank[block] = matcher.blank(rows)
-            for target, part in zip(packed.cut(block.start, block.stop).arrays, matcher.gallery(rows).arrays, strict=True):
+            for target, part in zip(
+                packed.cut(block.start, block.stop).arrays, matcher.gallery(rows).arrays, strict=True
+            ):
                 target[:] = part
         self._side = replace(side, source=None, packed=packed, blank=blank)
 
@@ -136,7 +138,12 @@ def search(
     if isinstance(gallery, Gallery):
         matcher, cohort_side, enrolled = gallery._matcher, gallery._cohort, gallery._side
         own = (method, matcher.method), (metric, matcher.name), (p, gallery._metric[1])
-        if any(given not in (None, kept) for given, kept in own) or labels is not None or cohort is not None or normalize:
+        if (
+            any(given not in (None, kept) for given, kept in own)
+            or labels is not None
+            or cohort is not None
+            or normalize
+        ):
             raise InputError("a Gallery keeps the distance, labels and normalisation that it was made with")
         wanted = gallery._probes(probes)
     else:

@@ -75,7 +75,7 @@ class Scorer:
             raise _not_finite(self._side, gallery)
         unmatchable = matcher.worst
         if self._side.standard is not None and gallery.standard is not None:
-            (centre, spread), (gallery_centre, gallery_spread) = self._side.standard[:height].T, gallery.standard.T
+            (centre, spread), (gallery_centre, gallery_spread) = (self._side.standard[:height].T, gallery.standard.T)
             scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
             unmatchable = np.inf
         if self._blank.any() or blank.any():

@@ -13,10 +13,11 @@ from fastlbp.errors import InputError
 from fastlbp.store.feature_set import FeatureSet
 
 
-def load_embeddings(path: str | Path, manifest: str | Path | None = None) -> FeatureSet:
+def load_embeddings(path: str | Path, manifest: str | Path | None = None, labelled: bool = True) -> FeatureSet:
     """Read `features`, `labels` and optional `sessions`, `sides` and `paths` from an .npz file.
 
     For an .npy of features, which is memory-mapped, `manifest` labels the rows in their order.
+    A cohort need not be `labelled`.
     """
     try:
         loaded = np.load(path, mmap_mode="r")
@@ -29,6 +30,8 @@ def load_embeddings(path: str | Path, manifest: str | Path | None = None) -> Fea
         arrays |= {"labels": rows.labels, "sessions": rows.sessions, "sides": rows.sides, "paths": rows.names}
     if "features" not in arrays:
         raise InputError(f"{path} has no array named features, only: {', '.join(arrays)}")
+    if not labelled:
+        arrays["labels"] = np.zeros(arrays["features"].shape[:1], int)
     if "labels" not in arrays:
         raise InputError(f"{path} has no labels: save them in an .npz as labels, or give --manifest")
     features = arrays["features"]
@@ -48,4 +51,6 @@ def load_embeddings(path: str | Path, manifest: str | Path | None = None) -> Fea
     paths = column("paths")
     names = [f"row {row}" for row in range(len(features))] if paths is None else paths.tolist()
     digests = np.array([xxh3_64_intdigest(row.tobytes()) for row in features], np.uint64)
-    return FeatureSet({None: features}, names, column("labels"), column("sessions"), column("sides"), digests, "embeddings")
+    return FeatureSet(
+        {None: features}, names, column("labels"), column("sessions"), column("sides"), digests, "embeddings"
+    )

@@ -70,6 +70,14 @@ def writing_features(path: Path, methods: Sequence[Method], likes: list[Array]) 
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
 
 
+def is_hdf5(path: Path) -> bool:
+    """By its name, so that a damaged file is reported as one, or else by its signature."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".h5", ".hdf5") or file.read(4) == b"\x89HDF"
+
+
 def _is_feature_file(path: Path) -> bool:
     try:
         with hdf5.open_to_read(path) as file:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 from xxhash import xxh3_128
 
 from fastlbp.datasets.roi import Roi
@@ -28,6 +29,14 @@ class FeatureSet:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def duplicates(self) -> list[list[int]]:
+        """The groups of rows whose pixels are the same."""
+        _, groups, sizes = np.unique(self.digests, return_inverse=True, return_counts=True)
+        found: dict[int, list[int]] = {}
+        for row in np.flatnonzero(sizes[groups] > 1).tolist():
+            found.setdefault(groups[row], []).append(row)
+        return list(found.values())
 
     def digest(self) -> str:
         """A digest of the images, their labels and their capture sessions."""

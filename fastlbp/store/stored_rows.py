@@ -30,7 +30,12 @@ class RowWriter:
         self._group, self._pending = group, like[:0]
         self._checksums: list[int] = []
         self._dataset = group.create_dataset(
-            "features", (0, *shape), like.dtype, maxshape=(None, *shape), chunks=(self._chunk, *shape), compression="gzip"
+            "features",
+            (0, *shape),
+            like.dtype,
+            maxshape=(None, *shape),
+            chunks=(self._chunk, *shape),
+            compression="gzip",
         )
 
     def append(self, rows: Array) -> None:

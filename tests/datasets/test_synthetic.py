@@ -38,9 +38,7 @@ def test_no_file_is_replaced(tmp_path):
 
 def test_the_scripts_make_and_export_a_database(tmp_path):
     run, folders = CliRunner().invoke, [str(tmp_path / "db"), str(tmp_path / "out")]
-    assert (
-        run(make_synthetic.main, [folders[0], "--kind=veins", "--identities=2", "--samples=1"]).exit_code == 0
-    )
+    assert run(make_synthetic.main, [folders[0], "--kind=veins", "--identities=2", "--samples=1"]).exit_code == 0
     assert run(export_rois.main, folders).exit_code == 0
     original, exported = load_dataset(tmp_path / "db"), load_dataset(tmp_path / "out/manifest.csv")
     np.testing.assert_array_equal(exported.images(), original.images())
