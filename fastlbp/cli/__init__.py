@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fastlbp import __version__
-from fastlbp.cli import evaluate, everyday, storage
+from fastlbp.cli import evaluate, everyday, papers, show, storage
 from fastlbp.errors import InputError
 
 _INTERRUPTED = 130
@@ -47,6 +47,6 @@ def main() -> None:
     """
 
 
-for _module in (evaluate, everyday, storage):
+for _module in (evaluate, everyday, papers, show, storage):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,6 +1,7 @@
 """`demo`, `verify` and `identify`."""
 
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from fastlbp.cli import options
 from fastlbp.cli.options import FILE, CommaList
+from fastlbp.cli.reporting import Output, report_options
 from fastlbp.errors import InputError
 
 _experiment_options = options.group(
@@ -20,6 +22,7 @@ _experiment_options = options.group(
         help="Score left and right hands as one database, as two, or one side alone.",
     ),
     click.option("--intervals", is_flag=True, help="Add 95% intervals."),
+    report_options,
     options.distance_options,
     options.data_options,
     click.option("--manifest", type=FILE, help="Labels for the rows of an .npy file."),
@@ -39,28 +42,60 @@ def _subsets(data: Any, sides: str) -> dict[str | None, Any]:
 @click.option(
     "--pairs", type=CommaList(), default="all", show_default=True, help="Of all, cross-session, best-template."
 )
+@click.option("--export", type=FILE, metavar="FILE", help="Write every score to a new file.")
+@click.option(
+    "--export-format",
+    type=options.choice("hdf5", "pyeer", "bob"),
+    help="[default: by the ending of FILE: .h5, .txt or .csv]",
+)
 @_experiment_options
-def verify(source: Path, pairs: list[str], pca: Any, sides: str, intervals: bool, **shared: Any) -> None:
+def verify(
+    source: Path,
+    pairs: list[str],
+    export: Path | None,
+    export_format: str | None,
+    pca: Any,
+    sides: str,
+    intervals: bool,
+    out: Path | None,
+    pictures: bool,
+    **shared: Any,
+) -> None:
     """The exact EER and FNMR of every pair.
 
     DATA is a folder, a manifest, a feature file, or other features as .npz or .npy.
     """
     from fastlbp.cli.request import Request
     from fastlbp.evaluation.verification import verify
-    from fastlbp.report.text import holds_for, verification_text
+    from fastlbp.report.scores import export_scores, score_files
+    from fastlbp.report.text import verification_documents, verification_text
 
     request = Request(**shared)
-    data, _ = request.load(source)
+    if export:
+        score_files(export, export_format)
+    elif export_format:
+        raise InputError("--export-format belongs to --export")
+    output = Output(out, pictures, [source])
+    data, dataset = request.load(source)
+    hands = output.hands(data, dataset)
     summary = request.describe(data)
-    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals, "seed": request.seed}
-    runs = [
-        (side, verify(features, data.labels, pairs=protocol, subset=subset, **common, **distance, **request.run))
+    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals or bool(out), "seed": request.seed}
+    plans = [
+        (side, features, {"pairs": protocol, "subset": subset, **common, **distance, **request.run})
         for features, distance in request.distances(data)
         for protocol in pairs
         for side, subset in _subsets(data, sides).items()
     ]
-    documents = [{**result.summary(), "side": side, "options": holds_for(result, data)} for side, result in runs]
-    request.show({"dataset": summary, "results": documents}, verification_text(runs, data))
+    if export and len(plans) > 1:
+        raise InputError(f"--export takes one method, metric, protocol and side, and this run has {len(plans)} results")
+    with export_scores(export, export_format, data.labels, data.names) if export else nullcontext() as sink:
+        runs = [(side, verify(features, data.labels, export=sink, **keywords)) for side, features, keywords in plans]
+    document = {"dataset": summary, "results": verification_documents(runs, data)}
+    request.show(document, verification_text(runs, data))
+    if out:
+        from fastlbp.report.sections import verification_section
+
+        output.write("Verification", [verification_section(source, data, runs, hands)], document)
 
 
 @click.command()
@@ -79,6 +114,8 @@ def identify(
     pca: Any,
     sides: str,
     intervals: bool,
+    out: Path | None,
+    pictures: bool,
     **shared: Any,
 ) -> None:
     """Rank-1, the CMC and open-set rates.
@@ -87,26 +124,32 @@ def identify(
     """
     from fastlbp.cli.request import Request
     from fastlbp.evaluation.identification import identify
-    from fastlbp.report.text import identification_text
+    from fastlbp.report.text import identification_documents, identification_text
 
     if (train is not None) + (folds is not None) + cross_session > 1:
         raise InputError("give one of --train, --folds and --cross-session")
     request = Request(**shared)
-    data, _ = request.load(source)
+    output = Output(out, pictures, [source])
+    data, dataset = request.load(source)
+    hands = output.hands(data, dataset)
     summary = request.describe(data)
     if cross_session and data.sessions is None:
         raise InputError("--cross-session needs capture sessions, and the data have none")
     if train is None and folds is None and not cross_session and len(summary["sessions"]) < 2:
         train = [1]
-    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals, "seed": request.seed}
+    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals or bool(out), "seed": request.seed}
     common |= {"train": train, "repeats": repeats, "folds": folds}
     runs = []
     for features, distance in request.distances(data):
         for side, subset in _subsets(data, sides).items():
             found = identify(features, data.labels, subset=subset, **common, **distance, **request.run)
             runs += [(side, result) for result in (found if train else [found])]
-    documents = [{**result.summary(), "side": side} for side, result in runs]
-    request.show({"dataset": summary, "results": documents}, identification_text(runs))
+    document = {"dataset": summary, "results": identification_documents(runs)}
+    request.show(document, identification_text(runs))
+    if out:
+        from fastlbp.report.sections import identification_section
+
+        output.write("Identification", [identification_section(source, data, runs, hands)], document)
 
 
 @click.command()

@@ -8,8 +8,9 @@ import numpy as np
 from fastlbp.datasets.listing import natural_key
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA
+from fastlbp.evaluation.replay import Replay
 from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import choose_matcher
+from fastlbp.matching.choose import Features, choose_matcher
 from fastlbp.matching.cohort import normalised, standardised, wants_cohort
 from fastlbp.matching.labels import number_labels
 from fastlbp.matching.matcher import Matcher
@@ -40,6 +41,19 @@ class Setting:
         }
 
 
+class SharedPCA:
+    """Given as `pca` to several evaluations of the same features, it fits each gallery once."""
+
+    def __init__(self, keep: int | float) -> None:
+        self.keep = keep
+        self._fits: dict[bytes, PCA] = {}
+
+    def fit(self, gallery: Side) -> PCA:
+        if (rows := gallery.index.tobytes()) not in self._fits:
+            self._fits[rows] = PCA.fit(gallery.load(), self.keep)
+        return self._fits[rows]
+
+
 class Experiment:
     def __init__(
         self,
@@ -51,12 +65,17 @@ class Experiment:
         method: Method | None,
         metric: str | None,
         p: float | None,
-        pca: int | float | None,
+        pca: int | float | SharedPCA | None,
         normalize: str | None,
         cohort: Any,
         run: Run,
     ) -> None:
-        self.matcher, sets = choose_matcher([features] + ([] if cohort is None else [cohort]), method, metric, p)
+        self.matcher: Matcher
+        sets: list[Features]
+        if isinstance(features, Replay):
+            self.matcher, sets = features, [features.rows]
+        else:
+            self.matcher, sets = choose_matcher([features] + ([] if cohort is None else [cohort]), method, metric, p)
         count = len(sets[0])
         try:
             rows = np.arange(count) if subset is None else np.unique(np.arange(count)[np.asarray(subset)])
@@ -72,7 +91,9 @@ class Experiment:
         self.identities, self.images = names[present], Side(sets[0], rows, ids)
         self._sessions = None if sessions is None else number_labels(sessions, count, "sessions")
         self.cohort = None if cohort is None else Side.whole(sets[1])
-        self.normalize, self.pca, self.run = wants_cohort(normalize, cohort), pca, run
+        self._shared_pca = pca if isinstance(pca, SharedPCA) else None
+        self.pca = pca.keep if isinstance(pca, SharedPCA) else pca
+        self.normalize, self.run = wants_cohort(normalize, cohort), run
 
     def setting(self, protocol: str) -> dict[str, Any]:
         """The fields of a `Setting`."""
@@ -108,7 +129,7 @@ class Experiment:
         """The matcher and the sides after PCA and normalisation, which learn from the gallery alone."""
         matcher, cohort = self.matcher, self.cohort
         if self.pca is not None:
-            pca = PCA.fit(gallery.load(), self.pca)
+            pca = (self._shared_pca or SharedPCA(self.pca)).fit(gallery)
             assert isinstance(matcher, DenseMatcher)
             probes, gallery = _projected(matcher, pca, probes), _projected(matcher, pca, gallery)
             cohort = None if cohort is None else _projected(matcher, pca, cohort)

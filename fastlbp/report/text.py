@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 _LISTED = 30
 
+# Results, each with the side of the hands that it is of, or None for all.
+Verifications = Sequence[tuple[str | None, "Verification"]]
+Identifications = Sequence[tuple[str | None, "Identification"]]
+
 
 def percent(rate: float) -> str:
     """Three decimals, or more where a rate would round to nothing."""
@@ -58,6 +62,7 @@ def dataset_summary(data: FeatureSet) -> dict[str, Any]:
         "roi": data.roi and (data.roi.mode or "none"),
         "size": data.roi and data.roi.size,
         "preset": data.roi and data.preset,
+        "digest": data.digest(),
         "computed": data.computed,
         "duplicates": [[data.names[row] for row in rows] for rows in data.duplicates()],
         "skipped": data.skipped,
@@ -99,7 +104,7 @@ def holds_for(result: "Setting", data: FeatureSet) -> str:
     return " ".join(options + ["--normalize cohort"] * bool(result.normalize))
 
 
-def _setting_cells(result: "Setting", side: str | None) -> list[str]:
+def setting_cells(result: "Setting", side: str | None) -> list[str]:
     extras = [f"PCA {result.pca}"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)
     return [
         method_name(result),
@@ -108,10 +113,18 @@ def _setting_cells(result: "Setting", side: str | None) -> list[str]:
     ]
 
 
-def verification_text(runs: "Sequence[tuple[str | None, Verification]]", data: FeatureSet) -> str:
+def verification_documents(runs: Verifications, data: FeatureSet) -> list[dict[str, Any]]:
+    return [{**result.summary(), "side": side, "options": holds_for(result, data)} for side, result in runs]
+
+
+def identification_documents(runs: Identifications) -> list[dict[str, Any]]:
+    return [{**result.summary(), "side": side} for side, result in runs]
+
+
+def verification_text(runs: Verifications, data: FeatureSet) -> str:
     rows = [
         [
-            *_setting_cells(result, side),
+            *setting_cells(result, side),
             f"{result.genuine_pairs:,}",
             f"{result.impostor_pairs:,}",
             with_interval(result.eer, result.eer_interval),
@@ -133,19 +146,20 @@ def verification_text(runs: "Sequence[tuple[str | None, Verification]]", data: F
             else [f"{100 * fmr:g}%", "too few impostor pairs", ""]
             for fmr in (*FMR_LEVELS, 0)
         ]
-        title = f"{', '.join(_setting_cells(result, side))}\nThresholds hold for: {holds_for(result, data)}"
+        title = f"{', '.join(setting_cells(result, side))}\nThresholds hold for: {holds_for(result, data)}"
         parts.append(f"{title}\n{table(rows, ['FMR', 'FNMR', 'Threshold'])}")
     return "\n\n".join(parts)
 
 
-def identification_text(runs: "Sequence[tuple[str | None, Identification]]") -> str:
-    rows, notes = [], {}
+def identification_text(runs: Identifications) -> str:
+    rows = []
+    notes: dict[str, None] = {}
     for side, result in runs:
         several, summary = len(result.rank1_by_split) > 1, result.summary()
         open_set = summary["fnir_at_fpir"][1]
         rows.append(
             [
-                *_setting_cells(result, side),
+                *setting_cells(result, side),
                 f"{summary['searches']:,}",
                 with_interval(result.rank1, result.rank1_interval)
                 + (f" +/- {percent(result.rank1_std)}" if several else ""),

@@ -1,0 +1,207 @@
+"""The tables and figures of verification and identification results."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastlbp.datasets.listing import printable
+from fastlbp.evaluation.experiment import Setting
+from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.kernels.jit import Array
+from fastlbp.report.document import Chart, Picture, Section
+from fastlbp.report.tables import Number, Table, percentage
+from fastlbp.report.text import (
+    Identifications,
+    Verifications,
+    dataset_lines,
+    dataset_summary,
+    distance_text,
+    holds_for,
+    setting_cells,
+)
+from fastlbp.store.feature_set import FeatureSet
+
+Hands = Callable[[Sequence[int]], Array]  # the ROIs of some rows
+
+VERIFICATION_CHARTS = {
+    "roc": ("roc", "ROC"),
+    "det": ("det", "DET"),
+    "scores": ("distributions", "Score distributions"),
+    "errors": ("error_rates", "FMR and FNMR against threshold"),
+}
+SETTING = ("Method", "Metric", "Protocol")
+_PAIRS = {"all": "all pairs", "cross-session": "cross-session pairs", "best-template": "best template across sessions"}
+_LISTED = 10
+_PICTURED = 4
+
+
+def label(result: Setting) -> str:
+    """A result's name in a legend."""
+    words = [type(result.method).__name__ if result.method else "Features"]
+    words += [result.metric] * (result.metric not in ("hamming", "chi2"))
+    return ", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize))
+
+
+def _draw(figure: str, title: str, results: dict[str, Any]) -> Any:
+    from fastlbp.report import figures  # only a run that writes figures waits for Matplotlib
+
+    return getattr(figures, figure)(title, results)
+
+
+def chart(name: str, figure: str, what: str, title: str, results: dict[str, Any]) -> Chart:
+    return Chart(name, f"{what}: {title}", partial(_draw, figure, title, results))
+
+
+def _groups(database: str, runs: Iterable[tuple[str | None, Any]]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """The results that belong in one figure, with the end of its file's name and its title."""
+    groups: dict[tuple[str, str | None], dict[str, Any]] = {}
+    for side, result in runs:
+        groups.setdefault((result.protocol, side), {})[label(result)] = result
+    for (protocol, side), results in groups.items():
+        split = protocol.partition(",")[0].replace(" ", "-")
+        parts = [split, side] if split in _PAIRS else [side, split]
+        named = _PAIRS[protocol] if hasattr(next(iter(results.values())), "eer") else protocol
+        yield "-".join(filter(None, parts)), f"{database}, {named}" + (f", {side} hands" if side else ""), results
+
+
+def verification_charts(database: str, runs: Verifications, kinds: Iterable[str], variant: str = "") -> list[Chart]:
+    return [
+        chart(f"{kind}{variant}-{name}", *VERIFICATION_CHARTS[kind], title, results)
+        for name, title, results in _groups(database, runs)
+        for kind in kinds
+    ]
+
+
+def cmc_charts(database: str, runs: Identifications) -> list[Chart]:
+    return [chart(f"cmc-{name}", "cmc", "CMC", title, results) for name, title, results in _groups(database, runs)]
+
+
+def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
+    return [percentage(value) for value in (rate, *(interval or (None, None)))]
+
+
+def verification_tables(runs: Verifications, folded: bool = False) -> list[Table]:
+    overall, by_fmr = [], []
+    for side, result in runs:
+        setting = setting_cells(result, side)
+        overall.append(
+            [
+                *setting,
+                *map(Number, (result.genuine_pairs, result.impostor_pairs)),
+                *_bounded(result.eer, result.eer_interval),
+                *map(Number, (distance_text(result.eer_threshold), f"{result.d_prime:.2f}")),
+            ]
+        )
+        by_fmr += [
+            [
+                *setting,
+                Number(f"{100 * fmr:g}"),
+                *_bounded(result.fnmr_at(fmr), (result.fnmr_intervals or {}).get(fmr)),
+                Number(distance_text(result.threshold_at(fmr))),
+            ]
+            for fmr in (*FMR_LEVELS, 0)
+            if fmr == 0 or result.resolves(fmr)
+        ]
+    headers = [*SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High", "Threshold", "d'"]
+    fmr_headers = [*SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
+    return [
+        Table("verification", "Verification", headers, overall, folded),
+        Table("fnmr", "FNMR at each FMR that the impostor pairs resolve", fmr_headers, by_fmr, len(runs) > 3),
+    ]
+
+
+def identification_table(runs: Identifications, folded: bool = False) -> Table:
+    rows = []
+    for side, result in runs:
+        summary = result.summary()
+        open_set = summary["fnir_at_fpir"][1]
+        rows.append(
+            [
+                *setting_cells(result, side),
+                Number(summary["searches"]),
+                *_bounded(result.rank1, result.rank1_interval),
+                percentage(result.rank1_std if len(result.rank1_by_split) > 1 else None),
+                percentage(result.cmc[:5][-1]),
+                percentage(open_set["fnir"] if open_set["enough_searches"] else None),
+            ]
+        )
+    headers = [*SETTING, "Searches", "Rank-1 (%)", "Low", "High", "Deviation", "Rank-5 (%)", "FNIR at 1% FPIR (%)"]
+    return Table("identification", "Identification", headers, rows, folded)
+
+
+def folds_table(runs: Identifications) -> Table:
+    most = max(len(result.rank1_by_split) for _, result in runs)
+    rows = [
+        [*setting_cells(result, side), *map(percentage, [result.rank1, *result.rank1_by_split, *[None] * most])]
+        for side, result in runs
+    ]
+    headers = [*SETTING, "Mean", *(f"Fold {fold + 1}" for fold in range(most))]
+    return Table("folds", "Rank-1 (%) by fold", headers, [row[: len(headers)] for row in rows])
+
+
+def _picture(caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) -> Picture:
+    from PIL import Image
+
+    images = []
+    for row, region in zip(rows, hands(rows), strict=True):
+        Image.fromarray(region.round().clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+        images.append((data.names[row], file.getvalue()))
+    return Picture(caption, images)
+
+
+def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, hands: Hands | None) -> None:
+    rows = []
+    for side, result in runs:
+        setting = setting_cells(result, side)
+        for kind, pairs in (("genuine", result.hardest_genuine), ("impostor", result.hardest_impostors)):
+            for place, (*both, distance) in enumerate(pairs[:_LISTED]):
+                images, shown = [int(row) for row in both], Number(distance_text(distance))
+                about = [cell for row in images for cell in (data.names[row], str(data.labels[row]))]
+                rows.append([*setting, kind, shown, *about])
+                if hands and place < _PICTURED:
+                    section.pictures.append(_picture(f"{', '.join(setting)}: {kind}, {shown}", images, data, hands))
+    headers = [*SETTING, "Pair", "Distance", "First image", "Identity", "Second image", "Its identity"]
+    caption = "The hardest pairs: the farthest genuine and the nearest impostor"
+    section.tables.append(Table("hardest", caption, headers, rows, len(runs) > 1))
+
+
+def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSet, hands: Hands | None) -> None:
+    rows = []
+    for side, result in runs:
+        setting, worst = setting_cells(result, side), result.ranks.max(axis=1)
+        for place, row in enumerate(np.argsort(-worst, kind="stable")[: min(_LISTED, (worst > 1).sum())].tolist()):
+            rows.append([*setting, Number(worst[row]), data.names[row], str(data.labels[row])])
+            if hands and place < _PICTURED:
+                section.pictures.append(_picture(f"{', '.join(setting)}: rank {worst[row]}", [row], data, hands))
+    caption = "The hardest probes" if rows else "The hardest probes: none missed rank 1"
+    section.tables.append(Table("hardest", caption, [*SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1))
+
+
+def database_section(source: Path, data: FeatureSet) -> Section:
+    summary = dataset_summary(data)
+    made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
+    facts = [*dataset_lines(summary), f"{made}Digest of the inputs: {summary['digest']}"]
+    return Section(printable(source.resolve().name), facts)
+
+
+def verification_section(source: Path, data: FeatureSet, runs: Verifications, hands: Hands | None) -> Section:
+    section = database_section(source, data)
+    section.notes += [f"Thresholds hold for: {text}" for text in dict.fromkeys(holds_for(r, data) for _, r in runs)]
+    section.tables += verification_tables(runs)
+    section.charts += verification_charts(section.title, runs, VERIFICATION_CHARTS)
+    add_hardest_pairs(section, runs, data, hands)
+    return section
+
+
+def identification_section(source: Path, data: FeatureSet, runs: Identifications, hands: Hands | None) -> Section:
+    section = database_section(source, data)
+    section.tables.append(identification_table(runs))
+    if runs[0][1].folds:
+        section.tables.append(folds_table(runs))
+    section.charts += cmc_charts(section.title, runs)
+    _add_hardest_probes(section, runs, data, hands)
+    return section
