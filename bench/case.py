@@ -1,0 +1,50 @@
+"""One row of the benchmark: what is timed, against whom, and how right it is."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Peer(NamedTuple):
+    """Timed on one thread and on a sample, then scaled up and credited with perfect use of every thread."""
+
+    run: Callable[[], Any]
+    scale: float = 1  # the whole job over the sample
+    pieces: float = 1  # how many threads the job could use
+
+
+@dataclass
+class Trial:
+    run: Callable[[], Any]
+    count: int
+    unit: str
+    peers: dict[str, Peer] = field(default_factory=dict)
+    error: Callable[[Any], float] | None = None  # of `run`'s result, against float64
+    notes: Callable[[Any], str] | None = None
+    once: bool = False  # too long, or too cold, to warm up and repeat
+
+
+class Case(NamedTuple):
+    group: str
+    name: str
+    prepare: Callable[[Any], Trial]  # given the Inputs
+    goal: tuple[str, float] | None = None  # a peer, and the least ratio to it that is aimed at
+
+
+def seconds(run: Callable[[], Any], budget: float) -> float:
+    """The best of some runs, after one to warm up. `rounds` gives the project the same treatment."""
+    run()
+    times = [_once(run)]
+    times += [_once(run) for _ in range(rounds(times[0], budget) - 1)]
+    return min(times)
+
+
+def rounds(first: float, budget: float) -> int:
+    return max(2 if budget else 1, min(200, int(budget / first)))
+
+
+def _once(run: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start

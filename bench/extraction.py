@@ -1,0 +1,82 @@
+"""Cases: images to features."""
+
+from functools import partial
+
+import numpy as np
+import skimage.feature
+
+import fastlbp
+import fastlbp.skimage
+from bench import peers
+from bench.case import Case, Peer, Trial
+from fastlbp.methods.table import METHODS, method_class
+
+_SAMPLE = 8
+_SHAPES = ((1, 128), (100, 128), (10_000, 128), (100, 64), (100, 150), (100, 360))
+_GOALS = {"lobp": 20, "wdolbp": 20, "wld": 20, "hog": 15}
+
+
+def _peer_name(name):
+    return "scikit-image" if name == "hog" else "NumPy" if name in ("lbp", "wld", "wdolbp") else "OpenCV + NumPy"
+
+
+def _features(name, count, size, inputs):
+    method, images = method_class(name)(), inputs.images(count, size)
+    sample, peer = images[:_SAMPLE], peers.EXTRACTORS.get(name, peers.code_bits)
+
+    def error(features):
+        """The share of pixels or bits that differ; for HOG, the largest difference."""
+        exact = np.array([peer(method, image, np.float64) for image in sample])
+        if features.dtype.names:
+            return (method.bits(features[:_SAMPLE]) != exact).mean()
+        difference = abs(features[:_SAMPLE] - exact)
+        return difference.max() if name == "hog" else difference.sum() / 2 / exact.sum()
+
+    def sampled(extract):
+        return Peer(lambda: [extract(image) for image in sample], len(images) / len(sample), len(images))
+
+    rivals = {_peer_name(name): sampled(lambda image: peer(method, image, np.float32))}
+    return Trial(lambda: method.transform(images), len(images), "image", rivals, error)
+
+
+def _code_map(encode, points, radius, compatible, inputs):
+    images = inputs.images(1000)
+    sample = images[:_SAMPLE]
+
+    def theirs():
+        return [skimage.feature.local_binary_pattern(image, points, radius) for image in sample]
+
+    peer = Peer(theirs, len(images) / len(sample), len(images))
+    error = (lambda codes: np.mean(np.array(codes[:_SAMPLE]) != theirs())) if compatible else None
+    return Trial(lambda: encode(images), len(images), "image", {"scikit-image": peer}, error)
+
+
+def _one_by_one(images):
+    return [fastlbp.skimage.local_binary_pattern(image, 8, 1) for image in images]
+
+
+CASES = [
+    Case(
+        "Extraction",
+        f"{name}, {count:,} of {size}×{size}",
+        partial(_features, name, count, size),
+        (_peer_name(name), _GOALS[name]) if name in _GOALS and count == 10_000 else None,
+    )
+    for name in METHODS
+    for count, size in _SHAPES
+]
+CASES += [
+    Case(
+        "Code maps",
+        name,
+        partial(_code_map, encode, points, radius, encode is _one_by_one),
+        goal and ("scikit-image", goal),
+    )
+    for name, encode, points, radius, goal in (
+        ("lbp 3×3", fastlbp.lbp, 8, 1, 100),
+        ("lbp(8, 1)", partial(fastlbp.lbp, points=8, radius=1), 8, 1, 15),
+        ("lbp(16, 2)", partial(fastlbp.lbp, points=16, radius=2), 16, 2, 15),
+        ("lbp(24, 3)", partial(fastlbp.lbp, points=24, radius=3), 24, 3, 15),
+        ("skimage.local_binary_pattern(8, 1), a call for each image", _one_by_one, 8, 1, None),
+    )
+]

@@ -1,0 +1,51 @@
+"""What one core can do at best, measured, and what the headline kernels must do at least."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+import fastlbp
+from bench.case import seconds
+from fastlbp.kernels.jit import aligned_empty
+from fastlbp.kernels.simd import fma, keep_rolled, lane_sum, load, splat
+from fastlbp.kernels.target import VECTOR_BYTES
+
+_LANES = 2 * VECTOR_BYTES  # eight registers of 32-bit numbers
+_IN_L1 = 4096
+_ROUNDS = 20_000
+# Six separable filters of 18 folded taps, along rows and then down columns.
+_MULTIPLY_ADDS_A_PIXEL = 6 * 18 * 2
+
+
+class Limits(NamedTuple):
+    pair_seconds: float  # a 4-byte load from L1, and an addition, for each bin that the probe fills
+    image_seconds: float  # the Gabor bank's multiply-adds
+
+
+@njit
+def _loads(table):
+    total = splat(np.int32(0), _LANES)
+    for _ in range(_ROUNDS):
+        for at in range(0, _IN_L1, _LANES):
+            keep_rolled()
+            total += load(table, at, _LANES)
+    return lane_sum(total)
+
+
+@njit
+def _multiply_adds(factor):
+    total = load(factor, 0, _LANES)
+    for _ in range(_ROUNDS * _IN_L1 // _LANES):
+        total = fma(total, factor[0], factor[1])
+    return lane_sum(total)
+
+
+def measure(images) -> Limits:
+    table, factor = aligned_empty((_IN_L1,), np.int32), np.linspace(0.5, 0.9, _LANES, dtype=np.float32)
+    table[:] = 1
+    a_load, a_multiply_add = (
+        seconds(run, 0.3) / (_ROUNDS * _IN_L1) for run in (lambda: _loads(table), lambda: _multiply_adds(factor))
+    )
+    filled = np.count_nonzero(fastlbp.LOBP().transform(images)) / len(images)
+    return Limits(filled * a_load, images[0].size * _MULTIPLY_ADDS_A_PIXEL * a_multiply_add)
