@@ -1,10 +1,27 @@
-"""The error that the package raises for input it cannot use, and the commonest check."""
+"""The errors that the package raises, for input it cannot use and for a failed cluster."""
 
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from numbers import Integral
 
 
 class InputError(ValueError):
     """Bad input. The message names the file or the cause; the command line prints it and exits."""
+
+
+@contextmanager
+def cluster_errors() -> Iterator[None]:
+    """Dask's many ways to say that the cluster has failed, as one ConnectionError."""
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+
+    try:
+        yield
+    except KilledWorker:
+        raise ConnectionError("one task has killed several workers; they may need more memory") from None
+    except (CancelledError, ClosedClientError) as error:
+        raise ConnectionError(f"the cluster was lost: {error}") from None
 
 
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -2,8 +2,9 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 
 _chosen: int | None = None
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 def set_num_threads(count: int | None) -> None:
@@ -45,13 +47,22 @@ def single_threaded() -> Iterator[None]:
         _alone.reset(token)
 
 
+def stop_if_abandoned() -> None:
+    """For long tasks of `thread_map` to call now and then: Ctrl-C reaches the main thread alone."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
+
+
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
     """`function` of each item, in order, on all threads or on as many as given."""
     workers = min(threads or get_num_threads(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
 
+    abandoned = threading.Event()
+
     def run(item: Item) -> Result:
+        _abandoned.set(abandoned)
         with single_threaded():
             return function(item)
 
@@ -59,4 +70,5 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], thread
     try:
         return list(pool.map(run, items))
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)

@@ -21,6 +21,7 @@ from fastlbp.datasets.listing import some
 from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.kernels.jit import Array
+from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.matching.codes import CodeMatcher
 from fastlbp.matching.metrics import Metric
 from fastlbp.methods.base import Method
@@ -72,6 +73,8 @@ class Request:
         if self.power is not None and "minkowski" not in (self.metric or ()):
             raise InputError("--p belongs to --metric minkowski")
         self._held = 0  # bytes of features in memory
+        if context := click.get_current_context(silent=True):
+            context.with_resource(keeping_tiles())
 
     def show(self, document: dict[str, Any], text: str) -> None:
         click.echo(as_json(document) if self.as_json else text)
@@ -202,7 +205,7 @@ class Request:
     def regions(self, paths: list[Path], roi: Roi | None = None) -> tuple[Array, Roi, str]:
         """The ROIs of single files, and their ROI and preset, which a name from a known database brings."""
         known = next(filter(None, map(layout_of, paths)), None)
-        roi = roi or self.region(known and known.roi)
+        roi = replace(roi, mode=roi.mode or self.roi) if roi else self.region(known.roi if known else None)
         preset = self.preset or (known.preset if known else "vein" if roi.mode == "centroid" else "palm")
         files = Dataset(Path(), [str(path) for path in paths], np.empty(0, str), None, None, "images", roi, preset)
         return files.images(), roi, preset

@@ -26,6 +26,7 @@ from fastlbp.threads import thread_map
 # Places on the way from the median genuine distance (0) to the median impostor distance (1).
 _SAME_HAND = 0.45
 _OTHER_HAND = 0.8
+_ROWS_AT_ONCE = 256
 
 
 class _NearestStranger(Keeper):
@@ -45,9 +46,11 @@ class _NearestStranger(Keeper):
 
     def merge(self, job: Job, part: Part) -> None:
         rows, others, distances = part
+        before = self.distances.copy()
         np.minimum.at(self.distances, rows, distances)
+        self.rows[self.distances < before] = len(self.ids)
         nearest = distances == self.distances[rows]
-        self.rows[rows[nearest]] = others[nearest]
+        np.minimum.at(self.rows, rows[nearest], others[nearest])  # the lower row wins a tie, in any order
 
 
 def doubtful_labels(data: FeatureSet, method: Method, usable: Array, run: Run) -> list[dict[str, Any]]:
@@ -95,7 +98,8 @@ def inspect(data: FeatureSet, dataset: Dataset | None, run: Run) -> dict[str, An
     assert method is not None
     sizes: dict[str, str] = {}
     if dataset is None:
-        blank = method.blank(data.features[method][:])
+        rows = data.features[method]
+        blank = np.concatenate([method.blank(rows[block]) for block in Side.whole(rows).blocks(_ROWS_AT_ONCE)])
     else:
         looks = dict(zip(dataset.names, thread_map(partial(_look, dataset), range(len(dataset))), strict=True))
         sizes = {name: look[0] for name, look in looks.items() if look}
@@ -105,7 +109,7 @@ def inspect(data: FeatureSet, dataset: Dataset | None, run: Run) -> dict[str, An
     identities, images = np.unique(data.labels, return_counts=True)
     return {
         "unreadable": data.skipped,
-        "duplicates": [[data.names[row] for row in rows] for rows in data.duplicates()],
+        "duplicates": [[data.names[row] for row in group] for group in data.duplicates()],
         "blank": [data.names[row] for row in np.flatnonzero(blank)],
         "usual_size": usual,
         "odd_sizes": {name: size for name, size in sizes.items() if size != usual},

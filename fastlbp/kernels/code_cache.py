@@ -6,7 +6,9 @@ Here each compiled signature is one checksummed file, named by all that can chan
 """
 
 import logging
+import os
 import pickle
+import shutil
 import sys
 import uuid
 from collections.abc import Callable
@@ -21,6 +23,7 @@ from numba.core import caching, compiler, serialize
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 _CHECKSUM_BYTES = 16
+_KEPT_RELEASES = 8  # several may be installed side by side
 
 
 @cache
@@ -39,6 +42,12 @@ def _folder() -> Path:
     return root / "compiled" / source_digest()
 
 
+def _forget_old_releases(root: Path) -> None:
+    folders = sorted(root.glob("[0-9a-f]" * len(source_digest())), key=os.path.getmtime)
+    for folder in folders[:-_KEPT_RELEASES]:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class CodeCache(caching.NullCache):
     """The cache of one function. Where nothing can be written, it compiles in every process."""
 
@@ -53,10 +62,11 @@ class CodeCache(caching.NullCache):
         return _folder() / f"{self._name}-{xxh3_128_hexdigest(key.encode())}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            stored = b""
+        stored = b""
+        with suppress(OSError, RuntimeError):  # the latter where the user has no home
+            path = self._path(sig, target_context.codegen())
+            stored = path.read_bytes()
+            os.utime(path.parent)  # this release is still in use
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != xxh3_128_digest(payload):
             _announce_compiling()
@@ -67,13 +77,14 @@ class CodeCache(caching.NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:
             return
-        path = self._path(sig, cres.codegen)
-        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
         payload = serialize.dumps(cres._reduce())
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):
+            path = self._path(sig, cres.codegen)
+            partial = path.with_name(f"{uuid.uuid4().hex}.partial")
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 partial.write_bytes(xxh3_128_digest(payload) + payload)
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+            _forget_old_releases(path.parent.parent)

@@ -1,5 +1,8 @@
 """The finished jobs of a walk, on disk, named by everything that went into them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +16,27 @@ from fastlbp.matching.side import Side
 from fastlbp.matching.tiles import Job
 from fastlbp.store.cache_folder import CacheFolder
 
+_finished: ContextVar["list[Checkpoint] | None"] = ContextVar("finished", default=None)
+
+
+@contextmanager
+def keeping_tiles() -> Iterator[None]:
+    """Keep the tiles of finished walks until the whole block has succeeded."""
+    finished: list[Checkpoint] = []
+    token = _finished.set(finished)
+    try:
+        yield
+    finally:
+        _finished.reset(token)
+    for checkpoint in finished:
+        checkpoint.finish()
+
 
 class Checkpoint:
     def __init__(self, folder: str | Path, matcher: Matcher, probes: Side, gallery: Side, keeper: Keeper) -> None:
         sides = [side.digest() for side in dict.fromkeys([probes, gallery])]
-        about = __version__, source_digest(), matcher.name, matcher.method, type(keeper).__name__, sides
+        distance = matcher.name, matcher.method, getattr(matcher, "metric", None), getattr(matcher, "dtype", None)
+        about = __version__, source_digest(), distance, type(keeper).__name__, sides
         digest = xxh3_128(repr(about).encode())
         for setting in keeper.settings():
             array = np.asarray(setting)
@@ -34,12 +53,18 @@ class Checkpoint:
         """Merge the job's part if it is there and whole."""
         try:
             with np.load(self._folder.path / self._name(job)) as stored:
+                if stored.zip.testzip():  # NumPy stops short of the checksum if a shape is damaged
+                    return False
                 part = tuple(stored[f"arr_{k}"] for k in range(stored["arrays"]))
         except Exception:  # absent, or damaged in one of the many ways that a zip file can be
             return False
         keeper.merge(job, part)
         return True
 
-    def clear(self) -> None:
+    def finish(self) -> None:
+        """The walk is done: remove its tiles, or leave that to `keeping_tiles`."""
+        if (finished := _finished.get()) is not None:
+            finished.append(self)
+            return
         for path in self._folder.files(f"{self._prefix}-*"):
             self._folder.discard(path)

@@ -24,7 +24,7 @@ def connect(address: str) -> Any:
     except ImportError:
         raise InputError("a cluster needs dask.distributed: install the extra [dask]") from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no scheduler answers at {address}: {error}") from None
     if not client.nthreads():
@@ -73,7 +73,7 @@ def scattered_parts(
             for number in remaining:
                 blocks = send(probes, jobs[number].rows), send(gallery, jobs[number].columns)
                 futures[client.submit(_collect, shared, *blocks, number, key=f"tiles-{uuid.uuid4()}")] = number
-            for future in as_completed(list(futures)):
+            for future in as_completed(list(futures), loop=client.loop):
                 if not future.cancelled():
                     part, number = future.result(), futures.pop(future)
                     del remaining[number]
@@ -83,6 +83,9 @@ def scattered_parts(
             if failures + 1 == _ATTEMPTS:
                 raise
         finally:
-            client.cancel(list(futures))
+            if client.status == "running":
+                client.cancel(list(futures))
+        if remaining and client.status != "running":
+            raise ConnectionError("the cluster's scheduler was lost")
         if remaining and (failures := failures + 1) == _ATTEMPTS:
             raise ConnectionError("the cluster keeps losing its workers")

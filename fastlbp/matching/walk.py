@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import groupby
 from typing import NamedTuple
 
+from fastlbp.errors import cluster_errors
 from fastlbp.kernels.jit import round_up
 from fastlbp.matching.checkpoint import Checkpoint
 from fastlbp.matching.keeper import Keeper, Part
@@ -51,14 +52,15 @@ def walk(matcher: Matcher, probes: Side, gallery: Side | None, keeper: Keeper, r
         if run.client and portable:
             from fastlbp.matching.cluster import scattered_parts
 
-            with closing(scattered_parts(run.client, matcher, probes, gallery, keeper, remaining, width)) as parts:
+            parts = scattered_parts(run.client, matcher, probes, gallery, keeper, remaining, width)
+            with cluster_errors(), closing(parts):
                 for job, part in parts:
                     keep(job, part)
                     progress.update(job.pairs)
         else:
             _walk_here(matcher, probes, gallery, keeper, _Plan(remaining, width), progress, keep)
     if checkpoint:
-        checkpoint.clear()
+        checkpoint.finish()
 
 
 def _walk_here(

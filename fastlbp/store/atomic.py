@@ -1,20 +1,24 @@
 """Writing a file so that it is whole or absent, whatever kills the writer."""
 
+import glob
 import io
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 PARTIAL_SUFFIX = ".partial"
+_MARK = "fastlbp_"
 
 
 class PartialFile(io.FileIO):
     """Holds back a failed write until `check`: HDF5 can crash if it sees one, as on a full disk."""
 
-    error: OSError | None = None
+    error: OSError | KeyboardInterrupt | None = None
 
     def write(self, data: Any) -> int:
         left = memoryview(data).cast("B")
@@ -37,6 +41,25 @@ class PartialFile(io.FileIO):
         if self.error:
             raise self.error
 
+    @contextmanager
+    def holding_interrupts(self) -> Iterator[None]:
+        """Also hold back a Ctrl-C that lands inside a write, where HDF5 would lose both it and the data."""
+
+        def interrupt(number: int, frame: Any) -> None:
+            self.error = KeyboardInterrupt()
+            if frame.f_locals.get("self") is not self:
+                raise self.error
+
+        usual = signal.default_int_handler
+        ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
+        if ours:
+            signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, usual)
+
 
 @contextmanager
 def atomic_file(path: Path, durable: bool = False) -> Iterator[PartialFile]:
@@ -44,7 +67,7 @@ def atomic_file(path: Path, durable: bool = False) -> Iterator[PartialFile]:
 
     `durable` also survives a power cut. Files with checksums that can be made again need not wait for that.
     """
-    descriptor, partial = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.", path.parent)
+    descriptor, partial = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.{_MARK}", path.parent)
     try:
         with PartialFile(descriptor, "r+") as file:
             try:
@@ -56,3 +79,16 @@ def atomic_file(path: Path, durable: bool = False) -> Iterator[PartialFile]:
         Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what killed writers of `path` have left."""
+    with suppress(OSError):
+        for partial in path.parent.glob(f"{glob.escape(path.name)}.{_MARK}*{PARTIAL_SUFFIX}"):
+            partial.unlink()
+
+
+def nameless_file() -> PartialFile:
+    """A file in the temporary folder that ends with the process, however that ends."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        return PartialFile(os.dup(file.fileno()), "r+")

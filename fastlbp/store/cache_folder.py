@@ -21,12 +21,18 @@ _ABANDONED_SECONDS = 3600
 log = logging.getLogger("fastlbp")
 
 
+def _default_path() -> Path:
+    try:
+        return platformdirs.user_cache_path("fastlbp", appauthor=False) / "features"
+    except RuntimeError:  # a user with no home has no cache
+        return Path(os.devnull)
+
+
 class CacheFolder:
     """Only files with the package's own kind of name are ever counted or removed."""
 
     def __init__(self, path: str | Path | None = None) -> None:
-        default = platformdirs.user_cache_path("fastlbp", appauthor=False) / "features"
-        self.path = Path(path or os.environ.get("FASTLBP_CACHE") or default).expanduser()
+        self.path = Path(path or os.environ.get("FASTLBP_CACHE") or _default_path()).expanduser()
         self.limit = parse_size(os.environ.get("FASTLBP_CACHE_LIMIT") or DEFAULT_LIMIT)
         self._writable = True
 

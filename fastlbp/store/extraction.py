@@ -2,11 +2,13 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
@@ -15,20 +17,21 @@ from fastlbp.datasets.dataset import Dataset, read_bytes, unreadable_error
 from fastlbp.datasets.decode import decode
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.roi import Roi
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, cluster_errors
 from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method
 from fastlbp.progress import Progress
 from fastlbp.resources import Run, RunOptions, require_disk
 from fastlbp.store.cache import MethodCache
 from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.store.feature_file import open_features, writing_features
+from fastlbp.store.feature_file import writing_features, writing_scratch
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.threads import get_num_threads, single_threaded, thread_map
+from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
 
 _PIXELS_A_TASK = 1 << 20
 _FILE_BYTES_A_TASK = 1 << 23
 _BATCH_BYTES = 1 << 27
+_CLUSTER_WAIT_SECONDS = 0.5  # between looks for Ctrl-C
 _LEAST_SHARE_ON_DISK = 0.15  # of their size in memory: sparse histograms compress about that far
 
 
@@ -48,6 +51,7 @@ class _Encoded(NamedTuple):
 def _encode(files: list[_File], roi: Roi, methods: Sequence[Method]) -> _Encoded:
     regions, problems = {}, {}
     for file in files:
+        stop_if_abandoned()
         try:
             regions[file.row] = roi.apply(decode(file.data, file.name), file.name)
         except InputError as error:
@@ -57,12 +61,21 @@ def _encode(files: list[_File], roi: Roi, methods: Sequence[Method]) -> _Encoded
         rows = [file.row for file in files if number in file.lacking and file.row in regions]
         stack = np.array([regions[row] for row in rows]) if rows else np.empty((0, roi.size, roi.size), np.uint8)
         features.append((rows, method.transform(stack)))
-    return _Encoded(problems, {row: xxh3_64_intdigest(region) for row, region in regions.items()}, features)
+    return _Encoded(problems, {row: xxh3_64_intdigest(region.data) for row, region in regions.items()}, features)
 
 
 def _encode_on_worker(files: list[_File], roi: Roi, methods: Sequence[Method]) -> _Encoded:
     with single_threaded():
         return _encode(files, roi, methods)
+
+
+def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
+    with cluster_errors():
+        future = client.submit(task, key=f"extract-{uuid.uuid4()}")
+        while True:
+            stop_if_abandoned()
+            with suppress(TimeoutError):
+                return future.result(_CLUSTER_WAIT_SECONDS)
 
 
 class _Extractor:
@@ -83,6 +96,7 @@ class _Extractor:
         def task(first: int) -> None:
             files, held, last = [], 0, min(first + size, stop)
             for row in range(first, last):
+                stop_if_abandoned()
                 path = f"{self.dataset.root}/{self.dataset.files[row]}"
                 try:
                     files.append(_File(row - start, printable(path), read_bytes(path), []))
@@ -110,7 +124,7 @@ class _Extractor:
             return
         arguments = files, self.dataset.roi, self.methods
         if self.client:
-            encoded = self.client.submit(partial(_encode_on_worker, *arguments), pure=False).result()
+            encoded = _on_cluster(self.client, partial(_encode_on_worker, *arguments))
         else:
             encoded = _encode(*arguments)
         self.problems.update({start + row: problem for row, problem in encoded.problems.items()})
@@ -164,14 +178,15 @@ def extract(
     row_bytes = sum(like.itemsize * math.prod(like.shape[1:]) for like in extractor.likes)
     count, total = len(dataset), row_bytes * len(dataset)
 
-    def write(path: Path) -> FeatureSet:
+    def write(path: Path | None) -> FeatureSet:
         size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // row_bytes)
-        with writing_features(path, methods, extractor.likes) as writer:
-            require_disk(path.parent, total * _LEAST_SHARE_ON_DISK, "the feature file")
+        likes, place = extractor.likes, path.parent if path else Path(tempfile.gettempdir())
+        with writing_features(path, methods, likes) if path else writing_scratch(methods, likes) as writer:
+            require_disk(place, total * _LEAST_SHARE_ON_DISK, "the feature file")
             for start in range(0, count, size):
                 writer.append(extractor.batch(start, min(start + size, count), progress))
             writer.finish(about := extractor.finish(skip_bad))
-        return replace(about, features=open_features(path).features)
+        return replace(about, features=writer.features)
 
     with Progress("Extracting", count, "images", run.progress) as progress:
         if out is not None:
@@ -179,6 +194,4 @@ def extract(
         if run.allowance(2 * total) == 2 * total:
             features = extractor.batch(0, count, progress)
             return replace(extractor.finish(skip_bad), features=dict(zip(methods, features, strict=True)))
-        # The open file outlives its name.
-        with tempfile.TemporaryDirectory(prefix="fastlbp-", ignore_cleanup_errors=True) as scratch:
-            return write(Path(scratch, "features.h5"))
+        return write(None)

@@ -1,6 +1,8 @@
 """Feature files. docs/files.md describes the format; every later release must open this one."""
 
 import json
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,7 +18,7 @@ from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method
 from fastlbp.methods.table import method_class
 from fastlbp.store import hdf5
-from fastlbp.store.atomic import PartialFile, atomic_file
+from fastlbp.store.atomic import PartialFile, atomic_file, nameless_file, remove_partials
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.stored_rows import RowWriter, StoredRows
 
@@ -28,6 +30,7 @@ class FeatureWriter:
     def __init__(self, target: PartialFile, file: Any, methods: Sequence[Method], likes: list[Array]) -> None:
         self._target, self._file = target, file
         self._rows = []
+        self.features: dict[Method | None, Array | StoredRows] = {}  # to read back, once the file is complete
         for number, (method, like) in enumerate(zip(methods, likes, strict=True)):
             group = file.create_group(f"more/{number}") if number else file
             _set_texts(group, method=method.name, parameters=json.dumps(method.parameters()))
@@ -47,8 +50,8 @@ class FeatureWriter:
         _set_texts(self._file, format=FORMAT, written_by=f"fastlbp {__version__}", layout=about.layout)
         _set_texts(self._file, roi=json.dumps(asdict(about.roi)), preset=about.preset)
         self._file.create_dataset("digests", data=about.digests, fletcher32=True)
-        columns = {"paths": about.names, "labels": about.labels, "sessions": about.sessions, "sides": about.sides}
-        for name, texts in {**columns, "skipped": about.skipped or None}.items():
+        columns: dict[str, Any] = {"paths": about.names, "labels": about.labels, "sessions": about.sessions}
+        for name, texts in {**columns, "sides": about.sides, "skipped": about.skipped or None}.items():
             if texts is not None:
                 self._file.create_dataset(name, data=hdf5.fixed_text(texts), fletcher32=True)
 
@@ -65,9 +68,39 @@ def writing_features(path: Path, methods: Sequence[Method], likes: list[Array]) 
         raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
     try:
         with atomic_file(path, durable=True) as target, hdf5.create(target) as file:
-            yield FeatureWriter(target, file, methods, likes)
+            yield (writer := FeatureWriter(target, file, methods, likes))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+    remove_partials(path)
+    writer.features = open_features(path).features
+
+
+@contextmanager
+def writing_scratch(methods: Sequence[Method], likes: list[Array]) -> Iterator[FeatureWriter]:
+    """A feature file with no name, so that not even a killed run leaves templates behind."""
+    folder = Path(tempfile.gettempdir())
+    try:
+        target = nameless_file()
+        try:
+            with hdf5.create(target) as file:
+                yield (writer := FeatureWriter(target, file, methods, likes))
+        finally:
+            target.check()
+    except OSError as error:
+        raise InputError(f"features cannot be kept in {folder} (set TMPDIR): {error.strerror or error}") from None
+    file = hdf5.open_to_read(target)
+    writer.features = _read(file, folder).features
+    in_use = list(map(id, writer.features.values()))
+
+    def release() -> None:
+        in_use.pop()
+        if not in_use:
+            file.close()
+            target.close()
+
+    # These also run at exit: HDF5 crashes if it still holds a Python file after the interpreter has ended.
+    for rows in writer.features.values():
+        weakref.finalize(rows, release)
 
 
 def is_hdf5(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """HDF5 as the package writes it. h5py is imported only when a file is opened."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,20 @@ from fastlbp.store.atomic import PartialFile
 DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, AttributeError)
 
 
-def create(file: PartialFile) -> Any:
+@contextmanager
+def create(target: PartialFile) -> Iterator[Any]:
     import h5py
 
     # From this version on, HDF5 has a checksum on each of its own structures.
-    return h5py.File(file, "w", libver=("v110", "v110"))
+    with target.holding_interrupts(), h5py.File(target, "w", libver=("v110", "v110")) as file:
+        yield file
 
 
-def open_to_read(path: Path) -> Any:
+def open_to_read(source: Path | PartialFile) -> Any:
     import h5py
 
     # A finished file never changes, and some network file systems refuse locks.
-    return h5py.File(path, "r", locking=False)
+    return h5py.File(source, "r", locking=False)
 
 
 def fixed_text(texts: Iterable[str]) -> Array:

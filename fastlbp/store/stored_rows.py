@@ -19,6 +19,7 @@ from fastlbp.threads import thread_map
 
 _CHUNK_BYTES = 1 << 16
 _CHUNKS_A_TASK = 32
+_DAMAGE: tuple[type[Exception], ...] = (*hdf5.DAMAGE, isal_zlib.error)
 
 
 class RowWriter:
@@ -118,6 +119,6 @@ class StoredRows:
             data = isal_zlib.decompress(packed, bufsize=size)
             if xxh3_64_intdigest(data) == self._checksums[number]:
                 return np.frombuffer(data, self.dtype).reshape(self._chunk, *self.shape[1:])
-        except (*hdf5.DAMAGE, isal_zlib.error):
+        except _DAMAGE:
             pass
         raise InputError(f"{self._path}: the feature file is damaged at row {number * self._chunk}; extract it again")
