@@ -10,7 +10,7 @@ import numpy as np
 from fastlbp.kernels.copying import copy
 from fastlbp.kernels.jit import Array, Kernel, Scratch, inline, round_up
 from fastlbp.kernels.patterns import padded_layout, replicate_edges
-from fastlbp.kernels.simd import convert, load, peek, splat, store, where
+from fastlbp.kernels.simd import convert, load, maximum, peek, splat, store, where
 from fastlbp.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 2
@@ -32,6 +32,7 @@ def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array)
     for x in range(0, width, LANES):
         at = (y + circle.margin) * circle.stride + circle.margin + x
         centre = load(padded, at, LANES)
+        least = maximum(abs(centre) * (1 / 256), 1) * circle.least_excess  # rounding grows with the level
         code, bit = splat(0.0, LANES), 1.0
         for point in range(len(circle.corners)):
             above = at + peek(circle.corners, point)
@@ -43,7 +44,7 @@ def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array)
                 top = (1 - right) * value + right * load(padded, above + 1, LANES)
                 bottom = (1 - right) * load(padded, below, LANES) + right * load(padded, below + 1, LANES)
                 value = (1 - down) * top + down * bottom
-            code += where(value - centre > circle.least_excess, splat(bit, LANES), 0)
+            code += where(value - centre > least, splat(bit, LANES), 0)
             bit *= 2
         store(codes, x, convert(code, np.uint32))
 
@@ -69,7 +70,7 @@ def _circular_codes(
 def circular_codes(images: Array, dy: Array, dx: Array, least_excess: float, replicate: bool) -> Array:
     """Bit p is set where the image at (dy[p], dx[p]) from a pixel exceeds it by more than `least_excess`.
 
-    Edges are replicated, or else zero. There are at most 32 points.
+    That bound grows in step with levels past 256. Edges are replicated, or else zero. There are at most 32 points.
     """
     count, height, width = images.shape
     margin = int(max(abs(dy).max(), abs(dx).max())) + 1

@@ -117,7 +117,7 @@ def dense_sums(metric: Any, work: type, probes: Array, gallery: Array, lead: int
     # Against a single row, few rows at a time keep the reads from memory in sequence.
     height, width = (min(size, MOST_ROWS, 2 * other) for size, other in ((n, m), (m, n)))
     scratch = Scratch((height + width) * SEGMENT_BYTES // np.dtype(work).itemsize, work)
-    total_type = np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
+    total_type: Array = np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
     shape = n if lead is None else lead, height, width
     tasks = -(-n // height) * -(-m // width)
     cost = height * width * (5 + probes.shape[1] * bin_ns(metric, work))

@@ -151,7 +151,7 @@ def _distances(
 ) -> None:
     (n, m), cells = out.shape, probes.shape[3]
     blocks, together = len(plan.members), len(starts)
-    zeros = zeros_like(look_up(plan.costs, starts, splat(np.uint8(0), PANEL)))
+    zeros = zeros_like(look_up(plan.costs, gather_offsets(probes, starts, 0), splat(np.uint8(0), PANEL)))
     for task in range(start, stop):
         panel, top = task % len(panels), task // len(panels) * share
         left, bottom = panel * PANEL, min(top + share, n)

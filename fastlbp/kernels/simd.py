@@ -98,7 +98,7 @@ def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lane
 
 
 def _generate_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    pointer = address(context, builder, signature.args[0], *values[:2], signature.return_type.lanes)
+    pointer = address(context, builder, signature.args[0], values[0], values[1], signature.return_type.lanes)
     return builder.load(pointer, align=1)
 
 
@@ -122,7 +122,7 @@ def load_line(typing: Any, array: Any, offset: Any) -> Any:
 @primitive
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, *values[:2], vector.lanes), align=1)
+        builder.store(values[2], address(context, builder, array, values[0], values[1], vector.lanes), align=1)
 
     return (types.none(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
 
@@ -132,7 +132,7 @@ def peek(typing: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, *values, 1)
+        pointer = address(context, builder, array, values[0], values[1], 1)
         return builder.load(builder.bitcast(pointer, context.get_data_type(array.dtype).as_pointer()))
 
     return array.dtype(array, types.intp), generate
@@ -143,7 +143,7 @@ def poke(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     """`array.flat[offset] = value`, without the test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = address(context, builder, array, *values[:2], 1)
+        pointer = address(context, builder, array, values[0], values[1], 1)
         element = context.cast(builder, values[2], value, array.dtype)
         builder.store(element, builder.bitcast(pointer, element.type.as_pointer()))
 
@@ -178,7 +178,7 @@ def fetch_add(typing: Any, counters: Any, offset: Any, amount: Any) -> Any:
     """Add to an int64 atomically and return what it held."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, counters, *values[:2], 1), INT64.as_pointer())
+        pointer = builder.bitcast(address(context, builder, counters, values[0], values[1], 1), INT64.as_pointer())
         return builder.atomic_rmw("add", pointer, values[2], "monotonic")
 
     return types.int64(counters, types.intp, types.int64), generate

@@ -95,9 +95,9 @@ def _list(
         first_row, first_record = peek(lists.row_starts, chunk), peek(lists.record_starts, chunk)
         poke(lists.row_bins, first_row, 0)
         poke(lists.row_counts, first_row, 0)
-        rows, records, heaviest = 1, 0, 0
+        rows, records, heaviest = 1, 0, np.int64(0)
         for probe in range(n):
-            length, mass = 0, 0
+            length, mass = 0, np.int64(0)
             for group in range(low // 64 * 64, high, 64):
                 prefetch(probes, (probe + _PROBES_AHEAD) * bins + group)
                 prefetch(probes, (probe + _PROBES_AHEAD) * bins + group + 32)
