@@ -1,7 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+
+import fastlbp
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +20,23 @@ def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache") / "features"
     monkeypatch.setenv("FASTLBP_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    """A command's --threads would otherwise outlast its test."""
+    yield
+    fastlbp.set_num_threads(None)
+
+
+@pytest.fixture(scope="session")
+def palm_folder(tmp_path_factory):
+    """Synthetic, and not to be changed: 10 palms, with 3 images in each of 2 capture sessions."""
+    from fastlbp.datasets.synthetic import write_database
+
+    return write_database(tmp_path_factory.mktemp("palms"), "palms", 10, 3)
+
+
+@pytest.fixture
+def palm_copy(palm_folder, tmp_path):
+    return shutil.copytree(palm_folder, tmp_path / "palms")

@@ -1,6 +1,7 @@
 """From image files to features: each file is read once, and decoded once if any method lacks it in the cache."""
 
 import math
+import os
 import tempfile
 import uuid
 from collections.abc import Callable, Sequence
@@ -97,7 +98,7 @@ class _Extractor:
             files, held, last = [], 0, min(first + size, stop)
             for row in range(first, last):
                 stop_if_abandoned()
-                path = f"{self.dataset.root}/{self.dataset.files[row]}"
+                path = os.path.join(self.dataset.root, self.dataset.files[row])  # noqa: PTH118 (quicker)
                 try:
                     files.append(_File(row - start, printable(path), read_bytes(path), []))
                     held += len(files[-1].data)

@@ -1,0 +1,52 @@
+import pytest
+
+from fastlbp import InputError, progress, resources
+from fastlbp.resources import Run, format_size, parse_size
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("2GB", 2 * 10**9), (" 2 g ", 2 * 10**9), ("512 MiB", 2**29), ("1.5kb", 1500), (100, 100), (2e9, 2 * 10**9)],
+)
+def test_sizes_as_people_type_them(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "lots", "0", "-1GB", "1,5GB", "2PB", "nan", float("inf")])
+def test_what_is_not_a_size(text):
+    with pytest.raises(InputError, match="not a size"):
+        parse_size(text)
+
+
+def test_sizes_as_text():
+    assert [format_size(size) for size in (999, 1000, 2.5e9, 7e15)] == ["999 bytes", "1.0 KB", "2.5 GB", "7,000.0 TB"]
+
+
+def test_by_default_a_run_takes_half_of_what_is_free(monkeypatch):
+    monkeypatch.setattr(resources, "free_memory", lambda: 10**9)
+    assert Run().allowance(10**10) == 10**9 // 2
+    assert Run(memory="2GB").allowance(10**10) == 2 * 10**9
+    with pytest.raises(InputError, match=r"it needs 2\.0 GB of memory, and 1\.0 GB is free"):
+        Run().require(2 * 10**9, "it")
+
+
+def test_a_jobs_own_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "job" / "memory.max").write_text("1000\n")
+    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
+    (tmp_path / "own").write_text("0::/job/step\n")
+    monkeypatch.setattr(resources, "_GROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_OWN_GROUP", tmp_path / "own")
+    assert resources.free_memory() <= 1000
+    (tmp_path / "own").write_text("0::/\n")
+    assert resources.free_memory() > 1000
+
+
+@pytest.mark.parametrize("show", [True, False])
+def test_a_long_run_shows_its_rate_and_the_time_left(monkeypatch, capsys, show):
+    monkeypatch.setattr(progress, "_LOG_SECONDS", -1)
+    with progress.Progress("Matching", 3000, "pairs", show) as bar:
+        bar.update(1000)
+        bar.update(1000)
+    out, err = capsys.readouterr()
+    assert out == "" and ("pairs/s" in err and "<00:00" in err) == show

@@ -1,0 +1,41 @@
+import threading
+
+import pytest
+
+import fastlbp
+from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
+from tests.faults.processes import wait_until
+
+
+def test_the_number_of_threads_can_be_lowered_and_restored():
+    available = get_num_threads()
+    for chosen, used in ((1, 1), (10_000, available), (None, available)):
+        fastlbp.set_num_threads(chosen)
+        assert get_num_threads() == used
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", True])
+def test_bad_numbers_of_threads(count):
+    with pytest.raises(fastlbp.InputError, match="threads"):
+        fastlbp.set_num_threads(count)
+
+
+def test_tasks_keep_their_order_and_do_not_multiply_threads():
+    assert thread_map(lambda item: (item, get_num_threads()), range(50), 3) == [(item, 1) for item in range(50)]
+    with single_threaded():
+        assert set(thread_map(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+
+
+def test_a_failure_stops_running_and_waiting_tasks():
+    started = []
+
+    def task(item):
+        started.append(item)
+        if item == 0:
+            wait_until(lambda: len(started) > 1)
+            raise KeyError(item)
+        wait_until(stop_if_abandoned)
+
+    with pytest.raises(KeyError):
+        thread_map(task, range(100), 2)
+    assert len(started) < 100
