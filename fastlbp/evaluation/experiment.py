@@ -111,7 +111,7 @@ class Experiment:
             raise InputError(f"matching across capture sessions needs at least two, and the data have {found}")
         names, numbers = self._sessions[0], self._sessions[1][self.images.index]
         present = np.unique(numbers)
-        first = min(present, key=lambda k: natural_key(names[k])) if names.dtype.kind == "U" else present[0]
+        first = min(present, key=lambda k: natural_key(str(names[k]))) if names.dtype.kind == "U" else present[0]
         return numbers == first
 
     def all_pairs(self) -> Side:

@@ -39,7 +39,7 @@ def search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Ou
 
     if experiment.pca is None and not experiment.normalize and enrolled.shape[1] > 1:
         # Images that are ever enrolled meet each other once, and the remaining probes meet them.
-        ever = enrolled.any(axis=1)
+        ever = np.asarray(enrolled.any(axis=1))
         rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
         both = roles.take(ever)
         keep(ever, slice(None), _search(experiment.matcher, gallery, None, both, both, run))

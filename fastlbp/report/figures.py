@@ -35,7 +35,7 @@ _COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
 _MARKERS = "os^vDP<X>p*"
 _CELLS = 400  # a curve keeps its points where it enters another of so many cells a side
-_DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8])
+_DET_TICKS = np.array([1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8])
 _PERCENT = FuncFormatter(lambda rate, _: np.format_float_positional(100 * rate, 10, trim="-"))
 
 
@@ -72,7 +72,7 @@ def thinned(*coordinates: Array) -> Array:
 
 
 def _curves(title: str, xlabel: str, ylabel: str, curves: Mapping[str, tuple[Any, Any]], every_point: bool) -> Axes:
-    _, (plot,) = panels(1, 1, (6.2, max(3.8, 0.19 * len(curves))))
+    _, (plot,) = panels(1, 1, (6.2, max(4.0, 0.19 * len(curves))))
     for number, (label, (x, y)) in enumerate(curves.items()):
         colour = _COLOURS[number % len(_COLOURS)]
         plot.plot(
@@ -102,6 +102,18 @@ def _lowest(trials: int) -> float:
     return 10.0 ** -min(max(math.floor(math.log10(trials)), 2), 6)
 
 
+def _stretch_towards_100(plot: Axes, lowest: float) -> None:
+    """Good methods crowd just under 100%, so the axis is logarithmic in the errors, and linear at the very top."""
+    span = max(1 - lowest, 0.01)
+    knee = span / 100
+    scale = (lambda rate: -np.arcsinh((1 - rate) / knee), lambda height: 1 + knee * np.sinh(height))
+    plot.set_yscale("function", functions=scale)
+    errors = np.outer(10.0 ** np.arange(-4, 1), [1, 2, 5]).ravel()
+    plot.set_yticks([1, *(1 - errors[(errors >= 0.8 * knee) & (errors <= min(1.2 * span, 1))])])
+    plot.set_ylim(1 - 1.2 * span, 1 + 0.2 * knee)
+    plot.yaxis.set_major_formatter(_PERCENT)
+
+
 def _to_the_end(rates: Rates) -> tuple[Array, Array]:
     return np.append(rates.roc.fmr, 1), np.append(rates.roc.fnmr, 0)
 
@@ -115,20 +127,19 @@ def roc(title: str, results: Mapping[str, Rates]) -> Figure:
         x, y = np.append(fmr[fmr >= low], between), np.append(fnmr[fmr >= low], np.interp(between, fmr, fnmr))
         order = np.lexsort((-y, x))
         x, y = x[order], y[order]
-        wanted = thinned(np.log(x), y)
+        wanted = thinned(np.log(x), np.log(y + 1e-4))
         curves[label] = x[wanted], 1 - y[wanted]
     plot = _curves(title, "False match rate, FMR (%)", "Genuine accept rate, 1 − FNMR (%)", curves, False)
-    span = max(1 - min(gar[0] for _, gar in curves.values()), 0.01)
-    plot.set(xscale="log", xlim=(low, 1), ylim=(1 - 1.03 * span, 1 + 0.03 * span))
+    _stretch_towards_100(plot, min(gar[0] for _, gar in curves.values()))
+    plot.set(xscale="log", xlim=(low, 1))
     plot.xaxis.set_minor_locator(NullLocator())
-    for axis in (plot.xaxis, plot.yaxis):
-        axis.set_major_formatter(_PERCENT)
+    plot.xaxis.set_major_formatter(_PERCENT)
     return _figure(plot)
 
 
 def det(title: str, results: Mapping[str, Rates]) -> Figure:
     left = _lowest(min(rates.impostor_pairs for rates in results.values()))
-    bottom, curves = _lowest(min(rates.genuine_pairs for rates in results.values())), {}
+    bottom, curves = _lowest(3 * min(rates.genuine_pairs for rates in results.values())), {}
     for label, rates in results.items():
         x, y = (ndtri(r.clip(low / 3, 0.95)) for r, low in zip(_to_the_end(rates), (left, bottom), strict=True))
         wanted = thinned(x, y)
@@ -192,9 +203,8 @@ def error_rates(title: str, results: Mapping[str, Rates]) -> Figure:
 def _rates_by_count(title: str, xlabel: str, ylabel: str, curves: Mapping[str, tuple[Any, Any]]) -> Figure:
     plot = _curves(title, xlabel, ylabel, curves, True)
     counts = sorted({count for x, _ in curves.values() for count in x})
-    span = max(1 - min(min(y) for _, y in curves.values()), 0.01)
-    plot.set(xticks=counts[:: 1 + len(counts) // 21], ylim=(1 - 1.05 * span, 1 + 0.05 * span))
-    plot.yaxis.set_major_formatter(_PERCENT)
+    plot.set_xticks(counts[:: 1 + len(counts) // 11])
+    _stretch_towards_100(plot, min(min(y) for _, y in curves.values()))
     return _figure(plot)
 
 

@@ -111,7 +111,6 @@ def _wdolbp(source: Path, data: FeatureSet, study: Study, hands: Hands | None) -
         *sections.verification_charts(section.title, leading, ["scores", "errors"]),
         *sections.cmc_charts(section.title, searches),
     ]
-    section.notes.append("A legend that names no distance means chi-square, or elastic's own.")
     sections.add_hardest_pairs(section, leading, data, hands)
     return section
 

@@ -70,7 +70,7 @@ class _Hdf5(_Writer):
         types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
         self._columns = [store.create_dataset(name, (self.expected,), dtype) for name, dtype in types.items()]
 
-    def _write(self, *columns: Array) -> None:  # type: ignore[override]
+    def _write(self, *columns: Array) -> None:
         for target, values in zip(self._columns, columns, strict=True):
             target[self.written : self.written + len(values)] = values.astype(target.dtype, copy=False)
 

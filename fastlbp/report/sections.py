@@ -39,10 +39,10 @@ _LISTED = 10
 _PICTURED = 4
 
 
-def label(result: Setting) -> str:
-    """A result's name in a legend."""
+def label(result: Setting, name_chi2: bool = False) -> str:
+    """A result's name in a legend. Chi-square goes without saying, unless it is among other metrics."""
     words = [type(result.method).__name__ if result.method else "Features"]
-    words += [result.metric] * (result.metric not in ("hamming", "chi2"))
+    words += [result.metric] * (result.metric != "hamming" and (name_chi2 or result.metric != "chi2"))
     return ", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize))
 
 
@@ -56,11 +56,12 @@ def chart(name: str, figure: str, what: str, title: str, results: dict[str, Any]
     return Chart(name, f"{what}: {title}", partial(_draw, figure, title, results))
 
 
-def _groups(database: str, runs: Iterable[tuple[str | None, Any]]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _groups(database: str, runs: Sequence[tuple[str | None, Any]]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
+    name_chi2 = any(result.metric not in ("chi2", "hamming") for _, result in runs)
     for side, result in runs:
-        groups.setdefault((result.protocol, side), {})[label(result)] = result
+        groups.setdefault((result.protocol, side), {})[label(result, name_chi2)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
         parts = [split, side] if split in _PAIRS else [side, split]

@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import fastlbp
+from fastlbp.cli import main
+from fastlbp.datasets.synthetic import write_database
+from fastlbp.evaluation.replay import Replay, scored_once
+from fastlbp.evaluation.study import Claim, Contest
+from fastlbp.matching import walk
+
+
+def run(*arguments):
+    result = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(("ours", "verdict"), [(0.1, "held"), (0.2, "tied"), (0.25, "did not hold")])
+def test_a_verdict_follows_the_worst_contest(ours, verdict):
+    contests = [Contest.among("EER", {"a": error, "b": 0.3, "c": 0.2}, "a", "abc") for error in (0, ours)]
+    assert Claim("", contests).verdict == verdict
+
+
+@pytest.mark.parametrize("method", [fastlbp.LBP(), fastlbp.BOCV()])
+def test_replayed_scores_give_the_same_results(method, monkeypatch):
+    monkeypatch.setattr(walk, "_MOST_PROBES", 100)
+    monkeypatch.setattr(walk, "_TILE_SCORES", 1000)
+    random = np.random.default_rng(0)
+    images, labels = random.integers(0, 256, (300, 32, 32), np.uint8), random.integers(0, 30, 300)
+    images[7] = 0
+    features = method.transform(images)
+    replay, _ = scored_once(features, method, {})
+    assert isinstance(replay, Replay)
+    assert scored_once(features, method, {"memory": 500_000})[0] is features
+    plain, replayed = (fastlbp.verify(rows, labels, method=method) for rows in (features, replay))
+    assert (plain.eer, plain.hardest_impostors) == (replayed.eer, replayed.hardest_impostors)
+    plain, replayed = (fastlbp.identify(rows, labels, method=method, train=2) for rows in (features, replay))
+    assert plain.summary() == replayed.summary()
+
+
+def test_lobp_agrees_with_the_plain_commands(tmp_path):
+    palms = write_database(tmp_path / "palms", "palms", 6, 2)
+    (study,) = run("reproduce", "lobp", palms, "--out", tmp_path / "out")["databases"]
+    assert {result["train"] for result in study["identification"]} == {1, 2, 3}
+    assert "stops at 3" in study["notes"][0]
+    assert study["identification"][:3] == run("identify", palms, "--train", "1,2,3", "--intervals")["results"]
+    eer = {result["method"]: result["eer"] for result in study["verification"] if result["protocol"] == "all"}
+    assert len(eer) == 11 and eer["lobp"] == run("verify", palms)["results"][0]["eer"]
+    assert study["claims"][-1]["held"] == (eer["lobp"] < min(eer["obp"], eer["cbp"]))
+    assert {"roc-all.pdf", "roc-halves-all.png", "accuracy.pdf", "rank1.tex"} <= {
+        file.name for file in (tmp_path / "out").iterdir()
+    }
+
+
+def test_wdolbp_takes_sides_apart_with_fewer_folds_and_one_pca_for_each(tmp_path, monkeypatch):
+    veins, fit, fits = write_database(tmp_path / "veins", "veins", 4, 2), fastlbp.PCA.fit, []
+    monkeypatch.setattr(fastlbp.PCA, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    (study,) = run("reproduce", "wdolbp", veins)["databases"]
+    assert "4 folds, not 5" in study["notes"][0]
+    assert len(fits) <= 2 * (4 + 1)
+    assert len(study["identification"]) == 2 * (4 * 5 + 1)
+    options = "--method wdolbp --metric cityblock --folds 4 --pca 0.95 --sides right --intervals"
+    assert run("identify", veins, *options.split())["results"][0] in study["identification"]
+
+
+def test_several_databases_share_a_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlbp.report.figures.rendered", lambda _: {"png": b""})
+    sources = [write_database(tmp_path / name / "palms", "palms", 3, 2, sessions=1) for name in "ab"]
+    studies = run("reproduce", "wdolbp", *sources, "--out", tmp_path / "out")["databases"]
+    assert len(studies) == 2 and any("EER with PCA is left out" in note for note in studies[1]["notes"])
+    assert {file.name for file in (tmp_path / "out").glob("*eer.csv")} == {"db1-eer.csv", "db2-eer.csv"}

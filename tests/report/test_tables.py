@@ -1,0 +1,20 @@
+import csv
+import io
+
+from fastlbp.report.tables import Number, Table
+
+NAMES = ["=1+1", " @SUM(A1)", "-2", 'a,"b"\nc', r"[x]\input{y}_$&#%~^<"]
+TABLE = Table("hardest", "50%\nof", ["Name", "Distance"], [[name, Number("-1.5")] for name in NAMES])
+
+
+def test_csv_defuses_formulas_and_keeps_numbers():
+    _, *rows = csv.reader(io.StringIO(TABLE.csv()))
+    assert rows == [[name, "-1.5"] for name in ["'=1+1", "' @SUM(A1)", "'-2", *NAMES[3:]]]
+
+
+def test_latex_escapes_every_special_character():
+    lines = TABLE.latex().splitlines()
+    assert lines[:2] == [r"% 50\% of", r"\begin{tabular}{lr}"]
+    assert lines[-3] == (
+        r"{[}x{]}\textbackslash{}input\{y\}\_\$\&\#\%\textasciitilde{}\textasciicircum{}\textless{} & -1.5 \\"
+    )

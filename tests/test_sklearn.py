@@ -1,0 +1,56 @@
+import pickle
+
+import numpy as np
+import pytest
+
+pytest.importorskip("sklearn")
+
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+import fastlbp
+import fastlbp.sklearn as estimators
+from fastlbp.methods.histogram import HistogramMethod
+from fastlbp.methods.table import METHODS, method_class
+
+KINDS = [kind for kind in map(method_class, METHODS) if issubclass(kind, HistogramMethod)]
+
+
+@pytest.fixture(scope="module")
+def palms():
+    return fastlbp.synthetic_palms(5, 2, size=64)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_histogram_method_is_a_transformer(palms, kind):
+    transformer = pickle.loads(pickle.dumps(clone(getattr(estimators, kind.__name__)(block=8))))
+    expected = kind(block=8).transform(palms.images)
+    assert np.array_equal(transformer.fit_transform(palms.images), expected)
+    assert np.array_equal(transformer.transform(palms.images.reshape(20, -1)), expected)
+
+
+def test_rows_that_are_not_square_need_their_shape(palms):
+    images = palms.images[:, :32]
+    with pytest.raises(fastlbp.InputError, match="image_shape"):
+        estimators.LBP().transform(images.reshape(20, -1))
+    found = estimators.LBP(image_shape=(32, 64)).transform(images.reshape(20, -1))
+    assert np.array_equal(found, fastlbp.LBP().transform(images))
+    with pytest.raises(TypeError):
+        estimators.LBP(blocks=4)
+
+
+def test_pipelines_are_searched_validated_and_pickled(palms):
+    pipeline = make_pipeline(estimators.LOBP(), estimators.NearestNeighbor())
+    grid = {"lobp__block": [8, 16], "nearestneighbor__metric": ["chi2", "cityblock"]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(palms.images, palms.labels)
+    assert pickle.loads(pickle.dumps(search)).predict(palms.images).tolist() == palms.labels.tolist()
+    assert cross_val_score(pipeline, palms.images, palms.labels, cv=4).mean() > 0.6
+
+
+def test_the_classifier_agrees_with_scikit_learn():
+    random = np.random.default_rng(0)
+    rows, labels, probes = random.normal(size=(60, 9)), random.integers(0, 7, 60), random.normal(size=(40, 9))
+    expected = KNeighborsClassifier(1).fit(rows, labels).predict(probes)
+    assert np.array_equal(estimators.NearestNeighbor("euclidean").fit(rows, labels).predict(probes), expected)
