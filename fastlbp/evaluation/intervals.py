@@ -3,6 +3,10 @@
 Percentiles of the resampled rate are too narrow when errors are few. So the resampling's variance also gives
 the number of independent trials that the data are worth, and the Clopper–Pearson interval of that many
 (Korn and Graubard, 1998). The interval reported covers both.
+
+A few hard hands cause most errors, and a sample that lacks them shows neither their errors nor their variance.
+So the limit on the side of more errors also allows for two unseen hands, each worse than the mean by
+√(rate × (1 − rate)), the most that hands can deviate on average. Two was chosen by simulation.
 """
 
 from collections.abc import Iterator
@@ -16,6 +20,7 @@ from fastlbp.kernels.jit import Array
 _RESAMPLES = 1000
 _AT_A_TIME = 100
 _TAIL = 0.025
+_UNSEEN_HANDS = 2
 
 
 class Interval(NamedTuple):
@@ -46,6 +51,7 @@ def _ratio(weights: Array, errors: Array, trials: Array) -> Array:
 
 
 def _interval(rate: float, resampled: Array, trials: Array) -> Interval:
+    """For a rate of errors."""
     from scipy.special import betaincinv, stdtrit
 
     identities = np.count_nonzero(trials)
@@ -61,14 +67,16 @@ def _interval(rate: float, resampled: Array, trials: Array) -> Interval:
         low = betaincinv(rate * worth, (1 - rate) * worth + 1, _TAIL)
         high = betaincinv(rate * worth + 1, (1 - rate) * worth, 1 - _TAIL)
     lowest, highest = np.quantile(resampled, [_TAIL, 1 - _TAIL])
-    return Interval(float(min(low, lowest, rate)), float(max(high, highest, rate)))
+    unseen = _UNSEEN_HANDS * (rate * (1 - rate)) ** 0.5 / identities
+    return Interval(float(min(low, lowest, rate)), float(min(max(high, highest, rate) + unseen, 1)))
 
 
 def rate_interval(hits: Array, trials: Array, seed: int, repeats: float = 1) -> Interval:
-    """For Σ hits / Σ trials over the identities. `repeats` is how often each image was tried."""
-    hits, trials = hits[trials > 0], trials[trials > 0]
-    resampled = [_ratio(weights, hits[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
-    return _interval(hits.sum() / trials.sum(), np.concatenate(resampled), trials / repeats)
+    """For the rate of success, Σ hits / Σ trials over the identities. `repeats` is how often each image was tried."""
+    misses, trials = (trials - hits)[trials > 0], trials[trials > 0]
+    resampled = [_ratio(weights, misses[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
+    fewest, most = _interval(misses.sum() / trials.sum(), np.concatenate(resampled), trials / repeats)
+    return Interval(1 - most, 1 - fewest)
 
 
 def verification_intervals(rates: Rates, errors: Errors, seed: int) -> tuple[Interval, dict[float, Interval]]:

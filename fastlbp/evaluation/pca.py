@@ -50,7 +50,11 @@ class PCA:
         centred = rows.take(varying, axis=1) - mean[varying]
         # The smaller of the two Gram matrices has the same nonzero eigenvalues.
         few_images = count <= len(varying)
-        variances, vectors = eigh(centred @ centred.T if few_images else centred.T @ centred, driver="evd")
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = centred @ centred.T if few_images else centred.T @ centred
+            if not np.isfinite(gram.trace()):
+                raise InputError("the features are too large for PCA: their squares overflow")
+        variances, vectors = eigh(gram, driver="evd")
         variances, vectors = variances[::-1], vectors[:, ::-1]
         shares, rank = variances / variances.sum(), np.count_nonzero(variances > _NEGLIGIBLE * variances[0])
         kept = min(np.searchsorted(np.cumsum(shares), keep) + 1, rank) if by_share else int(keep)

@@ -61,7 +61,8 @@ class Rates:
     @cached_property
     def roc(self) -> Roc:
         before = np.concatenate([[0], self._genuine[:-1]])
-        thresholds = np.stack([np.nextafter(self._marks, -np.inf), self._marks], axis=1).ravel()
+        with np.errstate(over="ignore"):  # under the lowest float lies −∞
+            thresholds = np.stack([np.nextafter(self._marks, -np.inf), self._marks], axis=1).ravel()
         rejected = self.genuine_pairs - np.stack([before, self._genuine], axis=1).ravel()
         wanted = np.ones(len(thresholds), bool)
         wanted[2::2] = self._genuine[1:] > before[1:]  # just under a mark is a corner only at a genuine score
@@ -139,8 +140,9 @@ def rate_fields(genuine: Array, impostors: ImpostorCounts) -> dict[str, Any]:
     mean, deviation = impostors.mean_and_deviation()
     d_prime = np.nan
     if len(finite):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            d_prime = abs(mean - finite.mean()) / np.sqrt((deviation**2 + finite.var()) / 2)
+        with np.errstate(all="ignore"):
+            spread = np.sqrt((deviation * deviation + finite.var()) / 2)
+            d_prime = abs(mean - finite.mean()) / spread if spread < np.inf else np.nan
     accepted = np.cumsum(impostors.counts)
     return {
         "genuine_pairs": len(genuine),

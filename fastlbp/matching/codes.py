@@ -68,7 +68,8 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
 
     offsets: list[Array] = []
-    segments, kinds, entries = [], [], 0
+    segments: list[tuple[int, int, int]] = []
+    kinds, entries = [], 0
     for (reach_y, reach_x), moves in shifts.items():
         first, compared = len(segments), []
         areas = product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x))
@@ -87,7 +88,8 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
     if not kinds[0][3].all() or max(search.shifts)[0] >= min(height, width):
         raise InputError(f"a grid of {height}×{width} cells is too small for the shifts and blocks of {method.name}")
 
-    poses, classes, view_size = [], [], len(layers.costs) * cells
+    poses: list[tuple[int, int]] = []
+    classes, view_size = [], len(layers.costs) * cells
     for view, (moves, first, last, *_) in product(range(search.views), kinds):
         classes.append((len(poses), len(poses) + len(moves), first, last))
         # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
@@ -101,9 +103,12 @@ def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
     return hamming.Plan(
         *layers.arrays(),
         np.concatenate(offsets).astype(np.uint32),
-        *(np.array(table, np.int64) for table in (segments, poses, classes)),
+        np.array(segments, np.int64),
+        np.array(poses, np.int64),
+        np.array(classes, np.int64),
         np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
-        *(np.array([kind[column] for kind in kinds] * search.views, np.float32) for column in (3, 4)),
+        np.array([totals for *_, totals, _ in kinds] * search.views, np.float32),
+        np.array([penalty for *_, penalty in kinds] * search.views, np.float32),
     )
 
 

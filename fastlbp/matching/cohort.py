@@ -79,9 +79,8 @@ def standardised(matcher: Matcher, side: Side, cohort: Side | None, run: Run) ->
     others = side if cohort is None else replace(cohort, standard=None)
     walk(matcher, side, others, statistics, run)
     # A blank image has no usable score, and needs none.
-    used = statistics.used[statistics.used > 0] if len(others) else [0]
-    alone = cohort is None and side.ids is not None and len(np.unique(side.ids)) < 2
-    if alone or np.min(used, initial=FEWEST_IN_COHORT) < FEWEST_IN_COHORT:
+    short = side.take(statistics.used < FEWEST_IN_COHORT)
+    if not all(short.take(block).blank_rows(matcher).all() for block in short.blocks(_ROWS_A_TASK)):
         raise InputError(f"cohort normalisation needs at least {FEWEST_IN_COHORT} images of other identities")
     if (statistics.standard[:, 1] == 0).any():
         raise InputError("cohort normalisation is undefined here: over half of an image's cohort scores are equal")

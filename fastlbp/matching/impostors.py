@@ -17,6 +17,7 @@ HARDEST = 20
 _EVEN_MARKS = 4096
 _CELLS_A_MARK = 4
 _MOST_CELLS = 1 << 22
+_WIDEST = 1e150  # keeps the range of the cells, and its inverse, finite
 _COUNTERS_BYTES = 1 << 28
 
 
@@ -26,15 +27,16 @@ def place_marks(genuine: Array, sample: Array, by_identity: bool) -> tuple[Marks
     `genuine` is sorted, and `sample` holds some impostor scores. Also returns the few thresholds at which
     errors are to be counted by identity.
     """
-    scores = np.concatenate([genuine[np.isfinite(genuine)], sample[np.isfinite(sample)]])
+    scores = np.concatenate([genuine[np.isfinite(genuine)], sample[np.isfinite(sample)]]).clip(-_WIDEST, _WIDEST)
     low, high = (float(scores.min()), float(scores.max())) if len(scores) else (0.0, 1.0)
-    margin = (high - low) / 4 or abs(low) or 1.0
+    margin = max((high - low) / 4 or abs(low) or 1.0, 1 / _WIDEST)
     start = max(low - margin, 0.0) if low >= 0 else low - margin
     even = np.linspace(start, high + margin, _EVEN_MARKS + 1)
     values = np.unique(np.concatenate([genuine, even, [np.inf]]))
     cells, scale = min(_CELLS_A_MARK * len(values), _MOST_CELLS), 1 / (even[-1] - start)
     # The kernel's own arithmetic, so that a score and a mark that are equal share a cell.
-    cell_of = np.clip((values[:-1] - start) * scale * cells, 0, cells - 1).astype(np.int64)
+    with np.errstate(over="ignore"):
+        cell_of = np.clip((values[:-1] - start) * scale * cells, 0, cells - 1).astype(np.int64)
     cell_starts = np.concatenate([[0], np.cumsum(np.bincount(cell_of, minlength=cells))])
     thresholds = np.empty(0)
     if by_identity:
@@ -56,7 +58,7 @@ class ImpostorCounts(Keeper):
         self.counts = np.zeros(2 * len(marks.values), np.int64)
         self.by_identity = np.zeros((identities, levels), np.int64)
         self.hardest = Pairs.joined([])
-        self._moments = [0, 0, 0]
+        self._moments, self._moments_overflow = [0, 0, 0], False
 
     def settings(self) -> tuple[Any, ...]:
         return *self.marks, self.by_identity.shape, self.best_of_identity
@@ -86,17 +88,27 @@ class ImpostorCounts(Keeper):
         i, j = np.nonzero(tile.scores[rows] <= bound)
         found = Pairs(tile.rows.start + rows[i], tile.columns.start + j, tile.scores[rows[i], j])
         wanted = (self.row_ids[found.rows] != self.column_ids[found.columns]) & (rows[i] < j + tile.lead)
-        return Pairs.joined([hardest, found.take(wanted)]).lowest(HARDEST)
+        found = found.take(wanted)
+        if self.best_of_identity:
+            found = found.lowest(len(found.scores))
+            claims = found.rows * len(self.by_identity) + self.column_ids[found.columns]
+            found = found.take(np.unique(claims, return_index=True)[1])
+        return Pairs.joined([hardest, found]).lowest(HARDEST)
 
     def merge(self, job: Job, part: Part) -> None:
         counts, by_identity, moments, *hardest = part
         self.counts += counts
         self.by_identity += by_identity
-        self._moments = [total + sum(map(int, sums)) for total, sums in zip(self._moments, moments.T, strict=True)]
+        self._moments_overflow |= not (abs(moments) < _WIDEST).all()
+        if not self._moments_overflow:
+            sums = [sum(map(int, column)) for column in moments.T]
+            self._moments = [total + more for total, more in zip(self._moments, sums, strict=True)]
         self.hardest = Pairs.joined([self.hardest, Pairs(*hardest)]).lowest(HARDEST)
 
     def mean_and_deviation(self) -> tuple[float, float]:
-        """Of the finite scores."""
+        """Of the finite scores; NaN if some lie too far from the rest to be summed."""
+        if self._moments_overflow:
+            return np.nan, np.nan
         count, total, squares = self._moments
         mean, mean_square = (moment / max(count, 1) / MOMENT_STEPS for moment in (total, squares))
         return self.marks.low + mean / self.marks.scale, max(mean_square - mean**2, 0) ** 0.5 / self.marks.scale

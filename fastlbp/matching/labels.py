@@ -10,7 +10,10 @@ from fastlbp.kernels.jit import Array
 
 def number_labels(labels: Any, count: int, what: str = "labels") -> tuple[Array, Array]:
     """The distinct labels, and each row's place among them."""
-    array = np.asarray(labels)
+    try:
+        array = np.asarray(labels)
+    except ValueError:
+        raise InputError(f"{what} must be one value for each row of features") from None
     if array.shape != (count,):
         raise InputError(f"there are {count:,} rows of features, but {what} shaped {array.shape}")
     if array.dtype.kind in "fO" and any(label is None or label != label for label in array.tolist()):

@@ -21,6 +21,9 @@ _POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
 # Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
 # that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
 _CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
+# For cosine, a row whose squared length is further from 1 is scaled by a power of two, lest products overflow.
+_SAFE_NORM = 1e20
+_EXACT_IN_FLOAT64 = 2.0**53
 
 
 @dataclass(frozen=True)
@@ -85,22 +88,27 @@ class DenseMatcher(Matcher):
             return TableMatcher(self.metric, self.dtype, self.bins, self.method)
         return DenseMatcher(self.metric, self.dtype, self.bins, self.method)
 
-    def _typed(self, rows: Array) -> Array:
-        return np.ascontiguousarray(rows, self.dtype)
+    def _norms(self, rows: Array) -> Array:
+        """The squared lengths: by the kernel, so that they round as a row's product with itself."""
+        return dense_sums(terms.WholePower((0, 0)), self.work, np.zeros_like(rows[:1]), rows)[0]
 
-    def _norms(self, rows: Array) -> tuple[Array, ...]:
-        """For cosine, the squared lengths: by the kernel, so that they round as a row's product with itself."""
+    def _prepared(self, rows: Array) -> _Probes:
+        rows = np.ascontiguousarray(rows, self.dtype)
         if self.metric.name != "cosine":
-            return ()
-        return (dense_sums(terms.WholePower((0, 0)), self.work, np.zeros_like(rows[:1]), rows)[0],)
+            return _Probes(rows, None)
+        norms = self._norms(rows)
+        if self.may_overflow and (extreme := (norms > _SAFE_NORM) | (norms < 1 / _SAFE_NORM)).any():
+            exponents = np.frexp(abs(rows).max(axis=1))[1]
+            rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
+            norms = self._norms(rows)
+        return _Probes(rows, norms)
 
     def probes(self, rows: Array) -> _Probes:
-        rows = self._typed(rows)
-        return _Probes(rows, next(iter(self._norms(rows)), None))
+        return self._prepared(rows)
 
     def gallery(self, rows: Array) -> Packed:
-        rows = self._typed(rows)
-        return Packed(1, (rows,), self._norms(rows))
+        rows, norms, _ = self._prepared(rows)
+        return Packed(1, (rows,), () if norms is None else (norms,))
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
         return dense_sums(self.term, self.work, probes.rows[: shape[0]], gallery.by_panel[0], lead)
@@ -126,7 +134,7 @@ class DenseMatcher(Matcher):
     def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, lead: int) -> None:
         limit = _CHI2_SURE_PER_BIN * self.bins
         for row in np.flatnonzero(scores.min(axis=1) < limit):
-            first = max(0, row - lead + 1)
+            first = max(0, int(row) - lead + 1)
             line = scores[row, first:]
             near = np.flatnonzero((line > 0) & (line < limit))
             if len(near):
@@ -163,6 +171,12 @@ class TableMatcher(DenseMatcher):
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
         assert probes.lists is not None
         panels = tables.Panels(*gallery.by_panel)
+        if self.metric.power is not None:
+            # Tables take large sums from one another, which is exact only while those are.
+            most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
+            if most >= _EXACT_IN_FLOAT64:
+                rows = self._gallery_rows(gallery, np.arange(shape[1]))
+                return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, lead)
         return tables.table_sums(self.term, probes.lists, panels, shape, lead)
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:

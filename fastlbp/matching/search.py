@@ -137,9 +137,10 @@ def search(
     run, k = Run(**options), whole_number("k", k, 1)
     if isinstance(gallery, Gallery):
         matcher, cohort_side, enrolled = gallery._matcher, gallery._cohort, gallery._side
-        own = (method, matcher.method), (metric, matcher.name), (p, gallery._metric[1])
+        own = (method, matcher.method), (p, gallery._metric[1])
         if (
             any(given not in (None, kept) for given, kept in own)
+            or metric not in (None, matcher.name, gallery._metric[0])
             or labels is not None
             or cohort is not None
             or normalize

@@ -8,7 +8,7 @@ from xxhash import xxh3_128
 
 from fastlbp.kernels.jit import Array
 from fastlbp.matching.choose import Features
-from fastlbp.matching.matcher import Packed
+from fastlbp.matching.matcher import Matcher, Packed
 from fastlbp.store.stored_rows import StoredRows
 
 
@@ -43,6 +43,12 @@ class Side:
         assert self.source is not None
         in_sequence = len(self) == 1 or (len(self) > 1 and (np.diff(self.index) == 1).all())
         return self.source[slice(self.index[0], self.index[-1] + 1) if in_sequence else self.index]
+
+    def blank_rows(self, matcher: Matcher, rows: Array | None = None) -> Array:
+        """Which rows are of flat images. `rows` saves loading them again."""
+        if self.blank is not None:
+            return self.blank
+        return matcher.blank(self.load() if rows is None else rows)
 
     def detached(self) -> "Side":
         """The same rows on their own, small enough to send to a worker."""

@@ -36,7 +36,8 @@ class Tile(NamedTuple):
 
     def counted(self) -> Array:
         """The mask of the scores that count."""
-        return ~np.tri(*self.scores.shape, -self.lead, bool)
+        height, width = self.scores.shape
+        return ~np.tri(height, width, -self.lead, bool)
 
     @property
     def pairs(self) -> int:
@@ -50,7 +51,7 @@ class Scorer:
     def __init__(self, matcher: Matcher, probes: Side) -> None:
         rows = probes.load()
         self._matcher, self._side = matcher, probes
-        self._prepared, self._blank = matcher.probes(rows), _blank(matcher, probes, rows)
+        self._prepared, self._blank = matcher.probes(rows), probes.blank_rows(matcher, rows)
 
     def tiles(self, job: Job, gallery: Side, width: int) -> Iterator[Tile]:
         """The tiles of a job, given its columns of the gallery."""
@@ -66,7 +67,7 @@ class Scorer:
         matcher = self._matcher
         if gallery.packed is None:
             rows = gallery.load()
-            packed, blank = matcher.gallery(rows), _blank(matcher, gallery, rows)
+            packed, blank = matcher.gallery(rows), gallery.blank_rows(matcher, rows)
         else:
             assert gallery.blank is not None
             packed, blank = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1), gallery.blank
@@ -81,10 +82,6 @@ class Scorer:
         if self._blank.any() or blank.any():
             scores[self._blank[:height]] = scores[:, blank] = unmatchable
         return scores
-
-
-def _blank(matcher: Matcher, side: Side, rows: Array) -> Array:
-    return matcher.blank(rows) if side.blank is None else side.blank
 
 
 def _not_finite(*sides: Side) -> InputError:

@@ -48,7 +48,8 @@ def binary_planes(values: Array, bits: int) -> Array:
 
 
 def square_shifts(reach: int) -> list[tuple[int, int]]:
-    return list(product(sorted(range(-reach, reach + 1), key=abs), repeat=2))
+    steps = sorted(range(-reach, reach + 1), key=abs)
+    return list(product(steps, steps))
 
 
 @lru_cache(maxsize=32)

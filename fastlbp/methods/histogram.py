@@ -13,6 +13,7 @@ from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack
 
 MOST_BINS = 1 << 26
+_MOST_MAPS = 2  # LOBP counts OBP and CBP
 
 
 def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid: int | None = None) -> Blocks:
@@ -61,9 +62,13 @@ class HistogramMethod(Method):
         """The length of one histogram."""
 
     def blank(self, features: Array) -> Array:
+        if features.shape[1] % self.bins:  # no longer histograms, as after PCA
+            return np.zeros(len(features), bool)
         # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.
         flat = np.count_nonzero(features[:, : self.bins], axis=1) <= 1
-        flat[flat] = np.count_nonzero(features[flat], axis=1) <= features.shape[1] // self.bins
+        # So does any image in blocks of one pixel, but not with the same bin throughout each of its maps.
+        filled = features[flat].reshape(-1, features.shape[1] // self.bins, self.bins) != 0
+        flat[flat] = (filled.sum(axis=2) <= 1).all(axis=1) & (filled.any(axis=1).sum(axis=1) <= _MOST_MAPS)
         return flat
 
 

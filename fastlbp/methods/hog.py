@@ -54,7 +54,7 @@ class HOG(BlockMethod):
         return normalised.reshape(len(images), np.prod(squares.shape[1:]))
 
     def blank(self, features: Array) -> Array:
-        return ~features.any(axis=1)
+        return np.logical_not(features.any(axis=1))
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         codes, magnitudes = gradient_maps(image_stack(image), self.orientations)
