@@ -1,0 +1,73 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from fastlbp import InputError, rates
+from tests.naive import scores as naive
+
+SCORES = st.lists(st.integers(0, 5).map(float) | st.floats(allow_nan=False, allow_infinity=False), min_size=1)
+
+
+def assert_exact(genuine, impostor):
+    found = rates(genuine, impostor)
+    assert found.eer == pytest.approx(naive.eer(genuine, impostor), abs=1e-12)
+    assert_array_equal(found.roc[1:], naive.rates_at(genuine, impostor, found.roc.thresholds))
+    for limit in (0, 1e-3, 0.25, 1):
+        fmr, fnmr = naive.rates_at(genuine, impostor, found.threshold_at(limit))
+        assert fmr <= limit
+        assert fnmr == found.fnmr_at(limit) == naive.fnmr_at(genuine, impostor, limit)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("genuine", "impostor", "eer"),
+    [([0, 0], [0, 1], 1 / 3), ([0], [1], 0), ([1], [0], 1), ([2], [2], 0.5), ([0, np.inf], [1, np.inf], 0.5)],
+)
+def test_small_cases(genuine, impostor, eer):
+    assert assert_exact(genuine, impostor).eer == pytest.approx(eer)
+
+
+@settings(deadline=None, derandomize=True, database=None, max_examples=300)
+@given(SCORES, SCORES)
+def test_any_scores(genuine, impostor):
+    assert_exact(genuine, impostor)
+
+
+@pytest.mark.parametrize("scores", [[0, 5e-324], [1, 1 + 2e-16], [-sys.float_info.max, sys.float_info.max], [0, 1e300]])
+def test_extreme_ranges(scores):
+    assert_exact(scores, scores * 3)
+    assert_exact(scores[:1], scores[:1] * 3000 + scores[1:])
+
+
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_several_tiles(decimals):
+    random = np.random.default_rng(0)
+    genuine, impostor = random.normal(0, 1, 3000).round(decimals), random.normal(4, 1.5, 1_100_000).round(decimals)
+    found = assert_exact(genuine, impostor)
+    assert (found.genuine_pairs, found.impostor_pairs) == (3000, 1_100_000)
+    assert found.d_prime == pytest.approx(naive.d_prime(genuine, impostor), 1e-5)
+    assert np.mean(naive.rates_at(genuine, impostor, found.eer_threshold)) == pytest.approx(found.eer, 0.05)
+    assert [found.resolves(fmr) for fmr in (1e-5, 1e-6)] == [True, False]
+    assert json.loads(json.dumps(found.summary()))["eer"] == found.eer
+    mirrored = rates(-genuine, -impostor, similarity=True)
+    assert (mirrored.eer, mirrored.threshold_at(0.01)) == (found.eer, -found.threshold_at(0.01))
+    for result in (found, mirrored):
+        edges, *shares = result.distributions()
+        assert (np.diff(edges) > 0).all()
+        assert np.sum(shares, axis=1) == pytest.approx(1, abs=1e-4)
+
+
+def test_unsigned_similarities_do_not_wrap():
+    assert rates(np.uint8([200, 255]), np.uint8([0, 100]), similarity=True).eer == 0
+
+
+@pytest.mark.parametrize("bad", [[], [np.nan], [1] * 5001 + [np.nan], [-np.inf], ["a"], [[1], [1, 2]]])
+def test_bad_scores_are_refused(bad):
+    for arguments in [(bad, [1]), ([1], bad)]:
+        with pytest.raises(InputError):
+            rates(*arguments)

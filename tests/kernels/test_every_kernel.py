@@ -1,0 +1,111 @@
+"""Each kernel once, at awkward sizes and with few compilations. test_targets.py runs this file for other CPUs."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastlbp
+import fastlbp.kernels
+from fastlbp.kernels import copying, mappings, sparse
+from fastlbp.kernels.jit import Kernel
+from tests.naive import codes, descriptors, scores
+from tests.samples import population, sparse_counts, textures
+
+SHAPES = [(1, 1), (1, 70), (70, 1), (2, 3), (15, 14), (33, 65), (37, 64), (18, 127)]
+
+
+def gabor():
+    for shape in SHAPES:
+        for bank in ({}, {"orientations": 9, "kernel_size": 3, "sigma": 1}, {"kernel_size": 255, "orientations": 2}):
+            image = textures(1, *shape)[0]
+            expected = descriptors.responses(image, descriptors.gabor_bank(**bank))
+            orientation, confidence = fastlbp.gabor_orientation(image, **bank)
+            assert_allclose(confidence, expected.max(axis=0), atol=3e-4)
+            assert_allclose(np.take_along_axis(expected, orientation[None], 0)[0], confidence, atol=3e-4)
+            block = min(*shape, 7)
+            counts = fastlbp.LOBP(block=block, **bank).transform(image)[0]
+            assert_array_equal(counts, descriptors.lobp_of_maps(orientation, confidence, block))
+    flat = np.full((20, 70), 201, np.uint8)
+    assert not np.any(fastlbp.gabor_orientation(flat))
+
+
+def patterns():
+    for shape in SHAPES:
+        image = textures(1, *shape)[0]
+        assert_array_equal(fastlbp.lbp(image), descriptors.pattern(image))
+        assert_array_equal(fastlbp.lbp(image, radius=2.5), descriptors.circular_lbp(image, 8, 2.5))
+        assert_array_equal(fastlbp.wld(image), descriptors.wld(image))
+        counts = fastlbp.WDOLBP(grid=1).transform(image)[0]
+        assert_array_equal(counts, descriptors.histograms(descriptors.wdolbp(image), 472, grid=1))
+        padded = np.pad(image.astype(float), 1, mode="reflect")
+        angle = np.arctan2(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2])
+        assert_array_equal(fastlbp.hog_orientation(image), angle % np.pi * 9 // np.pi)
+    least = [min(descriptors.rotations(code, 7)) for code in range(100)]
+    assert_array_equal(mappings.least_rotations(np.arange(100), 7), least)
+
+
+def bits():
+    for shape, step in [((9, 11), 4), ((30, 141), 4), ((21, 35), 1), ((40, 90), 19), ((33, 700), 64)]:
+        image, method = textures(1, *shape)[0], fastlbp.CompCode(step=step)
+        expected = (codes.compcode(image, step) - np.arange(3)[:, None, None]) % 6 < 3
+        assert np.mean(method.bits(method.transform(image))[0, 0] != expected) < 0.002
+    images, method = textures(131, 37, 45), fastlbp.Elastic(blocks=2, shift=2)
+    templates = method.transform(images)
+    unpacked = method.bits(templates)
+    assert np.mean(unpacked[130] != codes.elastic(images[130], 0.085, 6.0, 3, 3.0)) < 0.002
+    found = fastlbp.cdist(templates[:3], templates, method=method)
+    for i, j in [(0, 0), (1, 64), (2, 127), (2, 130)]:
+        assert found[i, j] == pytest.approx(codes.elastic_distance(unpacked[i], unpacked[j], 2, 2), abs=1e-6)
+    for parameters in ({"shift": 8, "orientations": 5, "kernel_size": 3}, {"step": 1, "kernel_size": 101}):
+        method = fastlbp.BOCV(**parameters)
+        templates = method.transform(images[:2])
+        expected = codes.shifted_distance(*method.bits(templates), shift=method.shift)
+        assert fastlbp.cdist(templates, templates, method=method)[0, 1] == pytest.approx(expected, abs=1e-6)
+
+
+def counts():
+    rows = sparse_counts(45, 333)
+    rows[3, :5], rows[40, -1], rows[:, 7], rows[9] = 256, 65535, 90 * np.arange(45), 0
+    expected = scores.distances(rows, rows)
+    by_table = fastlbp.cdist(rows, rows)
+    assert_allclose(by_table, expected, rtol=1e-5)
+    assert_array_equal(fastlbp.cdist(rows[:5], rows), by_table[:5])
+    assert_array_equal(fastlbp.pdist(rows), by_table[np.triu_indices(45, 1)])
+    varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
+    assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
+    assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)
+    octets = rows.astype(np.uint8)
+    assert_array_equal(sparse.expand(sparse.shrink(octets), 333), octets)
+
+
+def keeping():
+    rows, labels, _ = population(20)
+    matrix, upper = fastlbp.cdist(rows, rows), np.triu(np.ones((len(rows),) * 2, bool), 1)
+    same = labels[:, None] == labels
+    eer = fastlbp.verify(rows, labels, intervals=True).eer
+    assert eer == pytest.approx(scores.eer(matrix[same & upper], matrix[~same & upper]))
+    assert_array_equal(fastlbp.search(rows, rows, 3).distances, np.sort(matrix)[:, :3])
+    nearest = fastlbp.search(rows, rows, 3, labels=labels, distinct=True).distances
+    assert_array_equal(nearest, np.sort(scores.best_of_identity(matrix, labels)[1])[:, :3])
+    for ranks in fastlbp.identify(rows, labels, folds=2).ranks.T:
+        probe = ranks > 0
+        assert_array_equal(ranks[probe], scores.searches(matrix[probe][:, ~probe], labels[probe], labels[~probe])[0])
+
+
+def test_every_kernel_equals_its_reference(monkeypatch):
+    used, run = set(), Kernel.run
+
+    def recorded(kernel, *arguments, **options):
+        used.add(kernel)
+        run(kernel, *arguments, **options)
+
+    monkeypatch.setattr(Kernel, "run", recorded)
+    importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
+    for check in (gabor, patterns, bits, counts, keeping):
+        check()
+    for module in pkgutil.iter_modules(fastlbp.kernels.__path__, "fastlbp.kernels."):
+        for name, value in vars(importlib.import_module(module.name)).items():
+            assert not isinstance(value, Kernel) or value in used, f"{module.name}.{name} is not checked here"

@@ -1,0 +1,167 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import squareform
+from sklearn.metrics.pairwise import additive_chi2_kernel
+
+import fastlbp
+from fastlbp import InputError, cdist, pdist
+from fastlbp.matching.metrics import METRICS
+from fastlbp.threads import single_threaded
+from tests.naive.scores import distances
+from tests.samples import sparse_counts, textures
+
+RANDOM = np.random.default_rng(0)
+COUNTS = {
+    "sparse": sparse_counts(70, 2500),
+    "one bin": sparse_counts(40, 1) + 1,
+    "counts of 256": sparse_counts(40, 300) // 8 * 256,
+    "about 1024": RANDOM.integers(1020, 1028, (40, 70)),
+    "about 4096": RANDOM.integers(4090, 4100, (40, 70)),
+    "0 or 4096": RANDOM.integers(2, size=(40, 70)) * 4096,
+    "0 or 65535": RANDOM.integers(2, size=(40, 700)) * 65535,
+    "near-identical": RANDOM.integers(250, size=3000) + (RANDOM.random((40, 3000)) < 0.001),
+    "near-identical and high": RANDOM.integers(60000, 65535, 3000) + (RANDOM.random((40, 3000)) < 0.001),
+    "many distinct counts": RANDOM.integers(1, [65536, 3, 2000, 1025, 1025, 9], (1300, 6)),
+    "one heavy row": np.vstack([sparse_counts(69, 200), np.full(200, 65535)]),
+}
+
+
+def assert_every_route_agrees(rows, **options):
+    """Returns the matrix."""
+    matrix = cdist(rows, rows, **options)
+    assert_array_equal(matrix, matrix.T)
+    assert_array_equal(squareform(pdist(rows, **options)), matrix)
+    assert_array_equal(cdist(rows[:3], rows, **options), matrix[:3])  # too few rows for tables
+    assert_array_equal(cdist(rows[::-1], rows[5], **options)[::-1, 0], matrix[5])
+    with single_threaded():
+        assert_array_equal(cdist(rows[1:], rows[:-2], **options), matrix[1:, :-2])
+    nearest = fastlbp.search(rows[:2], fastlbp.Gallery(rows, **options), len(rows)).distances
+    assert_array_equal(nearest, np.sort(matrix[:2]))
+    return matrix
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("case", COUNTS)
+def test_counts(case, metric):
+    rows = COUNTS[case]
+    rtol, atol = {"chi2": (1e-5, 0), "cosine": (1e-9, 1e-14)}.get(metric, (1e-12, 0))
+    assert_allclose(assert_every_route_agrees(rows, metric=metric), distances(rows, rows, metric), rtol, atol)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_signed_floats(dtype, metric):
+    for shape in [(9, 2), (67, 17), (131, 1031)]:
+        rows = np.random.default_rng(1).normal(size=shape).astype(dtype)
+        rows[::2, 0] = 0
+        matrix, error = assert_every_route_agrees(rows, metric=metric), 50 * np.finfo(dtype).eps
+        assert_allclose(matrix, distances(rows, rows, metric), error, error * (metric == "cosine"))
+
+
+@pytest.mark.parametrize("p", [0.1, 1.5, 9, 50])
+def test_other_powers(p):
+    for rows in (np.random.default_rng(1).normal(size=(9, 77)), COUNTS["0 or 65535"]):
+        assert_allclose(cdist(rows, rows, "minkowski", p=p), distances(rows, rows, "minkowski", p), 1e-9)
+
+
+def test_templates_by_every_route():
+    for method in (fastlbp.BOCV(), fastlbp.Elastic()):
+        assert assert_every_route_agrees(method.transform(textures(259, 40, 44)), method=method).max() < 1
+
+
+def test_chi_square_equals_scikit_learn_and_opencv():
+    rows = COUNTS["sparse"]
+    matrix = cdist(rows, rows)
+    assert_allclose(matrix, -additive_chi2_kernel(rows.astype(float)), 1e-5)
+    assert 2 * matrix[0, 1] == pytest.approx(cv2.compareHist(*np.float32(rows[:2]), cv2.HISTCMP_CHISQR_ALT), 1e-5)
+
+
+@settings(deadline=None, derandomize=True, database=None, max_examples=50)
+@given(arrays(np.uint16, st.tuples(st.integers(24, 40), st.integers(1, 130))), st.sampled_from(METRICS[:4]))
+def test_any_counts(rows, metric):
+    assert_allclose(assert_every_route_agrees(rows, metric=metric), distances(rows, rows, metric), 1e-5)
+
+
+def test_counts_in_any_form():
+    rows = COUNTS["sparse"]
+    expected, frozen = cdist(rows, rows), rows.copy()
+    frozen.flags.writeable = False
+    forms = [rows.astype(dtype) for dtype in ("u1", "i1", ">u2", "i2", ">i4", "i8", "f2", "f4", "g")]
+    for form in [*forms, frozen, rows.tolist(), np.asfortranarray(rows), rows.repeat(2, axis=1)[:, ::2]]:
+        assert_array_equal(cdist(form, rows, "chi2"), expected)
+    assert_array_equal(cdist(rows > 0, rows > 0), cdist(np.sign(rows), np.sign(rows)))
+
+
+@pytest.mark.parametrize("value", [65536, 2**40, -1])
+def test_integers_outside_16_bits_do_not_wrap(value):
+    rows = COUNTS["sparse"].astype(np.int64)
+    rows[-1, -1] = value
+    assert_allclose(cdist(rows, rows, "chi2"), distances(rows, rows), 1e-12)
+
+
+@pytest.mark.parametrize(("metric", "p"), [*((metric, None) for metric in METRICS), ("minkowski", 1.5)])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_nan_anywhere_is_refused(value, metric, p):
+    for dtype in (np.float32, np.float64):
+        clean = np.random.default_rng(0).random((5, 531)).astype(dtype)
+        for place in [(0, 0), (2, 300), (4, 530)]:
+            rows = clean.copy()
+            rows[place] = value
+            for arguments in [(rows, clean), (clean, rows), (rows, clean * 0), (rows,)]:
+                with pytest.raises(InputError, match="NaN"):
+                    (cdist if len(arguments) == 2 else pdist)(*arguments, metric, p=p)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1e20), ("f8", 1e90), ("f8", 1e-90), ("f8", 1e200)])
+def test_extreme_magnitudes_are_right_or_refused(dtype, scale, metric):
+    rows = np.random.default_rng(0).normal(size=(4, 20))
+    scaled = (rows * scale).astype(dtype)
+    others = rows.astype(dtype) if metric == "cosine" else scaled
+    try:
+        found = cdist(scaled[:2], others[2:], metric), cdist(scaled[:2], scaled[2:], metric)
+    except InputError as error:
+        assert "too large" in str(error)
+    else:
+        assert_allclose(found, [distances(rows[:2], rows[2:], metric) * (metric == "cosine" or scale)] * 2, 1e-5)
+
+
+def test_cosine_of_tiny_rows():
+    rows = np.random.default_rng(0).normal(size=(4, 20)).astype(np.float32)
+    assert_array_equal(pdist(rows * 2.0**-90, "cosine"), pdist(rows, "cosine"))
+
+
+def test_rows_of_zeros():
+    zeros = np.zeros((30, 5), np.uint16)
+    assert not cdist(zeros, zeros).any()
+    assert cdist(zeros[0], [[0.5] * 5, [0] * 5], "cosine").tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("a", "options", "cause"),
+    [
+        ([[1, 2, 3]], {}, "differ in length"),
+        ([[0.5, 1]], {}, "name their metric"),
+        ([[-1, 1]], {}, "name their metric"),
+        ([[1], [1, 2]], {}, "equal length"),
+        ([["a", "b"]], {}, "real numbers"),
+        (np.zeros((2, 2, 2)), {}, "transform"),
+        (np.zeros((2, 0)), {}, "shaped"),
+        ([[1, 2]], {"metric": "hamming"}, "one of"),
+        ([[1, 2]], {"p": 2}, "minkowski"),
+        ([[1, 2]], {"metric": "minkowski", "p": 0}, "p must"),
+    ],
+)
+def test_bad_input_is_refused(a, options, cause):
+    with pytest.raises(InputError, match=cause):
+        cdist(a, [[1, 2]], **options)
+
+
+def test_a_matrix_past_the_memory_is_refused():
+    with pytest.raises(InputError, match="memory"):
+        pdist(np.zeros((10**7, 1), np.uint16))
