@@ -29,7 +29,7 @@ def block_matches(first: Array, second: Array) -> tuple[Array, Array]:
     for shift in search.shifts:
         # Each template moves half of the way, and every second cell of the overlap is compared.
         cells = np.indices((side, side))
-        here = cells + (-np.array(shift) // 2)[:, None, None]
+        here = cells - (np.array(shift) // 2)[:, None, None]
         there = here + np.array(shift)[:, None, None]
         inside = ((np.minimum(here, there) >= 0) & (np.maximum(here, there) < side)).all(axis=0)
         compared = inside & (cells.sum(axis=0) % 2 == 0)

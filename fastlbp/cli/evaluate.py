@@ -71,11 +71,13 @@ def verify(
     from fastlbp.report.text import verification_documents, verification_text
 
     request = Request(**shared)
+    output = Output(out, pictures, [source])
     if export:
+        if export.parent == out:
+            export.parent.mkdir(parents=True, exist_ok=True)
         score_files(export, export_format)
     elif export_format:
         raise InputError("--export-format belongs to --export")
-    output = Output(out, pictures, [source])
     data, dataset = request.load(source)
     hands = output.hands(data, dataset)
     summary = request.describe(data)
