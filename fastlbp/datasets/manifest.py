@@ -25,6 +25,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _IMAGE = rf"\.(?:{'|'.join(sorted(EXTENSIONS))})"
 _PATH_AND_LABEL = re.compile(rf'"?([^"]+{_IMAGE})"?(?:\s*[,;|]|\s)\s*"?([^\s",;|]+)"?[\s,;|]*', re.IGNORECASE)
+_MISSING_MARK = re.compile(r"nan|NaN|NA|<NA>|NULL|#?N/A|n/a|#[A-Z/0]+[!?]")
 _UNSORTABLE_DATE = re.compile(r"\d\d?[/.-]\w{1,9}[/.-]\d{2,4}")
 
 Rows = list[tuple[int, dict[str, str]]]  # line number, and the cell of each role
@@ -147,6 +148,8 @@ def _labelled(rows: Rows) -> Labelled:
 def _value(role: str, cell: str, line: int) -> str:
     if not cell:
         raise InputError(f"line {line} has no {role}")
+    if _MISSING_MARK.fullmatch(cell):  # as a label, it would pool strangers
+        raise InputError(f"line {line} has no {role}, only {cell}")
     if "\n" in cell:
         raise InputError(f"the {role} that ends on line {line} spans several lines; is a quote left open?")
     if role == "path":

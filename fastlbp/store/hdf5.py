@@ -26,8 +26,10 @@ def create(target: PartialFile) -> Iterator[Any]:
 def open_to_read(source: Path | PartialFile) -> Any:
     import h5py
 
-    # A finished file never changes, and some network file systems refuse locks.
-    return h5py.File(source, "r", locking=False)
+    try:
+        return h5py.File(source, "r")  # as the user's own h5py would: HDF5 refuses to mix ways of locking
+    except OSError:
+        return h5py.File(source, "r", locking=False)  # some network file systems refuse locks
 
 
 def fixed_text(texts: Iterable[str]) -> Array:

@@ -19,7 +19,7 @@ from fastlbp.threads import thread_map
 
 _CHUNK_BYTES = 1 << 16
 _CHUNKS_A_TASK = 32
-_DAMAGE: tuple[type[Exception], ...] = (*hdf5.DAMAGE, isal_zlib.error)
+_DAMAGE: tuple[Any, ...] = (*hdf5.DAMAGE, isal_zlib.error)
 
 
 class RowWriter:

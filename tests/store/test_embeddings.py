@@ -34,6 +34,14 @@ def test_a_manifest_labels_an_npy_in_its_own_order(tmp_path):
     assert "--manifest" in refusal("verify", tmp_path / "net.npy", *COSINE)
 
 
+@pytest.mark.parametrize("mark", ["NaN", "#N/A", "#REF!", "n/a"])
+def test_a_missing_value_is_no_identity(tmp_path, mark):
+    np.save(tmp_path / "net.npy", FEATURES)
+    (tmp_path / "rows.csv").write_text("\n".join(["identity", "Nan", *map(str, LABELS[3:]), mark, mark]))
+    message = refusal("verify", tmp_path / "net.npy", "--manifest", tmp_path / "rows.csv", *COSINE)
+    assert f"line 32 has no identity, only {mark}" in message
+
+
 def test_a_persons_two_hands_are_never_pooled(tmp_path):
     path = saved(tmp_path, labels=LABELS // 2, sides=np.array(["L", "right"])[LABELS % 2])
     found = document("verify", path, *COSINE, "--sides", "apart")

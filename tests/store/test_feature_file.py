@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import h5py
@@ -38,7 +39,9 @@ def test_it_reads_back_as_written(stored, palm_folder):
 
 def test_plain_h5py_reads_it(stored, palm_folder):
     data = load_dataset(palm_folder)
+    ours = open_features(stored)
     with h5py.File(stored) as file:
+        assert len(ours) == len(open_features(stored)) == len(file["paths"])
         assert (file.attrs["format_version"], file.attrs["method"]) == (1, b"lobp")
         assert json.loads(file.attrs["parameters"]) == LOBP().parameters()
         assert file["labels"].asstr()[:].tolist() == data.labels.tolist()
@@ -51,6 +54,16 @@ def test_plain_h5py_reads_it(stored, palm_folder):
 def test_stored_rows_index_as_an_array_does(stored, index):
     for rows in open_features(stored).features.values():
         np.testing.assert_array_equal(rows[index], rows[:][index])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX locks")
+def test_it_opens_where_a_lock_is_refused(tmp_path):
+    import fcntl
+
+    (path := tmp_path / "f.h5").write_bytes(FORMAT_1.read_bytes())
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert len(open_features(path)) == 6
 
 
 def test_labels_stay_text(palm_copy, tmp_path):
