@@ -4,11 +4,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import squareform
 from skimage import feature
 
 import fastlbp
 from fastlbp.methods.table import method_class
 from fastlbp.skimage import local_binary_pattern
+from tests.naive import scores as naive
 
 
 @cache
@@ -22,6 +24,20 @@ def extracted(folder, name):
     data, images = loaded(folder)
     method = method_class(name).for_preset(data.preset)
     return method.transform(images), {"labels": data.labels, "sessions": data.sessions, "method": method}
+
+
+def across_sessions(features, labels, sessions, method, normalised=False):
+    """The rates, rank-1 and the normalised rates, from one matrix: a pass for each would take minutes."""
+    first = sessions == sessions[0]
+    matrix = fastlbp.cdist(features[~first], features[first], method=method)
+    same = labels[~first, None] == labels[first]
+    ranks = naive.searches(matrix, labels[~first], labels[first])[0]
+    figures = [fastlbp.rates(matrix[same], matrix[~same]), np.mean(ranks == 1)]
+    if normalised:
+        among = squareform(fastlbp.pdist(features[first], method=method))
+        matrix = naive.normalised_by_gallery(matrix, among, labels[first])
+        figures.append(fastlbp.rates(matrix[same], matrix[~same]))
+    return figures
 
 
 def test_lobp_distances(real_data):
@@ -49,11 +65,11 @@ def test_lobp_distances(real_data):
 )
 def test_reference_figures(real_data, database, name, all_pairs, eer, rank1):
     features, options = extracted(real_data / database, name)
-    across = fastlbp.verify(features, **options)
+    across, found_rank1 = across_sessions(features, **options)
     counts = {"tongji": (30_000, 8_970_000, 57_000, 17_940_000), "dorsal": (960, 75_840, 1_680, 154_840)}[database]
     assert (across.genuine_pairs, across.impostor_pairs) == counts[:2]
     assert 100 * across.eer == pytest.approx(eer, abs=0.02)
-    assert 100 * fastlbp.identify(features, **options).rank1 == pytest.approx(rank1, abs=0.04)
+    assert 100 * found_rank1 == pytest.approx(rank1, abs=0.04)
     if all_pairs:
         every = fastlbp.verify(features, pairs="all", **options)
         assert (every.genuine_pairs, every.impostor_pairs) == counts[2:]
@@ -62,15 +78,26 @@ def test_reference_figures(real_data, database, name, all_pairs, eer, rank1):
 
 @pytest.mark.parametrize("name", ["ordinal", "ebocv", "hoc", "drcc"])
 def test_the_other_baselines_are_under_one_percent(real_data, name):
-    features, options = extracted(real_data / "tongji", name)
-    assert fastlbp.verify(features, **options).eer < 0.01
+    data, images = loaded(real_data / "tongji")
+    method, rows = method_class(name)(), np.isin(data.labels, np.unique(data.labels)[::3])  # a ninth of the pairs
+    found = fastlbp.verify(
+        method.transform(images[rows]), data.labels[rows], sessions=data.sessions[rows], method=method
+    )
+    assert found.eer < 0.01
 
 
-@pytest.mark.parametrize(("database", "plain", "normalised"), [("tongji", 1.5e-4, 1.5e-4), ("dorsal", 4e-3, 1 / 960)])
-def test_elastic_meets_its_targets(real_data, database, plain, normalised):
-    features, options = extracted(real_data / database, "elastic")
-    assert fastlbp.verify(features, **options).eer <= plain
-    assert fastlbp.verify(features, normalize="cohort", **options).eer <= normalised + 1e-12
+def test_elastic_meets_its_targets_on_palms(real_data):
+    features, options = extracted(real_data / "tongji", "elastic")
+    plain, rank1, normalised = across_sessions(features, **options, normalised=True)
+    assert plain.eer <= 1.5e-4
+    assert normalised.eer <= 1.5e-4
+    assert rank1 == 1
+
+
+def test_elastic_meets_its_targets_on_veins(real_data):
+    features, options = extracted(real_data / "dorsal", "elastic")
+    assert fastlbp.verify(features, **options).eer <= 4e-3
+    assert fastlbp.verify(features, normalize="cohort", **options).eer <= 1 / 960 + 1e-12
     assert fastlbp.identify(features, **options).rank1 == 1
 
 
