@@ -122,8 +122,8 @@ class DenseMatcher(Matcher):
             sums *= 1 / terms.FIXED_POINT
             self._rescore_near_pairs(sums, probes.rows, gallery, lead)
         elif probes.norms is not None:
-            lengths = np.multiply.outer(probes.norms[: len(sums)], gallery.by_row[0])
             with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
+                lengths = np.multiply.outer(probes.norms[: len(sums)], gallery.by_row[0])
                 sums /= np.sqrt(np.maximum(lengths, np.finfo(float).tiny, out=lengths), out=lengths)
             np.clip(np.subtract(1, sums, out=sums), 0, 2, out=sums)
         elif self.metric.power not in (None, 1):
