@@ -30,7 +30,9 @@ def main(source: str) -> None:
         "One block, no turns": replace(full, blocks=1, views=1),
         "Turns alone": replace(full, blocks=1),
         "Blocks alone": replace(full, views=1),
-        "All but the filter": replace(full, frequency=plain.frequency, sigma=plain.sigma, kernel_size=plain.kernel_size),
+        "All but the filter": replace(
+            full, frequency=plain.frequency, sigma=plain.sigma, kernel_size=plain.kernel_size
+        ),
         "All but the penalty": replace(full, penalty=0),
         "All": full,
     }

@@ -10,10 +10,10 @@ import numpy as np
 from fastlbp.kernels.copying import copy
 from fastlbp.kernels.jit import Array, Kernel, Scratch, inline, round_up
 from fastlbp.kernels.patterns import padded_layout, replicate_edges
-from fastlbp.kernels.simd import convert, load, maximum, peek, splat, store, where
+from fastlbp.kernels.simd import convert, keep_rolled, load, maximum, peek, splat, store, where
 from fastlbp.kernels.target import VECTOR_BYTES
 
-LANES = VECTOR_BYTES // 2
+LANES = VECTOR_BYTES // 4
 
 
 class Circle(NamedTuple):
@@ -35,6 +35,7 @@ def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array)
         least = maximum(abs(centre) * (1 / 256), 1) * circle.least_excess  # rounding grows with the level
         code, bit = splat(0.0, LANES), 1.0
         for point in range(len(circle.corners)):
+            keep_rolled()
             above = at + peek(circle.corners, point)
             value = load(padded, above, LANES)
             if peek(circle.between, point):

@@ -62,21 +62,30 @@ def _filter_row(work: Array, centre: int, across: Array, tap: int, at: int, plan
 
 
 @inline
-def _filter_columns(planes: Array, centre: int, down: Array, term: int) -> Any:
-    """One term of ROWS rows of a strip."""
+def _filter_columns(work: Array, centre: int, down: Array, term: int, odd: bool, at: int) -> None:
+    """Store one term of four rows of a strip. The rows below slide through registers, which saves loads."""
     taps = down.shape[1]
-    total = load(planes, centre, PATCH) * peek(down, term * taps)
-    if term % GROUP >= EVEN:
-        for k in range(1, taps):
-            keep_rolled()
-            both = load(planes, centre + k * STRIP, PATCH) - load(planes, centre - k * STRIP, PATCH)
-            total = fma(both, peek(down, term * taps + k), total)
-    else:
-        for k in range(1, taps):
-            keep_rolled()
-            both = load(planes, centre + k * STRIP, PATCH) + load(planes, centre - k * STRIP, PATCH)
-            total = fma(both, peek(down, term * taps + k), total)
-    return total
+    below0, below1 = load(work, centre, STRIP), load(work, centre + STRIP, STRIP)
+    below2, below3 = load(work, centre + 2 * STRIP, STRIP), load(work, centre + 3 * STRIP, STRIP)
+    tap = peek(down, term * taps)
+    total0, total1, total2, total3 = below0 * tap, below1 * tap, below2 * tap, below3 * tap
+    for k in range(1, taps):
+        keep_rolled()
+        tap, above = peek(down, term * taps + k), centre - k * STRIP
+        total0 = fma(_folded(below1, load(work, above, STRIP), odd), tap, total0)
+        total1 = fma(_folded(below2, load(work, above + STRIP, STRIP), odd), tap, total1)
+        total2 = fma(_folded(below3, load(work, above + 2 * STRIP, STRIP), odd), tap, total2)
+        keep_rolled()
+        below1, below2, below3 = below2, below3, load(work, centre + (k + 3) * STRIP, STRIP)
+        total3 = fma(_folded(below3, load(work, above + 3 * STRIP, STRIP), odd), tap, total3)
+    for total in (total0, total1, total2, total3):
+        store(work, at, total)
+        at += STRIP
+
+
+@inline
+def _folded(below: Any, above: Any, odd: bool) -> Any:
+    return below - above if odd else below + above
 
 
 @inline
@@ -133,7 +142,10 @@ def _strongest(
         for top in range(0, height, ROWS):
             for term in range(terms):
                 centre = term * plane + (top + radius) * STRIP
-                store(work, sums + term * PATCH, _filter_columns(work, centre, bank.down, term))
+                if term % GROUP < EVEN:
+                    _filter_columns(work, centre, bank.down, term, False, sums + term * PATCH)
+                else:
+                    _filter_columns(work, centre, bank.down, term, True, sums + term * PATCH)
             for y in range(top, min(top + ROWS, height)):
                 row = sums + (y - top) * STRIP
                 box = load(work, boxes + y * STRIP, STRIP)

@@ -7,7 +7,7 @@ import numpy as np
 from fastlbp.kernels.copying import copy
 from fastlbp.kernels.jit import Array, Kernel, Scratch, inline
 from fastlbp.kernels.patterns import neighbours, pad, padded_layout
-from fastlbp.kernels.simd import load, peek, poke, splat, sqrt, store, where, zeros_like
+from fastlbp.kernels.simd import convert, load, peek, poke, reinterpret, splat, sqrt, store, where, zeros_like
 from fastlbp.kernels.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 2
@@ -30,16 +30,24 @@ def _half_turn_bin(dy: Any, dx: Any, boundaries: Array) -> Any:
 
 
 @inline
-def _excitation(padded: Array, at: int, stride: int, thresholds: Array, steps: Array) -> Any:
-    centre = load(padded, at, LANES)
-    excess = zeros_like(centre)
-    for offset in neighbours(at, stride):
-        excess += load(padded, offset, LANES) - centre
-    ratio = where(excess == 0, 0, excess / abs(centre))  # infinite at a black centre: the outermost bin
-    code = splat(np.int32(0), LANES)
-    for k in range(len(thresholds)):
-        code += where(ratio >= peek(thresholds, k), splat(peek(steps, k), LANES), 0)
-    return code
+def _excitation_bin(padded: Array, at: int, stride: int, tangents: Array, bins: int) -> Any:
+    """`tangents` are the edges above 0, which the edges below mirror."""
+    centre, around = load(padded, at, LANES), neighbours(at, stride)
+    # Summed in pairs, a flat patch gives exactly eight times its centre.
+    first = (load(padded, around[0], LANES) + load(padded, around[1], LANES)) + (
+        load(padded, around[2], LANES) + load(padded, around[3], LANES)
+    )
+    second = (load(padded, around[4], LANES) + load(padded, around[5], LANES)) + (
+        load(padded, around[6], LANES) + load(padded, around[7], LANES)
+    )
+    excess = first + second - centre * 8
+    size = where(excess == 0, 0, abs(excess / centre))  # infinite at a black centre: the outermost bin
+    # An edge belongs to the bin above it, so below 0 a size must pass it. Floats compare as their bits do.
+    bits = where(excess < 0, reinterpret(size, np.int32), reinterpret(size, np.int32) + 1)
+    passed = zeros_like(bits)
+    for k in range(len(tangents)):
+        passed = where(bits > peek(tangents, k), passed + 1, passed)
+    return where(excess < 0, (bins - 1) // 2 - passed, bins // 2 + passed)
 
 
 @Kernel
@@ -50,8 +58,9 @@ def _weber_codes(
     images: Array,
     boundaries: Array,
     sector_step: int,
-    thresholds: Array,
-    steps: Array,
+    tangents: Array,
+    bins: int,
+    segment_step: int,
     stride: int,
     buffers: Array,
     rows: Array,
@@ -69,20 +78,25 @@ def _weber_codes(
                 sector, flipped = _half_turn_bin(dy, dx, boundaries)
                 sector = where(flipped, sector + half, sector)
                 code = where(sector == 2 * half, 0, sector * sector_step)
-                if len(thresholds):
-                    code += _excitation(padded, at, stride, thresholds, steps)
+                if bins > 1:
+                    excitation = _excitation_bin(padded, at, stride, tangents, bins)
+                    segment = convert((convert(excitation, np.float32) + 0.5) * (1 / sector_step), np.int32)
+                    code += excitation + segment * segment_step
                 store(codes, x, code)
             copy(codes, 0, out, (index * height + y) * width, width)
 
 
-def weber_codes(images: Array, sectors: int, sector_step: int, thresholds: Array, steps: Array) -> Array:
-    """Sector × `sector_step`, plus `steps[k]` for each of the `thresholds` that Σ(neighbour − centre) / centre
-    reaches, as uint16. The even number of sectors are centred on multiples of 2π / sectors.
+def weber_codes(images: Array, sectors: int, sector_step: int, bins: int = 1) -> Array:
+    """The gradient's sector × `sector_step`, as uint16. Sectors, an even number, are centred on 2πk / sectors.
+
+    With `bins` equal parts of arctan(Σ(neighbour − centre) / centre), which make segments of `sector_step`
+    bins, it is (segment × sectors + sector) × sector_step + the bin within the segment.
     """
     count, height, width = images.shape
     stride, size = padded_layout(height, width, 1)
     boundaries = directions((np.arange(sectors // 2) + 0.5) * 2 * np.pi / max(sectors, 1))
-    excitation = thresholds.astype(np.float32), steps.astype(np.int32)
+    tangents = np.tan(np.pi * (np.arange(bins // 2 + 1, bins) / bins - 0.5)).round(12).astype(np.float32)
+    excitation = tangents.view(np.int32), bins, max(sectors - 1, 0) * sector_step
     scratch = Scratch(size, np.float32), Scratch(stride + LANES, np.int32)
     out = np.empty(images.shape, np.uint16)
     _weber_codes.run(count, size, images, boundaries, sector_step, *excitation, stride, *scratch, out)

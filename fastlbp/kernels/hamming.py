@@ -5,14 +5,29 @@ probe's symbol, popcount(probe ^ gallery) is then one 16-entry shuffle for a who
 CPU, and a shift is only an offset. Other costs, such as masks, are other tables at no extra work.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copying import copy, transpose_8_by_8
 from fastlbp.kernels.jit import Array, Kernel, Scratch, aligned_empty, inline
 from fastlbp.kernels.lookup import gather_offsets, look_up
-from fastlbp.kernels.simd import convert, lane_count, load, load_like, minimum, peek, splat, store, where, zeros_like
+from fastlbp.kernels.simd import (
+    convert,
+    keep_rolled,
+    lane_count,
+    load,
+    load_like,
+    minimum,
+    peek,
+    poke,
+    reinterpret,
+    splat,
+    store,
+    where,
+    zeros_like,
+)
 
 PANEL = 128
 _PROBES_A_TASK = 96
@@ -58,15 +73,35 @@ def _symbols(start: int, stop: int, worker: int, panels: Array, sources: Array, 
         _unpack(panels, panel, sources, cells, out, panel * views * layers * cells * PANEL)
 
 
+@Kernel
+def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -> None:
+    count, size = rows.shape
+    for panel in range(start, stop):
+        images = min(PANEL, count - panel * PANEL)
+        in_eights = images - images % 8 if size >= 8 else 0
+        for byte in range(size if images < PANEL else 0):
+            store(panels, (panel * size + byte) * PANEL, splat(np.uint8(0), PANEL))
+        for lane in range(0, in_eights, 8):
+            for first in range(0, size, 8):
+                byte = min(first, size - 8)
+                transpose_8_by_8(
+                    rows,
+                    (panel * PANEL + lane) * size + byte,
+                    size,
+                    panels,
+                    (panel * size + byte) * PANEL + lane,
+                    PANEL,
+                )
+        for lane in range(in_eights, images):
+            for byte in range(size):
+                poke(panels, (panel * size + byte) * PANEL + lane, peek(rows, (panel * PANEL + lane) * size + byte))
+
+
 def bit_panels(bits: Array) -> Array:
     """Templates shaped (n, views, planes, bytes), with each panel's images across the last axis."""
-    whole, rest = divmod(len(bits), PANEL)
-    panels = aligned_empty((whole + (rest > 0), *bits.shape[1:], PANEL), np.uint8)
-    by_image = np.moveaxis(panels, -1, 1)
-    by_image[:whole] = bits[: whole * PANEL].reshape(whole, PANEL, *bits.shape[1:])
-    if rest:
-        panels[whole] = 0
-        by_image[whole, :rest] = bits[whole * PANEL :]
+    panels = aligned_empty((-(-len(bits) // PANEL), *bits.shape[1:], PANEL), np.uint8)
+    rows = np.ascontiguousarray(bits).reshape(len(bits), math.prod(bits.shape[1:]))
+    _transpose.run(len(panels), 0.25 * PANEL * rows.shape[1], rows, panels)
     return panels
 
 
@@ -91,6 +126,7 @@ def _sum_patches(
     for segment in range(peek(plan.classes, 4 * kind + 2), peek(plan.classes, 4 * kind + 3)):
         total, entry, end = zeros, peek(plan.segments, 3 * segment), peek(plan.segments, 3 * segment + 1)
         while entry < end:
+            keep_rolled()
             offset = np.int64(peek(plan.offsets, entry))
             rows = gather_offsets(probes, starts, probe_at + offset)
             total += look_up(plan.costs, rows, load(symbols, (gallery_at + offset) * PANEL, PANEL))
@@ -119,6 +155,7 @@ def _search(
                 for lane in range(0, lanes, PANEL):
                     total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), lowest)
                     for member in range(1, size):
+                        keep_rolled()
                         patch = peek(plan.members, block * size + member)
                         total += convert(load(sums, patch * lanes + lane, PANEL), lowest)
                     at = block * lanes + lane
@@ -128,7 +165,9 @@ def _search(
             if whole:
                 for at in range(block * lanes, (block + 1) * lanes, 32):
                     cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, kind)
-                    store(best, at, minimum(cost, load(best, at, 32)))
+                    # As integers, since LLVM makes a slow masked store of a minimum of floats.
+                    least = minimum(reinterpret(cost, np.int32), reinterpret(load(best, at, 32), np.int32))
+                    store(best, at, reinterpret(least, best))
 
 
 @Kernel

@@ -1,11 +1,11 @@
 """Counts of codes in equal, adjacent blocks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.kernels.jit import Array, Kernel, inline
-from fastlbp.kernels.simd import peek, poke
+from fastlbp.kernels.simd import keep_rolled, peek, poke
 
 
 class Blocks(NamedTuple):
@@ -24,25 +24,48 @@ class Blocks(NamedTuple):
 
 
 @inline
+def _corner(block: int, stride: int, blocks: Blocks) -> int:
+    return block // blocks.columns * blocks.height * stride + block % blocks.columns * blocks.width
+
+
+@inline
+def _count(
+    codes: Array,
+    weights: Array | None,
+    codes_at: int,
+    stride: int,
+    blocks: Blocks,
+    corners: Any,
+    counts: Array,
+    at: int,
+) -> None:
+    for row in range(codes_at, codes_at + blocks.height * stride, stride):
+        for pixel in range(row, row + blocks.width):
+            keep_rolled()
+            histogram = at
+            for corner in corners:
+                index = histogram + peek(codes, pixel + corner)
+                poke(counts, index, peek(counts, index) + (1 if weights is None else peek(weights, pixel + corner)))
+                histogram += blocks.bins
+
+
+@inline
 def count_blocks(
     codes: Array, weights: Array | None, codes_at: int, stride: int, blocks: Blocks, counts: Array, at: int
 ) -> int:
     """Write one map's histograms at `at`, blocks row by row, and return where they end."""
-    band = blocks.columns * blocks.bins
-    for row in range(blocks.rows):
-        for index in range(band):
-            poke(counts, at + index, 0)
-        for y in range(row * blocks.height, (row + 1) * blocks.height):
-            # Neighbours often share a code, so each increment goes to another block than the last.
-            for x in range(blocks.width):
-                pixel, histogram = codes_at + y * stride + x, at
-                while histogram < at + band:
-                    index = histogram + peek(codes, pixel)
-                    poke(counts, index, peek(counts, index) + (1 if weights is None else peek(weights, pixel)))
-                    pixel += blocks.width
-                    histogram += blocks.bins
-        at += band
-    return at
+    count = blocks.rows * blocks.columns
+    for index in range(count * blocks.bins):
+        poke(counts, at + index, 0)
+    # Neighbours often share a code, and each increment would wait for the last: so four blocks go together.
+    for first in range(0, count - count % 4, 4):
+        two = _corner(first, stride, blocks), _corner(first + 1, stride, blocks)
+        four = (*two, _corner(first + 2, stride, blocks), _corner(first + 3, stride, blocks))
+        _count(codes, weights, codes_at, stride, blocks, four, counts, at + first * blocks.bins)
+    for block in range(count - count % 4, count):
+        one = (_corner(block, stride, blocks),)
+        _count(codes, weights, codes_at, stride, blocks, one, counts, at + block * blocks.bins)
+    return at + count * blocks.bins
 
 
 @Kernel

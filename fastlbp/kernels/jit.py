@@ -30,8 +30,9 @@ from fastlbp.threads import get_num_threads
 Array = NDArray[Any]
 
 _CACHE_LINE = 64
-_WORTH_THREADS_NS = 1e6
-_RANGE_NS = 1e5
+_WORTH_THREADS_NS = 1.5e5
+_WORTH_STARTING_THREADS_NS = 5e6
+_RANGE_NS = 3e4
 _BETWEEN_INTERRUPTS_NS = 2e8
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -124,7 +125,8 @@ class Kernel:
         if tasks == 0:
             return
         task_ns = max(task_ns, 1.0)
-        workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > _WORTH_THREADS_NS else 1
+        worth = _WORTH_THREADS_NS if thread_pool._is_initialized else _WORTH_STARTING_THREADS_NS
+        workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > worth else 1
         if workers == 1 or _pool_inherited or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
             return

@@ -344,17 +344,22 @@ count_ones = _named("count_ones", 1, "- .ctpop .ctpop")
 
 
 def _across(instructions: str) -> Any:
-    """A reduction by halves, so that its order is the same on every CPU."""
+    """A reduction by halves, so that its order is the same on every CPU. A tuple of vectors gives a vector."""
 
-    def define(typing: Any, vector: Any) -> Any:
+    def define(typing: Any, vectors: Any) -> Any:
+        several = isinstance(vectors, types.UniTuple)
+        vector, count = (vectors.dtype, vectors.count) if several else (vectors, 1)
+        name = instructions.split()[_family(vector.dtype)]
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value, name = values[0], instructions.split()[_family(vector.dtype)]
-            while (half := value.type.count // 2) > 0:
-                halves = [shuffle(builder, value, value, range(at, at + half)) for at in (0, half)]
-                value = _instruction(builder, name, Vector(vector.dtype, half), halves)
-            return builder.extract_element(value, INT32(0))
+            value = join(builder, cgutils.unpack_tuple(builder, values[0])) if several else values[0]
+            while (half := value.type.count // count // 2) > 0:
+                lower = [2 * half * part + lane for part in range(count) for lane in range(half)]
+                halves = [shuffle(builder, value, value, [lane + at for lane in lower]) for at in (0, half)]
+                value = _instruction(builder, name, Vector(vector.dtype, len(lower)), halves)
+            return value if several else builder.extract_element(value, INT32(0))
 
-        return vector.dtype(vector), generate
+        return (Vector(vector.dtype, count) if several else vector.dtype)(vectors), generate
 
     return primitive(define)
 

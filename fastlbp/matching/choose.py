@@ -7,7 +7,7 @@ import numpy as np
 from fastlbp.errors import InputError
 from fastlbp.kernels.copying import as_uint16
 from fastlbp.kernels.jit import Array
-from fastlbp.matching.codes import CodeMatcher
+from fastlbp.matching.codes import CodeMatcher, code_matcher
 from fastlbp.matching.matcher import Matcher
 from fastlbp.matching.metrics import DenseMatcher, Metric
 from fastlbp.methods.base import Method
@@ -39,10 +39,10 @@ def as_counts(rows: Features) -> Features | None:
     """The rows as uint16, if they hold whole numbers that fit."""
     if rows.dtype == np.uint16:
         return rows
-    if isinstance(rows, StoredRows):
+    if isinstance(rows, StoredRows) or (rows.size and rows.item(0) % 1):
         return None
     with np.errstate(invalid="ignore"):
-        if not np.array_equal(rows[:1].astype(np.uint16), rows[:1]):  # where real floats end, at no cost
+        if not np.array_equal(rows[:1].astype(np.uint16), rows[:1]):  # spares real floats a whole pass
             return None
         if rows.itemsize in (4, 8) and rows.dtype.isnative and rows.flags.c_contiguous and rows.size > 1 << 16:
             counts = as_uint16(rows.reshape(1, -1) if rows.shape[1] < 16 else rows)
@@ -64,7 +64,7 @@ def choose_matcher(
         grids = {method.grid_of(rows.dtype) for rows in sets}
         if len(grids) > 1:
             raise InputError(f"the templates come from images of different sizes: grids of {sorted(grids)}")
-        return CodeMatcher(method, grids.pop()), sets
+        return code_matcher(method, grids.pop()), sets
     if any(rows.dtype.names for rows in sets):
         raise InputError("bit templates take no plain metric: pass the method that made them as method=")
     if len({rows.shape[1] for rows in sets}) > 1:

@@ -50,7 +50,6 @@ def _overlaps(length: int, patches: int, shift: int) -> list[range]:
     return [range(max(low, shift // 2), min(high, length - (shift + 1) // 2)) for low, high in pairwise(edges)]
 
 
-@lru_cache(maxsize=16)
 def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, height * width
@@ -137,3 +136,6 @@ class CodeMatcher(Matcher):
 
     def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
         return hamming.code_distances(self.plan, probes, gallery.by_panel[0], shape, lead, self.pair_ns)
+
+
+code_matcher = lru_cache(maxsize=16)(CodeMatcher)  # a plan takes longer to make than many pairs to score

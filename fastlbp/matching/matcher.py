@@ -41,6 +41,7 @@ class Matcher(ABC):
     packed_bytes: int  # the most that one prepared row takes
     lanes = 1
     may_overflow = False
+    scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size
     method: Method | None = None
     # The distance of a blank image from anything.
     worst = math.inf

@@ -10,10 +10,12 @@ from fastlbp.kernels.keeping import condense
 from fastlbp.matching.choose import choose_matcher
 from fastlbp.matching.keeper import Keeper, Part
 from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Tile
+from fastlbp.matching.tiles import Job, Scorer, Tile
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
+
+_ONE_TILE = 1 << 14
 
 
 class _Matrix(Keeper):
@@ -24,10 +26,7 @@ class _Matrix(Keeper):
 
     def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
         for tile in tiles:
-            if tile.scores.shape == self.scores.shape:
-                self.scores = tile.scores
-            else:
-                self.scores[tile.rows, tile.columns] = tile.scores
+            self.scores[tile.rows, tile.columns] = tile.scores
         return ()
 
 
@@ -57,9 +56,16 @@ def cdist(
     # The gallery runs across the vector lanes, so it should be the longer side.
     if swapped := len(gallery) < min(len(probes), 128):
         probes, gallery = gallery, probes
-    matrix = _Matrix((len(probes), len(gallery)))
-    walk(matcher, Side.whole(probes), Side.whole(gallery), matrix, run)
-    return np.ascontiguousarray(matrix.scores.T) if swapped else matrix.scores
+    n, m = len(probes), len(gallery)
+    matcher = matcher.sized(n, m)
+    in_memory = isinstance(probes, np.ndarray) and isinstance(gallery, np.ndarray)
+    if n and m and in_memory and (matcher.scores_in_place or n * m <= _ONE_TILE):
+        scores = Scorer(matcher, Side.whole(probes)).score(Side.whole(gallery), n, n)
+    else:
+        matrix = _Matrix((n, m))
+        walk(matcher, Side.whole(probes), Side.whole(gallery), matrix, run)
+        scores = matrix.scores
+    return np.ascontiguousarray(scores.T) if swapped else scores
 
 
 def pdist(

@@ -13,6 +13,7 @@ from fastlbp.kernels.dense import bin_ns, dense_sums
 from fastlbp.kernels.jit import Array
 from fastlbp.matching.matcher import Matcher, Packed
 from fastlbp.methods.base import Method, real_number
+from fastlbp.threads import thread_map
 
 METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
 _ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
@@ -24,6 +25,7 @@ _CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
 # For cosine, a row whose squared length is further from 1 is scaled by a power of two, lest products overflow.
 _SAFE_NORM = 1e20
 _EXACT_IN_FLOAT64 = 2.0**53
+_CHUNK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Metric:
             return (terms.FixedChiSquare(), np.float32) if counts else (_float_chi_square(floats), floats)
         if self.name == "chebyshev":
             return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
+        if counts and self.power == 1:
+            return terms.WholePower((0,)), np.int32
         if self.power is None:
             return terms.Product(), floats
         if self.power.is_integer() and self.power <= 8:
@@ -68,6 +72,8 @@ class _Probes(NamedTuple):
     rows: Array
     norms: Array | None
     lists: tables.ProbeLists | None = None
+    order: Array | None = None  # of the bins in `rows`
+    peaks: Array | None = None
 
 
 class DenseMatcher(Matcher):
@@ -80,13 +86,16 @@ class DenseMatcher(Matcher):
         self.pair_ns = 5 + bins * bin_ns(self.term, self.work)
         self.packed_bytes = bins * dtype.itemsize
         self.may_overflow = dtype.kind == "f"
+        self.scores_in_place = type(self) is DenseMatcher
 
     def sized(self, probes: int, gallery: int) -> Matcher:
         additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
         exact_in_float64 = (self.metric.power or 1) <= 3
         if self.dtype == np.uint16 and additive and exact_in_float64 and probes >= 24 and gallery >= 24:
             return TableMatcher(self.metric, self.dtype, self.bins, self.method)
-        return DenseMatcher(self.metric, self.dtype, self.bins, self.method)
+        if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
+            return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
+        return self if type(self) is DenseMatcher else DenseMatcher(self.metric, self.dtype, self.bins, self.method)
 
     def _norms(self, rows: Array) -> Array:
         """The squared lengths: by the kernel, so that they round as a row's product with itself."""
@@ -107,7 +116,7 @@ class DenseMatcher(Matcher):
         return self._prepared(rows)
 
     def gallery(self, rows: Array) -> Packed:
-        rows, norms, _ = self._prepared(rows)
+        rows, norms, *_ = self._prepared(rows)
         return Packed(1, (rows,), () if norms is None else (norms,))
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
@@ -122,13 +131,11 @@ class DenseMatcher(Matcher):
             sums *= 1 / terms.FIXED_POINT
             self._rescore_near_pairs(sums, probes.rows, gallery, lead)
         elif probes.norms is not None:
-            with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
-                lengths = np.multiply.outer(probes.norms[: len(sums)], gallery.by_row[0])
-                sums /= np.sqrt(np.maximum(lengths, np.finfo(float).tiny, out=lengths), out=lengths)
-            np.clip(np.subtract(1, sums, out=sums), 0, 2, out=sums)
-        elif self.metric.power not in (None, 1):
-            np.maximum(sums[max(lead, 0) :], 0, out=sums[max(lead, 0) :])  # skipped pairs hold anything
-            sums **= 1 / self.metric.power
+            norms = probes.norms, gallery.by_row[0]
+            thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
+        elif (power := self.metric.power) not in (None, 1):
+            root = {2: np.sqrt, 3: np.cbrt}.get(power) or (lambda values, out: np.power(values, 1 / power, out))
+            thread_map(lambda part: root(sums[part], sums[part]), _row_chunks(sums))
         return sums
 
     def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, lead: int) -> None:
@@ -144,6 +151,40 @@ class DenseMatcher(Matcher):
                 unsure = line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
                 exact = dense_sums(_float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
                 line[near[unsure]] = exact[0, unsure]
+
+
+class PeaksFirstMatcher(DenseMatcher):
+    """Chebyshev on counts. Bins go by falling peak, so a pair is done once no later bin can differ by more."""
+
+    def probes(self, rows: Array) -> _Probes:
+        peaks = rows.max(axis=0)
+        order = np.argsort(~peaks, kind="stable")
+        return _Probes(_reordered(rows, order), None, order=order, peaks=peaks[order])
+
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
+        assert probes.order is not None and probes.peaks is not None
+        rows = _reordered(gallery.by_panel[0], probes.order)
+        limits = np.maximum.accumulate(np.maximum(probes.peaks, rows.max(axis=0))[::-1])[::-1].astype(float)
+        return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, lead, limits)
+
+
+def _cosine(products: Array, row_norms: Array, column_norms: Array) -> None:
+    with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
+        lengths = np.multiply.outer(row_norms, column_norms)
+        products /= np.sqrt(np.maximum(lengths, 1e-300, out=lengths), out=lengths)
+    np.minimum(np.maximum(np.subtract(1, products, out=products), 0, out=products), 2, out=products)
+
+
+def _reordered(rows: Array, order: Array) -> Array:
+    out = np.empty(rows.shape, np.uint16)
+    thread_map(lambda part: rows[part].take(order, 1, out[part], "clip"), _row_chunks(rows))
+    return out
+
+
+def _row_chunks(array: Array) -> list[slice]:
+    """About as many rows at a time as stay in cache."""
+    step = 1 + _CHUNK_VALUES // array.shape[1]
+    return [slice(start, min(start + step, len(array))) for start in range(0, len(array), step)]
 
 
 class TableMatcher(DenseMatcher):

@@ -41,8 +41,9 @@ class Side:
 
     def load(self) -> Array:
         assert self.source is not None
-        in_sequence = len(self) == 1 or (len(self) > 1 and (np.diff(self.index) == 1).all())
-        return self.source[slice(self.index[0], self.index[-1] + 1) if in_sequence else self.index]
+        index = self.index
+        in_sequence = len(index) == 1 or (len(index) > 1 and (index[1:] - index[:-1] == 1).all())
+        return self.source[slice(index[0], index[-1] + 1) if in_sequence else index]
 
     def blank_rows(self, matcher: Matcher, rows: Array | None = None) -> Array:
         """Which rows are of flat images. `rows` saves loading them again."""

@@ -1,5 +1,6 @@
 """Tiles of scores: a block of probes, prepared once, against one strip of the gallery after another."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -60,10 +61,11 @@ class Scorer:
             lead = strip.start if job.on_diagonal else len(self._side)
             height = min(len(self._side), strip.stop - strip.start + lead - job.on_diagonal)
             if height > 0:
-                scores = self._score(gallery.take(strip), height, lead)
+                scores = self.score(gallery.take(strip), height, lead)
                 yield Tile(scores, slice(job.rows.start, job.rows.start + height), columns, lead)
 
-    def _score(self, gallery: Side, height: int, lead: int) -> Array:
+    def score(self, gallery: Side, height: int, lead: int) -> Array:
+        """One tile: the first `height` probes against all of `gallery`."""
         matcher = self._matcher
         if gallery.packed is None:
             rows = gallery.load()
@@ -72,14 +74,14 @@ class Scorer:
             assert gallery.blank is not None
             packed, blank = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1), gallery.blank
         scores = matcher.score(self._prepared, packed, (height, len(gallery)), lead)
-        if matcher.may_overflow and not np.isfinite(scores.max()):
+        if matcher.may_overflow and not math.isfinite(scores.max()):
             raise _not_finite(self._side, gallery)
         unmatchable = matcher.worst
         if self._side.standard is not None and gallery.standard is not None:
             (centre, spread), (gallery_centre, gallery_spread) = (self._side.standard[:height].T, gallery.standard.T)
             scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
             unmatchable = np.inf
-        if self._blank.any() or blank.any():
+        if np.count_nonzero(self._blank) or np.count_nonzero(blank):
             scores[self._blank[:height]] = scores[:, blank] = unmatchable
         return scores
 

@@ -57,6 +57,13 @@ def _folded(method: "CodingMethod") -> FoldedBank:
     return fold_bank(method.filters())
 
 
+@lru_cache(maxsize=32)
+def _template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
+    digest = xxh32_hexdigest(json.dumps([method.version, method.feature_parameters()], sort_keys=True).encode())
+    shape = method.search().views, method.planes, -(-grid[0] * grid[1] // 8)
+    return np.dtype([(f"{method.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape)])
+
+
 @dataclass(frozen=True, kw_only=True)
 class CodingMethod(Method):
     """Bits at every `step`-th pixel. The distance, from 0 to 1, is the least over shifts of up to `shift` cells.
@@ -103,17 +110,12 @@ class CodingMethod(Method):
         """Each image's views in turn, as one stack."""
         return images
 
-    def template_type(self, grid: tuple[int, int]) -> np.dtype[Any]:
-        digest = xxh32_hexdigest(json.dumps([self.version, self.feature_parameters()], sort_keys=True).encode())
-        shape = self.search().views, self.planes, -(-grid[0] * grid[1] // 8)
-        return np.dtype([(f"{self.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape)])
-
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
         """The rows and columns of cells in templates of this type, if this method made them."""
         found = re.fullmatch(r"(\w+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
         if not found:
             raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
-        if dtype != self.template_type(grid := (int(found[2]), int(found[3]))):
+        if dtype != _template_type(self, grid := (int(found[2]), int(found[3]))):
             maker = f"{self.name} with other parameters" if found[1] == self.name else found[1]
             raise InputError(f"these templates were made by {maker}: pass the method that made them")
         return grid
@@ -133,7 +135,7 @@ class CodingMethod(Method):
         rows, columns = (len(grid_points(side, self.step)) for side in images.shape[1:])
         if rows * columns == 0:
             raise InputError(f"an image of {images.shape[1]}×{images.shape[2]} is too small for a step of {self.step}")
-        dtype = self.template_type((rows, columns))
+        dtype = _template_type(self, (rows, columns))
 
         def encode(chunk: Array) -> Array:
             bits = self._bits(grid_responses(self._views(chunk), _folded(self), self.step))
@@ -145,7 +147,10 @@ class CodingMethod(Method):
     def blank(self, features: Array) -> Array:
         rows, columns = self.grid_of(features.dtype)
         bits, ones = self.packed_bits(features), np.packbits(np.ones(rows * columns, bool), bitorder="little")
-        return ((bits == 0).all(axis=-1) | (bits == ones).all(axis=-1)).all(axis=(1, 2))
+        # A few bytes rule out nearly every row.
+        flat = (bits[:, 0, 0, :-1:8] == bits[:, 0, 0, :1]).all(axis=1)
+        flat[flat] = ((bits[flat] == 0).all(axis=-1) | (bits[flat] == ones).all(axis=-1)).all(axis=(1, 2))
+        return flat
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         views = self.bits(self._encode(image_stack(image)))[0]

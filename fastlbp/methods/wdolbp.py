@@ -5,10 +5,11 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
+from fastlbp.kernels.gradients import weber_codes
 from fastlbp.kernels.jit import Array
 from fastlbp.methods.histogram import BlockMethod
 from fastlbp.methods.lbp import LBP
-from fastlbp.methods.wld import even_sectors, sector_codes, wld_orientation
+from fastlbp.methods.wld import even_sectors, wld_orientation
 
 _UNIFORM = LBP(mapping="u2")
 _CLASSES = 59
@@ -31,7 +32,7 @@ class WDOLBP(BlockMethod):
         return self.sectors * _CLASSES
 
     def _codes(self, images: Array) -> Array:
-        codes = sector_codes(images, self.sectors, _CLASSES)
+        codes = weber_codes(images, self.sectors, _CLASSES)
         codes += _UNIFORM._codes(images)
         return codes
 

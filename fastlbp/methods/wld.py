@@ -12,8 +12,6 @@ from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import image_stack
 from fastlbp.methods.histogram import BlockMethod
 
-_NONE = np.empty(0)
-
 
 def even_sectors(sectors: int) -> int:
     if (count := whole_number("sectors", sectors, 2, 64)) % 2:
@@ -21,21 +19,12 @@ def even_sectors(sectors: int) -> int:
     return count
 
 
-def sector_codes(images: Array, sectors: int, step: int) -> Array:
-    """The gradient's sector times `step`, for a checked stack."""
-    return weber_codes(images, sectors, step, _NONE, _NONE)
-
-
-def _excitation_thresholds(bins: int) -> Array:
-    return np.tan(np.pi * (np.arange(1, bins) / bins - 0.5)).round(12)
-
-
 def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
     """The sector of atan2(below − above, right − left) at each pixel, 0 on a flat patch.
 
     Sectors are centred on multiples of 2π / sectors. Edges are replicated.
     """
-    return sector_codes(image_stack(images), even_sectors(sectors), 1).reshape(np.shape(images))
+    return weber_codes(image_stack(images), even_sectors(sectors), 1).reshape(np.shape(images))
 
 
 def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
@@ -43,8 +32,7 @@ def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
 
     At a black centre the excitation is π/2, or 0 if the neighbours are black too.
     """
-    thresholds = _excitation_thresholds(whole_number("bins", bins, 1, 1024))
-    return weber_codes(image_stack(images), 0, 0, thresholds, np.ones(bins - 1)).reshape(np.shape(images))
+    return weber_codes(image_stack(images), 0, 1, whole_number("bins", bins, 1, 1024)).reshape(np.shape(images))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +59,7 @@ class WLD(BlockMethod):
         return self.segments * self.sectors * self.segment_bins
 
     def _codes(self, images: Array) -> Array:
-        segment, within = np.divmod(np.arange(self.segments * self.segment_bins), self.segment_bins)
-        steps = np.diff(segment * self.sectors * self.segment_bins + within)
-        return weber_codes(images, self.sectors, self.segment_bins, _excitation_thresholds(len(within)), steps)
+        return weber_codes(images, self.sectors, self.segment_bins, self.segments * self.segment_bins)
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         return {
