@@ -1,4 +1,4 @@
-from fastlbp.cli import main
+from fastlbp.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="fastlbp")
+    run()

@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print. Commands import the library only once they run."""
 
+import gc
 import logging
 import sys
 from typing import Any
@@ -50,3 +51,12 @@ def main() -> None:
 for _module in (evaluate, everyday, papers, show, storage):
     for _command in _module.COMMANDS:
         main.add_command(_command)
+
+
+def run() -> None:
+    """The program. Importing Numba makes many objects and no garbage, so collecting slows the start and the exit."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="fastlbp")
+    finally:
+        gc.freeze()

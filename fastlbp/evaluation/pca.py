@@ -1,5 +1,7 @@
 """Principal component analysis, for many features and few images as well as the reverse."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -10,9 +12,20 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.jit import Array
 from fastlbp.matching.choose import as_features
 from fastlbp.resources import Run
+from fastlbp.threads import get_num_threads
 
 _BLOCK_VALUES = 1 << 23
 _NEGLIGIBLE = 1e-11  # of the largest variance: rounding, not a direction of the data
+
+
+@contextmanager
+def _own_threads() -> Iterator[None]:
+    """BLAS keeps to the package's number of threads."""
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(get_num_threads(), "blas"):
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +37,7 @@ class PCA:
     explained: Array  # each component's share of the variance
 
     @classmethod
+    @_own_threads()
     def fit(cls, features: Any, keep: int | float = 0.95) -> "PCA":
         """Fit on training rows alone. `keep` is a number of components, or a share of the variance under 1."""
         from scipy.linalg import eigh
@@ -67,6 +81,7 @@ class PCA:
         components[:, varying] = directions
         return cls(mean, components, shares[:kept])
 
+    @_own_threads()
     def transform(self, features: Any) -> Array:
         """Signed float64 coordinates, shaped (n, k)."""
         rows = _plain(features)

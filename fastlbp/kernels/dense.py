@@ -108,7 +108,7 @@ def _in_blocks(
             _gather(gallery, left, columns, first, length, work, MOST_ROWS * step, step)
             for band in range(0, columns, ROWS_IN_L1):
                 for i in range(0, min(rows, left + band + ROWS_IN_L1 + lead - top), 2):
-                    for j in range(band, min(band + ROWS_IN_L1, columns), 2):
+                    for j in range(max(band, (top + i - left - lead + 1) & -2), min(band + ROWS_IN_L1, columns), 2):
                         totals = _two_by_two(metric, work, i * step, (MOST_ROWS + j) * step, step, length, zeros)
                         _keep(scores, i * MOST_ROWS + j, totals[0], totals[1], largest)
                         _keep(scores, (i + 1) * MOST_ROWS + j, totals[2], totals[3], largest)

@@ -73,6 +73,7 @@ def counts():
     by_table = fastlbp.cdist(rows, rows)
     assert_allclose(by_table, expected, rtol=1e-5)
     assert_array_equal(fastlbp.cdist(rows[:5], rows), by_table[:5])
+    assert_array_equal(fastlbp.cdist(rows[2:4], rows), by_table[2:4])
     assert_array_equal(fastlbp.pdist(rows), by_table[np.triu_indices(45, 1)])
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
