@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+_LONG_SECONDS = 1.5
+
 
 class Peer(NamedTuple):
     """Timed on one thread and on a sample, then scaled up and credited with perfect use of every thread."""
@@ -41,7 +43,7 @@ def seconds(run: Callable[[], Any], budget: float) -> float:
 
 
 def rounds(first: float, budget: float) -> int:
-    return max(2 if budget else 1, min(200, int(budget / first)))
+    return max(2 if budget and first < _LONG_SECONDS else 1, min(200, int(budget / first)))
 
 
 def _once(run: Callable[[], Any]) -> float:

@@ -72,7 +72,11 @@ def scattered_parts(
             shared = client.scatter(_Shared(matcher, keeper, jobs, width), hash=False)
             for number in remaining:
                 blocks = send(probes, jobs[number].rows), send(gallery, jobs[number].columns)
-                futures[client.submit(_collect, shared, *blocks, number, key=f"tiles-{uuid.uuid4()}")] = number
+                futures[
+                    client.submit(
+                        _collect, shared, *blocks, number, key=f"tiles-{uuid.uuid4()}", priority=jobs[number].pairs
+                    )
+                ] = number
             for future in as_completed(list(futures), loop=client.loop):
                 if not future.cancelled():
                     part, number = future.result(), futures.pop(future)

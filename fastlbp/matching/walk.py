@@ -22,7 +22,7 @@ _FEWEST_PROBES = 16
 _JOB_NS = 3e10  # on one core: what a killed run can lose
 _TILE_SCORES = 1 << 21
 _STRIP_BYTES = 1 << 26
-_JOBS_A_WORKER = 5
+_JOBS_A_WORKER = 8
 
 
 class _Plan(NamedTuple):
@@ -103,10 +103,11 @@ def _plan(
     job_pairs = _JOB_NS / matcher.pair_ns
     if workers:
         job_pairs = min(job_pairs, n * m / (1 + triangle) / (_JOBS_A_WORKER * workers))
-    height = min(most_probes * share, job_pairs / m if keeper.whole_rows else max(job_pairs**0.5, job_pairs / m))
-    if height < n:
+    if share < 1:
         # Coarse steps keep the jobs, and so a checkpoint, the same while the free memory varies.
-        height = 2 ** (math.floor(2 * math.log2(max(height, _FEWEST_PROBES))) / 2)
+        most_probes = int(2 ** (math.floor(2 * math.log2(most_probes * share)) / 2))
+    height = min(most_probes, job_pairs / m if keeper.whole_rows else max(job_pairs**0.5, job_pairs / m))
+    height = max(height, _FEWEST_PROBES)
     height = math.ceil(n / math.ceil(n / height))
 
     width = min(share * _TILE_SCORES / height, share * _STRIP_BYTES / row_bytes if gallery.packed is None else m)

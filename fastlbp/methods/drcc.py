@@ -21,7 +21,7 @@ class DRCC(GaborMethod, CodingMethod):
     name: ClassVar[str] = "drcc"
     planes: ClassVar[int] = 4
 
-    blur: float = 2.0
+    blur: float = 4.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
