@@ -12,7 +12,7 @@ import click
 import fastlbp
 from bench import limits, page
 from bench.inputs import Inputs
-from fastlbp.kernels.target import FEATURES
+from fastlbp.kernels.target import SHUFFLE_BYTES
 
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.1,+sse4.2,+ssse3"}
 _FOLDER = click.Path(exists=True, path_type=Path)
@@ -41,7 +41,7 @@ def main(
     """Time fastlbp against its peers, and give each ratio and the error against float64."""
     threads, native = (
         fastlbp.get_num_threads(),
-        "AVX-512" if "avx512bw" in FEATURES else "AVX2" if "avx2" in FEATURES else "native",
+        {64: "AVX-512", 32: "AVX2"}.get(SHUFFLE_BYTES, "native"),
     )
     settings = {f"{threads} threads": {}}
     if not tiny:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fastlbp.kernels.target import FEATURES
+from fastlbp.kernels.target import SHUFFLE_BYTES
 
 ROOT = Path(__file__).parents[1]
 EVERY_KERNEL = "from tests.kernels import test_every_kernel as t; import pytest\n"
@@ -59,12 +59,12 @@ def test_generic_cpu():
     run(EVERY_KERNEL, CPU_NAME="generic", CPU_FEATURES="")
 
 
-@pytest.mark.skipif(not {"avx2", "fma"} <= FEATURES, reason="this CPU has no AVX2")
+@pytest.mark.skipif(SHUFFLE_BYTES < 32, reason="this CPU has no AVX2")
 def test_avx2_only():
     run(EVERY_KERNEL, CPU_NAME="x86-64", CPU_FEATURES=AVX2)
 
 
-@pytest.mark.skipif("avx512bw" in FEATURES, reason="the other tests use wide lanes on this CPU")
+@pytest.mark.skipif(SHUFFLE_BYTES == 64, reason="the other tests use wide lanes on this CPU")
 def test_lanes_of_avx512_bounds_checked(tmp_path):
     # The patch is no part of the compiled code's key, so that code must not be shared.
     patch = "from fastlbp.kernels import target; target.VECTOR_BYTES = 64\n"

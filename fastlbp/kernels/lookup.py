@@ -6,19 +6,15 @@ from llvmlite import ir
 from numba import types
 
 from fastlbp.kernels.simd import INT32, INT64, Vector, address, call, join, primitive, shuffle
-from fastlbp.kernels.target import FEATURES
+from fastlbp.kernels.target import SHUFFLE_BYTES
 
-_BYTE_SHUFFLES = (
-    ("avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"),
-    ("avx2", 32, "llvm.x86.avx2.pshuf.b"),
-    ("ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"),
-)
+_BYTE_SHUFFLES = {64: "llvm.x86.avx512.pshuf.b.512", 32: "llvm.x86.avx2.pshuf.b", 16: "llvm.x86.ssse3.pshuf.b.128"}
 
 
 def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     lanes = indices.type.count
-    for feature, width, name in _BYTE_SHUFFLES:
-        if feature in FEATURES and lanes % width == 0:
+    for width, name in _BYTE_SHUFFLES.items():
+        if width <= SHUFFLE_BYTES and lanes % width == 0:
             repeated = shuffle(builder, table, table, [lane % 16 for lane in range(width)])
             parts = [shuffle(builder, indices, indices, range(at, at + width)) for at in range(0, lanes, width)]
             return join(builder, [call(builder, name, part.type, repeated, part) for part in parts])

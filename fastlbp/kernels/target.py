@@ -1,10 +1,33 @@
-"""What the CPU that Numba compiles for can do. That need not be the host: see NUMBA_CPU_FEATURES."""
+"""What the CPU that Numba compiles for can do. That need not be the host: see NUMBA_CPU_NAME and NUMBA_CPU_FEATURES."""
 
+import re
+
+from llvmlite import binding as llvm
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-_flags = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FEATURES = frozenset(flag[1:] for flag in _flags.split(",") if flag.startswith("+"))
+_MIXED = ", ".join(f"i32 {lane // 16 * 16 + lane * 7 % 16}" for lane in range(64))
+_PROBE = f"""
+define void @mix(ptr %bytes) {{
+  %before = load <64 x i8>, ptr %bytes
+  %after = shufflevector <64 x i8> %before, <64 x i8> poison, <64 x i32> <{_MIXED}>
+  store <64 x i8> %after, ptr %bytes
+  ret void
+}}"""
 
+
+def _shuffle_bytes() -> int:
+    """The widest x86 byte shuffle, or 0. LLVM is asked, since a CPU's name implies features that no flag lists."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        config.CPU_NAME or llvm.get_host_cpu_name(), features
+    )
+    found = re.search(r"pshufb.*%([xyz])mm", machine.emit_assembly(llvm.parse_assembly(_PROBE)))
+    return {"x": 16, "y": 32, "z": 64}[found[1]] if found else 0
+
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+SHUFFLE_BYTES = _shuffle_bytes()
 # Bytes in a register. Narrower CPUs count as 32: LLVM splits each vector for them.
-VECTOR_BYTES = 64 if "avx512bw" in FEATURES else 32
+VECTOR_BYTES = max(SHUFFLE_BYTES, 32)

@@ -134,8 +134,7 @@ class DenseMatcher(Matcher):
             norms = probes.norms, gallery.by_row[0]
             thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
         elif (power := self.metric.power) not in (None, 1):
-            root = {2: np.sqrt, 3: np.cbrt}.get(power) or (lambda values, out: np.power(values, 1 / power, out))
-            thread_map(lambda part: root(sums[part], sums[part]), _row_chunks(sums))
+            thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
         return sums
 
     def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, lead: int) -> None:
@@ -166,6 +165,13 @@ class PeaksFirstMatcher(DenseMatcher):
         rows = _reordered(gallery.by_panel[0], probes.order)
         limits = np.maximum.accumulate(np.maximum(probes.peaks, rows.max(axis=0))[::-1])[::-1].astype(float)
         return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, lead, limits)
+
+
+def _root(sums: Array, power: float) -> None:
+    if power == 3:
+        np.cbrt(sums, out=sums)
+    else:
+        sums **= 1 / power
 
 
 def _cosine(products: Array, row_norms: Array, column_norms: Array) -> None:
