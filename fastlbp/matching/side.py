@@ -59,10 +59,9 @@ class Side:
     def row_bytes(self) -> int:
         return 0 if self.source is None else self.source.dtype.itemsize * math.prod(self.source.shape[1:])
 
-    def blocks(self, size: int, start: int = 0, stop: int | None = None) -> list[slice]:
+    def blocks(self, size: int) -> list[slice]:
         """Consecutive ranges of `size` rows, or of as many whole identities as fit."""
-        stop = len(self) if stop is None else stop
-        edges = [start]
+        stop, edges = len(self), [0]
         while (end := edges[-1] + size) < stop:
             if self.grouped and self.ids is not None:
                 first, beyond = np.searchsorted(self.ids, [self.ids[end], self.ids[end] + 1])

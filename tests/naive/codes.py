@@ -50,7 +50,7 @@ def hoc(image, step=4, **bank):
     return np.array(codes)
 
 
-def drcc(image, step=4, blur=2.0, **bank):
+def drcc(image, step=4, blur=4.0, **bank):
     """The orientation, then the side bit. Edges are replicated once, before the blur."""
     margin = 32 * step
     blurred = gaussian_filter(np.pad(image, margin, mode="edge").astype(float), blur, radius=int(np.ceil(3 * blur)))
