@@ -33,6 +33,11 @@ def _only_distance(request: Any, data: Any, threshold: float | None, probes: dic
                 f"--threshold {threshold:g} is outside the range of {method.name}, {low:g} to {high:g}; "
                 "take it from `verify` with the same options"
             )
+        if low == 0 < threshold < 1 < high and probes[method].dtype.kind == "u":
+            raise InputError(
+                f"--threshold {threshold:g} would match only copies under {method.name}, whose distances run up to "
+                f"{high:g}; a threshold from 0 to 1 belongs to a coding method, such as --method elastic"
+            )
     return distances
 
 
@@ -83,7 +88,11 @@ def search(images: tuple[Path, ...], gallery: Path, k: int, threshold: float | N
     if enrolled.roi is None:
         raise InputError(f"{gallery} holds other people's features, so images cannot be searched in it")
     summary = request.describe(enrolled)
-    probes, blank = request.images(list(images), like=enrolled)
+    try:
+        probes, blank = request.images(list(images), like=enrolled)
+    except InputError as error:
+        mode = enrolled.roi.mode or "none"
+        raise InputError(f"{error}\nProbes must be images like the gallery's, which has --roi {mode}") from None
     results = []
     for features, distance in _only_distance(request, enrolled, threshold, probes.features):
         method = distance["method"]

@@ -172,11 +172,16 @@ class Request:
         given = {"size": self.size, "window": self.window}
         return Roi(self.roi or mode, **{name: value for name, value in given.items() if value is not None})
 
+    def _check_window(self, roi: Roi) -> None:
+        if self.window is not None and roi.mode != "centroid":
+            raise InputError("--window belongs to --roi centroid")
+
     def dataset(self, source: Path) -> Dataset:
         region = self.region()
         found = load_dataset(
             source, layout=self.layout, pattern=self.pattern, roi=region.mode, size=region.size, window=region.window
         )
+        self._check_window(found.roi)
         if found.ignored:
             log.warning(
                 "Left out, as their names do not fit: %s images: %s", f"{len(found.ignored):,}", some(found.ignored, 3)
@@ -206,6 +211,7 @@ class Request:
         """The ROIs of single files, and their ROI and preset, which a name from a known database brings."""
         known = next(filter(None, map(layout_of, paths)), None)
         roi = replace(roi, mode=roi.mode or self.roi) if roi else self.region(known.roi if known else None)
+        self._check_window(roi)
         preset = self.preset or (known.preset if known else "vein" if roi.mode == "centroid" else "palm")
         files = Dataset(Path(), [str(path) for path in paths], np.empty(0, str), None, None, "images", roi, preset)
         return files.images(), roi, preset

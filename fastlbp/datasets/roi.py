@@ -47,7 +47,8 @@ class Roi:
         elif self.mode is None and (max(height, width) > LARGEST_LIKELY_ROI or image.shape in _SMALL_WHOLE_HAND_FRAMES):
             raise InputError(
                 f"{name}: {width}×{height} is likely a whole hand, and these methods need an ROI. Use the "
-                "database's ROI images, --roi centroid for dorsal veins, or --roi none to score it as it is"
+                "database's ROI images, --roi centroid for dorsal veins, or --roi none to score it as it is, "
+                "where no threshold for ROIs holds"
             )
         return _resized(image, self.size)
 

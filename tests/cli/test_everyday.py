@@ -55,6 +55,12 @@ def test_a_threshold_from_verify_holds_in_compare_and_search(data, strangers, tm
         assert (found["distance"], found["match"]) == (distances[row, column], accepted[row, column])
 
 
+def test_options_of_another_method_or_roi_are_refused(data):
+    assert "--method elastic" in refusal("compare", *data.paths[:2], "--threshold", 0.35)
+    assert "--roi centroid" in refusal("compare", *data.paths[:2], "--window", 64)
+    assert "--roi centroid" in refusal("verify", data.root, "--window", 64)
+
+
 def test_compare_decides_only_with_a_threshold(data):
     found = document("compare", *data.paths[:2])
     assert found["distance"] == fastlbp.pdist(fastlbp.LOBP().transform(data.images()[:2]))[0]
