@@ -25,7 +25,7 @@ def _run(arguments: list[str], environment: dict[str, str], scratch: Path) -> li
     if subprocess.run(command, env=os.environ | environment, stdout=sys.stderr).returncode:
         raise click.ClickException("a case failed, or none was chosen")
     found = json.loads(results.read_text())["benchmarks"]
-    return [{"group": row["group"], "seconds": row["stats"]["min"], **row["extra_info"]} for row in found]
+    return [{"seconds": row["stats"]["min"], **row["extra_info"]} for row in found]
 
 
 @click.command()
