@@ -11,7 +11,8 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `fastlbp --help` does not wait for Numba.
 _MODULES = {
-    "datasets.dataset": "Dataset load_dataset",
+    "datasets.dataset": "Dataset",
+    "datasets.loading": "load_dataset",
     "datasets.grey": "featureless",
     "datasets.roi": "centroid_roi",
     "datasets.synthetic": "synthetic_palms synthetic_veins",

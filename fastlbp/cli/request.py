@@ -14,10 +14,11 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from fastlbp.cli.options import number
-from fastlbp.datasets.dataset import Dataset, load_dataset
+from fastlbp.datasets.dataset import Dataset
 from fastlbp.datasets.grey import featureless
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import some
+from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.kernels.jit import Array

@@ -9,18 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.datasets.decode import EXTENSIONS, decode
-from fastlbp.datasets.folders import label_by_folders
-from fastlbp.datasets.labels import Labelled
-from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
-from fastlbp.datasets.listing import Listing, flatten, list_images, natural_key, printable
-from fastlbp.datasets.manifest import read_manifest
-from fastlbp.datasets.pattern import label_by_pattern
+from fastlbp.datasets.decode import decode
+from fastlbp.datasets.listing import printable
 from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import thread_map
-
-__all__ = ["Dataset", "load_dataset", "natural_key", "read_bytes", "read_image", "unreadable_error"]
 
 MAX_FILE_BYTES = 512 * 2**20
 
@@ -95,79 +88,6 @@ class Dataset:
             for row, region in deep.items():
                 regions[row] = region
         return regions
-
-
-def load_dataset(
-    source: str | os.PathLike[str],
-    *,
-    layout: str | None = None,
-    pattern: str | None = None,
-    roi: str | None = None,
-    size: int = 128,
-    window: int = 360,
-) -> Dataset:
-    """List and label the images in a folder or a manifest file. No image is read yet.
-
-    A folder is read by `pattern`, by the `layout` named, or else by the layout that its names follow.
-    `roi` is "none" or "centroid", and defaults to the layout's own. Anything ambiguous is an InputError.
-    """
-    region = Roi(roi, size, window)
-    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (a link's own name can be a label)
-    try:
-        is_folder = stat.S_ISDIR(path.stat().st_mode)
-    except OSError as error:
-        raise InputError(f"{printable(str(source))}: {error.strerror}") from None
-    if is_folder:
-        name = "pattern" if pattern is not None else None
-    elif path.suffix[1:].lower() in EXTENSIONS:
-        raise InputError(f"{printable(str(source))} is one image; give a folder of images or a manifest")
-    elif pattern is not None:
-        raise InputError("a pattern applies to a folder; a manifest brings its own labels")
-    else:
-        name = "manifest"
-    if layout not in ((None, name) if name else (None, *LAYOUT_NAMES)):
-        raise InputError(
-            f"give either a layout or a {name}, not both"
-            if name
-            else f"layout must be one of {', '.join(LAYOUT_NAMES)}, not {layout!r}"
-        )
-
-    known, ignored = None, []
-    if is_folder:
-        listing = list_images(path)
-        try:
-            known, found = _label_folder(path, listing, layout, pattern)
-        except InputError as error:
-            raise InputError(f"{printable(str(source))}: {error}") from None
-        kept = set(found.names or ())
-        ignored = [printable(file) for file in flatten(listing) if file not in kept]
-    else:
-        found = read_manifest(path)
-    if known:
-        region = replace(region, mode=roi or known.roi)
-    return Dataset(
-        root=path if is_folder else path.parent,
-        files=found.names or [],
-        labels=found.labels,
-        sessions=found.sessions,
-        sides=found.sides,
-        layout=known.name if known else name or "folders",
-        roi=region,
-        preset=known.preset if known else "vein" if roi == "centroid" else "palm",
-        ignored=ignored,
-    )
-
-
-def _label_folder(
-    root: Path, listing: Listing, layout: str | None, pattern: str | None
-) -> tuple[Layout | None, Labelled]:
-    if not listing:
-        raise InputError("no images (BMP, PNG, TIFF, PGM or JPEG) in this folder or below it")
-    if pattern is not None:
-        return None, label_by_pattern(flatten(listing), pattern)
-    if layout != "folders" and (recognised := recognise(root, listing, layout)):
-        return recognised
-    return None, label_by_folders(listing, chosen=layout == "folders")
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

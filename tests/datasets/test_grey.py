@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.grey import as_grey, featureless
+from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.synthetic import synthetic_palms
 from fastlbp.errors import InputError
 

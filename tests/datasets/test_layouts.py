@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fastlbp.datasets.dataset import load_dataset
+from fastlbp.datasets.loading import load_dataset
 from fastlbp.errors import InputError
 
 
