@@ -1,0 +1,187 @@
+"""The order of capture sessions, and which images of each hand are enrolled."""
+
+import re
+from collections.abc import Sequence
+from functools import cmp_to_key
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlbp.datasets.dates import find_dates
+from fastlbp.errors import InputError
+
+_SITTING = 600  # seconds: a camera stamps each image with a time of its own
+
+_GALLERIES = "train training enrol enroll enrolment enrollment enrolled register registration reference ref gallery"
+_PROBES = "test testing eval evaluation verify verification probe probes query queries"
+_ROLES = f"{_GALLERIES} dev val valid validation {_PROBES}"
+_SEQUENCES = [
+    sequence.split()
+    for sequence in (
+        _ROLES,
+        "before pre during after post",
+        "early late",
+        "old new",
+        "am pm",
+        "morning noon afternoon evening night",
+        "i ii iii iv v vi vii viii ix x",
+        "a b c d e f g h i j k l m n o p q r s t u v w x y z",
+    )
+]
+_EARLIEST = {"baseline", "initial"}
+_NUMBERS = {
+    word: number
+    for words in (
+        "first second third fourth fifth sixth seventh eighth ninth tenth",
+        "one two three four five six seven eight nine ten",
+    )
+    for number, word in enumerate(words.split(), 1)
+}
+_HOURS = {"hour": 1, "day": 24, "week": 168, "month": 730, "year": 8766}
+_UNIT = "|".join(_HOURS)
+_TERM = re.compile(
+    r"(?:session|sess|ses|visit|set)(?![a-z])|[sv][ _-]?(?=[0-9])"  # these say nothing: S1 is 1
+    rf"|(?P<unit>{_UNIT})[ _-]?(?P<count>[0-9]+)|(?P<count_first>[0-9]+)[ _-]?(?P<unit_last>{_UNIT})s?"
+    r"|(?P<number>[0-9]+)(?:\.0+(?![0-9])|(?:st|nd|rd|th)(?![a-z]))?"
+    r"|(?P<word>[^\W_0-9]+?)(?:session|visit|set)?(?![^\W_0-9])"
+)
+
+
+class _Term(NamedTuple):
+    """One part of a session's name. A word is its own `kind`, and has no value."""
+
+    kind: str
+    value: float = 0
+
+
+_Meaning = tuple[_Term, ...]
+
+
+def session_order(names: Sequence[str] | ArrayLike) -> list[str]:
+    """The distinct `names` as text, in capture order. An InputError says why, if that cannot be known."""
+    meanings = _meanings(_distinct(names)[0])
+    return sorted(meanings, key=_in_time(meanings))
+
+
+def first_visits(labels: ArrayLike, sessions: ArrayLike) -> NDArray[np.bool_]:
+    """The mask of the images that are enrolled: those of each hand's own first visit.
+
+    A hand that came once is enrolled too, unless its session is a probe set, or is only ever a later visit of
+    the hands that came back.
+    """
+    hands = np.unique(_texts(labels), return_inverse=True)[1]
+    names, numbers = _distinct(sessions)
+    if hands.shape != numbers.shape:
+        raise InputError(f"there are {len(hands):,} labels but {len(numbers):,} capture sessions")
+    meanings = _meanings(names)
+    pairs, rows = np.unique(hands * len(names) + numbers, return_inverse=True)
+    attended = [(pair // len(names), names[pair % len(names)]) for pair in pairs.tolist()]
+    visits: dict[int, list[str]] = {}
+    for hand, name in attended:
+        visits.setdefault(hand, []).append(name)
+
+    in_time = _in_time(meanings)
+    first: dict[int, set[_Meaning]] = {}
+    returned: set[int] = set()
+    later: set[_Meaning] = set()
+    for hand, own in visits.items():
+        ordered = [meanings[name] for name in sorted(own, key=in_time)]
+        end = next((k for k in range(1, len(own)) if not _one_visit(ordered[k - 1], ordered[k])), len(own))
+        first[hand] = set(ordered[:end])
+        if ordered[end:]:
+            returned.add(hand)
+            later.update(ordered[end:])
+    if not returned and any(len(visit) > 1 for visit in first.values()):
+        raise InputError(
+            f"each hand's images are under {_SITTING // 60} minutes apart, which is one visit; "
+            "if they are separate capture sessions, number them 1, 2, …"
+        )
+    only_later = later.difference(*(first[hand] for hand in returned))
+    for hand in first.keys() - returned:
+        if first[hand] <= only_later or any(map(_is_probe_set, first[hand])):
+            first[hand] = set()
+    return np.array([meanings[name] in first[hand] for hand, name in attended], bool)[rows]
+
+
+def same_sessions(names: Sequence[str]) -> dict[str, str]:
+    """One spelling for each of `names`: of 01, 1.0, S1 and 1, the shortest that occurs."""
+    meanings = _meanings(list(dict.fromkeys(names)))
+    shortest: dict[_Meaning, str] = {}
+    for name in sorted(meanings, key=len):
+        shortest.setdefault(meanings[name], name)
+    return {name: shortest[meaning] for name, meaning in meanings.items()}
+
+
+def _texts(values: Any) -> NDArray[np.str_]:
+    array = np.asarray(values).reshape(-1)
+    return np.array([v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in array], str)
+
+
+def _distinct(sessions: Any) -> tuple[list[str], NDArray[np.intp]]:
+    distinct, numbers = np.unique(_texts(sessions), return_inverse=True)
+    names = distinct.tolist()
+    if missing := {"", "None", "nan", "NaT", "<NA>"}.intersection(names):
+        raise InputError(f"some capture sessions are missing: {min(missing)!r}")
+    return names, numbers
+
+
+def _meanings(names: list[str]) -> dict[str, _Meaning]:
+    plain = {name: name.strip().casefold() for name in names}
+    dates = find_dates(plain.values())
+
+    def meaning(text: str) -> _Meaning:
+        if dated := dates.get(text):
+            return (*_terms(dated.before), _Term("#time", dated.seconds), *_terms(dated.after))
+        return _terms(text) or (_Term(text),)
+
+    return {name: meaning(text) for name, text in plain.items()}
+
+
+def _terms(text: str) -> _Meaning:
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*[1-9]|-[0-9]+(?:\.0+)?", text):
+        return (_Term("#number", float(text)),)
+    terms = []
+    for match in _TERM.finditer(text):
+        if unit := match["unit"] or match["unit_last"]:
+            terms.append(_Term("#hours", _HOURS[unit] * float(match["count"] or match["count_first"])))
+        elif match["number"]:
+            terms.append(_Term("#number", int(match["number"][:100])))
+        elif word := match["word"]:
+            terms.append(_Term("#number", _NUMBERS[word]) if word in _NUMBERS else _Term(word))
+    return tuple(terms)
+
+
+def _in_time(meanings: dict[str, _Meaning]) -> Any:
+    """The sort key of names. The first term in which two differ must say which is earlier."""
+
+    def compare(one: str, other: str) -> int:
+        for a, b in zip(meanings[one], meanings[other], strict=False):
+            if a == b:
+                continue
+            if a.kind == b.kind:
+                return -1 if a.value < b.value else 1
+            if earliest := (b.kind in _EARLIEST) - (a.kind in _EARLIEST):
+                return earliest
+            for sequence in _SEQUENCES:
+                if a.kind in sequence and b.kind in sequence:
+                    return sequence.index(a.kind) - sequence.index(b.kind)
+            raise InputError(
+                f"the names do not tell which capture session came first, {other!r} or {one!r}; "
+                "name them 1, 2, …, by dates as YYYY-MM-DD, or gallery and probe"
+            )
+        return len(meanings[one]) - len(meanings[other])
+
+    return cmp_to_key(compare)
+
+
+def _one_visit(earlier: _Meaning, later: _Meaning) -> bool:
+    return len(earlier) == len(later) and all(
+        a == b or (a.kind == b.kind == "#time" and b.value - a.value < _SITTING)
+        for a, b in zip(earlier, later, strict=True)
+    )
+
+
+def _is_probe_set(meaning: _Meaning) -> bool:
+    roles = [term.kind for term in meaning if term.kind in _ROLES.split()]
+    return bool(roles) and roles[-1] in _PROBES.split()  # test_gallery is a gallery
