@@ -23,6 +23,7 @@ _SEQUENCES = [
         "before pre during after post",
         "early late",
         "old new",
+        "false true",
         "am pm",
         "morning noon afternoon evening night",
         "i ii iii iv v vi vii viii ix x",
