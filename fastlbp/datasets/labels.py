@@ -1,19 +1,22 @@
 """What every way of labelling a database returns."""
 
+import logging
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlbp.datasets.listing import printable
+from fastlbp.datasets.listing import printable, some
+from fastlbp.datasets.sessions import same_sessions
+from fastlbp.datasets.vocabulary import Part
 
-SIDES = {
-    spelling: side
-    for side in ("left", "right")
-    for spelling in (side, side[0], f"{side[0]}h", f"{side}hand", f"{side} hand", f"{side}_hand", f"{side}-hand")
-}
+MISSING = re.compile(r"|nan|NaN|NaT|None|NA|<NA>|NULL|null|#?N/A|n/a|#[A-Z/0]+[!?]|[-?]+")
+"""What tables hold in place of a value. As a label, it would pool strangers."""
+
+log = logging.getLogger("fastlbp")
 
 
 class Labelled(NamedTuple):
@@ -26,17 +29,56 @@ class Labelled(NamedTuple):
 
 
 def labelled(
-    names: list[str] | None, identities: Sequence[str], sessions: Sequence[str], sides: Sequence[str]
+    names: list[str] | None, identities: Sequence[str], sessions: Sequence[str], parts: Sequence[Part]
 ) -> Labelled:
-    """Join identity and side into the label, as two hands are two identities. Empty columns become None."""
+    """Give each person and session one spelling, and each hand, finger and aspect a label of its own.
+
+    Empty columns become None.
+    """
+    labels = _respelled(identities, _same_people)
+    sides = [part.get("side", "") for part in parts]
     if any(sides):
-        identities = [f"{identity}_{side}" for identity, side in zip(identities, sides, strict=True)]
+        labels = _joined(labels, sides)
+    for kind in ("finger", "aspect"):
+        values = _respelled([part.get(kind, "") for part in parts], _same_names)
+        if len(set(values)) > 1:
+            labels = _joined(labels, values)
     return Labelled(
-        names, _texts(identities), _texts(sessions) if any(sessions) else None, _texts(sides) if any(sides) else None
+        names,
+        np.array(labels, str),
+        np.array(_respelled(sessions, same_sessions), str) if any(sessions) else None,
+        np.array(sides, str) if any(sides) else None,
     )
 
 
-def _texts(values: Sequence[str]) -> NDArray[np.str_]:
+def _joined(labels: list[str], values: list[str]) -> list[str]:
+    return [f"{label}_{value}" if value else label for label, value in zip(labels, values, strict=True)]
+
+
+def _respelled(values: Sequence[str], choose: Callable[[list[str]], dict[str, str]]) -> list[str]:
     # macOS stores an accent apart from its letter, and both spellings are one name.
-    clean = {value: unicodedata.normalize("NFC", printable(value)) for value in set(values)}
-    return np.array([clean[value] for value in values], dtype=str)
+    clean = {value: unicodedata.normalize("NFC", " ".join(printable(value).split())) for value in dict.fromkeys(values)}
+    chosen = choose(list(dict.fromkeys(clean.values())))
+    return [chosen[clean[value]] for value in values]
+
+
+def _same_names(names: list[str]) -> dict[str, str]:
+    first: dict[str, str] = {}
+    whole = {name: re.sub(r"^([0-9]+)\.0$", r"\1", name) for name in names}  # as a column of floats is written
+    return {name: first.setdefault(whole[name].casefold(), whole[name]) for name in names}
+
+
+def _same_people(names: list[str]) -> dict[str, str]:
+    chosen = _same_names(names)
+    if merged := _alike(names, str.casefold):
+        log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
+    if apart := _alike(dict.fromkeys(chosen.values()), lambda name: re.sub(r"(?<![\d.])0+(?=\d)", "", name)):
+        log.warning("Labels that differ only in leading zeros are different identities: %s", some(apart, 3))
+    return chosen
+
+
+def _alike(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(key(name), []).append(name)
+    return [" and ".join(group) for group in groups.values() if len(group) > 1]

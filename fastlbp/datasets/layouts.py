@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fastlbp.datasets.labels import SIDES, Labelled, labelled
+from fastlbp.datasets.labels import Labelled, labelled
 from fastlbp.datasets.listing import Listing, flatten, natural_key, some
+from fastlbp.datasets.sessions import SPLIT
+from fastlbp.datasets.vocabulary import part_named
 from fastlbp.errors import InputError
 
 
@@ -17,7 +19,7 @@ class Layout:
     """One way in which a database names its files.
 
     `file` matches a name without its extension, and `folder` the last folders above it. Their groups
-    are `number`, which tells the identity, and optionally `session`, `side` and `sample`.
+    are `number`, which tells the identity, and optionally `session`, `side`, `band` and `sample`.
     """
 
     name: str
@@ -27,12 +29,27 @@ class Layout:
     roi: str | None = None
     preset: str = "palm"
     only_if_named: bool = False
+    session: Callable[[int], str] | None = None  # from the sample, where the name has no session
+    whole_hands: bool = False  # the images are the palm sides of whole hands, not ROIs
+    generic: bool = False  # a way of naming that many databases share, so it says nothing of the images
 
 
 def _tongji_palm(number: int) -> str:
     return f"{(number - 1) // 10:03d}"
 
 
+def _casia_session(sample: int) -> str:
+    return "1" if sample <= 3 else "2"
+
+
+def _flat(file: str, *, only_if_named: bool) -> list[Layout]:
+    folders = r"(?:session|sess|visit|day)[ _-]?(?P<session>\d+)", f"(?P<session>{SPLIT})", _SIDE, "(?P<side>[lr])", ""
+    return [
+        Layout("flat", file, folder, "{:04d}".format, only_if_named=only_if_named, generic=True) for folder in folders
+    ]
+
+
+_SIDE = r"(?P<side>left|right)(?:[ _-]?hand)?"
 _BAND = r"(?:multispectral[ _-]?)?(?:[rgbi]|red|green|blue|nir)"
 _SYNTHETIC = r"_(?P<number>\d+){}_s(?P<session>\d+)_(?P<sample>\d+)"
 
@@ -45,8 +62,16 @@ LAYOUTS = (
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)_s", r"(?P<number>\d+)"),
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", rf"{_BAND}/(?P<number>\d+)"),
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", r"(?P<number>\d+)", only_if_named=True),
-    Layout("iitd", r"(?P<number>\d{3})_(?P<sample>\d+)", r"(?P<side>left|right)(?:[ _-]?hand)?"),
-    Layout("casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format),
+    Layout("iitd", r"(?P<number>\d{3})_(?P<sample>\d+)", _SIDE),
+    Layout(
+        "casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format, whole_hands=True
+    ),
+    Layout(
+        "casia-ms",
+        r"(?P<number>\d{3})_(?P<side>[lr])_(?P<band>460|630|700|850|940|wht)_(?P<sample>0?[1-6])",
+        session=_casia_session,
+        whole_hands=True,
+    ),
     Layout(
         "dorsal",
         r"person_(?P<number>\d+)_db(?P<session>\d)_(?P<side>[lr])(?P<sample>\d+)",
@@ -61,6 +86,8 @@ LAYOUTS = (
         roi="centroid",
         preset="vein",
     ),
+    *_flat(r"(?P<number>\d{3,5})[_-](?P<sample>\d{1,4})", only_if_named=False),
+    *_flat(r"(?P<number>\d+)[_-](?P<sample>\d+)", only_if_named=True),
 )
 LAYOUT_NAMES = (*dict.fromkeys(layout.name for layout in LAYOUTS), "folders")
 
@@ -78,17 +105,17 @@ class _Found(NamedTuple):
     layout: Layout
     capture: _Capture
     collection: str | None  # the folder that holds this copy of the database, where folders carry meaning
+    band: str
 
 
 def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, Labelled] | None:
     """The known database in `listing`, or None. With a layout's `name`, other files are left out."""
     rows = [row for row in LAYOUTS if (row.name == name if name else not row.only_if_named)]
-    found: dict[str, _Found] = {}
-    for folder, names in listing.items():
-        above = f"{root.as_posix().rstrip('/')}/{folder}"
-        for row in rows:
-            if names := [file for file in names if folder + file not in found]:
-                found.update(_matches(row, above, folder, names))
+    found = _find([row for row in rows if not row.generic], root, listing)
+    if not found:
+        found = _find([row for row in rows if row.generic], root, listing)
+        if name is None and not _one_set(found, listing):
+            return None
     if not found:
         if name:
             raise InputError(f"no image is named as in the {name} layout: found {some(flatten(listing), 3)}")
@@ -105,17 +132,39 @@ def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, L
         )
     numbers, sessions, sides, _ = zip(*(found[file].capture for file in files), strict=True)
     identities = {number: layout.identity(number) for number in set(numbers)}
-    return layout, labelled(files, [identities[number] for number in numbers], sessions, sides)
+    return layout, labelled(files, [identities[number] for number in numbers], sessions, list(map(part_named, sides)))
 
 
 def layout_of(image: Path) -> Layout | None:
     """The known database that one file's name belongs to."""
     recognised = recognise(image.absolute().parent, {"": [image.name]}, None)
-    return recognised and recognised[0]
+    return recognised[0] if recognised and not recognised[0].generic else None
+
+
+def _find(rows: list[Layout], root: Path, listing: Listing) -> dict[str, _Found]:
+    found: dict[str, _Found] = {}
+    for folder, names in listing.items():
+        above = f"{root.as_posix().rstrip('/')}/{folder}"
+        for row in rows:
+            if names := [file for file in names if folder + file not in found]:
+                found.update(_matches(row, above, folder, names))
+    return found
+
+
+def _one_set(found: dict[str, _Found], listing: Listing) -> bool:
+    """Whether generic names are all there is to go by. Files in a folder for each hand can have them too."""
+    folders = {file[: file.rfind("/") + 1] for file in found}
+    return (
+        folders == set(listing) and 2 * len(found) > len(flatten(listing)) and len(set(map(_set, found.values()))) == 1
+    )
+
+
+def _set(entry: _Found) -> str:
+    return f"{entry.collection} {bool(entry.capture.session)} {bool(entry.capture.side)}"
 
 
 def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Found]:
-    inherited = {"session": "", "side": "", "sample": "0"}
+    inherited = {"session": "", "side": "", "band": "", "sample": "0"}
     collection = None
     if layout.folder == "":
         collection = above
@@ -129,10 +178,11 @@ def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[
     found = {}
     for match in filter(None, map(pattern.fullmatch, names)):
         fields = inherited | match.groupdict()
-        session = fields["session"].upper()
-        side = SIDES.get(fields["side"].lower(), "")
-        capture = _Capture(int(fields["number"]), session.lstrip("0") or session, side, int(fields["sample"]))
-        found[folder + match.string] = _Found(layout, capture, collection)
+        sample = int(fields["sample"])
+        session = layout.session(sample) if layout.session else fields["session"]
+        session = str(int(session)) if session.isdigit() else session.upper() if len(session) == 1 else session.lower()
+        capture = _Capture(int(fields["number"]), session, part_named(fields["side"]).get("side", ""), sample)
+        found[folder + match.string] = _Found(layout, capture, collection, fields["band"])
     return found
 
 
@@ -143,8 +193,14 @@ def _refuse_mixtures(found: dict[str, _Found]) -> None:
         raise InputError(
             f"this folder holds several databases: {databases}. Point at one of them, or choose with --layout"
         )
-    if len({entry.collection for entry in found.values()}) > 1:
-        choices = _places((entry.collection or "", file) for file, entry in found.items())
+    if len(bands := {entry.band.upper(): entry.band for entry in found.values()}) > 1:
+        names = sorted(bands.values())
+        raise InputError(
+            f"this folder holds several bands, which must not be pooled: {some(names)}. "
+            f"Choose one, as with --pattern _{names[0]}_"
+        )
+    if len(set(map(_set, found.values()))) > 1:
+        choices = _places((_set(entry), file) for file, entry in found.items())
         raise InputError(
             "this folder holds several sets of images that must not be pooled (bands, copies, or ROIs beside "
             f"whole hands): {some(sorted(choices.values(), key=natural_key), 12)}. "

@@ -16,6 +16,9 @@ _SITTING = 600  # seconds: a camera stamps each image with a time of its own
 _GALLERIES = "train training enrol enroll enrolment enrollment enrolled register registration reference ref gallery"
 _PROBES = "test testing eval evaluation verify verification probe probes query queries"
 _ROLES = f"{_GALLERIES} dev val valid validation {_PROBES}"
+SPLIT = rf"(?:{'|'.join(_ROLES.split())})(?:[ _-]?(?:set|data|images))?"
+"""A regular expression for the name of a gallery or a probe set."""
+
 _SEQUENCES = [
     sequence.split()
     for sequence in (

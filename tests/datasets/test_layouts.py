@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.loading import load_dataset
 from fastlbp.errors import InputError
 
@@ -30,6 +31,25 @@ LAYOUTS = [
     ("iitd", "Left Hand/001_1.JPG|Right Hand/001_1.JPG", "001_left 001_right", None),
     ("casia", "0001/0001_m_l_01.jpg|0001/0001_m_r_01.jpg", "0001_left 0001_right", None),
     ("dorsal", "DB1/person_001_db1_L1.tif|extra/a/person_001_db2_R1.png", "001_left 001_right", "1 2"),
+    ("casia-ms", "001_l_940_03.jpg|001_l_940_04.jpg|001_r_940_01.jpg", "001_left 001_left 001_right", "1 2 1"),
+    ("flat", "0000_0001.bmp|0001_0001.bmp|0001_0002.bmp", "0000 0001 0001", None),
+    ("flat", "Test/001_2.bmp|train/001_1.bmp|train/002_1.bmp", "0001 0001 0002", "test train train"),
+    ("flat", "session1/0001_0001.bmp|session02/0001_0001.bmp", "0001 0001", "1 2"),
+    ("flat", "L/0001_0001.bmp|R/0001_0001.bmp", "0001_left 0001_right", None),
+    ("folders", "a/0001_0001.bmp|a/0001_0002.bmp|b/0002_0001.bmp", "a a b", None),
+    ("folders", "a/0001_0001.bmp|a/0001_0002.bmp|b/x.bmp", "a a b", None),
+    ("folders", "session1/Anna/x.png|session1/bo/x.png|session2/anna /x.png", "Anna bo Anna", "1 1 2"),
+    ("folders", "a/S1/x.png|a/session02/x.png|b/session1/x.png", "a a b", "1 2 1"),
+    ("folders", "s1/a/x.png|s1/b/x.png|s2/c/x.png", "a b c", "s1 s1 s2"),
+    ("folders", "test/a/x.png|train/a/x.png|train/b/x.png", "a a b", "test train train"),
+    ("folders", "1st_session/a/x.png|2nd_session/b/x.png", "a b", "1st_session 2nd_session"),
+    ("folders", "a/2024-01-05/x.png|b/2024-02-01/x.png", "a b", "2024-01-05 2024-02-01"),
+    ("folders", "a/L_Fore/x.png|a/L_Ring/x.png|b/R_Fore/x.png", "a_left_index a_left_ring b_right_index", None),
+    ("folders", "Palm/a/Left/x.png|Wrist/b/Left/x.png", "a_left_palmar b_left_wrist", None),
+    ("folders", "s1/left/x.png|s1/right/x.png|s2/left/x.png", "s1_left s1_right s2_left", None),
+    ("folders", "Green/x.png|Smith/x.png|White/x.png|Wright/x.png", "Green Smith White Wright", None),
+    ("folders", "nir_001/x.png|nir_002/x.png", "nir_001 nir_002", None),
+    ("folders", "female_2/x.png|male_1/x.png", "female_2 male_1", None),
     ("folders", "s2/a.png|s10/a.png|s10/b.png", "s2 s10 s10", None),
     ("folders", "001/00001.bmp|001/00011.bmp|002/00001.bmp", "001 001 002", None),
     ("folders", "001/1_01.jpg|002/2_01.jpg|003/3_01.jpg", "001 002 003", None),
@@ -49,7 +69,7 @@ def test_layouts(tmp_path, parent, layout, names, labels, sessions):
     assert (data.roi.mode, data.preset) == (("centroid", "vein") if layout == "dorsal" else (None, "palm"))
 
 
-@pytest.mark.parametrize(("layout", "names", "labels", "sessions"), LAYOUTS[:9])
+@pytest.mark.parametrize(("layout", "names", "labels", "sessions"), LAYOUTS[:11])
 def test_pointing_at_the_innermost_folder(tmp_path, layout, names, labels, sessions):
     data = load_dataset((tree(tmp_path, names) / names.split("|")[0]).parent)
     assert (data.layout, data.labels[0]) == (layout, labels.split()[0])
@@ -80,11 +100,106 @@ def test_pointing_at_the_innermost_folder(tmp_path, layout, names, labels, sessi
         ("one/a/x.png|one/b/x.png|two/a/x.png", "two levels"),
         ("a/x.png|b/x.png|logo.png", "do not: logo.png"),
         ("a/L1.png|a/R1.png|b/L1.png", "both hands"),
+        ("a/Li_L_1.png|a/Li_R_1.png|b/1.png", "both hands"),
+        ("a/LeftHand1.png|a/righthand1.png|b/1.png", "both hands"),
+        ("a/left/index_1.png|a/left/middle_1.png|b/left/1.png", "several fingers (index_1.png, middle_1.png)"),
+        ("a/LI_1.png|a/LM_1.png|b/1.png", "several fingers"),
+        ("a/1_f1_1.png|a/1_f1_2.png|a/1_f2_1.png|a/1_f2_2.png|b/1.png", "several fingers"),
+        ("a/finger1.png|a/finger2.png|b/1.png", "several fingers"),
+        ("a/palm1.png|a/dorsal1.png|b/1.png", "several aspects"),
+        ("a/850nm_1.png|a/940nm_1.png|b/1.png", "several bands"),
+        ("a/a_850_1.png|a/a_WHT_1.png|b/1.png", "several bands"),
+        ("001_l_940_01.jpg|001_l_WHT_01.jpg", "940, WHT. Choose one, as with --pattern _940_"),
+        ("s1/1/x.png|s2/2/x.png|s3/1/x.png", "two levels"),
+        ("s1/2024-01-01/x.png|s2/2024-01-02/x.png", "two levels"),
+        ("1_1.png|2_1.png", "--layout flat"),
+        ("0001_0001.bmp|0002_0001.bmp|logo.png", "--layout flat"),
     ],
 )
 def test_ambiguous_folders_name_the_choices(tmp_path, names, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load_dataset(tree(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "Blue_ind Green_ind Red_ind",
+        "850nm 940nm",
+        "460 850 WHT",
+        "flash indoor",
+        "sensorA sensorB",
+        "HuaweiFlash iPhoneNatural",
+        "dorsal palm",
+        "anna_nir anna_rgb",
+    ],
+)
+def test_bands_and_lights_are_not_people(tmp_path, folders):
+    tree(tmp_path, [f"{folder}/x.png" for folder in folders.split()])
+    with pytest.raises(InputError, match=f"{folders.replace(' ', ', ')}.*--layout folders"):
+        load_dataset(tmp_path)
+    assert words(load_dataset(tmp_path, layout="folders").labels) == folders
+
+
+def grid(folders, name, first, second):
+    return [f"{f}/{name.format(a, b)}.png" for f in folders.split() for a in range(first) for b in range(second)]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        grid("lab field", "{:04d}_{:04d}", 2, 2),
+        grid("set1 set2", "{:04d}_{:04d}", 3, 2),
+        grid("A B C", "p{}_{}", 6, 2),
+        grid("1 2", "{}-{}", 8, 3),
+        grid("A B", "subject{}", 3, 1),
+        grid("A B", "{}", 50, 1),
+    ],
+)
+def test_folders_whose_files_are_of_many_hands_are_not_people(tmp_path, names):
+    with pytest.raises(InputError, match="each with images of many hands"):
+        load_dataset(tree(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        grid("ann bo cy", "{:04d}", 20, 1),
+        grid("ann bo cy", "{}_{:02d}", 3, 6),
+        grid("ann bo cy", "session{}_{}", 5, 2),
+        grid("ann bo cy", "IMG_2024010{}_10000{}", 5, 2),
+        grid("001 002 003", "f{}", 100, 1),
+        grid("001 002 003", "{:04d}_{:04d}", 2, 5),
+    ],
+)
+def test_people_whose_files_are_named_alike_are_people(tmp_path, names):
+    assert load_dataset(tree(tmp_path, names)).labels.tolist() == [name.split("/")[0] for name in names]
+
+
+def test_a_pattern_without_groups_picks_a_band(tmp_path):
+    tree(tmp_path / "a", [f"007_r_{band}_0{sample}.jpg" for band in ("850", "WHT") for sample in range(1, 7)])
+    data = load_dataset(tmp_path / "a", pattern="_WHT_")
+    assert (data.layout, words(data.sessions), len(data.ignored)) == ("casia-ms", "1 1 1 2 2 2", 6)
+    data = load_dataset(tree(tmp_path / "b", grid("Blue Red", "{}_{}", 2, 1)), pattern="Red", layout="flat")
+    assert words(data.labels) == "0000 0001"
+
+
+def test_what_a_name_tells_of_the_image(tmp_path):
+    assert layout_of(tmp_path / "0001_m_l_01.jpg").whole_hands and layout_of(tmp_path / "001_l_460_01.jpg").whole_hands
+    assert not layout_of(tmp_path / "P_F_1_1.bmp").whole_hands
+    assert layout_of(tmp_path / "0001_0001.bmp") is None
+    assert load_dataset(tree(tmp_path, "0001_0001.bmp"), roi="centroid").preset == "vein"
+
+
+def test_a_pattern_tells_fingers_apart_and_spellings_not(tmp_path):
+    tree(tmp_path, "A-l-Index-01.png|a-l-index-1.png|a-l-ring-2.png")
+    data = load_dataset(tmp_path, pattern=r"(?P<identity>.)-(?P<side>.)-(?P<finger>\w+)-(?P<session>\d+)")
+    assert (words(data.labels), words(data.sessions)) == ("A_left_index A_left_index A_left_ring", "1 1 2")
+
+
+def test_a_pattern_that_pools_hands_is_obeyed_with_a_warning(tmp_path, caplog):
+    assert words(load_dataset(tree(tmp_path, "7_L.png|7_R.png"), pattern=r"(?P<identity>\d)").labels) == "7 7"
+    assert "7 seems to hold both hands" in caplog.text
 
 
 def test_a_named_layout_settles_doubts(tmp_path):

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.errors import InputError
 
@@ -29,6 +30,8 @@ def read(tmp_path):
         CLEAN.replace("path,identity,session,side", '"File Name",LABEL,Session,Hand'),
         "Subject list, spring\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("\n", ";;\n"),
+        CLEAN.replace("path,identity,session,side", "imageName,subject_id,session_no,palm").replace("1,2,r", "1,2,R"),
+        CLEAN.replace("path,identity,session,side", "scan,Participant ID,visit,which hand"),
         CLEAN + CLEAN.splitlines()[0],
     ],
 )
@@ -41,6 +44,77 @@ def test_saved_forms_read_alike(read, text):
 def test_path_label_lists(read, gap, title):
     text = f"{title}./my hands/a.BMP{gap}007\n\n/data/b.png{gap}7 \n"
     assert read(text) == [["my hands/a.BMP", "/data/b.png"], ["007", "7"], None, None]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "labels"),
+    [
+        ("id,aspectOfHand", "1,palmar left|1,dorsal left|1,palmar right", "1_left_palmar 1_left_dorsal 1_right_palmar"),
+        ("id,x", "1,L|1,r|2,Left hand", "1_left 1_right 2_left"),
+        ("id,hand,what", "1,L,index|1,L,Ring finger", "1_left_index 1_left_ring"),
+        ("id,hand,side", "1,L,palm|1,R,back", "1_left_palmar 1_right_dorsal"),
+        ("id,finger", "1,2|1,2|1,3", "1_2 1_2 1_3"),
+        ("id,finger", "1,L1|1,L1|1,L2|1,R1", "1_left_L1 1_left_L1 1_left_L2 1_right_R1"),
+        ("subject,palm_id", "a,1|a,1|a,2|b,1", "a_1 a_1 a_2 b_1"),
+        ("subject,is_left", "a,0|a,0|a,1", "a_0 a_0 a_1"),
+        ("subject,finger_id", "a,1|b,1", "a b"),
+        ("subject,label", "a,left|a,right", "a_left a_right"),
+        ("id,user_id", "1,a|2,a|3,b", "a a b"),
+        ("label,subject", "0,a|0,a|1,b", "0 0 1"),
+        ("label,name", "0,a|0,b", "0 0"),
+        ("id,handedness,size,camera", "1,left,L,left|1,left,M,right|2,right,L,left", "1 1 2"),
+        ("id,notes", "1,left|1,|1,right|2,|2,blurred", "1 1 1 2 2"),
+        ("id,side,pose", "1,L,left|1,L,right|1,R,left", "1_left 1_left 1_right"),
+        ("id", "C3|c3|\u00a0c3 |7|7.0|07", "C3 C3 C3 7 7 07"),
+    ],
+)
+def test_identities(read, header, rows, labels):
+    lines = [f"{row},{k}.png" for k, row in enumerate(rows.split("|"))]
+    assert read("\n".join([f"{header},file_name", *lines]))[1] == labels.split()
+
+
+def test_spellings_of_a_session_are_one(read):
+    assert read("id,session\na,01\na,1\na,1.0\na,S1\na,10", need_paths=False)[2] == ["1", "1", "1", "1", "10"]
+
+
+def test_labels_that_may_be_slips_are_named(read, caplog):
+    read("a.png C3\nb.png c3\nc.png 01\nd.png 1")
+    assert "as one: C3 and c3" in caplog.text and "different identities: 01 and 1" in caplog.text
+
+
+def test_a_path_is_preferred_to_its_own_file_name(read):
+    assert read("image,filename,filepath,label\n7,a.png,x/a.png,1")[0] == ["x/a.png"]
+
+
+@pytest.fixture
+def root_of(tmp_path, monkeypatch):
+    def root_of(*folders):
+        for folder in ("project/data", "work", *(f"{folder}/rois" for folder in folders)):
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        for folder in folders:
+            (tmp_path / folder / "rois/a.png").touch()
+        (tmp_path / "project/data/train.txt").write_text("./rois/a.png 1")
+        monkeypatch.chdir(tmp_path / "work")
+        return load_dataset("../project/data/train.txt").root.relative_to(tmp_path).as_posix()
+
+    return root_of
+
+
+@pytest.mark.parametrize("folder", ["project/data", "project", ".", "work", "project/data/Hands"])
+def test_paths_start_where_the_files_are(root_of, folder):
+    assert root_of(folder) == folder
+
+
+def test_the_manifests_own_folder_comes_first(root_of):
+    assert root_of("project/data", "project") == "project/data"
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"), [(["project", "work"], "any of .*project, .*work"), ([], "no such files")]
+)
+def test_an_unknown_start_is_refused(root_of, folders, cause):
+    with pytest.raises(InputError, match=cause):
+        root_of(*folders)
 
 
 def test_labels_without_paths(read):
@@ -65,6 +139,9 @@ def test_labels_without_paths(read):
         (CLEAN.replace("left", "0"), "side must be"),
         (CLEAN.replace(",2,", ",,"), "line 3 has no session"),
         (CLEAN.replace(",2,", ",01/02/2024,"), "YYYY-MM-DD"),
+        ("path,id,palm\na.png,1,left\nb.png,1,right\nc.png,2,", "line 4 has no palm"),
+        ("path,id,x\na.png,1,left\nb.png,1,right\nc.png,2,both", "line 4: the x must be left"),
+        ("path,id,hand,palm\na.png,1,R,left\nb.png,1,R,right", "hand, palm could each be the side"),
         (CLEAN.encode("cp1252"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],

@@ -1,7 +1,15 @@
+import tracemalloc
+
+import h5py
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 
 import fastlbp
+from fastlbp.errors import InputError
+from fastlbp.resources import Run
+from fastlbp.store.embeddings import load_embeddings
 from tests.cli.running import document, refusal
 
 LABELS = np.repeat(np.arange(8), 4)
@@ -82,3 +90,118 @@ def test_damaged_files_are_named(tmp_path):
         for damaged in (b"", b"text", whole[: len(whole) // 2], whole.replace(b"16), }", b"16 , }")):
             path.write_bytes(damaged)
             assert f"{path.name} cannot be read" in refusal("verify", path, *COSINE)
+
+
+def test_spellings_are_one_label_or_session(tmp_path):
+    arrays = {"labels": ["C3", "c3 ", "d", "d"], "sessions": ["01", "2", "S1", "2.0"], "fingers": [1, 1, 1, 2]}
+    data = load_embeddings(saved(tmp_path, features=FEATURES[:4], **arrays))
+    assert (data.labels.tolist(), data.sessions.tolist()) == (["C3_1", "C3_1", "d_1", "d_2"], ["01", "2", "01", "2"])
+
+
+@pytest.mark.parametrize("mark", ["", "nan", "None"])
+def test_a_missing_label_saved_as_text_is_no_identity(tmp_path, mark):
+    with pytest.raises(InputError, match="labels are missing, first in row 31"):
+        load_embeddings(saved(tmp_path, labels=[*map(str, LABELS[1:]), mark]))
+
+
+def save_hdf5_mat(path, variables):
+    """As MATLAB's save -v7.3 does: transposed, text as UTF-16 codes, and cells as references."""
+
+    def write(group, name, value):
+        value = np.asarray(value)
+        kind = {"O": "cell", "U": "char", "f": "double", "i": "int64"}[value.dtype.kind]
+        if kind == "char":
+            width = np.strings.str_len(value).max()
+            value = np.array([[ord(letter) for letter in row.ljust(width)] for row in value.ravel()], np.uint16)
+        elif kind == "cell":
+            cells = group.file.require_group("#refs#")
+            references = [write(cells, f"{name}{k}", cell).ref for k, cell in enumerate(value.flat)]
+            value = np.array(references, h5py.ref_dtype).reshape(value.shape)
+        node = group.create_dataset(name, data=np.atleast_2d(value).T)
+        node.attrs["MATLAB_class"] = np.bytes_(kind)
+        return node
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            write(file, name, value)
+
+
+@pytest.fixture(params=[scipy.io.savemat, save_hdf5_mat])
+def mat(request, tmp_path):
+    def mat(**variables):
+        request.param(tmp_path / "net.mat", variables)
+        return tmp_path / "net.mat"
+
+    return mat
+
+
+NAMES = np.array([f"hé{10**label}" for label in LABELS])
+
+
+@pytest.mark.parametrize(
+    ("variables", "labels"),
+    [
+        ({"features": FEATURES, "labels": LABELS}, LABELS),
+        ({"fea": FEATURES, "gnd": LABELS[:, None].astype(float)}, LABELS),
+        ({"X": FEATURES.T, "Y": LABELS, "W": np.eye(3)}, LABELS),
+        ({"lbp_histograms": FEATURES.T, "subject_id": NAMES}, NAMES),
+        ({"feats": FEATURES, "Label": NAMES.astype(object)[:, None]}, NAMES),
+        ({"feats": FEATURES, "ids": LABELS.astype(float).astype(object)}, LABELS),
+    ],
+)
+def test_matlab_files(mat, variables, labels):
+    data = load_embeddings(mat(**variables, session=SESSIONS.astype(float)))
+    assert np.array_equal(data.features[None], FEATURES) and data.features[None].flags.c_contiguous
+    assert data.labels.tolist() == list(map(str, labels)) and data.sessions.tolist() == list(map(str, SESSIONS))
+
+
+def test_a_matlab_gallery_and_its_probes(mat):
+    data = load_embeddings(mat(X_test=FEATURES[:5], y_test=LABELS[:5], X_train=FEATURES[5:].T, y_train=LABELS[5:]))
+    assert np.array_equal(data.features[None], FEATURES) and data.labels.tolist() == list(map(str, LABELS))
+    assert data.sessions.tolist() == ["test"] * 5 + ["train"] * 27
+
+
+def test_a_manifest_labels_matlab_columns(mat, tmp_path):
+    np.savetxt(tmp_path / "rows.txt", LABELS, fmt="%d")
+    assert np.array_equal(load_embeddings(mat(features=FEATURES.T), tmp_path / "rows.txt").features[None], FEATURES)
+
+
+def test_sparse_matlab_features(tmp_path):
+    scipy.io.savemat(tmp_path / "net.mat", {"fea": scipy.sparse.csc_array(FEATURES), "gnd": LABELS})
+    assert np.array_equal(load_embeddings(tmp_path / "net.mat").features[None], FEATURES)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"features": FEATURES[:16], "labels": LABELS[:16]}, "a row or a column"),
+        ({"features": FEATURES, "labels": LABELS[1:]}, "32 rows of features but 31 labels"),
+        ({"a": FEATURES, "b": FEATURES, "labels": LABELS}, "a, b could each be the features"),
+        ({"features": FEATURES, "id": LABELS, "y": LABELS}, "id, y could each be the labels"),
+        ({"labels": LABELS}, "only: labels"),
+        ({"features": FEATURES}, "no labels"),
+    ],
+)
+def test_doubtful_matlab_files(mat, variables, cause):
+    with pytest.raises(InputError, match=rf"net\.mat: .*{cause}"):
+        load_embeddings(mat(**variables))
+
+
+def test_damaged_matlab_files(mat):
+    path = mat(features=FEATURES, labels=LABELS)
+    for damaged in (path.read_bytes()[:2000], b"text" * 50, b""):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"net\.mat"):
+            load_embeddings(path)
+
+
+def test_what_passes_the_memory_limit_is_refused_unread(mat, tmp_path):
+    arrays = {"features": np.zeros((32, 40_000)), "labels": LABELS}
+    np.savez_compressed(tmp_path / "net.npz", **arrays)
+    for path in (tmp_path / "net.npz", mat(**arrays)):
+        tracemalloc.start()
+        with pytest.raises(InputError, match=r"5\.0 MB is allowed.*\.npy"):
+            load_embeddings(path, run=Run(memory="5MB"))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 5e6 and len(load_embeddings(path, run=Run(memory="25MB"))) == 32
