@@ -215,8 +215,10 @@ def _said_of_hands(column: _Column, people: list[str], declared: bool) -> dict[s
         known = [(person, value) for person, value in zip(people, values, strict=True) if value]
         splits = len(set(known)) > len(dict(known))
         # A column of remarks, or of sizes L and M, can hold such a word here and there.
-        if 2 * len(known) >= len(people) and (splits or declared or (all(values) and _OF_THE_HAND.search(heading))):
+        if 2 * len(known) >= len(people) and (splits or declared or _OF_THE_HAND.search(heading)):
             said[kind] = values
+        elif splits:
+            log.warning("The column %s gives a %s in too few rows, and is not used", column.heading, kind)
     if said or declared:
         for line, cell, part in zip(column.lines, _values(column.heading, column), named, strict=True):
             if not part or ("side" in said and "side" not in part):

@@ -1,6 +1,7 @@
 """The order of capture sessions, and which images of each hand are enrolled."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cmp_to_key
 from typing import Any, NamedTuple
@@ -131,7 +132,7 @@ def _distinct(sessions: Any) -> tuple[list[str], NDArray[np.intp]]:
 
 
 def _meanings(names: list[str]) -> dict[str, _Meaning]:
-    plain = {name: name.strip().casefold() for name in names}
+    plain = {name: unicodedata.normalize("NFKC", name).strip().casefold() for name in names}
     dates = find_dates(plain.values())
 
     def meaning(text: str) -> _Meaning:

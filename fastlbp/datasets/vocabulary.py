@@ -1,6 +1,7 @@
 """What the words in a name say: which part of which hand, and under which band, light or sensor."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 Part = dict[str, str]
@@ -46,7 +47,8 @@ _COMPOUND = re.compile(r"(left|(?<![bw])(?<!up)(?<!copy)right|finger|hands?(?![a
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
     """The lower-case words and numbers of a name such as 001_LeftIndex2."""
-    return tuple(re.findall(r"[^\W\d_]+|\d+", _COMPOUND.sub(r" \1 ", _BOUNDARY.sub(" ", name).casefold())))
+    spaced = _BOUNDARY.sub(" ", unicodedata.normalize("NFKC", name))
+    return tuple(re.findall(r"[^\W\d_]+|\d+", _COMPOUND.sub(r" \1 ", spaced.casefold())))
 
 
 def part_in(name: str) -> Part:

@@ -32,6 +32,7 @@ def read(tmp_path):
         "sep=;\n" + CLEAN.replace(",", ";").replace("\n", ";;\n"),
         CLEAN.replace("path,identity,session,side", "imageName,subject_id,session_no,palm").replace("1,2,r", "1,2,R"),
         CLEAN.replace("path,identity,session,side", "scan,Participant ID,visit,which hand"),
+        CLEAN.replace("left", "ｌｅｆｔ"),
         CLEAN + CLEAN.splitlines()[0],
     ],
 )
@@ -142,6 +143,7 @@ def test_labels_without_paths(read):
         ("path,id,palm\na.png,1,left\nb.png,1,right\nc.png,2,", "line 4 has no palm"),
         ("path,id,x\na.png,1,left\nb.png,1,right\nc.png,2,both", "line 4: the x must be left"),
         ("path,id,hand,palm\na.png,1,R,left\nb.png,1,R,right", "hand, palm could each be the side"),
+        ("path,id,palm\na.png,1,left\nb.png,1,other", "line 3: the palm must be left"),
         (CLEAN.encode("cp1252"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],

@@ -14,6 +14,7 @@ from fastlbp.errors import InputError
         "-1|0|0.25|0.5|1",
         "01|S2|session 3|4.0|Visit_10",
         "db1|db2|db10",
+        "１|2",
         "F|S",
         "A|b|C",
         "1|1b|2",

@@ -1,3 +1,4 @@
+import struct
 import tracemalloc
 
 import h5py
@@ -185,6 +186,18 @@ def test_sparse_matlab_features(tmp_path):
 def test_doubtful_matlab_files(mat, variables, cause):
     with pytest.raises(InputError, match=rf"net\.mat: .*{cause}"):
         load_embeddings(mat(**variables))
+
+
+def test_matlab_objects_name_their_conversion(tmp_path):
+    path = tmp_path / "net.mat"
+    scipy.io.savemat(path, {"result": {"features": FEATURES, "labels": LABELS}})
+    with pytest.raises(InputError, match="save -struct"):
+        load_embeddings(path)
+    scipy.io.savemat(path, {"features": FEATURES})
+    opaque = struct.pack("6I", 14, 16, 6, 8, 17, 0)  # the header of a string array, which SciPy cannot write
+    path.write_bytes(path.read_bytes() + opaque)
+    with pytest.raises(InputError, match="cellstr"):
+        load_embeddings(path)
 
 
 def test_damaged_matlab_files(mat):
