@@ -240,6 +240,18 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
 
 
 @primitive
+def deinterleave(typing: Any, vector: Any) -> Any:
+    """The even lanes and the odd lanes, as two vectors of half the length."""
+    halves = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [shuffle(builder, values[0], values[0], range(first, vector.lanes, 2)) for first in (0, 1)]
+        return context.make_tuple(builder, halves, parts)
+
+    return halves(vector), generate
+
+
+@primitive
 def bitmask(typing: Any, mask: Any) -> Any:
     """Up to 64 lanes of a comparison as the bits of an int64, the first lane lowest."""
 

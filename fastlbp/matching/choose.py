@@ -1,5 +1,6 @@
 """Checks features, and chooses the matcher that a method or metric asks for."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from fastlbp.errors import InputError
 from fastlbp.kernels.copying import as_uint16
 from fastlbp.kernels.jit import Array
-from fastlbp.matching.codes import CodeMatcher, code_matcher
+from fastlbp.matching.codes import CodeMatcher
+from fastlbp.matching.masked import MaskedMatcher
 from fastlbp.matching.matcher import Matcher
 from fastlbp.matching.metrics import DenseMatcher, Metric
 from fastlbp.methods.base import Method
@@ -15,6 +17,11 @@ from fastlbp.methods.coding import CodingMethod
 from fastlbp.store.stored_rows import StoredRows
 
 Features = Array | StoredRows
+
+
+@lru_cache(maxsize=16)  # a plan takes longer to make than many pairs to score
+def code_matcher(method: CodingMethod, grid: tuple[int, int]) -> CodeMatcher:
+    return (MaskedMatcher if method.masks else CodeMatcher)(method, grid)
 
 
 def as_features(features: Any) -> Features:

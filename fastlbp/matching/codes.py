@@ -1,7 +1,7 @@
 """Turns a coding method's description of its distance into a plan for the Hamming kernel."""
 
-from functools import lru_cache
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fastlbp.errors import InputError
 from fastlbp.kernels import hamming
 from fastlbp.kernels.jit import Array
 from fastlbp.matching.matcher import Matcher, Packed
-from fastlbp.methods.coding import CodingMethod, Search, hamming_costs
+from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs
 
 MOST_LOOKUPS = 200_000_000
 
@@ -19,8 +19,7 @@ _Bits = list[tuple[int, int]]  # the plane and cell offset of each bit of a symb
 class _Layers:
     """The symbols that stand at each cell, and those that stand for the spare bits of a few cells together."""
 
-    def __init__(self, method: CodingMethod, stride: int) -> None:
-        symbols = method.symbols()
+    def __init__(self, symbols: list[Symbol], stride: int) -> None:
         self.bits: list[_Bits] = [[(plane, 0) for plane in symbol.planes] for symbol in symbols]
         self.costs = [symbol.costs for symbol in symbols]
         self.last, self.group = len(symbols) - 1, 1
@@ -50,15 +49,15 @@ def _overlaps(length: int, patches: int, shift: int) -> list[range]:
     return [range(max(low, shift // 2), min(high, length - (shift + 1) // 2)) for low, high in pairwise(edges)]
 
 
-def _plan(method: CodingMethod, height: int, width: int) -> hamming.Plan:
+def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) -> hamming.Plan:
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, height * width
-    layers = _Layers(method, stride)
+    layers = _Layers(symbols, stride)
     if search.views * len(search.shifts) * cells * len(layers.costs) > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
-    members, cell_cost = _blocks(search), method.cell_cost()
+    members, cell_cost = _blocks(search), method.cell_cost(symbols)
     # A patch whose costs could pass 16 bits is summed in parts.
     side = [-(-length // search.patches) for length in (height, width)]
     parts = -(-side[0] * max(map(len, row_offsets[: side[1] + 1])) // (longest * 256)) or 1
@@ -122,20 +121,20 @@ class CodeMatcher(Matcher):
     lanes = hamming.PANEL
     worst = 1.0
 
-    def __init__(self, method: CodingMethod, grid: tuple[int, int]) -> None:
+    def __init__(self, method: CodingMethod, grid: tuple[int, int], symbols: list[Symbol] | None = None) -> None:
         self.method, self.cells = method, grid[0] * grid[1]
-        self.plan = _plan(method, *grid)
+        self.plan = _plan(method, symbols or method.symbols(), *grid)
         self.pair_ns = hamming.lookups(self.plan) / 150
         self.packed_bytes = 2 * method.search().views * len(self.plan.costs) * self.cells
 
-    def probes(self, rows: Array) -> Array:
-        return hamming.table_offsets(CodingMethod.packed_bits(rows), self.plan, self.cells)
+    def probes(self, rows: Array) -> Any:
+        return self.prepared(CodingMethod.packed_bits(rows))
+
+    def prepared(self, bits: Array) -> Array:
+        return hamming.table_offsets(bits, self.plan, self.cells)
 
     def gallery(self, rows: Array) -> Packed:
         return Packed(self.lanes, (hamming.bit_panels(CodingMethod.packed_bits(rows)),))
 
-    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
+    def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
         return hamming.code_distances(self.plan, probes, gallery.by_panel[0], shape, lead, self.pair_ns)
-
-
-code_matcher = lru_cache(maxsize=16)(CodeMatcher)  # a plan takes longer to make than many pairs to score

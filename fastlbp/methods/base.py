@@ -27,6 +27,8 @@ class Method(ABC):
     version: ClassVar[int] = 1
     # Parameters that change the distance but not the features.
     matching_parameters: ClassVar[tuple[str, ...]] = ()
+    # Whether it keeps what is not skin out of its own features. The others get such parts filled.
+    masks: ClassVar[bool] = False
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -39,6 +41,10 @@ class Method(ABC):
     def transform(self, images: ArrayLike) -> Array:
         """Features of grey images shaped (n, h, w), one row each. One (h, w) image gives one row."""
         return self._encode(image_stack(images))
+
+    def upgraded(self, features: Array, version: int) -> Array:
+        """Stored features of an earlier `version`, as this one has them."""
+        return features
 
     def parameters(self) -> dict[str, Any]:
         return asdict(self)

@@ -47,6 +47,11 @@ def binary_planes(values: Array, bits: int) -> Array:
     return values[:, np.newaxis] & (1 << np.arange(bits, dtype=np.uint8))[:, np.newaxis, np.newaxis] != 0
 
 
+def packed_cells(bits: Array) -> Array:
+    """Maps of bits (..., rows, columns) as bytes (..., ⌈cells / 8⌉), the first cell in the lowest bit."""
+    return np.packbits(bits.reshape(*bits.shape[:-2], bits.shape[-2] * bits.shape[-1]), axis=-1, bitorder="little")
+
+
 def square_shifts(reach: int) -> list[tuple[int, int]]:
     steps = sorted(range(-reach, reach + 1), key=abs)
     return list(product(steps, steps))
@@ -58,10 +63,11 @@ def _folded(method: "CodingMethod") -> FoldedBank:
 
 
 @lru_cache(maxsize=32)
-def _template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
+def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
     digest = xxh32_hexdigest(json.dumps([method.version, method.feature_parameters()], sort_keys=True).encode())
-    shape = method.search().views, method.planes, -(-grid[0] * grid[1] // 8)
-    return np.dtype([(f"{method.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape)])
+    shape = method.search().views, method.planes + method.masks, -(-grid[0] * grid[1] // 8)
+    bits = f"{method.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape
+    return np.dtype([bits, ("weight", "<f4")] if method.masks else [bits])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +75,7 @@ class CodingMethod(Method):
     """Bits at every `step`-th pixel. The distance, from 0 to 1, is the least over shifts of up to `shift` cells.
 
     Templates have a record type of their own, which names the method, the grid and a digest of the parameters.
+    Those of a method that `masks` end in a plane of the cells that show no skin, and have a weight.
     """
 
     matching_parameters: ClassVar[tuple[str, ...]] = ("shift",)
@@ -99,9 +106,9 @@ class CodingMethod(Method):
         groups = [tuple(range(first, min(first + 4, self.planes))) for first in range(0, self.planes, 4)]
         return [Symbol(group, hamming_costs(len(group))) for group in groups]
 
-    def cell_cost(self) -> int:
+    def cell_cost(self, symbols: list[Symbol]) -> int:
         """The cost of a cell that makes a distance of 1."""
-        return sum(int(symbol.costs.max()) for symbol in self.symbols())
+        return sum(int(symbol.costs.max()) for symbol in symbols)
 
     def search(self) -> Search:
         return Search(square_shifts(self.shift))
@@ -115,7 +122,7 @@ class CodingMethod(Method):
         found = re.fullmatch(r"(\w+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
         if not found:
             raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
-        if dtype != _template_type(self, grid := (int(found[2]), int(found[3]))):
+        if dtype != template_type(self, grid := (int(found[2]), int(found[3]))):
             maker = f"{self.name} with other parameters" if found[1] == self.name else found[1]
             raise InputError(f"these templates were made by {maker}: pass the method that made them")
         return grid
@@ -127,6 +134,9 @@ class CodingMethod(Method):
 
     def bits(self, templates: Array) -> Array:
         """Templates unpacked, shaped (n, views, planes, rows, columns)."""
+        return self._unpacked(templates)[:, :, : self.planes]
+
+    def _unpacked(self, templates: Array) -> Array:
         rows, columns = self.grid_of(templates.dtype)
         bits = np.unpackbits(self.packed_bits(templates), axis=-1, count=rows * columns, bitorder="little")
         return bits.reshape(*bits.shape[:-1], rows, columns).view(bool)
@@ -135,14 +145,15 @@ class CodingMethod(Method):
         rows, columns = (len(grid_points(side, self.step)) for side in images.shape[1:])
         if rows * columns == 0:
             raise InputError(f"an image of {images.shape[1]}×{images.shape[2]} is too small for a step of {self.step}")
-        dtype = _template_type(self, (rows, columns))
+        dtype = template_type(self, (rows, columns))
+        return in_chunks(lambda chunk: self._templates(chunk, dtype), images)
 
-        def encode(chunk: Array) -> Array:
-            bits = self._bits(grid_responses(self._views(chunk), _folded(self), self.step))
-            packed = np.packbits(bits.reshape(len(bits), self.planes, rows * columns), axis=-1, bitorder="little")
-            return packed.reshape(-1).view(dtype)
-
-        return in_chunks(encode, images)
+    def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
+        bits = self._bits(grid_responses(self._views(images), _folded(self), self.step))
+        templates = np.zeros(len(images), dtype)
+        planes = self.packed_bits(templates)[:, :, : self.planes]
+        planes[:] = packed_cells(bits).reshape(planes.shape)
+        return templates
 
     def blank(self, features: Array) -> Array:
         rows, columns = self.grid_of(features.dtype)

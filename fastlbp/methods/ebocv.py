@@ -45,5 +45,5 @@ class EBOCV(GaborMethod, CodingMethod):
         two = (one[:, np.newaxis, :, np.newaxis] + one[:, np.newaxis]).reshape(16, 16)
         return [Symbol(planes, two if len(planes) == 4 else one) for planes, _ in super().symbols()]
 
-    def cell_cost(self) -> int:
+    def cell_cost(self, symbols: list[Symbol]) -> int:
         return (_UNEQUAL_BITS + _UNEQUAL_MASKS) * self.orientations

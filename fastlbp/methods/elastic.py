@@ -4,16 +4,22 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import cv2
+import numpy as np
+
+from fastlbp.captures.assessment import Flaw, judge
+from fastlbp.kernels.grid import grid_points
 from fastlbp.kernels.jit import Array
 from fastlbp.kernels.turning import turned
 from fastlbp.methods.bocv import BOCV
-from fastlbp.methods.coding import Search, square_shifts
+from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_type
 from fastlbp.methods.table import PRESETS
 
 _SETTINGS: dict[str, dict[str, float]] = {
     "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3},
     "vein": {"frequency": 0.065, "sigma": 9.0, "views": 7, "turn": 4.0, "blocks": 3, "shift": 8},
 }
+_NO_SKIN = (Flaw.EMPTY, Flaw.GLARE, Flaw.COVERED, Flaw.PATTERN)
 _FROM_PRESET: Any = None
 _PENALTY_PIXELS = 16
 _CORNER_CELLS = 3  # within this, the corners of the square of shifts are kept
@@ -26,9 +32,13 @@ class Elastic(BOCV):
     A template holds the image in `views` turns, `turn` degrees apart. The distance is the mean, over
     `blocks` × `blocks` overlapping blocks, of each block's least Hamming distance over the turns and the
     shifts of up to `shift` cells, where a shift of 16 pixels adds `penalty`.
+
+    Cells that show no skin are masked, and a blurred image's agreement counts for less.
     """
 
     name: ClassVar[str] = "elastic"
+    version: ClassVar[int] = 2
+    masks: ClassVar[bool] = True
     matching_parameters: ClassVar[tuple[str, ...]] = ("preset", "shift", "blocks", "penalty")
 
     preset: str = "palm"
@@ -62,6 +72,39 @@ class Elastic(BOCV):
     def _views(self, images: Array) -> Array:
         degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))
         return turned(images, degrees).reshape(-1, *images.shape[1:])
+
+    def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
+        judgements = judge(images, self.preset)
+        flawed = [(row, found) for row, found in enumerate(judgements) if found.flaw or found.covered]
+        images = images.copy() if flawed else images
+        for row, found in flawed:
+            if found.flaw in _NO_SKIN:
+                images[row] = 0
+            elif found.neutral is not None:  # a cover's edge would reach the cells around it
+                images[row] = found.neutral
+        templates = super()._templates(images, dtype)
+        templates["weight"] = [found.weight for found in judgements]
+        ys, xs = (grid_points(side, self.step) for side in images.shape[1:])
+        for row, found in flawed:
+            if found.spoiled is not None and found.flaw not in _NO_SKIN:
+                cover = cv2.resize(found.spoiled.astype(np.float32), images.shape[:0:-1])
+                self.packed_bits(templates)[row, :, -1] = packed_cells(self._views(cover[None])[:, ys][..., xs] > 0.5)
+        return templates
+
+    def mask(self, templates: Array) -> Array:
+        """The cells that show no skin, shaped (n, views, rows, columns)."""
+        return self._unpacked(templates)[:, :, -1]
+
+    def upgraded(self, features: Array, version: int) -> Array:
+        if version == self.version:
+            return features
+        rows, columns = map(int, str(features.dtype.names).split()[1].split("x"))
+        templates = np.zeros(len(features), template_type(self, (rows, columns)))
+        self.packed_bits(templates)[:, :, :-1], templates["weight"] = self.packed_bits(features), 1
+        return templates
+
+    def stages(self, image: Any) -> dict[str, Array]:
+        return {**super().stages(image), "Mask": self.mask(self.transform(image))[0, self.views // 2]}
 
     def search(self) -> Search:
         # A disc, because far corners cost much and are seldom right.

@@ -1,0 +1,1 @@
+"""From a capture to the pixels that a method scores: decoding, the ROI, and the judgement of its quality."""
