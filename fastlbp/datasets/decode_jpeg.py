@@ -1,0 +1,85 @@
+"""JPEG files. Left alone, libjpeg fills missing data with grey and only warns, so its warnings are judged here."""
+
+import io
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.JpegImagePlugin import JpegImageFile
+from simplejpeg import decode_jpeg
+
+from fastlbp.datasets.decode_header import DAMAGED, check_size, exif_orientation
+from fastlbp.errors import InputError
+
+_COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_END = b"\xff\xd9"
+_SEGMENT = re.compile(rb"\xff[^\x00\xff](..)", re.DOTALL)
+_SCAN = re.compile(rb"\xff\xda\x00(?:\x08\x01.{2}|\x0a\x02.{4}|\x0c\x03.{6}|\x0e\x04.{8})(...)", re.DOTALL)
+_SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
+_DAMAGE = re.compile("Corrupt|Premature|Inconsistent progression")
+
+
+def read_jpeg(data: bytes) -> tuple[NDArray, Any]:
+    stream = io.BytesIO(data)
+    header = JpegImageFile(stream)
+    first_scan = stream.tell()
+    check_size(*header.size)
+    if "progressive" in header.info and not _has_every_scan(data, header.layers, first_scan):
+        raise InputError(DAMAGED)
+    try:
+        samples = decode_jpeg(data, _COLOUR_SPACES[header.mode], strict=True)
+    except ValueError:
+        samples = _despite_a_warning(data, header, first_scan)
+    if header.mode == "CMYK":  # stored inverted, as Adobe's programs do
+        black = samples[..., 3:].astype(np.uint16)
+        samples = (black - ((255 - samples[..., :3]) * black >> 8)).astype(np.uint8)
+    return samples, exif_orientation(header.info.get("exif"))
+
+
+def _has_every_scan(data: bytes, channels: int, first_scan: int) -> bool:
+    """A progressive file that ends between two scans is blurred, and draws no warning."""
+    finished = 0
+    for scan in _SCAN.finditer(data, data.rfind(b"\xff\xda", 0, first_scan), data.find(_END, first_scan)):
+        first, last, precision = scan[1]
+        if precision & 15 == 0:
+            finished += scan[0][4] * (last - first + 1)
+    return finished >= 64 * channels
+
+
+def _despite_a_warning(data: bytes, header: JpegImageFile, first_scan: int) -> NDArray:
+    """Only the first warning is told, so a harmless one about the header could hide one about the pixels."""
+    scans = data[first_scan:]
+    try:
+        return decode_jpeg(_tidy(data[:first_scan], header) + scans, _COLOUR_SPACES[header.mode], strict=True)
+    except ValueError as warning:
+        if _DAMAGE.search(str(warning)) and not _is_padding(str(warning), scans):
+            raise InputError(DAMAGED) from None
+    # Padding, or a rare chroma subsampling that simplejpeg does not take.
+    samples = np.array(header)
+    return 255 - samples if header.mode == "CMYK" else samples
+
+
+def _tidy(head: bytes, header: JpegImageFile) -> bytes:
+    """The segments before the first scan, without stray bytes between them or the slips that cameras make."""
+    tidy, place = bytearray(head[:2]), 2
+    while found := _SEGMENT.search(head, place):
+        place = found.start(1) + max(int.from_bytes(found[1]), 2)
+        segment = bytearray(head[found.start() : place])
+        if segment.startswith(b"JFIF\0", 4):
+            segment[9] = 1  # the version
+        if not (segment.startswith(b"Adobe", 4) and segment[-1] > 2):  # an unknown colour transform
+            tidy += segment
+    if "progressive" not in header.info:
+        tidy[-3:] = 0, 63, 0  # the one scan holds every coefficient, whatever it claims
+    return bytes(tidy)
+
+
+def _is_padding(warning: str, scans: bytes) -> bool:
+    """Cameras pad a scan with one repeated byte. Other spare bytes are pixels, left over after corrupt ones."""
+    if not (spare := _SPARE_BYTES.search(warning)):
+        return False
+    count, marker = int(spare[1]), bytes.fromhex("ff" + spare[2])
+    ends = [found.start() for found in re.finditer(marker, scans[: scans.find(_END) + 2])]
+    paddings = [set(scans[max(end - count, 0) : end]) for end in ends]
+    return any(padding == {0} or (count > 2 and len(padding) == 1) for padding in paddings)
