@@ -13,6 +13,7 @@ from fastlbp.methods.mappings import Labeller, apply_mapping, label_uniform, riu
 __all__ = ["local_binary_pattern"]
 
 _TIES_COUNT = -np.finfo(np.float64).tiny
+_MOST_CHANNELS = 4
 
 
 def _nri_uniform(codes: Array, points: int) -> Array:
@@ -38,12 +39,17 @@ def local_binary_pattern(image: ArrayLike, P: int, R: float, method: str = "defa
     """The LBP of an (h, w) image, or of each image of a stack, from `P` points on a circle of radius `R`.
 
     As in scikit-image, pixels are taken as they are, the border is zero, and a tie sets the bit.
-    `method` is "default", "ror", "uniform" or "nri_uniform". `P` is at most 32.
+    `method` is "default", "ror", "uniform" or "nri_uniform". `P` is at most 32. A colour image is refused.
     """
     if not isinstance(method, str) or method.lower() not in _METHODS:
         raise InputError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
     points, radius = whole_number("P", P, 2, 32), real_number("R", R, 0, 1000)
     stack, shape = map_stack(image, "images")
+    if len(shape) > 2 and shape[-1] <= _MOST_CHANNELS:
+        raise InputError(
+            f"shape {shape} looks like colour channels: the image must be a 2-dimensional array (h, w), "
+            "or a stack (n, h, w)"
+        )
     angles = 2 * np.pi * np.arange(points) / points
     dy, dx = np.round(-radius * np.sin(angles), 5), np.round(radius * np.cos(angles), 5)
     codes = circular_codes(stack, dy, dx, _TIES_COUNT, replicate=False)

@@ -6,7 +6,8 @@ from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,9 +19,10 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.table import method_class
 
 
-class _Transformer(TransformerMixin, BaseEstimator):
-    """Takes images (n, h, w), or flattened rows: square ones, or of `image_shape`. It learns nothing.
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Takes images (n, h, w), or flattened rows: square ones, or of `image_shape`.
 
+    `fit` learns only the images' size: `n_features_in_` counts the pixels of one.
     The other parameters are those of the fastlbp method of the same name.
     """
 
@@ -47,18 +49,32 @@ class _Transformer(TransformerMixin, BaseEstimator):
     def _configured(self) -> Method:
         return self._method(**{field.name: getattr(self, field.name) for field in fields(self._method)})
 
+    def _images(self, X: Any, reset: bool) -> Array:
+        array = np.asarray(X)
+        if array.ndim not in (2, 3):
+            raise InputError(f"expected grey images (n, h, w) or flattened rows, not shape {array.shape}")
+        pixels = math.prod(array.shape[1:])
+        rows = X if array.ndim == 2 else np.broadcast_to(0, (len(array), pixels))  # only their width is read
+        validate_data(self, rows, reset=reset, skip_check_array=True)
+        if array.ndim == 3:
+            return array
+        shape = self.image_shape or (math.isqrt(pixels),) * 2
+        if len(shape) != 2 or math.prod(shape) != pixels:
+            raise InputError(f"rows of {pixels:,} values are not images shaped {shape}: set image_shape")
+        return array.reshape(len(array), *shape)
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._configured()
+        self._n_features_out = self._configured().transform(self._images(X, reset=True)[:1]).shape[1]
         return self
 
     def transform(self, X: Any) -> Array:
-        images = np.asarray(X)
-        if images.ndim == 2:
-            shape = self.image_shape or (math.isqrt(images.shape[1]),) * 2
-            if len(shape) != 2 or math.prod(shape) != images.shape[1]:
-                raise InputError(f"rows of {images.shape[1]:,} values are not images shaped {shape}: set image_shape")
-            images = images.reshape(len(images), *shape)
-        return self._configured().transform(images)
+        return self._configured().transform(self._images(X, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives: lbp0, lbp1 and so on."""
+        if not hasattr(self, "_n_features_out"):  # scikit-learn's own check passes any estimator that needs no fit
+            raise NotFittedError("the number of features depends on the images' size: call fit first")
+        return super().get_feature_names_out(input_features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -44,3 +44,14 @@ def test_at_32_points_only_the_sign_of_the_top_bit_differs():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InputError):
         local_binary_pattern(IMAGE, *arguments)
+
+
+@pytest.mark.parametrize("shape", [(45, 70, 3), (45, 70, 4), (45, 70, 2), (45, 70, 1), (5, 5, 3), (2, 45, 70, 3)])
+def test_colour_is_refused(shape):
+    with pytest.raises(InputError, match="colour"):
+        local_binary_pattern(np.zeros(shape, np.uint8), 8, 1)
+
+
+def test_three_images_are_still_a_stack():
+    stack = textures(3, 45, 70)
+    assert_array_equal(local_binary_pattern(stack, 8, 1), [feature.local_binary_pattern(one, 8, 1) for one in stack])

@@ -6,9 +6,11 @@ import pytest
 pytest.importorskip("sklearn")
 
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import Normalizer
 
 import fastlbp
 import fastlbp.sklearn as estimators
@@ -54,3 +56,26 @@ def test_the_classifier_agrees_with_scikit_learn():
     rows, labels, probes = random.normal(size=(60, 9)), random.integers(0, 7, 60), random.normal(size=(40, 9))
     expected = KNeighborsClassifier(1).fit(rows, labels).predict(probes)
     assert np.array_equal(estimators.NearestNeighbor("euclidean").fit(rows, labels).predict(probes), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_features_are_counted_and_named(palms, kind):
+    transformer = getattr(estimators, kind.__name__)()
+    with pytest.raises(NotFittedError):
+        transformer.get_feature_names_out()
+    for images in (palms.images, list(palms.images), palms.images.reshape(20, -1)):
+        width = transformer.fit_transform(images).shape[1]
+        assert transformer.n_features_in_ == 64 * 64
+        assert transformer.get_feature_names_out().tolist() == [f"{kind.__name__.lower()}{k}" for k in range(width)]
+    with pytest.raises(ValueError, match="expecting 4096 features"):
+        transformer.transform(palms.images[:, :32])
+
+
+def test_a_pipeline_names_its_columns(palms):
+    pandas = pytest.importorskip("pandas")
+    pipeline = make_pipeline(make_union(estimators.LBP(), estimators.HOG()), Normalizer())
+    pipeline.set_output(transform="pandas")
+    for images in (palms.images, pandas.DataFrame(palms.images.reshape(20, -1)).add_prefix("pixel")):
+        table = pipeline.fit_transform(images)
+        assert table.columns.tolist() == pipeline.get_feature_names_out().tolist()
+        assert (table.columns[0], pipeline.n_features_in_) == ("lbp__lbp0", 64 * 64)
