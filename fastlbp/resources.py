@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -11,7 +10,6 @@ from fastlbp.errors import InputError
 
 _PREFIXES = "kmgt"
 _ALWAYS_FITS = 1 << 27
-_OWN_GROUP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def parse_size(size: int | float | str) -> int:
@@ -29,21 +27,13 @@ def format_size(size: float) -> str:
 
 
 def free_memory() -> int:
+    """Within the limit of a container or a Slurm job, which the machine's own figures ignore."""
+    import proclimits
     import psutil
 
-    left = [max(limit - psutil.Process().memory_info().rss, 0) for limit in _group_limits()]
-    return min([psutil.virtual_memory().available, *left])
-
-
-def _group_limits() -> list[int]:
-    """The memory limits of a container or a Slurm job (cgroup v2), which the machine's own figures ignore."""
-    limits = []
-    with suppress(OSError):
-        group = Path(_OWN_GROUP.read_text().rpartition("0::/")[2].strip())
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # no limit at this level
-                limits.append(int((_GROUPS / folder / "memory.max").read_text()))
-    return limits
+    free, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
+    # Not `budget.available`, which counts files read twice as used, though the kernel would drop them.
+    return free if budget is None else min(free, max(budget.limit - psutil.Process().memory_info().rss, 0))
 
 
 def require_disk(path: Path, size: float, what: str) -> None:

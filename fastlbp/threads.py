@@ -1,5 +1,6 @@
 """How many threads the package uses, and a pool for work that releases the GIL outside Numba."""
 
+import math
 import os
 import sys
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 from fastlbp.errors import whole_number
@@ -20,7 +22,7 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 
 def set_num_threads(count: int | None) -> None:
-    """Use at most `count` threads in this process. None goes back to one for each core."""
+    """Use at most `count` threads in this process. None goes back to one for each core that it may use."""
     global _chosen
     _chosen = None if count is None else whole_number("the number of threads", count, 1)
 
@@ -34,7 +36,19 @@ def get_num_threads() -> int:
     else:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         available = int(os.environ.get("NUMBA_NUM_THREADS", cores or 1))
-    return min(_chosen or available, available)
+    count = min(_chosen or available, available)
+    return count if count == 1 else min(count, _cpu_quota() or count)
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """The cores' worth of time that a container allows. It still shows all cores, but more threads only wait."""
+    if "NUMBA_NUM_THREADS" in os.environ:  # the user's own choice
+        return None
+    import proclimits
+
+    cores = proclimits.get_cpu_limit()
+    return None if cores is None else math.ceil(cores)
 
 
 @contextmanager
@@ -55,7 +69,7 @@ def stop_if_abandoned() -> None:
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
     """`function` of each item, in order, on all threads or on as many as given."""
-    workers = min(threads or get_num_threads(), len(items))
+    workers = min(threads or get_num_threads(), len(items)) if len(items) > 1 else 1
     if workers <= 1:
         return [function(item) for item in items]
 

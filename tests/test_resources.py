@@ -1,3 +1,7 @@
+from types import SimpleNamespace
+
+import proclimits
+import psutil
 import pytest
 
 from fastlbp import InputError, progress, resources
@@ -30,15 +34,11 @@ def test_by_default_a_run_takes_half_of_what_is_free(monkeypatch):
         Run().require(2 * 10**9, "it")
 
 
-def test_a_jobs_own_limit_counts(tmp_path, monkeypatch):
-    (tmp_path / "job" / "step").mkdir(parents=True)
-    (tmp_path / "job" / "memory.max").write_text("1000\n")
-    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
-    (tmp_path / "own").write_text("0::/job/step\n")
-    monkeypatch.setattr(resources, "_GROUPS", tmp_path)
-    monkeypatch.setattr(resources, "_OWN_GROUP", tmp_path / "own")
-    assert resources.free_memory() <= 1000
-    (tmp_path / "own").write_text("0::/\n")
+def test_a_containers_own_limit_counts(monkeypatch):
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=10**9))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=10**9 - 1000))
+    assert resources.free_memory() == 1000
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: None)
     assert resources.free_memory() > 1000
 
 

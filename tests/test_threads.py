@@ -1,10 +1,13 @@
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import fastlbp
 from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
-from tests.faults.processes import wait_until
+from tests.faults.processes import python, wait_until
 
 
 def test_the_number_of_threads_can_be_lowered_and_restored():
@@ -39,3 +42,22 @@ def test_a_failure_stops_running_and_waiting_tasks():
     with pytest.raises(KeyError):
         thread_map(task, range(100), 2)
     assert len(started) < 100
+
+
+@pytest.mark.parametrize(
+    ("quota", "setting", "threads"),
+    [(None, {}, 16), (0.5, {}, 1), (2.5, {}, 3), (2.5, {"NUMBA_NUM_THREADS": 8}, 8)],
+)
+def test_a_containers_cpu_quota_counts(monkeypatch, quota, setting, threads):
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    script = f"""
+import os, proclimits, fastlbp
+os.sched_getaffinity, proclimits.get_cpu_limit = lambda _: range(16), lambda: {quota}
+print(fastlbp.get_num_threads())"""
+    assert int(python("-c", script, **setting).stdout) == threads
+
+
+def test_numba_without_its_compiler_is_refused():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-m", "fastlbp", "demo"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "NUMBA_DISABLE_JIT" in done.stderr and "Traceback" not in done.stderr

@@ -23,9 +23,13 @@ from numba.extending import intrinsic
 from numba.np.ufunc import parallel as thread_pool
 from numpy.typing import DTypeLike, NDArray
 
+from fastlbp.errors import InputError
 from fastlbp.kernels.code_cache import CodeCache
 from fastlbp.kernels.simd import fetch_add
 from fastlbp.threads import get_num_threads
+
+if numba.config.DISABLE_JIT:
+    raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
 Array = NDArray[Any]
 
