@@ -1,12 +1,9 @@
 """95% intervals that resample identities, since the pairs of one hand are not independent.
 
-Percentiles of the resampled rate are too narrow when errors are few. So the resampling's variance also gives
-the number of independent trials that the data are worth, and the Clopper–Pearson interval of that many
-(Korn and Graubard, 1998). The interval reported covers both.
-
-A few hard hands cause most errors, and a sample that lacks them shows neither their errors nor their variance.
-So the limit on the side of more errors also allows for two unseen hands, each worse than the mean by
-√(rate × (1 − rate)), the most that hands can deviate on average. Two was chosen by simulation.
+Each resample weighs the identities at random (the Bayesian bootstrap). A few hard hands cause most errors, and a
+sample that lacks them shows neither their errors nor their variance. So the upper limit also gives a random share to
+an unseen hand that always fails, and the lower limit to one that never does. No weight depends on the errors, so
+the limits rise with them, smoothly from no error up.
 """
 
 from collections.abc import Iterator
@@ -20,7 +17,8 @@ from fastlbp.kernels.jit import Array
 _RESAMPLES = 1000
 _AT_A_TIME = 100
 _TAIL = 0.025
-_UNSEEN_HANDS = 2
+# The unseen hand's weight, where a seen one has 1. With no error, it gives the rule of three: 3 / identities.
+_UNSEEN_WEIGHT = 0.7
 
 
 class Interval(NamedTuple):
@@ -38,65 +36,57 @@ class Errors(NamedTuple):
 
 
 def _weights(identities: int, seed: int) -> Iterator[Array]:
-    """How often each identity is drawn, for a few resamples at a time."""
+    """The weight of each identity, for a few resamples at a time."""
     random = np.random.default_rng(seed)
     for _ in range(_RESAMPLES // _AT_A_TIME):
-        drawn = random.integers(identities, size=(_AT_A_TIME, identities))
-        drawn += identities * np.arange(_AT_A_TIME)[:, np.newaxis]
-        yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+        yield random.standard_exponential((_AT_A_TIME, identities))
 
 
 def _ratio(weights: Array, errors: Array, trials: Array) -> Array:
-    return weights @ errors / np.maximum(weights @ trials, 1)[:, np.newaxis]
+    return weights @ errors / np.maximum(weights @ trials, 1e-300)[:, np.newaxis]
 
 
 def _interval(rate: float, resampled: Array, trials: Array) -> Interval:
     """For a rate of errors."""
-    from scipy.special import betaincinv, stdtrit
+    from scipy.special import betaincinv
 
     identities = np.count_nonzero(trials)
     if identities < 2:
         return Interval(0.0, 1.0)
-    # With no error seen, nothing shows that an identity's trials are independent: each counts as one.
-    bound = 1 - (2 * _TAIL) ** (1 / identities)
-    if rate in (0, 1):
-        low, high = (0.0, bound) if rate == 0 else (1 - bound, 1.0)
-    else:
-        worth = rate * (1 - rate) / max(resampled.var() * identities / (identities - 1), 1e-300)
-        worth = min(worth, trials.sum()) * (stdtrit(np.inf, _TAIL) / stdtrit(identities - 1, _TAIL)) ** 2
-        low = betaincinv(rate * worth, (1 - rate) * worth + 1, _TAIL)
-        high = betaincinv(rate * worth + 1, (1 - rate) * worth, 1 - _TAIL)
-    lowest, highest = np.quantile(resampled, [_TAIL, 1 - _TAIL])
-    unseen = _UNSEEN_HANDS * (rate * (1 - rate)) ** 0.5 / identities
-    return Interval(float(min(low, lowest, rate)), float(min(max(high, highest, rate) + unseen, 1)))
+    # Evenly spaced quantiles instead of draws, so that the limit at no error does not depend on the seed.
+    unseen = betaincinv(_UNSEEN_WEIGHT, identities, np.arange(_RESAMPLES) / _RESAMPLES)
+    seen = (1 - unseen) * resampled.clip(0, 1)
+    low, high = np.quantile(seen, _TAIL), np.quantile(seen + unseen, 1 - _TAIL)
+    return Interval(float(min(low, rate)), float(min(max(high, rate), 1)))
 
 
 def rate_interval(hits: Array, trials: Array, seed: int, repeats: float = 1) -> Interval:
-    """For the rate of success, Σ hits / Σ trials over the identities. `repeats` is how often each image was tried."""
+    """For the rate of success, Σ hits / Σ trials over the identities.
+
+    `repeats`, how often each image was tried, changes nothing: the evidence is counted in identities.
+    """
     misses, trials = (trials - hits)[trials > 0], trials[trials > 0]
     resampled = [_ratio(weights, misses[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
-    fewest, most = _interval(misses.sum() / trials.sum(), np.concatenate(resampled), trials / repeats)
+    fewest, most = _interval(misses.sum() / trials.sum(), np.concatenate(resampled)[:, 0], trials)
     return Interval(1 - most, 1 - fewest)
 
 
 def verification_intervals(rates: Rates, errors: Errors, seed: int) -> tuple[Interval, dict[float, Interval]]:
     """For the EER, and for the FNMR at each of `FMR_LEVELS` and at no false match."""
-    overall = errors.accepted.sum(axis=0) / errors.impostor.sum()
-    eers, fnmrs = [], []
-    for weights in _weights(len(errors.genuine), seed):
-        fnmr = _ratio(weights, errors.rejected, errors.genuine)
-        # A pair is drawn as often as the product of its identities' weights. To first order, that squares
-        # the change which the weights of one identity make.
-        fmr = np.maximum.accumulate(
-            _ratio(weights, errors.accepted, errors.impostor) ** 2 / np.maximum(overall, 1e-300), axis=1
-        )
-        eers.append(crossings(fmr, fnmr))
-        fnmrs.append([_fnmr_within(fmr, fnmr, level) for level in (*FMR_LEVELS, 0)])
-    by_level = zip((*FMR_LEVELS, 0), np.concatenate(fnmrs, axis=1), strict=True)
-    return _interval(rates.eer, np.concatenate(eers), errors.genuine), {
-        level: _interval(rates.fnmr_at(level), resampled, errors.genuine) for level, resampled in by_level
-    }
+    levels, identities = (*FMR_LEVELS, 0), len(errors.genuine)
+    exact = np.array([rates.eer, *map(rates.fnmr_at, levels)])
+    resampled = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
+    # Errors are counted by identity at a few thresholds only, which moves each rate a little.
+    resampled += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
+    eer, *fnmrs = (_interval(rate, column, errors.genuine) for rate, column in zip(exact, resampled.T, strict=True))
+    return eer, dict(zip(levels, fnmrs, strict=True))
 
 
-def _fnmr_within(fmr: Array, fnmr: Array, level: float) -> Array:
-    return np.where(fmr <= level, fnmr, 1).min(axis=1)
+def _weighted_rates(weights: Array, errors: Errors, levels: tuple[float, ...]) -> Array:
+    """For each row of weights, the EER and then the FNMR at each level of FMR."""
+    fnmr = _ratio(weights, errors.rejected, errors.genuine)
+    # A pair weighs the product of its identities' weights. To first order, that squares the change which
+    # the weights of one identity make.
+    overall = np.maximum(errors.accepted.sum(axis=0) / errors.impostor.sum(), 1e-300)
+    fmr = np.maximum.accumulate(_ratio(weights, errors.accepted, errors.impostor) ** 2 / overall, axis=1)
+    return np.column_stack([crossings(fmr, fnmr), *(np.where(fmr <= level, fnmr, 1).min(axis=1) for level in levels)])

@@ -10,20 +10,22 @@ DIMENSIONS = 16
 TRIALS = 200
 
 
-def hands(random, identities, samples, noise):
+def hands(random, identities, samples, noise, hard=0):
     centres = random.normal(size=(identities, 1, DIMENSIONS))
     spreads = noise * random.lognormal(0, 0.25, (identities, 1, 1))
+    if hard:  # this share of the hands nearly always fails
+        spreads[random.random(identities) < hard] = 3
     return centres + spreads * random.normal(size=(identities, samples, DIMENSIONS))
 
 
-def coverage(identities, samples, noise, trials=TRIALS):
+def coverage(identities, samples, noise, hard, trials=TRIALS):
     """The true EER, FNMR at 1% and rank-1; how often their intervals hold them; and the widths over the ideal."""
     random = np.random.default_rng(1)
-    many = hands(random, 300_000, 2, noise)
+    many = hands(random, 300_000, 2, noise, hard)
     truth = rates(*(np.linalg.norm(many[:, 0] - np.roll(many[:, 1], step, 0), axis=1) for step in (0, 1)))
     labels, found = np.repeat(np.arange(identities), samples), []
     for _ in range(trials):
-        rows = hands(random, identities, samples, noise).reshape(-1, DIMENSIONS)
+        rows = hands(random, identities, samples, noise, hard).reshape(-1, DIMENSIONS)
         pairs = verify(rows, labels, metric="euclidean", intervals=True)
         ranks = identify(rows, labels, train=1, repeats=3, metric="euclidean", intervals=True)
         estimates = pairs.eer, pairs.fnmr_at(0.01), ranks.rank1
@@ -40,9 +42,13 @@ def coverage(identities, samples, noise, trials=TRIALS):
     )
 
 
-@pytest.mark.parametrize(("noise", "widest"), [(0.3, 2.5), (0.8, 1.6)], ids=["few errors", "many errors"])
-def test_coverage(noise, widest):
-    _, covered, widths = coverage(40, 10, noise)
+@pytest.mark.parametrize(
+    ("noise", "hard", "widest"),
+    [(0.3, 0, 6), (0.8, 0, 1.6), (0.25, 0.05, 1.6)],  # few errors look the same as hard hands that were not drawn
+    ids=["few errors", "many errors", "a few hard hands"],
+)
+def test_coverage(noise, hard, widest):
+    _, covered, widths = coverage(40, 10, noise, hard)
     assert (covered >= 0.92).all()  # 95% less two standard errors of so few trials
     assert (widths < widest).all()
 
@@ -59,3 +65,23 @@ def test_errors_of_one_hand_say_less_than_as_many_apart():
     together = rate_interval(trials * (np.arange(40) >= 2), trials, seed=0)
     apart = rate_interval(trials - 1, trials, seed=0)
     assert together.low < apart.low < 0.95 < apart.high < together.high
+
+
+@pytest.mark.parametrize("order", ["C", "F"], ids=["hand by hand", "spread evenly"])
+def test_each_miss_lowers_both_limits_a_little(order):
+    trials = np.full(20, 10)
+    hits = [(np.arange(200).reshape(20, 10, order=order) >= misses).sum(axis=1) for misses in range(201)]
+    steps = np.diff([rate_interval(found, trials, seed=0) for found in hits], axis=0)
+    assert (steps < 0).all() and (steps > -4 / 200).all()
+
+
+def test_upper_limits_rise_smoothly_from_no_error():
+    labels = np.arange(400) // 10
+    rows = np.random.default_rng(0).normal(size=(400, 40)) * 0.02 + np.eye(40)[labels]
+    limits = []
+    for spoiled in range(0, 400, 25):
+        found = verify(rows, labels, metric="euclidean", intervals=True)
+        limits.append([found.eer_interval.high, *(interval.high for interval in found.fnmr_intervals.values())])
+        rows[spoiled] += 1.4 * np.eye(40)[labels[spoiled] + 1] - 0.5 * np.eye(40)[labels[spoiled]]
+    steps = np.diff(limits, axis=0)
+    assert (steps >= 0).all() and (steps[:, 0] < 0.01).all()
