@@ -73,7 +73,7 @@ def decode_colour(data: bytes, name: str) -> NDArray:
         samples, orientation = read(data)
         picture = samples if samples.ndim == 2 and samples.dtype == np.uint8 else _levels(samples)
         return upright(picture, orientation) if orientation else picture
-    except MemoryError:
+    except (ImportError, MemoryError):
         raise
     except Exception as error:  # the libraries raise many kinds for a damaged file
         cause = error if isinstance(error, InputError) else _not_read(data, name)
@@ -84,12 +84,14 @@ def to_grey(picture: NDArray) -> NDArray:
     """The grey image (h, w) of a picture from `decode_colour`: 0.299 R + 0.587 G + 0.114 B."""
     if picture.ndim == 2:
         return np.ascontiguousarray(picture)
-    if picture.dtype != np.uint8:
-        if (picture == picture[..., :1]).all():  # mixing floats would change their last digit
-            return np.ascontiguousarray(picture[..., 0])
-    elif picture.strides[2] > 0:
+    if picture.dtype != np.uint8 and (picture == picture[..., :1]).all():  # mixing would change the last digit
+        return np.ascontiguousarray(picture[..., 0])
+    if picture.strides[2] < 0:  # a view of what OpenCV has read
+        return cv2.cvtColor(picture[..., ::-1], cv2.COLOR_BGR2GRAY)
+    if picture.dtype == np.uint8:
         return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    return cv2.cvtColor(picture[..., ::-1], cv2.COLOR_BGR2GRAY)  # no copy of what OpenCV has read as BGR
+    # Floats are summed in one order, so that the same picture has the same levels in every format.
+    return cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), cv2.COLOR_BGR2GRAY)
 
 
 def _levels(samples: NDArray) -> NDArray:
@@ -99,7 +101,8 @@ def _levels(samples: NDArray) -> NDArray:
         return samples if samples.shape[2] == 3 else cv2.cvtColor(samples, cv2.COLOR_RGBA2RGB)
     # Levels before mixing, so that a colour picture scaled to 16 bits rounds as its 8-bit form does.
     height, width, _ = samples.shape
-    return as_grey(samples[..., :3].reshape(height, -1)).reshape(height, width, 3)
+    order = -1 if samples.strides[2] < 0 else 1  # as they lie in memory, which saves a slow copy
+    return as_grey(samples[..., :3][..., ::order].reshape(height, -1)).reshape(height, width, 3)[..., ::order]
 
 
 def _not_read(data: bytes, name: str) -> str | None:

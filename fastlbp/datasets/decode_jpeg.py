@@ -4,6 +4,7 @@ import io
 import re
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL.JpegImagePlugin import JpegImageFile
@@ -17,6 +18,8 @@ _END = b"\xff\xd9"
 _SEGMENT = re.compile(rb"\xff[^\x00\xff](..)", re.DOTALL)
 _SCAN = re.compile(rb"\xff\xda\x00(?:\x08\x01.{2}|\x0a\x02.{4}|\x0c\x03.{6}|\x0e\x04.{8})(...)", re.DOTALL)
 _SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
+_TRIES = 4
+_READ_AHEAD = 16  # spare bytes that libjpeg may have fetched already, and does not count
 _DAMAGE = re.compile("Corrupt|Premature|Inconsistent progression")
 
 
@@ -32,8 +35,8 @@ def read_jpeg(data: bytes) -> tuple[NDArray, Any]:
     except ValueError:
         samples = _despite_a_warning(data, header, first_scan)
     if header.mode == "CMYK":  # stored inverted, as Adobe's programs do
-        black = samples[..., 3:].astype(np.uint16)
-        samples = (black - ((255 - samples[..., :3]) * black >> 8)).astype(np.uint8)
+        *inks, black = cv2.split(samples)
+        samples = cv2.merge([black - (np.multiply(~ink, black, dtype=np.uint16) >> 8).astype(np.uint8) for ink in inks])
     return samples, exif_orientation(header.info.get("exif"))
 
 
@@ -48,14 +51,16 @@ def _has_every_scan(data: bytes, channels: int, first_scan: int) -> bool:
 
 
 def _despite_a_warning(data: bytes, header: JpegImageFile, first_scan: int) -> NDArray:
-    """Only the first warning is told, so a harmless one about the header could hide one about the pixels."""
-    scans = data[first_scan:]
-    try:
-        return decode_jpeg(_tidy(data[:first_scan], header) + scans, _COLOUR_SPACES[header.mode], strict=True)
-    except ValueError as warning:
-        if _DAMAGE.search(str(warning)) and not _is_padding(str(warning), scans):
-            raise InputError(DAMAGED) from None
-    # Padding, or a rare chroma subsampling that simplejpeg does not take.
+    """Only the first warning is told, and a harmless one could hide damage. So its cause is removed for another try."""
+    head, scans = _tidy(data[:first_scan], header), data[first_scan:]
+    for _ in range(_TRIES):
+        try:
+            return decode_jpeg(head + scans, _COLOUR_SPACES[header.mode], strict=True)
+        except ValueError as warning:
+            if not _DAMAGE.search(str(warning)):
+                break
+            scans = _unpadded(scans, str(warning))
+    # A rare chroma subsampling that simplejpeg does not take, or padding in many places.
     samples = np.array(header)
     return 255 - samples if header.mode == "CMYK" else samples
 
@@ -75,11 +80,15 @@ def _tidy(head: bytes, header: JpegImageFile) -> bytes:
     return bytes(tidy)
 
 
-def _is_padding(warning: str, scans: bytes) -> bool:
+def _unpadded(scans: bytes, warning: str) -> bytes:
     """Cameras pad a scan with one repeated byte. Other spare bytes are pixels, left over after corrupt ones."""
-    if not (spare := _SPARE_BYTES.search(warning)):
-        return False
-    count, marker = int(spare[1]), bytes.fromhex("ff" + spare[2])
-    ends = [found.start() for found in re.finditer(marker, scans[: scans.find(_END) + 2])]
-    paddings = [set(scans[max(end - count, 0) : end]) for end in ends]
-    return any(padding == {0} or (count > 2 and len(padding) == 1) for padding in paddings)
+    if spare := _SPARE_BYTES.search(warning):
+        count, marker = int(spare[1]), bytes.fromhex("ff" + spare[2])
+        for found in re.finditer(marker, scans[: scans.find(_END) + 2]):
+            end = found.start()
+            before = scans[max(end - count - _READ_AHEAD, 0) : end]
+            run = len(before) - len(before.rstrip(before[-1:]))
+            # A longer run was decoded in part: it stands where pixels were lost, as in an unfinished download.
+            if count <= run < len(before) and (run > 2 or before[-1] == 0 or marker == _END):
+                return scans[: end - count] + scans[end:]
+    raise InputError(DAMAGED)

@@ -53,11 +53,10 @@ def _check(tags: Any) -> None:
 
 
 def _colours(indices: NDArray, colormap: tuple[int, ...]) -> NDArray:
-    palette = np.array(colormap, np.uint16).reshape(3, -1).T
-    if palette.max() > 255:  # some programs write 8-bit entries
-        palette >>= 8
-    is_grey = (palette == palette[:, :1]).all()
-    return (palette[:, 0] if is_grey else palette).astype(np.uint8).take(indices, axis=0)
+    palette = np.array(colormap, np.uint16).reshape(3, -1)
+    palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)  # some programs write 8-bit entries
+    tables = palette[:1] if (palette == palette[0]).all() else palette
+    return cv2.merge([cv2.LUT(indices, table) if len(table) == 256 else table.take(indices) for table in tables])
 
 
 def _full_range(samples: NDArray, bits: int, white_is_zero: bool) -> NDArray:

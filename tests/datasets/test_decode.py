@@ -216,6 +216,14 @@ def test_a_harmless_quirk_is_read_and_hides_no_damage(quirk, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("filling", [b"\0", b"\x55", b"\xff"])
+def test_a_jpeg_whose_end_was_never_written_is_refused(filling):
+    data = saved(COLOUR, "JPEG", quality=95, restart_marker_blocks=1)
+    for lost in range(100, 1500, 7):
+        with pytest.raises(InputError, match="damaged"):
+            decode(data[: -lost - 2] + filling * lost + data[-2:], "x")
+
+
 def test_a_progressive_jpeg_needs_every_scan():
     data = saved(COLOUR, "JPEG", progressive=True)
     ends = [found.start() for found in re.finditer(b"\xff\xc4|\xff\xda", data)]
