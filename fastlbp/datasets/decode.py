@@ -20,7 +20,7 @@ from fastlbp.errors import InputError
 
 FORMATS = "BMP, PNG, TIFF, PGM/PPM, JPEG or WebP"
 
-_READ = "bmp dib png tif tiff pbm pgm ppm pnm jpg jpeg jpe jfif jif mpo webp"
+_READ = "bmp dib png tif tiff btf pbm pgm ppm pnm jpg jpeg jpe jfif jif mpo webp"
 _CAMERA_RAW = "3fr arw cr2 cr3 crw dng erf iiq kdc mrw nef nrw orf pef raf rw2 rwl sr2 srf srw x3f"
 # Formats that are listed only to be refused by name: their endings, and their first bytes.
 _UNREAD = {
