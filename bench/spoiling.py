@@ -44,7 +44,9 @@ def measured(picture: NDArray) -> Hand | None:
     floors = np.array([fit.view.in_picture(floor) for floor in fit.fingers.floors])
     up = -1j * fit.square.top / abs(fit.square.top)
     ways = np.array([way or up for way in fit.fingers.ways])
-    order = 1 if (ways.sum() / up).imag > 0 else -1  # the little finger's valley is lowest, which tilts the tangent
+    rows, columns = np.nonzero(fit.mask)
+    skin = (fit.view.in_picture(columns + 1j * rows) - fit.square.centre) / fit.square.top
+    order = 1 if skin.real[abs(skin.imag - 0.2) < 0.4].mean() > 0 else -1  # the thumb is on the side with more skin
     return Hand(picture, fit.square.corners() @ (1, 1j), floors[::order], ways[::order])
 
 
@@ -139,15 +141,15 @@ def fingers_together(darkness: float) -> Callable[[Hand, Generator], Hand]:
     def spoil(hand: Hand, rng: Generator) -> Hand:
         valley, spacing = rng.integers(3), hand.spacing
         floor, way = hand.floors[valley], hand.ways[valley] * spacing
-        wedge = floor + way * np.array([-0.04 - 0.13j, 1.3 - 0.33j, 1.3 + 0.33j, -0.04 + 0.13j])
+        wedge = floor + way * np.array([-0.06 - 0.2j, 1.4 - 0.45j, 1.4 + 0.45j, -0.06 + 0.2j])
         region = cv2.fillPoly(np.zeros(hand.picture.shape[:2], np.uint8), [np.array([*map(_pixel, wedge)])], 1) > 0
         x, y = _pixel(floor - 0.15 * way)
         skin = np.median(hand.picture[y - 4 : y + 5, x - 4 : x + 5], axis=(0, 1))
         picture = hand.picture.copy()
-        picture[region] = np.maximum(picture[region], 0.9 * skin)
+        picture[region] = 0.9 * skin
         if darkness:
             line = np.atleast_1d((1 - darkness) * skin).tolist()
-            cv2.line(picture, _pixel(floor), _pixel(floor + 1.3 * way), line, max(round(spacing / 50), 2), cv2.LINE_AA)
+            cv2.line(picture, _pixel(floor), _pixel(floor + 1.4 * way), line, max(round(spacing / 50), 2), cv2.LINE_AA)
         return hand._replace(picture=picture)
 
     return spoil
@@ -193,7 +195,7 @@ def scanned(shape: tuple[int, int]) -> Callable[[Hand, Generator], Hand]:
     scanner, multispectral = scanners.SCANNERS[shape], shape == (288, 352)
 
     def spoil(hand: Hand, rng: Generator) -> Hand:
-        hand = grey(hand, rng)
+        hand = hand._replace(picture=cv2.extractChannel(hand.picture, 0))
         limit, skin = _ground_limit(hand), hand.skin()
         left, right = sorted(hand.floors[::2], key=lambda floor: (floor * _upright(hand)).real)
         span = -1j * (scanner.spacing + 12 * rng.normal()) * np.exp(1j * np.radians(4) * rng.normal())
@@ -203,12 +205,15 @@ def scanned(shape: tuple[int, int]) -> Callable[[Hand, Generator], Hand]:
         hand = _moved(hand, factor, midpoint - factor * (left + right) / 2, shape[::-1])
 
         ground, palm, fitting = (15, 145, rng.uniform(45, 75)) if multispectral else (0, 190, 0)
-        levels = ground + (hand.picture - np.float32(limit)).clip(0) * (palm - ground) / (skin - limit)
+        # The root evens the light, as it is even under a scanner's lid.
+        levels = ground + (palm - ground) * np.sqrt((hand.picture - np.float32(limit)).clip(0) / (skin - limit))
         columns = np.arange(shape[1]) - midpoint.real
         if not multispectral:  # stubs of fingers, darker at the root
             levels *= (1 - 0.35 * np.exp(-(((columns + 15) / 18) ** 2))) * (columns > -rng.uniform(30, 90))
         (x, y), half = _pixel(hand.floors[1]), round(rng.uniform(55, 90) / 2)
-        levels[y - half : y + half, : max(x + 4, 0)] = fitting
+        lower, upper = sorted(hand.floors[::2].imag, reverse=True)
+        top, bottom = max(y - half, round(upper) + 28), min(y + half, round(lower) - 28)  # a peg leaves the fingers
+        levels[top:bottom, : max(x + 4, 0)] = fitting
         levels[:, columns > rng.uniform(200, 240)] = fitting
         picture = _bytes(cv2.GaussianBlur(levels, (0, 0), 1) + rng.normal(0, 1.5, shape))
         across = span / abs(span)

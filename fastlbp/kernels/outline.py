@@ -12,7 +12,10 @@ from fastlbp.kernels.jit import Array, Kernel, Scratch, inline
 
 PROFILE = 32  # samples along the search for an edge
 ABREAST = 9  # samples across it
+GAP_ROWS, GAP_REACH = 16, 20  # rows of samples along a gap, and samples to either side in each
 UNSEEN = -1  # in place of the number of a valley
+
+_LEAST_RADII, _LEAST_PIXELS = 0.35, 14.0  # between the outer valleys
 
 
 class Shape(NamedTuple):
@@ -22,12 +25,18 @@ class Shape(NamedTuple):
     middle_ahead: tuple[float, float]
     splay: tuple[float, float]  # how far an outer valley opens outwards from the hand's axis
     palm: tuple[float, float]  # the distance to the ground from the point `palm_behind` the midpoint
+    heel: tuple[float, float]  # the same from `heel_behind`, which is large if the valleys are too close together
     side: tuple[float, float]  # the distance to either side from the point `side_behind` it
-    finger: tuple[float, float]  # the least length of the middle and ring fingers
+    finger: tuple[float, float]  # the length of a finger
+    stub: tuple[float, float]  # the same, for what little the light or an earlier crop may leave
+    bend: tuple[float, float]  # of a valley: see `_bend`
+    spacing: tuple[float, float]  # in radii of the largest circle on the mask
     palm_behind: float
+    heel_behind: float
     side_behind: float
-    side_cost: float  # the most that the farther side costs for being too far: the thumb or a sleeve may lie there
-    unseen_cost: float  # of a valley that is not seen, and again if no finger lies beyond it or a valley is left over
+    hidden_cost: float  # the most for one side, an outer finger or the radius, which a sleeve or a shadow can change
+    unseen_cost: float
+    left_over_cost: float
     bridged_cost: float
 
 
@@ -163,61 +172,77 @@ def _is_left_over(found: Array, used: tuple[int, int, int], centre: complex, spa
     """Whether another valley opens forwards where a neighbour of the used ones would be."""
     for other in range(len(found)):
         offset, turn = (found[other, 0] - centre) * (1 / span), found[other, 1] * 1j * span.conjugate()
-        beside = 0.75 < abs(offset.real) < 1.15 and -0.1 < offset.imag < 0.55
-        if beside and turn.real > 0.6 * _length(span) and found[other, 2].real > 0.75 and other not in used:
+        beside = 0.7 < abs(offset.real) < 1.15 and 0.05 < offset.imag < 0.62
+        if beside and turn.real > 0.4 * _length(span) and found[other, 2].real > 0.75 and other not in used:
             return True
     return False
 
 
 @inline
+def _depth_at(mask: Array, depth: Array, point: complex) -> float:
+    shrink = depth.shape[1] / mask.shape[1]
+    row, column = int((point.imag + 0.5) * shrink), int((point.real + 0.5) * shrink)
+    return depth[min(max(row, 0), depth.shape[0] - 1), min(max(column, 0), depth.shape[1] - 1)] / shrink
+
+
+@inline
 def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape: Shape) -> float:
-    spacing, shrink = _length(span), depth.shape[1] / mask.shape[1]
-    palm = (centre + shape.palm_behind * 1j * span + (0.5 + 0.5j)) * shrink
-    row, column = min(max(int(palm.imag), 0), depth.shape[0] - 1), min(max(int(palm.real), 0), depth.shape[1] - 1)
-    cost = _squared(min(depth[row, column] / shrink / spacing, shape.palm[0]), shape.palm)
+    spacing = _length(span)
+    palm = _depth_at(mask, depth, centre + shape.palm_behind * 1j * span) / spacing
+    heel = _depth_at(mask, depth, centre + shape.heel_behind * 1j * span) / spacing
+    cost = _squared(min(palm, shape.palm[0]), shape.palm) + _squared(max(heel, shape.heel[0]), shape.heel)
     excess = 0.0
     for sign in (-1, 1):
         steps, cut = _run(mask, centre + shape.side_behind * 1j * span, span * (sign / spacing), 1.5 * spacing)
         if steps > shape.side[0] * spacing:
-            excess = max(excess, _squared(steps / spacing, shape.side) - shape.side_cost)
+            excess = max(excess, _squared(steps / spacing, shape.side) - shape.hidden_cost)
         if steps > shape.side[0] * spacing or not cut:
             cost += _squared(steps / spacing, shape.side)
     return cost - excess
 
 
 @inline
-def _finger(mask: Array, root: complex, way: complex, spacing: float, usual: float) -> float:
-    """The length of a finger in spacings, within 28° of `way`, but `usual` if it is longer or leaves the frame."""
-    longest = 0.0
+def _finger_cost(mask: Array, root: complex, way: complex, spacing: float, shape: Shape) -> float:
+    """A finger is as long as the most skin on a ray within 28° of `way`, so that a dark ring does not end it.
+
+    Beyond the frame all is skin.
+    """
+    most, steps = 0, int(shape.finger[0] * spacing)
     for lean in (0.0, -0.25, 0.25, -0.53, 0.53):
-        ray = way * complex(1, lean)
-        steps, cut = _run(mask, root, ray * (1 / max(_length(ray), 1e-9)), usual * spacing)
-        if cut or steps >= usual * spacing:
-            return usual
-        longest = max(longest, steps / spacing)
-    return longest
+        ray, skin = way * complex(1, lean), 0
+        ray *= 1 / max(_length(ray), 1e-9)
+        for step in range(steps):
+            point = root + step * ray
+            if not _inside(point, *mask.shape, 0) or mask[int(point.imag + 0.5), int(point.real + 0.5)]:
+                skin += 1
+        most = max(most, skin)
+        if most == steps:
+            return 0.0
+    return _squared(most / spacing, shape.finger) + _squared(min(most / spacing, shape.stub[0]), shape.stub)
 
 
 @Kernel
 def _fit(
-    start: int, stop: int, worker: int, found: Array, mask: Array, depth: Array, shape: Shape, least: float, out: Array
+    start: int, stop: int, worker: int, found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float, out: Array
 ) -> None:
     """For each valley, the best hand that has it on the left, fingers up: the least Σ ((x − mean) / deviation)².
 
     The sum is over the measures in `Shape`. One of the three valleys may be unseen, and is then placed by the others.
-    A palm deeper than usual, a longer finger, and a side or finger that the frame cuts short cost nothing.
+    There is no cost for a deeper palm, a shallower heel, a longer finger, a sharper bend or a wider spacing, nor for
+    a side or a finger that the frame cuts short.
 
     found  (valleys, 3) complex128: from `valleys`
     mask   (h, w) uint8: not 0 on the hand
     depth  (h', w') float32: the distance to the ground, in pixels of a smaller copy of `mask`
-    least  the least spacing of the outer valleys, in pixels
+    radius of the largest circle on the mask
+    most   the cost from which a hand is of no interest, and that of a row without one
     out    (valleys + 1, 7) complex128: the cost, three floors and three directions, which are 0 for an unseen valley.
            The last row is for a hand whose left valley is unseen.
     """
     count = len(found)
     usual = complex(0.5 + shape.middle_aside[0], -shape.middle_ahead[0])  # the middle floor, between 0 and 1
     for task in range(start, stop):
-        i, best = (task if task < count else UNSEEN), np.inf
+        i, best = (task if task < count else UNSEEN), most
         for j in range(UNSEEN, count):
             for k in range(UNSEEN, count):
                 if i == j or j == k or i == k:
@@ -230,7 +255,7 @@ def _fit(
                 elif j == UNSEEN:
                     middle = left + (right - left) * usual
                 centre, span, spacing = (left + right) * 0.5, right - left, _length(right - left)
-                if spacing < least:
+                if spacing < max(_LEAST_RADII * radius, _LEAST_PIXELS):
                     continue
                 offset = (middle - centre) * (1 / span)
                 cost = _squared(offset.real, shape.middle_aside) + _squared(-offset.imag, shape.middle_ahead)
@@ -241,20 +266,27 @@ def _fit(
                     if valley != UNSEEN:
                         turn, splay = found[valley, 1] * 1j * span.conjugate(), (place - 1) * shape.splay[0]
                         cost += _squared(math.atan2(turn.imag, turn.real), (splay, shape.splay[1]))
+                        cost += _squared(min(found[valley, 2].real, shape.bend[0]), shape.bend)
                         cost += shape.bridged_cost * _is_bridged(found, valley, spacing)
                         ways += found[valley, 1]
                 if cost >= best:
                     continue
+                cost += min(_squared(min(spacing / radius, shape.spacing[0]), shape.spacing), 2 * shape.hidden_cost)
                 cost += _palm_cost(mask, depth, centre, span, shape)
+                cost += shape.left_over_cost * _is_left_over(found, (i, j, k), centre, span)
                 if j == UNSEEN:
                     cost += shape.unseen_cost
+                if cost >= best:
+                    continue
                 for outer, valley in ((left, i), (right, k)):
                     way = (ways * 0.5 if j == UNSEEN else found[j, 1]) + (0j if valley == UNSEEN else found[valley, 1])
-                    cost += _squared(_finger(mask, (middle + outer) * 0.5, way, spacing, shape.finger[0]), shape.finger)
+                    cost += _finger_cost(mask, (middle + outer) * 0.5, way, spacing, shape)
+                    way = way if valley == UNSEEN else found[valley, 1]
+                    beyond = _finger_cost(mask, outer + (outer - middle) * 0.35, way, spacing, shape)
                     if valley == UNSEEN:
-                        beyond = _finger(mask, outer + (outer - middle) * 0.3, way, spacing, shape.finger[0])
-                        doubts = int(beyond < shape.finger[0] / 2) + int(_is_left_over(found, (i, j, k), centre, span))
-                        cost += shape.unseen_cost * (1 + doubts)
+                        cost += beyond + shape.unseen_cost
+                    else:
+                        cost += min(beyond, shape.hidden_cost)
                 if cost < best:
                     best = cost
                     out[task, 1], out[task, 2], out[task, 3] = left, middle, right
@@ -263,12 +295,24 @@ def _fit(
         out[task, 0] = best
 
 
-def best_hand(found: Array, mask: Array, depth: Array, shape: Shape, least: float) -> tuple[float, list[complex], list[complex]]:
+def best_hand(found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float) -> tuple[float, list[complex], list[complex]]:
     """The cost, floors and directions of the best hand among two or more valleys. See `_fit`."""
     out = np.zeros((len(found) + 1, 7), np.complex128)
-    _fit.run(len(out), 1, found, mask, depth, shape, least, out)
+    _fit.run(len(out), 1, found, mask, depth, shape, radius, most, out)
     cost, *rest = out[out[:, 0].real.argmin()].tolist()
     return cost.real, rest[:3], rest[3:]
+
+
+@inline
+def _level(grey: Array, point: complex) -> float:
+    """Bilinear, with the edges replicated."""
+    height, width = grey.shape
+    x, y = min(max(point.real, 0.0), width - 1.0), min(max(point.imag, 0.0), height - 1.0)
+    column, row = min(int(x), width - 2), min(int(y), height - 2)
+    dx, dy = x - column, y - row
+    top = (1 - dx) * grey[row, column] + dx * grey[row, column + 1]
+    bottom = (1 - dx) * grey[row + 1, column] + dx * grey[row + 1, column + 1]
+    return (1 - dy) * top + dy * bottom
 
 
 @Kernel
@@ -284,7 +328,6 @@ def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, prof
     profiles  (workers, PROFILE) float64: scratch
     out       (n, 3) float64: t from 0 to 1, or NaN where there is no rise; low; high
     """
-    height, width = grey.shape
     for index in range(start, stop):
         begin, end, side = searches[index, 0], searches[index, 1], searches[index, 2]
         low, high = np.inf, 0.0
@@ -292,12 +335,7 @@ def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, prof
             least = np.inf
             for k in range(ABREAST):
                 point = begin + (end - begin) * (t / (PROFILE - 1)) + side * (2 * k / (ABREAST - 1) - 1)
-                x, y = min(max(point.real, 0.0), width - 1.0), min(max(point.imag, 0.0), height - 1.0)
-                column, row = min(int(x), width - 2), min(int(y), height - 2)
-                dx, dy = x - column, y - row
-                top = (1 - dx) * grey[row, column] + dx * grey[row, column + 1]
-                bottom = (1 - dx) * grey[row + 1, column] + dx * grey[row + 1, column + 1]
-                least = min(least, (1 - dy) * top + dy * bottom)
+                least = min(least, _level(grey, point))
             profiles[worker, t] = least
             low = min(low, least)
             if t >= PROFILE - PROFILE // 4:
@@ -314,4 +352,45 @@ def edges(grey: Array, searches: list[tuple[complex, complex, complex, float]]) 
     """For each search, how far along it the edge is, and the levels of the ground and the skin. See `_edge`."""
     out = np.empty((len(searches), 3))
     _edge.run(len(out), 1, grey, np.array(searches, np.complex128), Scratch(PROFILE, np.float64), out)
+    return out.tolist()
+
+
+@Kernel
+def _gap(start: int, stop: int, worker: int, grey: Array, gaps: Array, darker: float, dimmest: float, out: Array) -> None:
+    """How far a valley goes on as a dark gap between two fingers.
+
+    Row r of `GAP_ROWS` crosses the gap at floor + r · step, and reaches 10 steps to either side. It shows a gap if
+    its darkest sample within (2 + r / 4) steps of the middle is under `darker` times the finger, and the finger is over
+    `dimmest`. The finger is the lesser of the brightest samples on the two sides of that darkest one.
+
+    grey  (h, w) uint8
+    gaps  (n, 2) complex128: the floor, and the step along the gap
+    out   (n, 2) int64: the rows that show a gap, and the rows whose middle is in the frame
+    """
+    for index in range(start, stop):
+        floor, step = gaps[index, 0], gaps[index, 1]
+        aside = step * (10j / GAP_REACH)
+        out[index, 0] = out[index, 1] = 0
+        for row in range(1, GAP_ROWS + 1):
+            middle, near = floor + row * step, (8 + row) * GAP_REACH // 40
+            if not _inside(middle, *grey.shape, 0):
+                break
+            ground, darkest, left, right = np.inf, 0, 0.0, 0.0
+            for k in range(-near, near + 1):
+                level = _level(grey, middle + k * aside)
+                if level < ground:
+                    ground, darkest = level, k
+            for k in range(-GAP_REACH, darkest):
+                left = max(left, _level(grey, middle + k * aside))
+            for k in range(darkest + 1, GAP_REACH + 1):
+                right = max(right, _level(grey, middle + k * aside))
+            finger = min(left, right)
+            out[index, 0] += ground < darker * finger and finger > dimmest
+            out[index, 1] += 1
+
+
+def gap_rows(grey: Array, gaps: list[tuple[complex, complex]], darker: float, dimmest: float) -> list[list[int]]:
+    """For each floor and step, the rows that show a gap and the rows in the frame. See `_gap`."""
+    out = np.empty((len(gaps), 2), np.int64)
+    _gap.run(len(out), 1, grey, np.array(gaps, np.complex128), darker, dimmest, out)
     return out.tolist()

@@ -10,7 +10,8 @@ from fastlbp.palm.valleys import SHAPE, Fingers
 
 # Lengths are in spacings of the outer valleys.
 _RISE = 0.3  # an edge lies this far from the ground's level to the skin's, as skin darkens where it curves away
-_BEFORE_FLOOR, _BEYOND_FLOOR, _BESIDE_FLOOR = 0.12, 0.18, 0.08
+# Before, beyond and beside a floor, and the rise. The first looks for more of the gap, behind a ring or a peg.
+_FLOOR_SEARCHES = ((0.1, 0.45, 0.1, 0.35), (0.12, 0.18, 0.08, _RISE))
 _SIDE_DEPTHS = (0.3, 0.4, 0.5)  # behind the tangent: past the fingers' roots, and short of the thumb
 _OUTSIDE, _INSIDE = 1.3, 0.6
 _TRUSTED, _IGNORED = 0.2, 0.32  # how far a side may be from its usual place
@@ -21,22 +22,23 @@ _WIDTH_WEIGHT = 0.9  # the valleys move as the fingers spread: the width varies 
 def on_tangent(grey: NDArray, fingers: Fingers) -> tuple[Fingers, float]:
     """The floors where the grey levels put them, and the contrast of the second clearest valley, from 0 to 1."""
     span = fingers.floors[-1] - fingers.floors[0]
-    searches = []
-    for floor, way in zip(fingers.floors, fingers.ways, strict=True):
-        axis = way * abs(span) - 1j * span  # half-way between the valley's direction and the hand's
-        axis *= abs(span) / (abs(axis) or 1)
-        searches.append((floor + _BEFORE_FLOOR * axis, floor - _BEYOND_FLOOR * axis, _BESIDE_FLOOR * 1j * axis, _RISE))
-    floors, contrasts = list(fingers.floors), [0.0, 0.0]
-    for place, (share, ground, skin) in enumerate(outline.edges(grey, searches)):
-        if fingers.ways[place] and not math.isnan(share):
-            start, end = searches[place][:2]
-            floors[place] = start + share * (end - start)
-            contrasts.append(1 - ground / skin)
+    axes = [way * abs(span) - 1j * span for way in fingers.ways]  # half-way from the valley's direction to the hand's
+    axes = [axis * abs(span) / (abs(axis) or 1) for axis in axes]
+    floors, contrasts = list(fingers.floors), [0.0] * len(axes)
+    for before, beyond, beside, rise in _FLOOR_SEARCHES:
+        searches = [
+            (floor + before * axis, floor - beyond * axis, beside * 1j * axis, rise)
+            for floor, axis in zip(floors, axes, strict=True)
+        ]
+        for place, (share, ground, skin) in enumerate(outline.edges(grey, searches)):
+            if fingers.ways[place] and not math.isnan(share):
+                floors[place] += (before - share * (before + beyond)) * axes[place]
+                contrasts[place] = 1 - ground / skin
     return fingers._replace(floors=floors), sorted(contrasts)[-2]
 
 
-def width_ratio(grey: NDArray, midpoint: complex, span: complex) -> float:
-    """The hand's size by the width of its palm, over its size by the spacing of its valleys.
+def width_ratio(grey: NDArray, midpoint: complex, span: complex) -> tuple[float, int]:
+    """The hand's size by the width of its palm, over its size by the spacing of its valleys; and the sides seen.
 
     A side that is out of the frame, or hidden by the thumb or by something bright, counts as being in its usual place.
     """
@@ -46,10 +48,11 @@ def width_ratio(grey: NDArray, midpoint: complex, span: complex) -> float:
         for sign in (-1, 1)
         for row in rows
     ]
-    found, usual, excess = outline.edges(grey, searches), SHAPE.side[0], 0.0
+    found, usual, excess, seen = outline.edges(grey, searches), SHAPE.side[0], 0.0, 0
     for side in (found[: len(rows)], found[len(rows) :]):
         shares = [share for share, ground, skin in side if share >= 0 and ground < (1 - _LEAST_SIDE_CONTRAST) * skin]
         if shares:
             offset = _OUTSIDE + median(shares) * (_INSIDE - _OUTSIDE) - usual
             excess += offset * min(max((_IGNORED - abs(offset)) / (_IGNORED - _TRUSTED), 0), 1)
-    return 1 + _WIDTH_WEIGHT * excess / (2 * usual)
+            seen += abs(offset) < _IGNORED
+    return 1 + _WIDTH_WEIGHT * excess / (2 * usual), seen

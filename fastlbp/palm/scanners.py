@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.palm.edges import on_tangent
+from fastlbp.palm.evidence import unlikeness
 from fastlbp.palm.search import GOOD_FIT, Fit, search
 from fastlbp.palm.silhouette import above
 from fastlbp.palm.square import Square
@@ -28,6 +29,8 @@ SCANNERS = {(284, 384): Scanner(142, 106 + 148j), (288, 352): Scanner(167, 68 + 
 SIDE, BEHIND = 160, 110  # the hand is always at one distance, so the square has one size
 
 _DEVIATIONS = (12, 18, 9, math.radians(8))  # of the spacing, the midpoint's x and y, and the tangent's tilt
+_INWARD_DEVIATION = 0.22
+_GAP_ROWS = 3  # the fingers are stubs
 _LEVELS = (0.25, 0.5, 0.12)  # from the ground to the palm
 _ARM, _WIDEST_DEGREES = 20, 127
 _SURE_FIT, _WORST_FIT = 9.0, 36.0
@@ -37,9 +40,7 @@ _NARROWEST_NOTCH = 45  # the peg between the middle fingers is wider than this
 def search_scan(picture: NDArray) -> Fit | None:
     """As `search`, for a picture of a scanner's size, which may also come from some other camera."""
     scan = _fit(picture, SCANNERS[picture.shape[:2]])
-    if scan and scan.fingers.cost <= _SURE_FIT:
-        return scan
-    free = search(picture)
+    free = search(picture, 1 if scan and scan.fingers.cost <= _SURE_FIT else None)
     return free if scan is None or (free and _has_no_peg(free)) else scan
 
 
@@ -52,11 +53,12 @@ def _fit(picture: NDArray, scanner: Scanner) -> Fit | None:
         mask = above(grey, ground + share * (palm - ground))
         places = [place for place in concave_places(mask, _ARM, _WIDEST_DEGREES).tolist() if place[1].real < -0.2]
         for (left, left_way, _), (right, right_way, _) in permutations(places, 2):
-            cost = _cost(left, right, scanner)
+            cost = _cost(left, right, scanner) + _inwards(-left_way.imag) + _inwards(right_way.imag)
             if cost < lowest and _is_palm(mask, left, right):
                 fingers, contrast = on_tangent(grey, Fingers(cost, [left, right], [left_way, right_way]))
-                if contrast >= 0.3:
-                    best, lowest = (mask, fingers), cost
+                cost += unlikeness(grey, fingers, contrast, _GAP_ROWS)
+                if cost < lowest:
+                    best, lowest = (mask, fingers._replace(cost=cost)), cost
         if lowest <= _SURE_FIT:
             break
     if best is None:
@@ -73,6 +75,11 @@ def _cost(left: complex, right: complex, scanner: Scanner) -> float:
     return sum((error / deviation) ** 2 for error, deviation in zip(errors, _DEVIATIONS, strict=True))
 
 
+def _inwards(sine: float) -> float:
+    """The cost of opening towards the middle of the hand, as the corners of the peg's notch do."""
+    return (max(sine, 0) / _INWARD_DEVIATION) ** 2
+
+
 def _is_palm(mask: NDArray, left: complex, right: complex) -> bool:
     """Whether skin lies behind both valleys, and between them."""
     patch = _patch(mask, (left + right) / 2 + 70, round(abs(right - left) / 2), 35)
@@ -83,11 +90,12 @@ def _has_no_peg(free: Fit) -> bool:
     """Whether the hand has a true valley between its middle fingers, where a scanner has a wide notch."""
     if free.fingers.cost > GOOD_FIT:
         return False
-    way = free.fingers.ways[1]
-    line = free.fingers.floors[1] + way * (10 + 1j * np.arange(-60, 61)) / free.view.pitch
+    left, middle, right = free.fingers.floors
+    across = (right - left) / abs(right - left)
+    line = middle + across * (np.arange(-_NARROWEST_NOTCH, _NARROWEST_NOTCH + 1) - 10j) / free.view.pitch
     height, width = free.mask.shape
-    skin = free.mask[line.imag.astype(int).clip(0, height - 1), line.real.astype(int).clip(0, width - 1)] > 0
-    return bool(skin[60:].any() and skin[60::-1].any() and skin[60:].argmax() + skin[60::-1].argmax() < _NARROWEST_NOTCH)
+    skin = free.mask[line.imag.astype(int).clip(0, height - 1), line.real.astype(int).clip(0, width - 1)]
+    return bool(np.diff(np.flatnonzero([1, *skin, 1])).max() < _NARROWEST_NOTCH)
 
 
 def _patch(image: NDArray, centre: complex, half_height: int, half_width: int) -> NDArray:

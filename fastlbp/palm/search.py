@@ -1,20 +1,26 @@
 """The search for a hand of any size at any angle: silhouettes are tried until one fits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from numpy.typing import NDArray
 
 from fastlbp.palm.edges import on_tangent, width_ratio
+from fastlbp.palm.evidence import unlikeness
 from fastlbp.palm.silhouette import Silhouette, silhouettes
 from fastlbp.palm.square import Square
 from fastlbp.palm.valleys import Fingers, find_fingers
 from fastlbp.palm.view import View, brightness, redness
 
 GOOD_FIT = 10.0  # under the cost of an unseen valley, so that other silhouettes are searched for it
-WORST_FIT = 26.0
+WORST_FIT = 24.0
 
-_LEAST_CONTRAST = 0.3  # gaps show the ground, whereas the lines of a palm or a face are only a little darker
+_GAP_ROWS, _LONG_GAP_ROWS = 6, 8
+_NO_SIDE_COST = 7.0
+_REDNESS_COST = 5.0  # a palm is unevenly red
+_ARM = 0.3  # radii of the silhouette
+_SHORT_ARM, _SHORT_ARM_COST = 0.14, 8.0  # finds the valleys beside a finger that a ring cuts off, and many false ones
 _SMALL_RADIUS = 30  # pixels of the view
 _HAND_REACH = 4.5  # radii from the palm's centre
 
@@ -28,32 +34,45 @@ class Fit(NamedTuple):
     square: Square
 
 
-def search(picture: NDArray) -> Fit | None:
+def search(picture: NDArray, most_attempts: int | None = None) -> Fit | None:
     """The first good fit, or else the best that is still a hand."""
     best, lowest = None, WORST_FIT
-    for view, silhouette in _attempts(picture):
-        fingers = find_fingers(silhouette)
-        if fingers is None or fingers.cost >= lowest:
+    for view, silhouette, arm, handicap in islice(_attempts(picture), most_attempts):
+        if lowest <= GOOD_FIT + handicap / 2:
+            break
+        fingers = find_fingers(silhouette, arm, lowest - handicap)
+        if fingers is None:
             continue
         fingers, contrast = on_tangent(view.grey, fingers)
-        if contrast >= _LEAST_CONTRAST:
-            best, lowest = (view, silhouette.mask, fingers), fingers.cost
+        midpoint, span = (fingers.floors[0] + fingers.floors[2]) / 2, fingers.floors[2] - fingers.floors[0]
+        ratio, sides = width_ratio(view.grey, midpoint, span)
+        whole = all(fingers.ways)  # with a valley unseen, the rest must be plain to see
+        cost = fingers.cost + handicap + unlikeness(view.grey, fingers, contrast, _GAP_ROWS if whole else _LONG_GAP_ROWS)
+        cost += 0 if sides else _NO_SIDE_COST if whole else 2 * _NO_SIDE_COST
+        if cost < lowest:
+            square = Square.behind(view.in_picture(midpoint), span * ratio * view.pitch)
+            best, lowest = Fit(view, silhouette.mask, fingers._replace(cost=cost), square), cost
             if lowest <= GOOD_FIT:
                 break
-    if best is None:
-        return None
-    view, mask, fingers = best
-    left, _, right = fingers.floors
-    midpoint, span = (left + right) / 2, right - left
-    span *= view.pitch * width_ratio(view.grey, midpoint, span)
-    return Fit(view, mask, fingers, Square.behind(view.in_picture(midpoint), span))
+    return best
 
 
-def _attempts(picture: NDArray) -> Iterator[tuple[View, Silhouette]]:
-    for look in (brightness, redness) if picture.ndim == 3 else (brightness,):
-        view, magnified = look(picture), False
-        for silhouette in silhouettes(view.grey):
-            if not magnified and view.pitch >= 1 and 3 <= silhouette.radius < _SMALL_RADIUS:
-                near, magnified = look(picture, view.box(silhouette.centre, _HAND_REACH * silhouette.radius)), True
-                yield from ((near, each) for each in silhouettes(near.grey))
-            yield view, silhouette
+def _attempts(picture: NDArray) -> Iterator[tuple[View, Silhouette, float, float]]:
+    """With the length of a valley's arms, and what is added to the cost of the fit."""
+    tried = []
+    for look, handicap in [(brightness, 0.0), (redness, _REDNESS_COST)][: picture.ndim - 1]:
+        for view, silhouette in _silhouettes(picture, look):
+            yield view, silhouette, _ARM, handicap
+            tried.append((view, silhouette))
+    for view, silhouette in tried[:3]:
+        yield view, silhouette, _SHORT_ARM, _SHORT_ARM_COST
+
+
+def _silhouettes(picture: NDArray, look: Callable[..., View]) -> Iterator[tuple[View, Silhouette]]:
+    """Those of the whole picture, but first a closer look at a hand that is small in it."""
+    view, magnified = look(picture), False
+    for silhouette in silhouettes(view.grey):
+        if not magnified and view.pitch >= 1 and 3 <= silhouette.radius < _SMALL_RADIUS:
+            near, magnified = look(picture, view.box(silhouette.centre, _HAND_REACH * silhouette.radius)), True
+            yield from ((near, each) for each in silhouettes(near.grey))
+        yield view, silhouette

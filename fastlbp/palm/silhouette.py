@@ -21,7 +21,8 @@ _LIGHT_WIDTH = np.ones((9, 9), np.uint8)
 
 class Silhouette(NamedTuple):
     mask: NDArray[np.uint8]
-    depth: NDArray[np.float32]  # the distance to the ground, in a smaller copy
+    body: NDArray[np.uint8]  # the mask before any dark lines were cut into it
+    depth: NDArray[np.float32]  # the distance from the body to the ground, in a smaller copy
     centre: complex  # of the largest circle on the mask
     radius: float
 
@@ -39,15 +40,14 @@ def silhouettes(grey: NDArray[np.uint8]) -> Iterator[Silhouette]:
     ground = int(counts.searchsorted(darker / 4))
     rise = max(otsu - ground, 2)
 
-    usual = above(grey, ground + _USUAL * rise)
-    yield _measured(usual)
+    yield (usual := _measured(above(grey, ground + _USUAL * rise)))
     smooth = cv2.blur(grey, (3, 3))
     for share in _OTHERS:
         yield _measured(above(smooth if share < _USUAL else grey, ground + share * rise))
     # Fingers that touch leave only a dark line.
     closed = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, _GAP_WIDTH)
     for level in _GAP_LEVELS:
-        yield _measured(usual & cv2.compare(grey, cv2.convertScaleAbs(closed, alpha=level), cv2.CMP_GT))
+        yield usual._replace(mask=usual.mask & cv2.compare(grey, cv2.convertScaleAbs(closed, alpha=level), cv2.CMP_GT))
     # Where the light is uneven, the ground in one place is brighter than the skin in another.
     light = cv2.resize(cv2.blur(cv2.dilate(cv2.medianBlur(sparse, 3), _LIGHT_WIDTH), (7, 7)), (width, height))
     for share in (0.45, 0.7):
@@ -64,7 +64,7 @@ def _measured(mask: NDArray) -> Silhouette:
     coarse = above(cv2.resize(mask, (width // _SPARSE, height // _SPARSE)), 100)
     depth: NDArray = cv2.distanceTransform(coarse, cv2.DIST_L2, 5)
     _, radius, _, (x, y) = cv2.minMaxLoc(cv2.min(depth, _to_frame(*depth.shape)))
-    return Silhouette(mask, depth, complex(x + 0.5, y + 0.5) * _SPARSE, radius * _SPARSE)
+    return Silhouette(mask, mask, depth, complex(x + 0.5, y + 0.5) * _SPARSE, radius * _SPARSE)
 
 
 @lru_cache(maxsize=8)

@@ -14,19 +14,22 @@ SHAPE = outline.Shape(
     middle_aside=(0.0, 0.055),
     middle_ahead=(0.13, 0.05),
     splay=(0.15, 0.33),
-    palm=(0.68, 0.06),
+    palm=(0.74, 0.06),
+    heel=(1.2, 0.12),
     side=(0.93, 0.11),
-    finger=(0.8, 0.12),
+    finger=(0.8, 0.5),
+    stub=(0.35, 0.08),
+    bend=(0.8, 0.22),
+    spacing=(0.8, 0.1),
     palm_behind=0.7,
+    heel_behind=1.5,
     side_behind=0.3,
-    side_cost=4.0,
+    hidden_cost=4.0,
     unseen_cost=12.0,
+    left_over_cost=7.0,
     bridged_cost=6.0,
 )
 
-_ARM = 0.3  # in radii of the silhouette's largest circle
-_LEAST_SPACING = 0.35  # the same
-_LEAST_PIXELS = 14.0
 _WIDEST_DEGREES = 120
 _MOST_VALLEYS = 40  # the fit tries every three
 
@@ -48,11 +51,11 @@ def concave_places(mask: NDArray, arm: int, widest: float) -> NDArray[np.complex
     return found if len(found) <= _MOST_VALLEYS else found[np.argsort(-found[:, 2].real)[:_MOST_VALLEYS]]
 
 
-def find_fingers(silhouette: Silhouette) -> Fingers | None:
-    """The best fit, however poor, or None without two valleys."""
-    mask, depth, _, radius = silhouette
-    found = concave_places(mask, max(round(_ARM * radius), 5), _WIDEST_DEGREES)
+def find_fingers(silhouette: Silhouette, arm: float, most: float) -> Fingers | None:
+    """The best fit, if one costs under `most`. `arm` is in radii of the silhouette."""
+    mask, body, depth, _, radius = silhouette
+    found = concave_places(mask, max(round(arm * radius), 5), _WIDEST_DEGREES)
     if len(found) < 2:
         return None
-    fingers = Fingers(*outline.best_hand(found, mask, depth, SHAPE, max(_LEAST_SPACING * radius, _LEAST_PIXELS)))
-    return fingers if fingers.cost < np.inf else None
+    fingers = Fingers(*outline.best_hand(found, body, depth, SHAPE, max(radius, 1.0), most))
+    return fingers if fingers.cost < most else None
