@@ -38,6 +38,7 @@ class Shape(NamedTuple):
     unseen_cost: float
     left_over_cost: float
     bridged_cost: float
+    outside_cost: float  # of each quarter of the palm that is out of the frame
 
 
 @inline
@@ -123,7 +124,11 @@ def _pick(
                 if (_point(points, first, count, k) * opening.conjugate()).real < deepest + 1:
                     floor += _point(points, first, count, k)
                     shared += 1
-            out[first + index, 0], out[first + index, 1], out[first + index, 2] = floor * (1 / shared), opening, sharpest
+            out[first + index, 0], out[first + index, 1], out[first + index, 2] = (
+                floor * (1 / shared),
+                opening,
+                sharpest,
+            )
 
 
 def valleys(contours: list[Array], frame: tuple[int, int], reach: int, widest: float) -> Array:
@@ -191,6 +196,8 @@ def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape:
     palm = _depth_at(mask, depth, centre + shape.palm_behind * 1j * span) / spacing
     heel = _depth_at(mask, depth, centre + shape.heel_behind * 1j * span) / spacing
     cost = _squared(min(palm, shape.palm[0]), shape.palm) + _squared(max(heel, shape.heel[0]), shape.heel)
+    for corner in (-0.35 + 0.3j, 0.35 + 0.3j, -0.35 + 1.1j, 0.35 + 1.1j):  # of the middle of the palm
+        cost += shape.outside_cost * (not _inside(centre + corner * span, *mask.shape, 0))
     excess = 0.0
     for sign in (-1, 1):
         steps, cut = _run(mask, centre + shape.side_behind * 1j * span, span * (sign / spacing), 1.5 * spacing)
@@ -223,7 +230,16 @@ def _finger_cost(mask: Array, root: complex, way: complex, spacing: float, shape
 
 @Kernel
 def _fit(
-    start: int, stop: int, worker: int, found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float, out: Array
+    start: int,
+    stop: int,
+    worker: int,
+    found: Array,
+    mask: Array,
+    depth: Array,
+    shape: Shape,
+    radius: float,
+    most: float,
+    out: Array,
 ) -> None:
     """For each valley, the best hand that has it on the left, fingers up: the least Σ ((x − mean) / deviation)².
 
@@ -295,7 +311,9 @@ def _fit(
         out[task, 0] = best
 
 
-def best_hand(found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float) -> tuple[float, list[complex], list[complex]]:
+def best_hand(
+    found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float
+) -> tuple[float, list[complex], list[complex]]:
     """The cost, floors and directions of the best hand among two or more valleys. See `_fit`."""
     out = np.zeros((len(found) + 1, 7), np.complex128)
     _fit.run(len(out), 1, found, mask, depth, shape, radius, most, out)
@@ -356,7 +374,9 @@ def edges(grey: Array, searches: list[tuple[complex, complex, complex, float]]) 
 
 
 @Kernel
-def _gap(start: int, stop: int, worker: int, grey: Array, gaps: Array, darker: float, dimmest: float, out: Array) -> None:
+def _gap(
+    start: int, stop: int, worker: int, grey: Array, gaps: Array, darker: float, dimmest: float, out: Array
+) -> None:
     """How far a valley goes on as a dark gap between two fingers.
 
     Row r of `GAP_ROWS` crosses the gap at floor + r · step, and reaches 10 steps to either side. It shows a gap if

@@ -79,7 +79,7 @@ def _why_no_hand(picture: NDArray) -> str:
         return "the picture is blank: hold a hand in front of the camera, and check the light"
     if darkest > 0.5 * brightest or first.mask.mean() > 0.9 * 255:
         return "no hand stands out from a darker ground: show the whole hand against one (is this an ROI already?)"
-    return "no open hand is seen: show the palm with the fingers apart, against a plain, darker ground"
+    return "no open hand is seen: show the whole palm with the fingers apart, against a plain, darker ground"
 
 
 def _failure(reason: str) -> Located:

@@ -31,9 +31,11 @@ SIDE, BEHIND = 160, 110  # the hand is always at one distance, so the square has
 _DEVIATIONS = (12, 18, 9, math.radians(8))  # of the spacing, the midpoint's x and y, and the tangent's tilt
 _INWARD_DEVIATION = 0.22
 _GAP_ROWS = 3  # the fingers are stubs
+_BRIGHTEST_GROUND = 0.4  # of the palm
+_FEW_PLACES, _CLUTTER_COST = 6, 2.0
 _LEVELS = (0.25, 0.5, 0.12)  # from the ground to the palm
 _ARM, _WIDEST_DEGREES = 20, 127
-_SURE_FIT, _WORST_FIT = 9.0, 36.0
+_SURE_FIT, _WORST_FIT = 9.0, 30.0
 _NARROWEST_NOTCH = 45  # the peg between the middle fingers is wider than this
 
 
@@ -48,12 +50,15 @@ def _fit(picture: NDArray, scanner: Scanner) -> Fit | None:
     grey = cv2.GaussianBlur(eight_bit(picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)), (9, 9), 1.5)
     ground = _quantile(grey, 0.02)
     palm = _quantile(_patch(grey, scanner.midpoint + BEHIND, SIDE // 2, SIDE // 2), 0.5)
+    if ground > _BRIGHTEST_GROUND * palm:
+        return None
     best, lowest = None, _WORST_FIT
     for share in _LEVELS:
         mask = above(grey, ground + share * (palm - ground))
         places = [place for place in concave_places(mask, _ARM, _WIDEST_DEGREES).tolist() if place[1].real < -0.2]
+        clutter = max(len(places) - _FEW_PLACES, 0) * _CLUTTER_COST
         for (left, left_way, _), (right, right_way, _) in permutations(places, 2):
-            cost = _cost(left, right, scanner) + _inwards(-left_way.imag) + _inwards(right_way.imag)
+            cost = _cost(left, right, scanner) + _inwards(-left_way.imag) + _inwards(right_way.imag) + clutter
             if cost < lowest and _is_palm(mask, left, right):
                 fingers, contrast = on_tangent(grey, Fingers(cost, [left, right], [left_way, right_way]))
                 cost += unlikeness(grey, fingers, contrast, _GAP_ROWS)
@@ -91,8 +96,10 @@ def _has_no_peg(free: Fit) -> bool:
     if free.fingers.cost > GOOD_FIT:
         return False
     left, middle, right = free.fingers.floors
-    across = (right - left) / abs(right - left)
-    line = middle + across * (np.arange(-_NARROWEST_NOTCH, _NARROWEST_NOTCH + 1) - 10j) / free.view.pitch
+    spacing, pitch = abs(right - left), free.view.pitch
+    across = (right - left) / spacing
+    ahead = ((middle - left) / across).imag - 10 / pitch
+    line = left + across * (np.arange(0, spacing, 1 / pitch) + 1j * ahead)
     height, width = free.mask.shape
     skin = free.mask[line.imag.astype(int).clip(0, height - 1), line.real.astype(int).clip(0, width - 1)]
     return bool(np.diff(np.flatnonzero([1, *skin, 1])).max() < _NARROWEST_NOTCH)

@@ -14,9 +14,9 @@ from fastlbp.palm.valleys import Fingers, find_fingers
 from fastlbp.palm.view import View, brightness, redness
 
 GOOD_FIT = 10.0  # under the cost of an unseen valley, so that other silhouettes are searched for it
-WORST_FIT = 24.0
+WORST_FIT = 21.0
 
-_GAP_ROWS, _LONG_GAP_ROWS = 6, 8
+_GAP_ROWS, _LONG_GAP_ROWS = 6, 7
 _NO_SIDE_COST = 7.0
 _REDNESS_COST = 5.0  # a palm is unevenly red
 _ARM = 0.3  # radii of the silhouette
@@ -46,9 +46,11 @@ def search(picture: NDArray, most_attempts: int | None = None) -> Fit | None:
         fingers, contrast = on_tangent(view.grey, fingers)
         midpoint, span = (fingers.floors[0] + fingers.floors[2]) / 2, fingers.floors[2] - fingers.floors[0]
         ratio, sides = width_ratio(view.grey, midpoint, span)
-        whole = all(fingers.ways)  # with a valley unseen, the rest must be plain to see
-        cost = fingers.cost + handicap + unlikeness(view.grey, fingers, contrast, _GAP_ROWS if whole else _LONG_GAP_ROWS)
-        cost += 0 if sides else _NO_SIDE_COST if whole else 2 * _NO_SIDE_COST
+        cost = fingers.cost + handicap
+        if all(fingers.ways):
+            cost += unlikeness(view.grey, fingers, contrast, _GAP_ROWS) + _NO_SIDE_COST * (not sides)
+        else:  # with a valley unseen, the rest must be plain to see
+            cost += 3 * (unlikeness(view.grey, fingers, contrast, _LONG_GAP_ROWS) + _NO_SIDE_COST * (not sides))
         if cost < lowest:
             square = Square.behind(view.in_picture(midpoint), span * ratio * view.pitch)
             best, lowest = Fit(view, silhouette.mask, fingers._replace(cost=cost), square), cost

@@ -28,10 +28,12 @@ SHAPE = outline.Shape(
     unseen_cost=12.0,
     left_over_cost=7.0,
     bridged_cost=6.0,
+    outside_cost=6.0,
 )
 
 _WIDEST_DEGREES = 120
-_MOST_VALLEYS = 40  # the fit tries every three
+_MOST_VALLEYS = 32  # the fit tries every three
+_FEW_VALLEYS, _CLUTTER_COST = 10, 0.3  # for each one more, as chance then fits better
 
 
 class Fingers(NamedTuple):
@@ -57,5 +59,6 @@ def find_fingers(silhouette: Silhouette, arm: float, most: float) -> Fingers | N
     found = concave_places(mask, max(round(arm * radius), 5), _WIDEST_DEGREES)
     if len(found) < 2:
         return None
-    fingers = Fingers(*outline.best_hand(found, body, depth, SHAPE, max(radius, 1.0), most))
-    return fingers if fingers.cost < most else None
+    clutter = _CLUTTER_COST * max(len(found) - _FEW_VALLEYS, 0)
+    cost, floors, ways = outline.best_hand(found, body, depth, SHAPE, max(radius, 1.0), most - clutter)
+    return Fingers(cost + clutter, floors, ways) if cost < most - clutter else None
