@@ -265,7 +265,7 @@ SPOILS: dict[str, Callable[[Hand, Generator], Hand]] = {
 
 
 def errors(found: NDArray, expected: NDArray) -> tuple[float, float, float]:
-    """How far (4, 2) corners are from (4,) complex ones: the shift in sides, the turn in degrees, the log of the zoom."""
+    """From (4,) complex corners to (4, 2) found ones: the shift in sides, the turn in degrees, the log of the zoom."""
     corners, top = found @ (1, 1j), expected[1] - expected[0]
     change = np.log((corners[1] - corners[0]) / top)
     return abs((corners.mean() - expected.mean()) / top), abs(np.degrees(change.imag)), abs(change.real)

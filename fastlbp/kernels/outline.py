@@ -261,7 +261,7 @@ def _fit(
         i, best = (task if task < count else UNSEEN), most
         for j in range(UNSEEN, count):
             for k in range(UNSEEN, count):
-                if i == j or j == k or i == k:
+                if i in (j, k) or j == k:
                     continue
                 left, middle, right = found[i, 0], found[j, 0], found[k, 0]
                 if i == UNSEEN:

@@ -54,7 +54,7 @@ def palm_roi(
     Returns
     -------
     rois : (n, size, size) array
-        Grey: uint8 if every image is 8-bit, and otherwise float32. Zeros where no hand was found. For one image, n is 1.
+        Grey: uint8 if every image is 8-bit, and otherwise float32. Zeros where not found. For one image, n is 1.
     corners : (n, 4, 2) array
         x and y in the image of each ROI's top left, top right, bottom right and bottom left. NaN where not found.
     found : (n,) bool array

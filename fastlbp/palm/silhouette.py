@@ -20,14 +20,14 @@ _LIGHT_WIDTH = np.ones((9, 9), np.uint8)
 
 
 class Silhouette(NamedTuple):
-    mask: NDArray[np.uint8]
-    body: NDArray[np.uint8]  # the mask before any dark lines were cut into it
+    mask: NDArray
+    body: NDArray  # the mask before any dark lines were cut into it
     depth: NDArray[np.float32]  # the distance from the body to the ground, in a smaller copy
     centre: complex  # of the largest circle on the mask
     radius: float
 
 
-def silhouettes(grey: NDArray[np.uint8]) -> Iterator[Silhouette]:
+def silhouettes(grey: NDArray) -> Iterator[Silhouette]:
     """Each is made only when it is asked for. A blank image has none."""
     height, width = grey.shape
     sparse = cv2.resize(grey, (width // _SPARSE, height // _SPARSE), interpolation=cv2.INTER_NEAREST)

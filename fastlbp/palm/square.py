@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIDE = 1.4  # in spacings of the outer finger valleys
-BEHIND = 0.75  # from their tangent to the square's centre
+BEHIND = 0.7  # from their tangent to the square's centre, so that its top lies on the tangent
 
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 _WIDEST_PITCH = 1.4  # pixels between bilinear samples, beyond which some pixels would hardly count

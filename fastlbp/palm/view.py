@@ -15,7 +15,7 @@ Box = tuple[slice, slice]
 
 
 class View(NamedTuple):
-    grey: NDArray[np.uint8]
+    grey: NDArray
     origin: complex  # where its first pixel lies in the picture
     pitch: float  # pixels of the picture for each of its own
 
@@ -41,7 +41,7 @@ def redness(picture: NDArray, box: Box | None = None) -> View:
     return View(eight_bit(np.maximum(cv2.transform(small, _REDNESS), 0)), origin, pitch)
 
 
-def eight_bit(image: NDArray) -> NDArray[np.uint8]:
+def eight_bit(image: NDArray) -> NDArray:
     """Deeper images are stretched first, as they often use little of their range."""
     if image.dtype == np.uint8:
         return image

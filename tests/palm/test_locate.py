@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from skimage import data
+
+from bench.spoiling import SPOILS, errors, is_wrong
+from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins
+from fastlbp.datasets.synthetic_hands import synthetic_hands
+from fastlbp.palm import cut, locate, scanners, stages
+from tests.palm.hands import coloured, corner_error, hand_to_spoil, posed, true_corners
+
+
+def test_either_hand_gives_its_true_square():
+    for index, image in enumerate(posed().hands.images):
+        located = locate(image)
+        assert located.reason is None and located.doubt < 5
+        assert corner_error(located.corners, true_corners(index)) < 0.05
+
+
+@pytest.mark.parametrize("name", SPOILS)
+def test_a_spoiled_hand_keeps_its_square(name):
+    for index in range(0, 8, 2):
+        hand = SPOILS[name](hand_to_spoil(index), np.random.default_rng(index))
+        located = locate(hand.picture)
+        assert located.reason is None
+        assert not is_wrong(*errors(located.corners, hand.corners))
+        if name.startswith("PolyU"):
+            assert np.linalg.norm(located.corners[1] - located.corners[0]) == pytest.approx(scanners.SIDE)
+
+
+def test_a_quarter_turn_gives_the_same_roi_and_a_mirror_its_mirror():
+    image = posed().hands.images[0]
+    roi, turned, mirrored = (
+        cut(each, locate(each).corners, 128).astype(int) for each in (image, np.rot90(image), image[:, ::-1])
+    )
+    assert np.abs(turned - roi).mean() < 1
+    assert np.abs(mirrored[:, ::-1] - roi).mean() < 1 < np.abs(mirrored - roi).mean() / 3
+
+
+def test_deep_pictures_are_found_whatever_their_range():
+    image = posed().hands.images[0].astype(np.float32)
+    for picture in (image / 40, image * 30, image - 100, coloured(posed().hands.images[0]) / np.float32(7)):
+        assert corner_error(locate(picture).corners, true_corners(0)) < 0.05
+
+
+def test_a_red_hand_is_found_on_a_brighter_grey_ground():
+    image = posed().hands.images[0]
+    picture = np.where(image[..., None] > 50, coloured(image), np.uint8(230))
+    assert corner_error(locate(picture).corners, true_corners(0)) < 0.05
+
+
+def test_a_valley_that_was_not_seen_raises_the_doubt():
+    hand = hand_to_spoil(0)
+    closed = SPOILS["two fingers together, no line between"](hand, np.random.default_rng(0))
+    assert locate(hand.picture).doubt < 10 < locate(closed.picture).doubt < np.inf
+
+
+NO_HANDS = {
+    "black": (lambda: np.zeros((480, 640), np.uint8), "blank"),
+    "white": (lambda: np.full((480, 640, 3), 255, np.uint8), "blank"),
+    "black floats": (lambda: np.zeros((284, 384), np.float32), "blank"),
+    "dark noise": (lambda: np.random.default_rng(0).integers(8, 14, (288, 352), np.uint8), "blank"),
+    "noise": (lambda: np.random.default_rng(0).integers(0, 256, (480, 640), np.uint8), "no open hand"),
+    "fist": (lambda: synthetic_veins(1, 1).images[0], "fingers apart"),
+    "face": (lambda: data.astronaut()[:260, 100:350].copy(), "no open hand"),
+    "portrait": (data.astronaut, "no open hand"),
+    "roi": (lambda: synthetic_palms(1, 1).images[0], "ROI already"),
+    "thumbnail": (lambda: np.zeros((20, 4000), np.uint8), "too small"),
+    "sliver": (lambda: np.random.default_rng(0).integers(0, 256, (48, 9000), np.uint8), "show the whole"),
+    "fingers alone": (lambda: posed().hands.images[0][: int(posed().valleys[0, :, 1].max()) + 25], "palm"),
+}
+
+
+@pytest.mark.parametrize("name", NO_HANDS)
+def test_what_is_no_open_hand_is_refused_with_a_reason(name):
+    make, words = NO_HANDS[name]
+    located = locate(make())
+    assert located.corners is None and located.doubt == np.inf
+    assert words in located.reason
+    assert "ROI" not in stages(make())
+
+
+def test_cut_averages_the_grey_levels_of_the_square():
+    picture = np.random.default_rng(0).integers(0, 256, (90, 120, 3), np.uint8)
+    corners = np.array([(10, 20), (74, 20), (74, 84), (10, 84)]) - 0.5
+    expected = (picture[20:84, 10:74] @ (0.299, 0.587, 0.114)).reshape(32, 2, 32, 2).mean(axis=(1, 3))
+    for dtype, tolerance in ((np.uint8, 1.01), (np.float32, 1e-3)):
+        roi = cut(picture.astype(dtype), corners, 32)
+        assert roi.dtype == dtype
+        assert_allclose(roi, expected, atol=tolerance)
+        assert_allclose(
+            cut(picture.astype(dtype), np.roll(corners, -1, axis=0), 32), np.rot90(expected), atol=tolerance
+        )
+
+
+def test_cut_reflects_at_the_frame():
+    picture = np.random.default_rng(0).integers(0, 256, (50, 60), np.uint8)
+    for x, y in ((-20, -5), (45, 38)):
+        corners = np.array([(0, 0), (32, 0), (32, 32), (0, 32)]) + np.array([x, y]) - 0.5
+        assert_array_equal(cut(picture, corners, 32), np.pad(picture, 32, "symmetric")[y + 32 :, x + 32 :][:32, :32])
+
+
+def test_stages_end_with_the_roi():
+    image = posed().hands.images[0]
+    shown = stages(image)
+    assert list(shown) == ["Hand", "Silhouette", "Valleys", "Square", "ROI"]
+    assert_array_equal(shown["ROI"], cut(image, locate(image).corners, 128))
+    assert list(stages(image, posed().landmarks[0])) == ["Hand", "Landmarks", "Square", "ROI"]
+    assert list(stages(image, np.full((21, 2), np.nan))) == ["Hand", "Landmarks"]
+
+
+def test_synthetic_hands_can_be_made_in_pieces():
+    whole, piece = posed().hands, synthetic_hands(1, 1, first=3)
+    assert_array_equal(piece.images, whole.images[6:])
+    assert piece.labels.tolist() == whole.labels[6:].tolist() == ["00002_right"] * 2
+    assert piece.sessions.tolist() == ["1", "2"]
+    assert not np.array_equal(synthetic_hands(1, 1, first=3, seed=1).images, piece.images)
