@@ -18,11 +18,12 @@ _CONTRAST = (0.65, 0.1)  # of a valley's floor
 _ROUGHNESS = (0.05, 0.012)  # the palm's mean difference from its surroundings, over its level
 _DARKEST = (0.65, 0.06)  # the darkest spot of the palm, over its surroundings
 _GAP_DEVIATION = 1.3  # rows
+_MOST_COST = 10.0  # a clear outline is a hand's even with henna on the palm, or on a pale ground
 
-_LEAST_CONTRAST = 0.3  # the lines of a palm are only a little darker than the skin
+_LEAST_CONTRAST = 0.25  # the lines of a palm are only a little darker than the skin
 _PALM_SIDE, _PALM_BEHIND = 0.95, 0.15  # in spacings of the outer valleys
 _ROW = 0.04
-_GAP_LEVEL, _FINGER_LEVEL = 0.75, 0.25  # of the fingers, and of the palm
+_GAP_LEVEL, _FINGER_LEVEL = 0.8, 0.15  # of the fingers, and of the palm
 
 
 def unlikeness(grey: NDArray, fingers: Fingers, contrast: float, least_rows: int) -> float:
@@ -41,12 +42,9 @@ def unlikeness(grey: NDArray, fingers: Fingers, contrast: float, least_rows: int
         seen + (outline.GAP_ROWS - framed) * (seen >= max(0.6 * framed, 2))  # a gap may go on beyond the frame
         for seen, framed in outline.gap_rows(grey, gaps, _GAP_LEVEL, _FINGER_LEVEL * level)
     )
-    return (
-        _squared(_CONTRAST[0] - contrast, _CONTRAST[1])
-        + _squared(roughness - _ROUGHNESS[0], _ROUGHNESS[1])
-        + _squared(_DARKEST[0] - darkest, _DARKEST[1])
-        + _squared(least_rows - rows[-2], _GAP_DEVIATION)
-    )
+    marks = _squared(roughness - _ROUGHNESS[0], _ROUGHNESS[1]) + _squared(_DARKEST[0] - darkest, _DARKEST[1])
+    haze = _squared(_CONTRAST[0] - contrast, _CONTRAST[1])
+    return min(marks, _MOST_COST) + min(haze, _MOST_COST) + _squared(least_rows - rows[-2], _GAP_DEVIATION)
 
 
 def _palm(grey: NDArray, midpoint: complex, span: complex) -> NDArray:

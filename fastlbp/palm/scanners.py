@@ -35,7 +35,7 @@ _BRIGHTEST_GROUND = 0.4  # of the palm
 _FEW_PLACES, _CLUTTER_COST = 6, 2.0
 _LEVELS = (0.25, 0.5, 0.12)  # from the ground to the palm
 _ARM, _WIDEST_DEGREES = 20, 127
-_SURE_FIT, _WORST_FIT = 9.0, 30.0
+_SURE_FIT, _WORST_FIT = 9.0, 25.0
 _NARROWEST_NOTCH = 45  # the peg between the middle fingers is wider than this
 
 
@@ -48,7 +48,7 @@ def search_scan(picture: NDArray) -> Fit | None:
 
 def _fit(picture: NDArray, scanner: Scanner) -> Fit | None:
     grey = cv2.GaussianBlur(eight_bit(picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)), (9, 9), 1.5)
-    ground = _quantile(grey, 0.02)
+    ground = _quantile(grey, 0.005)  # the hand and the housing can fill nearly all of the frame
     palm = _quantile(_patch(grey, scanner.midpoint + BEHIND, SIDE // 2, SIDE // 2), 0.5)
     if ground > _BRIGHTEST_GROUND * palm:
         return None

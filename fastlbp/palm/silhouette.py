@@ -21,7 +21,7 @@ _LIGHT_WIDTH = np.ones((9, 9), np.uint8)
 
 class Silhouette(NamedTuple):
     mask: NDArray
-    body: NDArray  # the mask before any dark lines were cut into it
+    body: NDArray  # the mask without its dark lines
     depth: NDArray[np.float32]  # the distance from the body to the ground, in a smaller copy
     centre: complex  # of the largest circle on the mask
     radius: float
@@ -48,6 +48,10 @@ def silhouettes(grey: NDArray) -> Iterator[Silhouette]:
     closed = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, _GAP_WIDTH)
     for level in _GAP_LEVELS:
         yield usual._replace(mask=usual.mask & cv2.compare(grey, cv2.convertScaleAbs(closed, alpha=level), cv2.CMP_GT))
+    # Deep lines or henna make holes in the palm, and a woven ground makes specks.
+    plain = cv2.medianBlur(grey, 5)
+    filled = above(cv2.morphologyEx(plain, cv2.MORPH_CLOSE, _GAP_WIDTH), ground + 0.75 * rise)
+    yield _measured(filled)._replace(mask=above(plain, ground + 0.75 * rise))
     # Where the light is uneven, the ground in one place is brighter than the skin in another.
     light = cv2.resize(cv2.blur(cv2.dilate(cv2.medianBlur(sparse, 3), _LIGHT_WIDTH), (7, 7)), (width, height))
     for share in (0.45, 0.7):
