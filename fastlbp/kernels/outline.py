@@ -300,7 +300,10 @@ def _fit(
                     way = way if valley == UNSEEN else found[valley, 1]
                     beyond = _finger_cost(mask, outer + (outer - middle) * 0.35, way, spacing, shape)
                     if valley == UNSEEN:
-                        cost += beyond + shape.unseen_cost
+                        # The finger beyond it must have its whole width, or this is the hand's side.
+                        finger = outer + (outer - middle) * 0.5 + way * (0.2 * spacing / max(_length(way), 1e-9))
+                        steps, cut = _run(mask, finger, 0j, 1)
+                        cost += beyond + shape.unseen_cost * (1 if steps or cut else 1.5)
                     else:
                         cost += min(beyond, shape.hidden_cost)
                 if cost < best:

@@ -138,6 +138,9 @@ def hand_cost(found, used, mask, depth, shape, radius):
             mask, floors[place] + 0.35 * (floors[place] - floors[1]), ways[place] or way, spacing, shape
         )
         cost += min(beyond, shape.hidden_cost) if place in seen else beyond
+        if place not in seen:
+            finger = floors[place] + 0.5 * (floors[place] - floors[1]) + 0.2 * spacing * way / abs(way)
+            cost += shape.unseen_cost / 2 * (ray(mask, finger, 1, 1) == [0])
     return cost, floors
 
 
