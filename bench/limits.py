@@ -7,9 +7,9 @@ from numba import njit
 
 import fastlbp
 from bench.case import seconds
-from fastlbp.kernels.jit import aligned_empty
-from fastlbp.kernels.simd import fma, keep_rolled, lane_sum, load, splat
-from fastlbp.kernels.target import VECTOR_BYTES
+from fastlbp.arrays import aligned_empty
+from fastlbp.kernels.compiling.target import VECTOR_BYTES
+from fastlbp.kernels.vectors.simd import fma, keep_rolled, lane_sum, load, splat
 
 _LANES = 2 * VECTOR_BYTES  # eight registers of 32-bit numbers
 _IN_L1 = 4096

@@ -9,7 +9,7 @@ import scipy.spatial.distance
 import fastlbp
 from bench import peers
 from bench.case import Case, Peer, Trial
-from fastlbp.matching.metrics import METRICS
+from fastlbp.matching.matchers.vectors import METRICS
 
 _SHAPES = ((1, 1), (1, 3000), (3000, 1), (100, 100), (3000, 3000))
 _FEATURES = {

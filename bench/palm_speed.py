@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from bench.spoiled_hands import images_under
+from fastlbp.captures.palm.frames import palm_roi
+from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic_hands import synthetic_hands
-from fastlbp.palm import cut, locate, palm_roi
 from fastlbp.threads import get_num_threads
 
 FRAME = (800, 600)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from bench.spoiling import SPOILS, errors, is_wrong, measured
-from fastlbp.datasets.decode import EXTENSIONS
-from fastlbp.palm import locate
+from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.palm.locating import locate
 from fastlbp.threads import thread_map
 
 

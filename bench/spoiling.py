@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.palm import scanners
-from fastlbp.palm.search import search
-from fastlbp.palm.square import BEHIND, SIDE
+from fastlbp.captures.palm import scanners
+from fastlbp.captures.palm.search import search
+from fastlbp.captures.palm.square import BEHIND, SIDE
 
 
 class Hand(NamedTuple):

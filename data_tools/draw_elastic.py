@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 import fastlbp
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
 from fastlbp.report.figures import panels, rendered
 
 TARGET = Path(__file__).parents[1] / "docs" / "figures" / "elastic.png"

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from fastlbp.captures.roi import MODES
 from fastlbp.datasets.dataset import Dataset
 from fastlbp.datasets.layouts import LAYOUT_NAMES
 from fastlbp.datasets.loading import load_dataset
-from fastlbp.datasets.roi import MODES
 from fastlbp.errors import InputError
 
 TILE, CAPTION, COLUMNS = 128, 14, 12

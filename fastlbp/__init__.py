@@ -13,8 +13,8 @@ __version__ = "0.1.0"
 _MODULES = {
     "datasets.dataset": "Dataset",
     "datasets.loading": "load_dataset",
-    "datasets.grey": "featureless",
-    "datasets.roi": "centroid_roi",
+    "captures.quality.assessment": "assess featureless",
+    "captures.roi": "centroid_roi",
     "datasets.synthetic": "synthetic_palms synthetic_veins",
     "methods.base": "Method",
     "methods.histogram": "block_histograms",

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.circular import circular_codes
-from fastlbp.kernels.jit import Array
-from fastlbp.kernels.mappings import least_rotations
+from fastlbp.kernels.features.circular import circular_codes
+from fastlbp.kernels.features.mappings import least_rotations
 from fastlbp.methods.base import map_stack, real_number
 from fastlbp.methods.mappings import Labeller, apply_mapping, label_uniform, riu2, uniform_patterns
 

@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import choose_matcher
+from fastlbp.matching.comparison import choose_matcher
 from fastlbp.matching.search import search
 from fastlbp.methods.base import Method
 from fastlbp.methods.table import method_class

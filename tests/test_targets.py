@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fastlbp.kernels.target import SHUFFLE_BYTES
+from fastlbp.kernels.compiling.target import SHUFFLE_BYTES
 
 ROOT = Path(__file__).parents[1]
 EVERY_KERNEL = "from tests.kernels import test_every_kernel as t; import pytest\n"
@@ -21,8 +21,11 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512cd"
 ASSEMBLY = """
 import numpy as np
 import fastlbp
-from fastlbp.kernels import hamming, jit, metrics, tables
-from fastlbp.matching.codes import CodeMatcher
+from fastlbp.kernels.distances import hamming
+from fastlbp.kernels.compiling import jit
+from fastlbp.kernels.distances import terms as metrics
+from fastlbp.kernels.distances import tables
+from fastlbp.matching.matchers.bit_templates import BitMatcher
 
 def compile_only(kernel, tasks, cost, *arguments):
     arguments = [np.empty((1, 1), item.dtype) if isinstance(item, jit.Scratch) else item for item in arguments]
@@ -30,7 +33,7 @@ def compile_only(kernel, tasks, cost, *arguments):
     print(*kernel.dispatcher.inspect_asm().values(), "END OF KERNEL")
 
 jit.Kernel.run = compile_only
-plan = CodeMatcher(fastlbp.BOCV(), (8, 8)).plan
+plan = BitMatcher(fastlbp.BOCV(), (8, 8)).plan
 hamming.code_distances(plan, np.empty((2, 1, 3, 64), "u2"), np.empty((1, 1, 6, 8, 128), "u1"), (2, 2), 2, 1.0)
 jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)

@@ -17,7 +17,7 @@ _threshold_option = click.option(
 
 def _only_distance(request: Any, data: Any, threshold: float | None, probes: dict[Any, Any]) -> list[Any]:
     """The request's distances. A threshold belongs to one, and must lie in its range."""
-    from fastlbp.matching.choose import largest_distance
+    from fastlbp.matching.comparison import largest_distance
 
     distances = request.distances(data)
     if threshold is not None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from fastlbp.methods.table import METHODS, PRESETS
+from fastlbp.captures import PRESETS
+from fastlbp.methods.table import METHODS
 
 FILE = click.Path(path_type=Path)
 

@@ -13,18 +13,18 @@ import click
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from fastlbp.arrays import Array
+from fastlbp.captures.quality.assessment import featureless
+from fastlbp.captures.roi import Roi
 from fastlbp.cli.options import number
 from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.grey import featureless
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.loading import load_dataset
-from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.matching.checkpoint import keeping_tiles
-from fastlbp.matching.codes import CodeMatcher
-from fastlbp.matching.metrics import Metric
+from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.matching.matchers.vectors import Metric
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.table import method_class
@@ -130,13 +130,13 @@ class Request:
 
     def metric_name(self, distance: dict[str, Any]) -> str:
         if isinstance(distance["method"], CodingMethod):
-            return CodeMatcher.name
+            return BitMatcher.name
         return str(Metric.named(distance["metric"] or "chi2", distance["p"]))
 
     def unmatchable(self, distance: dict[str, Any]) -> float:
         """The distance of a blank image."""
         bounded = isinstance(distance["method"], CodingMethod) and self.normalize != "cohort"
-        return CodeMatcher.worst if bounded else math.inf
+        return BitMatcher.worst if bounded else math.inf
 
     def _cohort(self, data: FeatureSet) -> dict[Method | None, Any]:
         if self.cohort is None:
@@ -269,6 +269,6 @@ class Request:
     def _client(self) -> Any:
         if self.scheduler is None:
             return None
-        from fastlbp.matching.cluster import connect
+        from fastlbp.matching.tiling.cluster import connect
 
         return click.get_current_context().with_resource(connect(self.scheduler))

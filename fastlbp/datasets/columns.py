@@ -5,7 +5,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from fastlbp.datasets.decode import EXTENSIONS
+from fastlbp.captures.decoding.files import EXTENSIONS
 from fastlbp.datasets.labels import MISSING, Labelled, labelled
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.sessions import session_order

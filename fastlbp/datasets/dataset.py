@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.datasets.decode import decode
+from fastlbp.captures.decoding.files import decode
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.listing import printable
-from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import thread_map
 

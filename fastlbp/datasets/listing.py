@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
-from fastlbp.datasets.decode import EXTENSIONS
+from fastlbp.captures.decoding.files import EXTENSIONS
 from fastlbp.errors import InputError
 
 Listing = dict[str, list[str]]

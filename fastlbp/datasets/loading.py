@@ -7,8 +7,9 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
+from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.decode import EXTENSIONS
 from fastlbp.datasets.doubts import mixture
 from fastlbp.datasets.folders import label_by_folders
 from fastlbp.datasets.labels import Labelled
@@ -16,7 +17,6 @@ from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
 from fastlbp.datasets.listing import Listing, flatten, list_images, printable, some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.pattern import compile_pattern, label_by_pattern, pick
-from fastlbp.datasets.roi import Roi
 from fastlbp.datasets.roots import find_root
 from fastlbp.errors import InputError
 

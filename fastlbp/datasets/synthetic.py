@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.datasets.roi import MAX_SIZE
+from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
 

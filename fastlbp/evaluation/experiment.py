@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.datasets.listing import natural_key
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA
 from fastlbp.evaluation.replay import Replay
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import Features, choose_matcher
 from fastlbp.matching.cohort import normalised, standardised, wants_cohort
+from fastlbp.matching.comparison import Features, choose_matcher
 from fastlbp.matching.labels import number_labels
-from fastlbp.matching.matcher import Matcher
-from fastlbp.matching.metrics import DenseMatcher
-from fastlbp.matching.side import Side
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers.vectors import VectorMatcher
+from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
 
@@ -48,7 +48,7 @@ class SharedPCA:
         self.keep = keep
         self._fits: dict[bytes, PCA] = {}
 
-    def fit(self, gallery: Side) -> PCA:
+    def fit(self, gallery: Rows) -> PCA:
         if (rows := gallery.index.tobytes()) not in self._fits:
             self._fits[rows] = PCA.fit(gallery.load(), self.keep)
         return self._fits[rows]
@@ -88,9 +88,9 @@ class Experiment:
             raise InputError(
                 f"there is {found}: an evaluation needs at least two identities".replace("is no", "are no")
             )
-        self.identities, self.images = names[present], Side(sets[0], rows, ids)
+        self.identities, self.images = names[present], Rows(sets[0], rows, ids)
         self._sessions = None if sessions is None else number_labels(sessions, count, "sessions")
-        self.cohort = None if cohort is None else Side.whole(sets[1])
+        self.cohort = None if cohort is None else Rows.whole(sets[1])
         self._shared_pca = pca if isinstance(pca, SharedPCA) else None
         self.pca = pca.keep if isinstance(pca, SharedPCA) else pca
         self.normalize, self.run = wants_cohort(normalize, cohort), run
@@ -114,7 +114,7 @@ class Experiment:
         first = min(present, key=lambda k: natural_key(str(names[k]))) if names.dtype.kind == "U" else present[0]
         return numbers == first
 
-    def all_pairs(self) -> Side:
+    def all_pairs(self) -> Rows:
         if self.pca is not None:
             raise InputError("PCA must be fitted on images that are not scored as probes: use cross-session pairs")
         if not self.normalize:
@@ -125,21 +125,21 @@ class Experiment:
             )
         return standardised(self.matcher, self.images, self.cohort, self.run)
 
-    def fitted(self, probes: Side, gallery: Side) -> tuple[Matcher, Side, Side]:
+    def fitted(self, probes: Rows, gallery: Rows) -> tuple[Matcher, Rows, Rows]:
         """The matcher and the sides after PCA and normalisation, which learn from the gallery alone."""
         matcher, cohort = self.matcher, self.cohort
         if self.pca is not None:
             pca = (self._shared_pca or SharedPCA(self.pca)).fit(gallery)
-            assert isinstance(matcher, DenseMatcher)
+            assert isinstance(matcher, VectorMatcher)
             probes, gallery = _projected(matcher, pca, probes), _projected(matcher, pca, gallery)
             cohort = None if cohort is None else _projected(matcher, pca, cohort)
-            matcher = DenseMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
+            matcher = VectorMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
         if self.normalize:
             probes, gallery = normalised(matcher, probes, gallery, cohort, self.run)
         return matcher, probes, gallery
 
 
-def _projected(matcher: Matcher, pca: PCA, side: Side) -> Side:
+def _projected(matcher: Matcher, pca: PCA, side: Rows) -> Rows:
     coordinates, blank = np.empty((len(side), len(pca.components))), np.empty(len(side), bool)
     for block in side.blocks(1024):
         rows = side.take(block).load()

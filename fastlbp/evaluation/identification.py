@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import Experiment, Setting
 from fastlbp.evaluation.intervals import Interval, rate_interval
 from fastlbp.evaluation.ranking import search_splits
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.evaluation.splits import fold_splits, random_splits
-from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method, real_number
 from fastlbp.resources import Run, RunOptions
 

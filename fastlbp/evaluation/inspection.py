@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
+from fastlbp.captures.decoding.files import decode
+from fastlbp.captures.quality.assessment import featureless
 from fastlbp.datasets.dataset import Dataset, read_bytes
-from fastlbp.datasets.decode import decode
-from fastlbp.datasets.grey import featureless
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import choose_matcher
-from fastlbp.matching.genuine import genuine_pairs, sample_scores
-from fastlbp.matching.keeper import Keeper, Part
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Tile
-from fastlbp.matching.walk import walk
+from fastlbp.matching.comparison import choose_matcher
+from fastlbp.matching.mated import mated_pairs, sample_scores
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Tile
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
@@ -29,7 +29,7 @@ _OTHER_HAND = 0.8
 _ROWS_AT_ONCE = 256
 
 
-class _NearestStranger(Keeper):
+class _NearestStranger(Reducer):
     """Each image's nearest image under another label."""
 
     def __init__(self, ids: Array) -> None:
@@ -56,9 +56,9 @@ class _NearestStranger(Keeper):
 def doubtful_labels(data: FeatureSet, method: Method, usable: Array, run: Run) -> list[dict[str, Any]]:
     """Pairs of labels that share a hand, and images that match no other image of their own label."""
     matcher, (features,) = choose_matcher([data.features[method]], method, None, None)
-    images = Side.whole(features, np.unique(data.labels, return_inverse=True)[1]).take(usable)
+    images = Rows.whole(features, np.unique(data.labels, return_inverse=True)[1]).take(usable)
     assert images.ids is not None
-    genuine = genuine_pairs(matcher, images, None)
+    genuine = mated_pairs(matcher, images, None)
     if len(genuine.scores) == 0 or len(np.unique(images.ids)) < 2:
         return []
     sample = sample_scores(matcher, images, images)
@@ -99,7 +99,7 @@ def inspect(data: FeatureSet, dataset: Dataset | None, run: Run) -> dict[str, An
     sizes: dict[str, str] = {}
     if dataset is None:
         rows = data.features[method]
-        blank = np.concatenate([method.blank(rows[block]) for block in Side.whole(rows).blocks(_ROWS_AT_ONCE)])
+        blank = np.concatenate([method.blank(rows[block]) for block in Rows.whole(rows).blocks(_ROWS_AT_ONCE)])
     else:
         looks = dict(zip(dataset.names, thread_map(partial(_look, dataset), range(len(dataset))), strict=True))
         sizes = {name: look[0] for name, look in looks.items() if look}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.evaluation.rates import FMR_LEVELS, Rates, crossings
-from fastlbp.kernels.jit import Array
 
 _RESAMPLES = 1000
 _AT_A_TIME = 100

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import as_features
+from fastlbp.matching.comparison import as_features
 from fastlbp.resources import Run
 from fastlbp.threads import get_num_threads
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.evaluation.experiment import Experiment
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.genuine import genuine_pairs
-from fastlbp.matching.matcher import Matcher
-from fastlbp.matching.rivals import Rivals, Roles
-from fastlbp.matching.side import Side
-from fastlbp.matching.walk import walk
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.mated import mated_pairs
+from fastlbp.matching.reducers.ranks import Ranks, Roles
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.resources import Run
 
 
@@ -58,14 +58,14 @@ def search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Ou
 
 
 def _search(
-    matcher: Matcher, probes: Side, gallery: Side | None, probe_roles: Roles, gallery_roles: Roles, run: Run
+    matcher: Matcher, probes: Rows, gallery: Rows | None, probe_roles: Roles, gallery_roles: Roles, run: Run
 ) -> Outcome:
-    rows, columns, scores = genuine_pairs(matcher, probes, gallery)
+    rows, columns, scores = mated_pairs(matcher, probes, gallery)
     if gallery is None:
         rows, columns, scores = np.append(rows, columns), np.append(columns, rows), np.tile(scores, 2)
     for mates, enrolled in zip(probe_roles.mates.T, gallery_roles.enrolled.T, strict=True):
         wanted = enrolled[columns] & ~np.isnan(mates[rows])
         np.minimum.at(mates, rows[wanted], scores[wanted])
-    rivals = Rivals(probe_roles, gallery_roles)
+    rivals = Ranks(probe_roles, gallery_roles)
     walk(matcher, probes, gallery, rivals, run)
     return Outcome(probe_roles.mates, rivals.rivals, rivals.nearest)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.impostors import ImpostorCounts, place_marks
-from fastlbp.matching.tiles import Job, Tile
+from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
+from fastlbp.matching.tiling.tiles import Job, Tile
 from fastlbp.methods.base import real_number
 
 FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -134,7 +134,7 @@ class Rates:
         }
 
 
-def rate_fields(genuine: Array, impostors: ImpostorCounts) -> dict[str, Any]:
+def rate_fields(genuine: Array, impostors: NonMatedCounts) -> dict[str, Any]:
     """What `Rates` is made from. `genuine` is sorted."""
     finite = genuine[np.isfinite(genuine)]
     mean, deviation = impostors.mean_and_deviation()
@@ -177,7 +177,7 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
         return result
 
     mates, others = np.sort(distances(_scores(genuine, "genuine"))), _scores(impostor, "impostor")
-    marks, _ = place_marks(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
+    marks, _ = place_thresholds(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
 
     def tiles() -> Any:
         for start in range(0, len(others), _ROW * 256):
@@ -186,7 +186,7 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
             for scores in (block[:whole].reshape(-1, _ROW), block[np.newaxis, whole:]):
                 yield Tile(scores, slice(0, len(scores)), slice(0, scores.shape[1]), len(scores))
 
-    impostors = ImpostorCounts(marks, 0, np.zeros(256, np.int64), np.ones(_ROW, np.int64))
+    impostors = NonMatedCounts(marks, 0, np.zeros(256, np.int64), np.ones(_ROW, np.int64))
     job = Job(slice(0, 256), slice(0, _ROW), False)
     impostors.merge(job, impostors.collect(job, tiles()))
     return Rates(**rate_fields(mates, impostors), _sign=sign)

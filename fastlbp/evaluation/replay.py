@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.choose import choose_matcher
-from fastlbp.matching.keeper import Keeper, Part
-from fastlbp.matching.matcher import Matcher, Packed
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Tile
-from fastlbp.matching.walk import walk
+from fastlbp.arrays import Array
+from fastlbp.matching.comparison import choose_matcher
+from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Tile
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
 
-class _Square(Keeper):
+class _Square(Reducer):
     portable = False
 
     def __init__(self, count: int) -> None:
@@ -24,7 +24,7 @@ class _Square(Keeper):
 
     def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
         for tile in tiles:
-            counted = tile.lead >= len(tile.scores) or tile.counted()
+            counted = tile.diagonal_offset >= len(tile.scores) or tile.counted()
             np.copyto(self.scores[tile.rows, tile.columns], tile.scores, where=counted)
             np.copyto(self.scores[tile.columns, tile.rows], tile.scores.T, where=np.transpose(counted))
         return ()
@@ -46,7 +46,7 @@ class Replay(Matcher):
     def gallery(self, rows: Array) -> Packed:
         return Packed(1, (rows[:, 0],))
 
-    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], lead: int) -> Array:
+    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         return self._scores.take(probes[: shape[0]] + gallery.by_panel[0])
 
     def blank(self, rows: Array) -> Array:
@@ -62,5 +62,5 @@ def scored_once(features: Any, method: Method, options: RunOptions) -> tuple[Any
     left: RunOptions = {"memory": None if run.memory is None else int(run.memory) - size}
     matcher, (rows,) = choose_matcher([features], method, None, None)
     square = _Square(len(rows))
-    walk(matcher, Side.whole(rows), None, square, Run(left["memory"], progress=run.progress))
+    walk(matcher, Rows.whole(rows), None, square, Run(left["memory"], progress=run.progress))
     return Replay(matcher, square.scores), left

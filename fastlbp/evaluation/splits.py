@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.jit import Array
 
 MOST_SPLITS = 1000
 

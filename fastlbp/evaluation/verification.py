@@ -5,15 +5,15 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import Experiment, Setting
 from fastlbp.evaluation.intervals import Errors, Interval, verification_intervals
 from fastlbp.evaluation.rates import Rates, rate_fields
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.genuine import Pairs, genuine_pairs, sample_scores
-from fastlbp.matching.impostors import HARDEST, ImpostorCounts, place_marks
-from fastlbp.matching.stream import ScoreSink, Streamed
-from fastlbp.matching.walk import walk
+from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
+from fastlbp.matching.reducers.export import ScoreSink, Streamed
+from fastlbp.matching.reducers.non_mated import HARDEST, NonMatedCounts, place_thresholds
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
@@ -113,13 +113,13 @@ def verify(
     else:
         matcher, probes, gallery = experiment.fitted(probes, gallery)
         other = gallery
-    genuine = genuine_pairs(matcher, probes, other)
+    genuine = mated_pairs(matcher, probes, other)
     if best:
         genuine = genuine.lowest(len(genuine.scores))
         genuine = genuine.take(np.unique(genuine.rows, return_index=True)[1])
     ordered = np.sort(genuine.scores)
-    marks, thresholds = place_marks(ordered, sample_scores(matcher, probes, gallery).scores, intervals)
-    impostors = ImpostorCounts(marks, len(thresholds), probe_ids, gallery_ids, best)
+    marks, thresholds = place_thresholds(ordered, sample_scores(matcher, probes, gallery).scores, intervals)
+    impostors = NonMatedCounts(marks, len(thresholds), probe_ids, gallery_ids, best)
     walk(
         matcher,
         probes,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array, Kernel, round_up
-from fastlbp.kernels.simd import bitmask, lane_sum, load, lowest_bit, peek, poke, reinterpret, splat, store
+from fastlbp.arrays import Array, round_up
+from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.vectors.simd import bitmask, lane_sum, load, lowest_bit, peek, poke, reinterpret, splat, store
 
 WORD = 64
 

@@ -9,11 +9,11 @@ import numpy as np
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from fastlbp import __version__
-from fastlbp.kernels.code_cache import source_digest
-from fastlbp.matching.keeper import Keeper, Part
-from fastlbp.matching.matcher import Matcher
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job
+from fastlbp.kernels.compiling.code_cache import source_digest
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job
 from fastlbp.store.cache_folder import CacheFolder
 
 _finished: ContextVar["list[Checkpoint] | None"] = ContextVar("finished", default=None)
@@ -33,12 +33,12 @@ def keeping_tiles() -> Iterator[None]:
 
 
 class Checkpoint:
-    def __init__(self, folder: str | Path, matcher: Matcher, probes: Side, gallery: Side, keeper: Keeper) -> None:
+    def __init__(self, folder: str | Path, matcher: Matcher, probes: Rows, gallery: Rows, reducer: Reducer) -> None:
         sides = [side.digest() for side in dict.fromkeys([probes, gallery])]
         distance = matcher.name, matcher.method, getattr(matcher, "metric", None), getattr(matcher, "dtype", None)
-        about = __version__, source_digest(), distance, type(keeper).__name__, sides
+        about = __version__, source_digest(), distance, type(reducer).__name__, sides
         digest = xxh3_128(repr(about).encode())
-        for setting in keeper.settings():
+        for setting in reducer.settings():
             array = np.asarray(setting)
             digest.update(repr(array.shape).encode() + array.tobytes())
         self._folder, self._prefix = CacheFolder(folder), f"tiles-{digest.hexdigest()}"
@@ -49,7 +49,7 @@ class Checkpoint:
     def save(self, job: Job, part: Part) -> None:
         self._folder.save(self._name(job), lambda file: np.savez(file, *part, arrays=len(part)))
 
-    def restore(self, job: Job, keeper: Keeper) -> bool:
+    def restore(self, job: Job, reducer: Reducer) -> bool:
         """Merge the job's part if it is there and whole."""
         try:
             with np.load(self._folder.path / self._name(job)) as stored:
@@ -58,7 +58,7 @@ class Checkpoint:
                 part = tuple(stored[f"arr_{k}"] for k in range(stored["arrays"]))
         except Exception:  # absent, or damaged in one of the many ways that a zip file can be
             return False
-        keeper.merge(job, part)
+        reducer.merge(job, part)
         return True
 
     def finish(self) -> None:

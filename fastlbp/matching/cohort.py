@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.keeper import Keeper, Part
-from fastlbp.matching.matcher import Matcher
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Tile
-from fastlbp.matching.walk import walk
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Tile
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.resources import Run
 from fastlbp.threads import thread_map
 
@@ -39,7 +39,7 @@ def _finite_median(scores: Array, counts: Array) -> Array:
     return np.take_along_axis(scores, middle, axis=1).mean(axis=1)
 
 
-class _Statistics(Keeper):
+class _Statistics(Reducer):
     whole_rows = True
 
     def __init__(self, count: int, worst: float, ids: Array | None) -> None:
@@ -71,7 +71,7 @@ class _Statistics(Keeper):
         self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
 
 
-def standardised(matcher: Matcher, side: Side, cohort: Side | None, run: Run) -> Side:
+def standardised(matcher: Matcher, side: Rows, cohort: Rows | None, run: Run) -> Rows:
     """`side` with each row's statistics against a cohort or, with none, against its own other identities."""
     if cohort is None and side.ids is None:
         raise InputError("cohort normalisation needs the gallery's labels, or a separate cohort")
@@ -87,7 +87,7 @@ def standardised(matcher: Matcher, side: Side, cohort: Side | None, run: Run) ->
     return replace(side, standard=statistics.standard)
 
 
-def normalised(matcher: Matcher, probes: Side, gallery: Side, cohort: Side | None, run: Run) -> tuple[Side, Side]:
+def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None, run: Run) -> tuple[Rows, Rows]:
     """Both sides with their statistics. No probe's label, and no other probe, has any part in them."""
     against = gallery if cohort is None else cohort
     return standardised(matcher, probes, against, run), standardised(matcher, gallery, cohort, run)

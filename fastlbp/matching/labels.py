@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 
 
 def number_labels(labels: Any, count: int, what: str = "labels") -> tuple[Array, Array]:

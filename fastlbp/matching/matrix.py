@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlbp.kernels.keeping import condense
-from fastlbp.matching.choose import choose_matcher
-from fastlbp.matching.keeper import Keeper, Part
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Scorer, Tile
-from fastlbp.matching.walk import walk
+from fastlbp.kernels.reducing import condense
+from fastlbp.matching.comparison import choose_matcher
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Scorer, Tile
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
 
 _ONE_TILE = 1 << 14
 
 
-class _Matrix(Keeper):
+class _Matrix(Reducer):
     portable = False
 
     def __init__(self, shape: tuple[int, int]) -> None:
@@ -30,7 +30,7 @@ class _Matrix(Keeper):
         return ()
 
 
-class _Condensed(Keeper):
+class _Condensed(Reducer):
     portable = False
 
     def __init__(self, count: int) -> None:
@@ -60,10 +60,10 @@ def cdist(
     matcher = matcher.sized(n, m)
     in_memory = isinstance(probes, np.ndarray) and isinstance(gallery, np.ndarray)
     if n and m and in_memory and (matcher.scores_in_place or n * m <= _ONE_TILE):
-        scores = Scorer(matcher, Side.whole(probes)).score(Side.whole(gallery), n, n)
+        scores = Scorer(matcher, Rows.whole(probes)).score(Rows.whole(gallery), n, n)
     else:
         matrix = _Matrix((n, m))
-        walk(matcher, Side.whole(probes), Side.whole(gallery), matrix, run)
+        walk(matcher, Rows.whole(probes), Rows.whole(gallery), matrix, run)
         scores = matrix.scores
     return np.ascontiguousarray(scores.T) if swapped else scores
 
@@ -76,5 +76,5 @@ def pdist(
     run = Run()
     run.require(4 * len(rows) * (len(rows) - 1), f"a vector of every distance among {len(rows):,} rows")
     condensed = _Condensed(len(rows))
-    walk(matcher, Side.whole(rows), None, condensed, run)
+    walk(matcher, Rows.whole(rows), None, condensed, run)
     return condensed.scores

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fastlbp.arrays import Array, round_up
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.jit import Array, round_up
-from fastlbp.kernels.keeping import keep_nearest
-from fastlbp.matching.choose import choose_matcher
+from fastlbp.kernels.reducing import keep_nearest
 from fastlbp.matching.cohort import standardised, wants_cohort
-from fastlbp.matching.keeper import Keeper, Part
+from fastlbp.matching.comparison import choose_matcher
 from fastlbp.matching.labels import number_labels
-from fastlbp.matching.side import Side
-from fastlbp.matching.tiles import Job, Tile
-from fastlbp.matching.walk import walk
+from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Tile
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
@@ -27,7 +27,7 @@ class Neighbours(NamedTuple):
     indices: Array  # rows of the gallery
 
 
-class _Nearest(Keeper):
+class _Nearest(Reducer):
     def __init__(self, probes: int, gallery: int, k: int, groups: Array | None) -> None:
         self.gallery, self.k = gallery, k
         # The extra group is that of an empty place.
@@ -61,7 +61,7 @@ def _sides(
     matcher, sets = choose_matcher(features + ([] if cohort is None else [cohort]), method, metric, p)
     if len(sets[0]) == 0:
         raise InputError("the gallery is empty")
-    sides = [Side.whole(rows) for rows in sets]
+    sides = [Rows.whole(rows) for rows in sets]
     if labels is not None:
         sides[0] = replace(sides[0], ids=number_labels(labels, len(sets[0]))[1])
     return matcher, None if cohort is None else sides.pop(), *sides
@@ -106,11 +106,11 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._side)
 
-    def _probes(self, probes: Any) -> Side:
+    def _probes(self, probes: Any) -> Rows:
         _, (rows, _) = choose_matcher([probes, self._like], self._matcher.method, *self._metric)
         if self._like.dtype == np.uint16 and rows.dtype != np.uint16:
             raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
-        return Side.whole(rows)
+        return Rows.whole(rows)
 
 
 def search(

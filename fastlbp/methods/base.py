@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlbp.datasets.grey import as_grey
+from fastlbp.arrays import Array
+from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.jit import Array
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xxhash import xxh32_hexdigest
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.grid import FoldedBank, fold_bank, grid_points, grid_responses
-from fastlbp.kernels.jit import Array
+from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_points, grid_responses
 from fastlbp.methods.base import Method, image_stack, in_chunks
 
 

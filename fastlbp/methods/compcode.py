@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.grid import winners
-from fastlbp.kernels.jit import Array
+from fastlbp.kernels.features.grid import winners
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.gabor import GaborMethod
 

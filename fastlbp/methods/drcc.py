@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlbp.kernels.grid import winners
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.kernels.features.grid import winners
 from fastlbp.methods.coding import CodingMethod, Symbol, binary_planes
 from fastlbp.methods.gabor import GaborMethod
 

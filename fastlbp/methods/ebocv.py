@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
 from fastlbp.methods.coding import CodingMethod, Symbol
 from fastlbp.methods.gabor import GaborMethod
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import cv2
 import numpy as np
 
-from fastlbp.captures.assessment import Flaw, judge
-from fastlbp.kernels.grid import grid_points
-from fastlbp.kernels.jit import Array
-from fastlbp.kernels.turning import turned
+from fastlbp.arrays import Array
+from fastlbp.captures import PRESETS
+from fastlbp.captures.quality.assessment import Flaw, judge
+from fastlbp.kernels.features.grid import grid_points
+from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.bocv import BOCV
 from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_type
-from fastlbp.methods.table import PRESETS
 
 _SETTINGS: dict[str, dict[str, float]] = {
     "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3},
@@ -71,7 +71,7 @@ class Elastic(BOCV):
 
     def _views(self, images: Array) -> Array:
         degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))
-        return turned(images, degrees).reshape(-1, *images.shape[1:])
+        return rotated(images, degrees).reshape(-1, *images.shape[1:])
 
     def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
         judgements = judge(images, self.preset)

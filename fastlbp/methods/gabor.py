@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastlbp.kernels.gabor import EVEN, GROUP, Bank
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.kernels.features.gabor import EVEN, GROUP, Bank
 from fastlbp.methods.base import Method
 
 
-def turned_axes(size: int, orientations: int) -> tuple[Array, Array]:
+def rotated_axes(size: int, orientations: int) -> tuple[Array, Array]:
     """Each pixel's place across and along the line of each orientation, shaped (orientations, size, size)."""
     offsets = np.arange(size) - size // 2
     turns = np.exp(-1j * np.pi * np.arange(orientations) / orientations)

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.histograms import Blocks, histograms
-from fastlbp.kernels.jit import Array
+from fastlbp.kernels.features.histograms import Blocks, histograms
 from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack
 
 MOST_BINS = 1 << 26

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastlbp.kernels.grid import winners
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.kernels.features.grid import winners
 from fastlbp.methods.coding import CodingMethod, Symbol, binary_planes
-from fastlbp.methods.gabor import GaborMethod, turned_axes
+from fastlbp.methods.gabor import GaborMethod, rotated_axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class HOC(GaborMethod, CodingMethod):
         return 2 * (self.orientations - 1).bit_length()
 
     def filters(self) -> Array:
-        _, along = turned_axes(self.kernel_size, self.orientations)
+        _, along = rotated_axes(self.kernel_size, self.orientations)
         inside = np.concatenate([along > 1e-6, along < -1e-6])
         halves = np.tile(self.raw_filters(), (2, 1, 1)) * inside
         if self.envelope == "printed":

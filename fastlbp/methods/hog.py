@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.gradients import gradient_maps
-from fastlbp.kernels.histograms import Blocks, histograms
-from fastlbp.kernels.jit import Array
+from fastlbp.kernels.features.gradients import gradient_maps
+from fastlbp.kernels.features.histograms import Blocks, histograms
 from fastlbp.methods.base import image_stack
 from fastlbp.methods.histogram import BlockMethod
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.circular import circular_codes
-from fastlbp.kernels.jit import Array
-from fastlbp.kernels.patterns import code_maps
+from fastlbp.kernels.features.circular import circular_codes
+from fastlbp.kernels.features.patterns import code_maps
 from fastlbp.methods.histogram import BlockMethod
 from fastlbp.methods.mappings import MAPPINGS, MOST_TABLE_POINTS, apply_mapping, class_count
 

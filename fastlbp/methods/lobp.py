@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.datasets.grey import as_grey
-from fastlbp.kernels.gabor import lobp_counts, orientation_maps
-from fastlbp.kernels.jit import Array
-from fastlbp.kernels.patterns import code_maps
+from fastlbp.arrays import Array
+from fastlbp.captures.grey import as_grey
+from fastlbp.kernels.features.gabor import lobp_counts, orientation_maps
+from fastlbp.kernels.features.patterns import code_maps
 from fastlbp.methods.base import map_stack
 from fastlbp.methods.gabor import GaborMethod, separable_bank
 from fastlbp.methods.histogram import HistogramMethod, lay_blocks

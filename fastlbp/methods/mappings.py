@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array
-from fastlbp.kernels.mappings import least_rotations, relabel, run_keys
+from fastlbp.arrays import Array
+from fastlbp.kernels.features.mappings import least_rotations, relabel, run_keys
 
 MOST_TABLE_POINTS = 16
 

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.methods.coding import CodingMethod
-from fastlbp.methods.gabor import turned_axes
+from fastlbp.methods.gabor import rotated_axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class OrdinalCode(CodingMethod):
         return self.orientations
 
     def filters(self) -> Array:
-        across, along = turned_axes(self.kernel_size, 2 * self.orientations)
+        across, along = rotated_axes(self.kernel_size, 2 * self.orientations)
         lobes = np.exp(-((along / self.sigma_along) ** 2 + (across / self.sigma_across) ** 2) / 2)
         lobes /= lobes.sum(axis=(1, 2), keepdims=True)
         return lobes[: self.orientations] - lobes[self.orientations :]

@@ -26,8 +26,6 @@ METHODS = {
     "elastic": ("elastic", "Elastic"),
 }
 
-PRESETS = ("palm", "vein")
-
 
 def method_class(name: str) -> "type[Method]":
     if name not in METHODS:

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
-from fastlbp.kernels.gradients import weber_codes
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.kernels.features.gradients import weber_codes
 from fastlbp.methods.histogram import BlockMethod
 from fastlbp.methods.lbp import LBP
 from fastlbp.methods.wld import even_sectors, wld_orientation

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.gradients import weber_codes
-from fastlbp.kernels.jit import Array
+from fastlbp.kernels.features.gradients import weber_codes
 from fastlbp.methods.base import image_stack
 from fastlbp.methods.histogram import BlockMethod
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
 
 _LOWEST, _HIGHEST = -280, 280  # powers of ten that scale without overflow
 _DIGITS = np.array([b"%04d" % number for number in range(10_000)]).view(np.uint32)

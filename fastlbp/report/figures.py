@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.special import ndtr, ndtri
 
+from fastlbp.arrays import Array
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.rates import Rates
-from fastlbp.kernels.jit import Array
 
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs is no formula

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fastlbp.evaluation.lobp_paper import HALVES, REPEATS
-from fastlbp.evaluation.study import Study
+from fastlbp.evaluation.papers.lobp import HALVES, REPEATS
+from fastlbp.evaluation.papers.study import Study
 from fastlbp.report import sections
 from fastlbp.report.document import Section
 from fastlbp.report.sections import Hands, label

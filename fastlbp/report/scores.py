@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
-from fastlbp.matching.stream import ScoreSink
+from fastlbp.matching.reducers.export import ScoreSink
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.store.atomic import PartialFile, atomic_file

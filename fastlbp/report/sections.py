@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable
 from fastlbp.evaluation.experiment import Setting
 from fastlbp.evaluation.rates import FMR_LEVELS
-from fastlbp.kernels.jit import Array
 from fastlbp.report.document import Chart, Picture, Section
 from fastlbp.report.tables import Number, Table, percentage
 from fastlbp.report.text import (

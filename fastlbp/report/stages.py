@@ -9,8 +9,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from xxhash import xxh3_128_hexdigest
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.report.figures import panels, rendered
 from fastlbp.store.atomic import atomic_file
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from fastlbp.datasets.roi import Roi
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.captures.roi import Roi
 from fastlbp.kernels.sparse import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.store import hdf5

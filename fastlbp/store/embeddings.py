@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from fastlbp.arrays import Array
 from fastlbp.datasets import labels, matlab
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.sessions import SPLIT
 from fastlbp.datasets.vocabulary import Part, part_named
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
 

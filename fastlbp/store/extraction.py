@@ -14,12 +14,12 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
+from fastlbp.arrays import Array
+from fastlbp.captures.decoding.files import decode
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, read_bytes, unreadable_error
-from fastlbp.datasets.decode import decode
 from fastlbp.datasets.listing import printable
-from fastlbp.datasets.roi import Roi
 from fastlbp.errors import InputError, cluster_errors
-from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method
 from fastlbp.progress import Progress
 from fastlbp.resources import Run, RunOptions, require_disk
@@ -82,7 +82,7 @@ def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
 class _Extractor:
     def __init__(self, dataset: Dataset, methods: list[Method], folder: CacheFolder | None, run: Run) -> None:
         self.dataset, self.methods, self.client = dataset, methods, run.client
-        self.likes = [method.transform(np.empty((0, *[dataset.roi.size] * 2), np.uint8)) for method in methods]
+        self.prototypes = [method.transform(np.empty((0, *[dataset.roi.size] * 2), np.uint8)) for method in methods]
         self.caches = [MethodCache(folder, method, dataset.roi) for method in methods] if folder else []
         self.digests = np.zeros(len(dataset), np.uint64)
         self.problems: dict[int, str] = {}
@@ -90,7 +90,7 @@ class _Extractor:
 
     def batch(self, start: int, stop: int, progress: Progress) -> list[Array]:
         """Each method's features of the readable images in a range."""
-        features = [np.empty((stop - start, *like.shape[1:]), like.dtype) for like in self.likes]
+        features = [np.empty((stop - start, *like.shape[1:]), like.dtype) for like in self.prototypes]
         threads = 2 * sum(self.client.nthreads().values()) + 1 if self.client else get_num_threads()
         size = max(1, min(_PIXELS_A_TASK // self.dataset.roi.size**2, (stop - start) // (4 * threads)))
 
@@ -176,13 +176,13 @@ def extract(
     methods = [methods] if isinstance(methods, Method) else list(dict.fromkeys(methods))
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
     extractor = _Extractor(dataset, methods, folder, run)
-    row_bytes = sum(like.itemsize * math.prod(like.shape[1:]) for like in extractor.likes)
+    row_bytes = sum(like.itemsize * math.prod(like.shape[1:]) for like in extractor.prototypes)
     count, total = len(dataset), row_bytes * len(dataset)
 
     def write(path: Path | None) -> FeatureSet:
         size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // row_bytes)
-        likes, place = extractor.likes, path.parent if path else Path(tempfile.gettempdir())
-        with writing_features(path, methods, likes) if path else writing_scratch(methods, likes) as writer:
+        prototypes, place = extractor.prototypes, path.parent if path else Path(tempfile.gettempdir())
+        with writing_features(path, methods, prototypes) if path else writing_scratch(methods, prototypes) as writer:
             require_disk(place, total * _LEAST_SHARE_ON_DISK, "the feature file")
             for start in range(0, count, size):
                 writer.append(extractor.batch(start, min(start + size, count), progress))

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from fastlbp import __version__
-from fastlbp.datasets.roi import Roi
+from fastlbp.arrays import Array
+from fastlbp.captures.roi import Roi
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.methods.base import Method
 from fastlbp.methods.table import method_class
 from fastlbp.store import hdf5
@@ -27,11 +27,11 @@ FORMAT_VERSION = 1
 
 
 class FeatureWriter:
-    def __init__(self, target: PartialFile, file: Any, methods: Sequence[Method], likes: list[Array]) -> None:
+    def __init__(self, target: PartialFile, file: Any, methods: Sequence[Method], prototypes: list[Array]) -> None:
         self._target, self._file = target, file
         self._rows = []
         self.features: dict[Method | None, Array | StoredRows] = {}  # to read back, once the file is complete
-        for number, (method, like) in enumerate(zip(methods, likes, strict=True)):
+        for number, (method, like) in enumerate(zip(methods, prototypes, strict=True)):
             group = file.create_group(f"more/{number}") if number else file
             _set_texts(group, method=method.name, parameters=json.dumps(method.parameters()))
             group.attrs["method_version"] = method.version
@@ -62,13 +62,13 @@ def _set_texts(group: Any, **texts: str) -> None:
 
 
 @contextmanager
-def writing_features(path: Path, methods: Sequence[Method], likes: list[Array]) -> Iterator[FeatureWriter]:
+def writing_features(path: Path, methods: Sequence[Method], prototypes: list[Array]) -> Iterator[FeatureWriter]:
     """Replaces `path` at the end, and only if it is itself a feature file."""
     if path.exists() and not _is_feature_file(path):
         raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
     try:
         with atomic_file(path, durable=True) as target, hdf5.create(target) as file:
-            yield (writer := FeatureWriter(target, file, methods, likes))
+            yield (writer := FeatureWriter(target, file, methods, prototypes))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
     remove_partials(path)
@@ -76,14 +76,14 @@ def writing_features(path: Path, methods: Sequence[Method], likes: list[Array]) 
 
 
 @contextmanager
-def writing_scratch(methods: Sequence[Method], likes: list[Array]) -> Iterator[FeatureWriter]:
+def writing_scratch(methods: Sequence[Method], prototypes: list[Array]) -> Iterator[FeatureWriter]:
     """A feature file with no name, so that not even a killed run leaves templates behind."""
     folder = Path(tempfile.gettempdir())
     try:
         target = nameless_file()
         try:
             with hdf5.create(target) as file:
-                yield (writer := FeatureWriter(target, file, methods, likes))
+                yield (writer := FeatureWriter(target, file, methods, prototypes))
         finally:
             target.check()
     except OSError as error:

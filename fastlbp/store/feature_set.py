@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from xxhash import xxh3_128
 
-from fastlbp.datasets.roi import Roi
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
+from fastlbp.captures.roi import Roi
 from fastlbp.methods.base import Method
 from fastlbp.store.stored_rows import StoredRows
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlbp.kernels.jit import Array
+from fastlbp.arrays import Array
 from fastlbp.store.atomic import PartialFile
 
 # What h5py raises for a damaged file.

@@ -12,8 +12,8 @@ import numpy as np
 from isal import isal_zlib
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.jit import Array
 from fastlbp.store import hdf5
 from fastlbp.threads import thread_map
 

@@ -7,9 +7,9 @@ from click.testing import CliRunner
 import fastlbp
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
+from fastlbp.evaluation.papers.study import Claim, Contest
 from fastlbp.evaluation.replay import Replay, scored_once
-from fastlbp.evaluation.study import Claim, Contest
-from fastlbp.matching import walk
+from fastlbp.matching.tiling import walk
 
 
 def run(*arguments):

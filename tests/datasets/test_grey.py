@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fastlbp.datasets.grey import as_grey, featureless
+from fastlbp import featureless
+from fastlbp.captures.grey import as_grey
 from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.synthetic import synthetic_palms
 from fastlbp.errors import InputError

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fastlbp.datasets.roi import Roi, centroid_roi
+from fastlbp.captures.roi import Roi, centroid_roi
 from fastlbp.errors import InputError
 
 

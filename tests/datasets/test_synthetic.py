@@ -4,8 +4,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from data_tools import export_rois, make_synthetic
+from fastlbp.captures.roi import centroid_roi
 from fastlbp.datasets.loading import load_dataset
-from fastlbp.datasets.roi import centroid_roi
 from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins, write_database
 from fastlbp.errors import InputError
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 from fastlbp import InputError, cdist, identify
-from fastlbp.matching.rivals import Rivals
+from fastlbp.matching.reducers.ranks import Ranks
 from tests.naive import scores as naive
 from tests.samples import population, textures
 
@@ -75,13 +75,13 @@ def test_a_blank_probe_is_never_identified(method, tiling):
 
 
 def test_many_splits_take_one_pass_over_the_pairs(tiling, monkeypatch):
-    walked, collect = [], Rivals.collect
+    walked, collect = [], Ranks.collect
 
     def counted(keeper, job, tiles):
         walked.append(job.pairs)
         return collect(keeper, job, tiles)
 
-    monkeypatch.setattr(Rivals, "collect", counted)
+    monkeypatch.setattr(Ranks, "collect", counted)
     identify(ROWS, LABELS, train=[1, 2, 3, 4], repeats=3, **tiling)
     assert 0 < sum(walked) <= len(ROWS) * (len(ROWS) - 1) // 2
 

@@ -5,7 +5,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
 from fastlbp.kernels import sparse
-from fastlbp.kernels.copying import as_uint16
+from fastlbp.kernels.vectors.copying import as_uint16
 
 
 @settings(deadline=None, derandomize=True, database=None)

@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 import fastlbp.kernels
-from fastlbp.kernels import copying, mappings, sparse
-from fastlbp.kernels.jit import Kernel
+from fastlbp.kernels import sparse
+from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.features import mappings
+from fastlbp.kernels.vectors import copying
 from tests.naive import codes, descriptors, scores
 from tests.samples import population, sparse_counts, textures
 
@@ -107,6 +109,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
     importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
     for check in (gabor, patterns, bits, counts, keeping):
         check()
-    for module in pkgutil.iter_modules(fastlbp.kernels.__path__, "fastlbp.kernels."):
+    for module in pkgutil.walk_packages(fastlbp.kernels.__path__, "fastlbp.kernels."):
         for name, value in vars(importlib.import_module(module.name)).items():
             assert not isinstance(value, Kernel) or value in used, f"{module.name}.{name} is not checked here"

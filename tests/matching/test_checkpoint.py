@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastlbp
-from fastlbp.matching import walk
-from fastlbp.matching.tiles import Scorer
+from fastlbp.matching.tiling import walk
+from fastlbp.matching.tiling.tiles import Scorer
 from fastlbp.store.cache_folder import CacheFolder
 from tests.cli.running import document, run
 from tests.faults.processes import die, exit_code, forked, needs_fork

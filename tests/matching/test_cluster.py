@@ -10,7 +10,7 @@ import pytest
 
 import fastlbp
 from fastlbp import BOCV, LOBP, extract, load_dataset
-from fastlbp.matching import cluster, walk
+from fastlbp.matching.tiling import cluster, walk
 from fastlbp.progress import Progress
 from tests.cli.running import document, refusal
 from tests.faults.processes import PATIENCE, wait_until

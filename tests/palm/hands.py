@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from bench.spoiling import measured
+from fastlbp.captures.palm.square import Square
 from fastlbp.datasets.synthetic_hands import posed_hands
-from fastlbp.palm.square import Square
 
 
 @cache

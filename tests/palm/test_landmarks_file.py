@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlbp import InputError
-from fastlbp.palm import read_landmarks
+from fastlbp.datasets.landmarks import read_landmarks
 
 POINTS = np.arange(42).reshape(21, 2) * 7.5 - 20
 HEADER = "path," + ",".join(f"x{point},y{point}" for point in range(21))

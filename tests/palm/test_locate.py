@@ -4,9 +4,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 from bench.spoiling import SPOILS, errors, is_wrong
+from fastlbp.captures.palm import scanners
+from fastlbp.captures.palm.drawing import stages
+from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins
 from fastlbp.datasets.synthetic_hands import synthetic_hands
-from fastlbp.palm import cut, locate, scanners, stages
 from tests.palm.hands import coloured, corner_error, hand_to_spoil, posed, true_corners
 
 

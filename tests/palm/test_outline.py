@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastlbp.kernels import outline
-from fastlbp.palm.silhouette import silhouettes
-from fastlbp.palm.valleys import SHAPE
+from fastlbp.captures.palm.silhouette import silhouettes
+from fastlbp.captures.palm.valleys import SHAPE
+from fastlbp.kernels.images import outline
 from tests.naive import outline as naive
 from tests.palm.hands import posed
 

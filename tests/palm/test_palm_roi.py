@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import fastlbp
-from fastlbp.palm import palm_roi
+from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.threads import single_threaded
 from tests.palm.hands import coloured, corner_error, posed, true_corners
 

@@ -9,7 +9,7 @@ import pytest
 import fastlbp
 from bench.spoiled_hands import images_under, trial
 from bench.spoiling import SPOILS, is_wrong
-from fastlbp.palm import palm_roi
+from fastlbp.captures.palm.frames import palm_roi
 
 # Each of these COEP folders holds the same hand as another.
 REPEATED = {

@@ -8,7 +8,7 @@ import pytest
 
 import fastlbp
 from fastlbp import BOCV, LOBP, extract, load_dataset
-from fastlbp.datasets.roi import Roi
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.store.cache_folder import CacheFolder
 from tests.cli.running import document

@@ -1,0 +1,149 @@
+"""`palm_roi`: camera frames, as Python programs hold them, to ROIs."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlbp.captures.grey import as_grey
+from fastlbp.captures.palm.landmarks import POINTS
+from fastlbp.captures.palm.locating import Located, locate
+from fastlbp.captures.palm.square import cut
+from fastlbp.captures.roi import MAX_SIZE
+from fastlbp.errors import InputError, whole_number
+from fastlbp.threads import thread_map
+
+CHANNELS = ("rgb", "bgr", "rgba", "bgra")
+
+
+class PalmRois(NamedTuple):
+    """What `palm_roi` gives, with one entry for each image."""
+
+    rois: NDArray
+    corners: NDArray[np.float64]
+    found: NDArray[np.bool_]
+    reasons: list[str | None]
+
+
+def palm_roi(
+    images: ArrayLike | Iterable[ArrayLike],
+    landmarks: ArrayLike | Sequence[ArrayLike | None] | None = None,
+    *,
+    size: int = 128,
+    channels: str | None = None,
+) -> PalmRois:
+    """Find and cut the palm's region of interest in pictures of whole hands, on all cores.
+
+    Either hand may lie at any angle on a darker ground. Fingers point up in the ROI, and no hand is mirrored.
+
+    Parameters
+    ----------
+    images : array or list of arrays
+        One image (h, w) or (h, w, 3 or 4), a stack of them, or a list of images of any sizes.
+    landmarks : array, optional
+        (21, 2) for one image, or one such for each: x and y in pixels, in MediaPipe's order. They replace the search
+        for a silhouette. None or NaN in place of an image's points means that it has no hand.
+    size : int
+        The side of an ROI in pixels.
+    channels : {"rgb", "bgr"}, optional
+        The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
+
+    Returns
+    -------
+    rois : (n, size, size) array
+        Grey: uint8 if every image is 8-bit, and otherwise float32. Zeros where not found. For one image, n is 1.
+    corners : (n, 4, 2) array
+        x and y in the image of each ROI's top left, top right, bottom right and bottom left. NaN where not found.
+    found : (n,) bool array
+    reasons : list of str or None
+        Why each hand was not found, or None if it was.
+
+    Examples
+    --------
+    >>> from fastlbp.datasets.synthetic_hands import synthetic_hands
+    >>> palms = palm_roi(synthetic_hands(2, 1).images)
+    >>> palms.rois[palms.found].shape
+    (4, 128, 128)
+    """
+    size = whole_number("size", size, 1, MAX_SIZE)
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    frames = _frames(images)
+    points = _points(landmarks, len(frames))
+
+    def find(index: int) -> tuple[Located, NDArray]:
+        try:
+            picture = as_picture(frames[index], channels)
+            located = locate(picture, points[index])
+        except InputError as error:
+            raise InputError(f"image {index}: {error}" if len(frames) > 1 else str(error)) from None
+        if located.corners is None:
+            return located, np.zeros((size, size), picture.dtype)
+        return located, cut(picture, located.corners, size)
+
+    results = thread_map(find, range(len(frames)))
+    rois = np.stack([roi for _, roi in results]) if results else np.empty((0, size, size), np.uint8)
+    corners = np.full((len(results), 4, 2), np.nan)
+    for row, (located, _) in zip(corners, results, strict=True):
+        if located.corners is not None:
+            row[:] = located.corners
+    return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [located.reason for located, _ in results])
+
+
+def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
+    """One image as `locate` takes it: grey or RGB, with the levels of `as_grey`."""
+    if frame is None or isinstance(frame, str | os.PathLike):
+        raise InputError(f"expected an array of pixels, not {frame!r}")
+    image = _array(frame)
+    if image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 1):
+        return as_grey(image.reshape(image.shape[:2]))
+    if image.ndim != 3 or image.shape[2] not in (3, 4) or not image.size:
+        raise InputError(f"expected a grey image (h, w) or a colour image (h, w, 3 or 4), not shape {image.shape}")
+    if channels is None:
+        raise InputError(
+            f'shape {image.shape} is a colour image: state its order, channels="bgr" (OpenCV) or channels="rgb"'
+        )
+    if image.dtype != np.uint8:
+        image = as_grey(image[..., :3].reshape(len(image), -1)).reshape(*image.shape[:2], 3)
+    if channels.lower().startswith("bgr"):
+        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)  # which also drops alpha
+    return np.ascontiguousarray(image) if image.shape[2] == 3 else cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
+
+
+def _array(values: Any) -> NDArray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("an image's rows must all have the same length") from None
+
+
+def _frames(images: Any) -> Sequence[Any]:
+    if isinstance(images, str | bytes | os.PathLike | Mapping) or images is None:
+        raise InputError(f"images must be arrays of pixels, not {type(images).__name__}")
+    if isinstance(images, Iterable) and not hasattr(images, "shape"):
+        images = list(images)
+        if not images or not isinstance(images[0], list | tuple):
+            return images
+    stack = _array(images)
+    is_colour = stack.ndim == 3 and stack.shape[2] in (1, 3, 4)
+    return [stack] if stack.ndim < 3 or is_colour else list(stack)
+
+
+def _are_rows(items: list[Any]) -> bool:
+    return bool(items) and all(np.ndim(item) == 1 and len(item) == len(items[0]) for item in items)
+
+
+def _points(landmarks: Any, count: int) -> list[Any]:
+    if landmarks is None:
+        return [None] * count
+    if isinstance(landmarks, str | os.PathLike | Mapping) or not isinstance(landmarks, Iterable):
+        raise InputError(f"landmarks must be an array ({POINTS}, 2) for each image, not {type(landmarks).__name__}")
+    hands = list(landmarks)
+    if _are_rows(hands):
+        hands = [hands]
+    if len(hands) != count:
+        raise InputError(f"there are landmarks for {len(hands):,} hands, and {count:,} images")
+    return [np.full((POINTS, 2), np.nan) if hand is None else hand for hand in hands]

@@ -1,0 +1,1 @@
+"""Compiling kernels, keeping their code, and spreading their work over the cores."""

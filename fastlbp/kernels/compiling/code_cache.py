@@ -1,0 +1,90 @@
+"""Keeps compiled kernels on disk.
+
+Numba's own cache checks only the file of the function itself and leaves compile flags out of its key,
+so it can run stale code after an upgrade; two processes that save at once can also swap its entries.
+Here each compiled signature is one checksummed file, named by all that can change its machine code.
+"""
+
+import logging
+import os
+import pickle
+import shutil
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core import caching, compiler, serialize
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+
+_CHECKSUM_BYTES = 16
+_KEPT_RELEASES = 8  # several may be installed side by side
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("fastlbp").info("Compiling the kernels that this run needs; later runs reuse them.")
+
+
+@cache
+def source_digest() -> str:
+    """Changes with the source of any kernel."""
+    return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+
+
+def _folder() -> Path:
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("fastlbp", appauthor=False))
+    return root / "compiled" / source_digest()
+
+
+def _forget_old_releases(root: Path) -> None:
+    folders = sorted(root.glob("[0-9a-f]" * len(source_digest())), key=os.path.getmtime)
+    for folder in folders[:-_KEPT_RELEASES]:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class CodeCache(caching.NullCache):
+    """The cache of one function. Where nothing can be written, it compiles in every process."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        source_digest()  # now, while the files are the ones that were imported
+        self._name = f"{function.__module__}.{function.__name__}"
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        config = numba.config
+        flags = (config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+        key = repr((signature, codegen.magic_tuple(), flags, numba.__version__, sys.version))
+        return _folder() / f"{self._name}-{xxh3_128_hexdigest(key.encode())}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        stored = b""
+        with suppress(OSError, RuntimeError):  # the latter where the user has no home
+            path = self._path(sig, target_context.codegen())
+            stored = path.read_bytes()
+            os.utime(path.parent)  # this release is still in use
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != xxh3_128_digest(payload):
+            _announce_compiling()
+            return None
+        # Numba would first load its whole compiler, 0.3 s that running finished code does not need.
+        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:
+            return
+        payload = serialize.dumps(cres._reduce())
+        with suppress(OSError, RuntimeError):
+            path = self._path(sig, cres.codegen)
+            partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(xxh3_128_digest(payload) + payload)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+            _forget_old_releases(path.parent.parent)

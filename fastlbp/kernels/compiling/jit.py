@@ -1,0 +1,180 @@
+"""Compiles kernels and spreads their work over the cores.
+
+A kernel is a `nogil` function of a range of tasks. One `prange` driver hands out ranges to all kernels;
+calling the kernel directly is the serial path, taken for small jobs and wherever threads are unsafe.
+Kernels allocate nothing, which frees them of reference counting and halves the time to compile.
+"""
+
+import math
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import njit, prange, types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.imputils import impl_ret_borrowed
+from numba.core.runtime import rtsys
+from numba.extending import intrinsic
+from numba.np.ufunc import parallel as thread_pool
+from numpy.typing import DTypeLike
+
+from fastlbp.arrays import CACHE_LINE, Array, aligned_empty, round_up
+from fastlbp.errors import InputError
+from fastlbp.kernels.compiling.code_cache import CodeCache
+from fastlbp.kernels.vectors.simd import fetch_add
+from fastlbp.threads import get_num_threads
+
+if numba.config.DISABLE_JIT:
+    raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
+
+_WORTH_THREADS_NS = 1.5e5
+_WORTH_STARTING_THREADS_NS = 5e6
+_RANGE_NS = 3e4
+_BETWEEN_INTERRUPTS_NS = 2e8
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
+
+# Any, because a compiled function takes vectors and Numba scalars that no annotation describes.
+inline: Callable[[Callable[..., Any]], Any] = njit(no_cpython_wrapper=True, **INLINE_OPTIONS)
+
+
+class Scratch(NamedTuple):
+    """Stands for uninitialised working memory. The kernel gets an array with one row for each worker."""
+
+    size: int
+    dtype: DTypeLike
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = njit(**options)(function)
+    dispatcher._cache = CodeCache(function)
+    return dispatcher
+
+
+@intrinsic
+def _pointer_to(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once_value(builder, values[0])
+        return builder.bitcast(slot, context.get_value_type(signature.return_type))
+
+    return types.CPointer(value)(value), generate
+
+
+@intrinsic
+def _follow(typing: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = builder.bitcast(values[0], context.get_value_type(pointer.dtype).as_pointer())
+        return impl_ret_borrowed(context, builder, pointer.dtype, builder.load(slot))
+
+    return pointer.dtype(pointer), generate
+
+
+def _spread(kernel: Any, workers: int, queue: Array, stop: int, step: int, arguments: Any) -> None:
+    shared = _pointer_to(arguments)  # a prange body cannot take nested tuples
+    # Ranges come from a shared counter, since an even split leaves cores idle on a triangle.
+    for worker in prange(workers):
+        start = fetch_add(queue, 0, step)
+        while start < stop:
+            kernel(start, min(start + step, stop), np.int64(worker), *_follow(shared))
+            start = fetch_add(queue, 0, step)
+
+
+_driver = _cached(_spread, parallel=True, nogil=True)
+
+# The workqueue layer aborts when two threads enter it, so a second caller runs serially.
+_pool_free = threading.Lock()
+# GNU OpenMP kills a forked child that uses its parent's pool.
+_pool_inherited = thread_pool._is_initialized and multiprocessing.parent_process() is not None
+
+
+def _after_fork() -> None:
+    global _pool_inherited
+    _pool_inherited = thread_pool._is_initialized
+    global_compiler_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire, after_in_parent=global_compiler_lock.release, after_in_child=_after_fork
+    )
+
+
+class Kernel:
+    """Decorates `function(start, stop, worker, *arguments)`, which does tasks `start` to `stop`."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.dispatcher = _cached(function, **_OPTIONS)
+        self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
+
+    def run(self, tasks: int, task_ns: float, *arguments: Any, most_workers: int | None = None) -> None:
+        """Do all tasks. `task_ns`, a rough cost of one, sets the threads and the pauses for Ctrl-C."""
+        if tasks == 0:
+            return
+        task_ns = max(task_ns, 1.0)
+        worth = _WORTH_THREADS_NS if thread_pool._is_initialized else _WORTH_STARTING_THREADS_NS
+        workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > worth else 1
+        if workers == 1 or _pool_inherited or not _pool_free.acquire(blocking=False):
+            self._run(1, tasks, task_ns, arguments)
+            return
+        try:
+            allowed = numba.get_num_threads()
+            numba.set_num_threads(min(workers, allowed))
+            try:
+                self._run(min(workers, allowed), tasks, task_ns, arguments)
+            finally:
+                numba.set_num_threads(allowed)
+        finally:
+            _pool_free.release()
+
+    def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:
+        arguments = tuple(
+            aligned_empty((workers, round_up(item.size, CACHE_LINE)), item.dtype) if isinstance(item, Scratch) else item
+            for item in arguments
+        )
+        key = (workers > 1, *map(_kind, arguments))
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(workers > 1, arguments)
+        compiled = self._compiled[key]
+        batch = workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
+        for start in range(0, tasks, batch):
+            stop = min(start + batch, tasks)
+            if workers == 1:
+                compiled(start, stop, 0, *arguments)
+            else:
+                queue = np.array([start], np.int64)
+                compiled(self.dispatcher, workers, queue, stop, math.ceil(_RANGE_NS / task_ns), arguments)
+
+    def _compile(self, parallel: bool, arguments: tuple[Any, ...]) -> Callable[..., None]:
+        kinds = tuple(map(_numba_type, arguments))
+        signature = types.none(types.int64, types.int64, types.int64, *kinds)
+        serial = self.dispatcher.compile(signature.args)
+        if not parallel:
+            return serial
+        rtsys.initialize(_driver.targetctx)  # the driver counts references, which a kernel alone does not
+        whole, queue = types.int64, types.int64[::1]
+        return _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
+
+
+def _kind(argument: Any) -> Any:
+    """A quick stand-in for the argument's Numba type."""
+    if isinstance(argument, np.ndarray):
+        if not argument.flags.c_contiguous:
+            raise TypeError("kernels take C-contiguous arrays")
+        return argument.dtype, argument.ndim
+    if isinstance(argument, tuple):
+        return type(argument), *map(_kind, argument)
+    return type(argument)
+
+
+def _numba_type(argument: Any) -> Any:
+    """As `numba.typeof`, but a read-only array needs no code of its own."""
+    if isinstance(argument, np.ndarray):
+        return types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C")
+    if isinstance(argument, tuple):
+        return types.BaseTuple.from_types([_numba_type(item) for item in argument], type(argument))
+    return numba.typeof(argument)

@@ -1,0 +1,1 @@
+"""Kernels from two sets of features to a tile of distances."""

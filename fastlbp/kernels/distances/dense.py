@@ -1,0 +1,200 @@
+"""Distances between dense rows: any metric and type, with nothing to prepare.
+
+Rows go in segments, and every pair adds its terms in the same order wherever it lies. Many rows are copied
+side by side in the working type, padded with zeros, and scored two by two. A few probes stream the gallery.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, RealPower, fold
+from fastlbp.kernels.vectors.copying import copy
+from fastlbp.kernels.vectors.simd import (
+    convert,
+    keep_rolled,
+    lane_count,
+    lane_max,
+    lane_sum,
+    load,
+    load_like,
+    load_line,
+    maximum,
+    peek,
+    poke,
+    prefetch,
+    store,
+    zeros_like,
+)
+
+SEGMENT_BYTES = 2048
+MOST_ROWS = 64
+ROWS_IN_L1 = 8
+FEW = 3
+_BYTES_AHEAD = 1024
+_NO_LIMITS = np.empty(0)
+
+
+@inline
+def _gather(rows: Array, first: int, count: int, column: int, length: int, work: Array, at: int, step: int) -> None:
+    zeros = zeros_like(load_line(work, 0))
+    for row in range(count + count % 2):  # an odd row is paired with a copy of itself
+        store(work, at + row * step + (length - 1) // lane_count(zeros) * lane_count(zeros), zeros)
+        copy(rows, (first + min(row, count - 1)) * rows.shape[1] + column, work, at + row * step, length)
+
+
+@inline
+def _keep(out: Array, at: int, first: Any, second: Any, largest: bool) -> None:
+    """Fold the lanes of two totals into neighbouring scores."""
+    if largest:
+        store(out, at, maximum(load(out, at, 2), convert(lane_max((first, second)), out)))
+    else:
+        store(out, at, load(out, at, 2) + convert(lane_sum((first, second)), out))
+
+
+@inline
+def _two_by_two(metric: Any, work: Array, a: int, b: int, step: int, length: int, zeros: Any) -> Any:
+    t00 = t01 = t10 = t11 = zeros
+    for k in range(0, length, lane_count(zeros)):
+        keep_rolled()
+        a0, a1 = load_line(work, a + k), load_line(work, a + step + k)
+        b0, b1 = load_line(work, b + k), load_line(work, b + step + k)
+        t00, t01 = fold(metric, t00, a0, b0), fold(metric, t01, a0, b1)
+        t10, t11 = fold(metric, t10, a1, b0), fold(metric, t11, a1, b1)
+    return t00, t01, t10, t11
+
+
+@inline
+def _lowest(scores: Array, rows: int, columns: int) -> float:
+    lowest = np.inf
+    for i in range(rows):
+        for j in range(columns):
+            lowest = min(lowest, peek(scores, i * MOST_ROWS + j))
+    return lowest
+
+
+@Kernel
+def _in_blocks(
+    start: int,
+    stop: int,
+    worker: int,
+    metric: Any,
+    largest: bool,
+    probes: Array,
+    gallery: Array,
+    diagonal_offset: int,
+    limits: Array,
+    scratch: Array,
+    blocks: Array,
+    total_type: Array,
+    out: Array,
+) -> None:
+    work, scores, (n, m), bins = scratch[worker], blocks[worker], out.shape, probes.shape[1]
+    zeros = convert(zeros_like(load_line(work, 0)), total_type)
+    lanes = lane_count(zeros)
+    step = min(SEGMENT_BYTES // work.itemsize, (bins + lanes - 1) // lanes * lanes)
+    across = (m + MOST_ROWS - 1) // MOST_ROWS
+    for task in range(start, stop):
+        top, left = task // across * MOST_ROWS, task % across * MOST_ROWS
+        rows, columns = min(MOST_ROWS, n - top), min(MOST_ROWS, m - left)
+        for at in range(0, (rows + rows % 2) * MOST_ROWS, 8):
+            store(scores, at, zeros_like(load(scores, at, 8)))
+        for first in range(0, bins if top < left + columns + diagonal_offset else 0, step):
+            if len(limits) and _lowest(scores, rows, columns) >= peek(limits, first):
+                break
+            length = min(step, bins - first)
+            _gather(probes, top, rows, first, length, work, 0, step)
+            _gather(gallery, left, columns, first, length, work, MOST_ROWS * step, step)
+            for band in range(0, columns, ROWS_IN_L1):
+                for i in range(0, min(rows, left + band + ROWS_IN_L1 + diagonal_offset - top), 2):
+                    for j in range(
+                        max(band, (top + i - left - diagonal_offset + 1) & -2), min(band + ROWS_IN_L1, columns), 2
+                    ):
+                        totals = _two_by_two(metric, work, i * step, (MOST_ROWS + j) * step, step, length, zeros)
+                        _keep(scores, i * MOST_ROWS + j, totals[0], totals[1], largest)
+                        _keep(scores, (i + 1) * MOST_ROWS + j, totals[2], totals[3], largest)
+        for i in range(rows):
+            copy(scores, i * MOST_ROWS, out, (top + i) * m + left, columns)
+
+
+@Kernel
+def _streamed(
+    start: int,
+    stop: int,
+    worker: int,
+    metric: Any,
+    largest: bool,
+    probes: Array,
+    gallery: Array,
+    scratch: Array,
+    total_type: Array,
+    out: Array,
+) -> None:
+    work, bins, step = scratch[worker], probes.shape[1], SEGMENT_BYTES // scratch.itemsize
+    line = zeros_like(load_line(work, 0))
+    lanes, ahead = lane_count(line), _BYTES_AHEAD // gallery.itemsize
+    for column in range(start, stop):
+        for row in range(len(probes)):
+            a, b, score = row * bins, column * bins, 0.0
+            for first in range(0, bins, step):
+                total, end = convert(line, total_type), min(first + step, bins)
+                whole = end - end % lanes
+                for k in range(first, whole, lanes):
+                    prefetch(gallery, b + k + ahead)
+                    p, q = load_like(probes, a + k, line), load_like(gallery, b + k, line)
+                    total = fold(metric, total, convert(p, work), convert(q, work))
+                if whole < end:
+                    store(work, 0, line)
+                    store(work, lanes, line)
+                    copy(probes, a + whole, work, 0, end - whole)
+                    copy(gallery, b + whole, work, lanes, end - whole)
+                    total = fold(metric, total, load_line(work, 0), load_line(work, lanes))
+                score = max(score, lane_max(total)) if largest else score + lane_sum(total)
+            poke(out, row * len(gallery) + column, score)
+
+
+def bin_ns(metric: Any, work: type) -> float:
+    """A rough cost of one bin of one pair."""
+    if isinstance(metric, RealPower | FixedChiSquare):
+        return 1.0 if isinstance(metric, RealPower) else 0.2
+    return 0.012 * np.dtype(work).itemsize
+
+
+def dense_sums(
+    metric: Any,
+    work: type,
+    probes: Array,
+    gallery: Array,
+    diagonal_offset: int | None = None,
+    limits: Array = _NO_LIMITS,
+) -> Array:
+    """The summed terms of every probe and gallery row, computed in type `work`, as float64 (n, m).
+
+    With `diagonal_offset`, only pairs where probe index < gallery index + diagonal_offset are sure to be scored; the rest are finite.
+    For a maximum, `limits` bounds the terms from each bin on, so that a block can stop early.
+    """
+    n, m = len(probes), len(gallery)
+    if m <= FEW < n:
+        return np.ascontiguousarray(dense_sums(metric, work, gallery, probes).T)
+    out = np.empty((n, m))
+    rows = metric, isinstance(metric, Largest | LargestCount), probes, gallery
+    total_type: Array = np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
+    pair_ns = 3 + probes.shape[1] * bin_ns(metric, work)
+    if n <= FEW:
+        _streamed.run(m, 2 * n * pair_ns, *rows, Scratch(64, work), total_type, out)
+        return out
+    scratch = Scratch(2 * MOST_ROWS * SEGMENT_BYTES // np.dtype(work).itemsize, work), Scratch(MOST_ROWS**2, float)
+    tasks = -(-n // MOST_ROWS) * -(-m // MOST_ROWS)
+    _in_blocks.run(
+        tasks,
+        n * m / max(tasks, 1) * pair_ns,
+        *rows,
+        n if diagonal_offset is None else diagonal_offset,
+        limits,
+        *scratch,
+        total_type,
+        out,
+    )
+    return out

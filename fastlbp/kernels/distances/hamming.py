@@ -1,0 +1,239 @@
+"""Counts differing bits between templates, over a search of shifts and turns.
+
+The gallery lies across the lanes, a byte for each image, and a byte holds a symbol of up to four bits. For a
+probe's symbol, popcount(probe ^ gallery) is then one 16-entry shuffle for a whole register of images, on any
+CPU, and a shift is only an offset. Other costs, such as masks, are other tables at no extra work.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array, aligned_empty
+from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.vectors.copying import copy, transpose_8_by_8
+from fastlbp.kernels.vectors.lookup import gather_offsets, look_up
+from fastlbp.kernels.vectors.simd import (
+    convert,
+    keep_rolled,
+    lane_count,
+    load,
+    load_like,
+    minimum,
+    peek,
+    poke,
+    reinterpret,
+    splat,
+    store,
+    where,
+    zeros_like,
+)
+
+PANEL = 128
+_PROBES_A_TASK = 96
+
+
+class Plan(NamedTuple):
+    """A class is a set of poses that compare the same cells, so their sums compare as integers."""
+
+    sources: Array  # (layers, 4, 2): the plane and the cell offset of each bit of a symbol; plane −1 for none
+    costs: Array  # (layers, 16, 16)
+    offsets: Array  # layer × cells + cell, of every look-up
+    segments: Array  # (·, 3): range of offsets whose costs fit a byte, and its patch, or ~patch for the first
+    poses: Array  # (·, 2): what to add to an offset, for the probe and for the gallery
+    classes: Array  # (·, 4): range of poses, range of segments
+    members: Array  # (blocks, ·): the patches of each block; a patch's costs fit 16 bits
+    totals: Array  # (classes, blocks): the cost if every compared bit differed; 0 if none is compared
+    penalties: Array  # (classes,)
+
+
+@inline
+def _unpack(panels: Array, panel: int, sources: Array, cells: int, symbols: Array, at: int) -> None:
+    """From bits shaped (views, planes, bytes, PANEL) to symbols shaped (views, layers, cells, PANEL)."""
+    _, views, planes, size, _ = panels.shape
+    for view in range(views):
+        for layer in range(len(sources)):
+            for cell in range(cells):
+                symbol = splat(np.uint8(0), PANEL)
+                for bit in range(4):
+                    plane = peek(sources, 8 * layer + 2 * bit)
+                    place = min(cell + peek(sources, 8 * layer + 2 * bit + 1), cells - 1)
+                    if plane >= 0:
+                        byte = ((panel * views + view) * planes + plane) * size + (place >> 3)
+                        bits = load(panels, byte * PANEL, PANEL) & (1 << (place & 7))
+                        symbol = where(bits != 0, symbol | (1 << bit), symbol)
+                store(symbols, at, symbol)
+                at += PANEL
+
+
+@Kernel
+def _symbols(start: int, stop: int, worker: int, panels: Array, sources: Array, out: Array) -> None:
+    _, views, layers, cells, _ = out.shape
+    for panel in range(start, stop):
+        _unpack(panels, panel, sources, cells, out, panel * views * layers * cells * PANEL)
+
+
+@Kernel
+def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -> None:
+    count, size = rows.shape
+    for panel in range(start, stop):
+        images = min(PANEL, count - panel * PANEL)
+        in_eights = images - images % 8 if size >= 8 else 0
+        for byte in range(size if images < PANEL else 0):
+            store(panels, (panel * size + byte) * PANEL, splat(np.uint8(0), PANEL))
+        for lane in range(0, in_eights, 8):
+            for first in range(0, size, 8):
+                byte = min(first, size - 8)
+                transpose_8_by_8(
+                    rows,
+                    (panel * PANEL + lane) * size + byte,
+                    size,
+                    panels,
+                    (panel * size + byte) * PANEL + lane,
+                    PANEL,
+                )
+        for lane in range(in_eights, images):
+            for byte in range(size):
+                poke(panels, (panel * size + byte) * PANEL + lane, peek(rows, (panel * PANEL + lane) * size + byte))
+
+
+def bit_panels(bits: Array) -> Array:
+    """Templates shaped (n, views, planes, bytes), with each panel's images across the last axis."""
+    panels = aligned_empty((-(-len(bits) // PANEL), *bits.shape[1:], PANEL), np.uint8)
+    rows = np.ascontiguousarray(bits).reshape(len(bits), math.prod(bits.shape[1:]))
+    _transpose.run(len(panels), 0.25 * PANEL * rows.shape[1], rows, panels)
+    return panels
+
+
+def table_offsets(bits: Array, plan: Plan, cells: int) -> Array:
+    """For each symbol of each probe, where its row of `plan.costs` starts."""
+    layers = len(plan.sources)
+    rows = np.empty((len(bits), bits.shape[1], layers, cells), np.uint16)
+    symbols = aligned_empty((1, *rows.shape[1:], PANEL), np.uint8)
+    for first in range(0, len(bits), PANEL):
+        _symbols.run(1, 0, bit_panels(bits[first : first + PANEL]), plan.sources, symbols)
+        rows[first : first + PANEL] = np.moveaxis(symbols[0], -1, 0)[: len(bits) - first]
+    rows += 16 * np.arange(layers, dtype=np.uint16)[:, np.newaxis]
+    rows *= 16
+    return rows
+
+
+@inline
+def _sum_patches(
+    plan: Plan, kind: int, pose: int, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array
+) -> None:
+    probe_at, gallery_at = peek(plan.poses, 2 * pose), peek(plan.poses, 2 * pose + 1)
+    for segment in range(peek(plan.classes, 4 * kind + 2), peek(plan.classes, 4 * kind + 3)):
+        total, entry, end = zeros, peek(plan.segments, 3 * segment), peek(plan.segments, 3 * segment + 1)
+        while entry < end:
+            keep_rolled()
+            offset = np.int64(peek(plan.offsets, entry))
+            rows = gather_offsets(probes, starts, probe_at + offset)
+            total += look_up(plan.costs, rows, load(symbols, (gallery_at + offset) * PANEL, PANEL))
+            entry += 1
+        patch = peek(plan.segments, 3 * segment + 2)
+        wide = convert(total, sums)
+        if patch < 0:
+            store(sums, ~patch * lane_count(zeros), wide)
+        else:
+            store(sums, patch * lane_count(zeros), wide + load_like(sums, patch * lane_count(zeros), zeros))
+
+
+@inline
+def _search(
+    plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array
+) -> None:
+    """Leave each block's lowest cost in `best`."""
+    (blocks, size), lanes = plan.members.shape, lane_count(zeros)
+    for at in range(0, blocks * lanes, PANEL):
+        store(best, at, splat(np.float32(1), PANEL))
+    for kind in range(len(plan.classes)):
+        first = peek(plan.classes, 4 * kind)
+        for pose in range(first, peek(plan.classes, 4 * kind + 1)):
+            _sum_patches(plan, kind, pose, probes, starts, symbols, zeros, sums)
+            for block in range(blocks):
+                for lane in range(0, lanes, PANEL):
+                    total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), lowest)
+                    for member in range(1, size):
+                        keep_rolled()
+                        patch = peek(plan.members, block * size + member)
+                        total += convert(load(sums, patch * lanes + lane, PANEL), lowest)
+                    at = block * lanes + lane
+                    store(lowest, at, total if pose == first else minimum(total, load(lowest, at, PANEL)))
+        for block in range(blocks):
+            whole = peek(plan.totals, kind * blocks + block)
+            if whole:
+                for at in range(block * lanes, (block + 1) * lanes, 32):
+                    cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, kind)
+                    # As integers, since LLVM makes a slow masked store of a minimum of floats.
+                    least = minimum(reinterpret(cost, np.int32), reinterpret(load(best, at, 32), np.int32))
+                    store(best, at, reinterpret(least, best))
+
+
+@Kernel
+def _distances(
+    start: int,
+    stop: int,
+    worker: int,
+    plan: Plan,
+    probes: Array,
+    panels: Array,
+    starts: Any,
+    diagonal_offset: int,
+    share: int,
+    symbols: Array,
+    sums: Array,
+    lowest: Array,
+    best: Array,
+    means: Array,
+    out: Array,
+) -> None:
+    (n, m), cells = out.shape, probes.shape[3]
+    blocks, together = len(plan.members), len(starts)
+    zeros = zeros_like(look_up(plan.costs, gather_offsets(probes, starts, 0), splat(np.uint8(0), PANEL)))
+    for task in range(start, stop):
+        panel, top = task % len(panels), task // len(panels) * share
+        left, bottom = panel * PANEL, min(top + share, n)
+        if top >= left + PANEL + diagonal_offset:
+            continue
+        _unpack(panels, panel, plan.sources, cells, symbols[worker], 0)
+        for first in range(top, min(bottom, left + PANEL + diagonal_offset), together):
+            probe = min(first, n - together)  # the last few overlap those before
+            _search(plan, probes[probe:], starts, symbols[worker], zeros, sums[worker], lowest[worker], best[worker])
+            for k in range(first - probe, together):
+                for lane in range(0, PANEL, 16):
+                    total = splat(0.0, 16)
+                    for block in range(blocks):
+                        total += convert(load(best[worker], (block * together + k) * PANEL + lane, 16), total)
+                    store(means[worker], lane, total / blocks)
+                copy(means[worker], 0, out, (probe + k) * m + left, min(PANEL, m - left))
+
+
+def lookups(plan: Plan) -> int:
+    """For one pair."""
+    lengths = np.concatenate([[0], np.cumsum(plan.segments[:, 1] - plan.segments[:, 0])])
+    return int(((lengths[plan.classes[:, 3]] - lengths[plan.classes[:, 2]]) * np.diff(plan.classes[:, :2]).T).sum())
+
+
+def code_distances(
+    plan: Plan, probes: Array, panels: Array, shape: tuple[int, int], diagonal_offset: int, pair_ns: float
+) -> Array:
+    """The mean over the blocks of their lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    n, size = shape[0], probes[0].size
+    # Two probes share each load of the gallery.
+    together = min(n, 2)
+    starts = tuple(range(0, together * size, size))
+    share = 2 * max(1, min(_PROBES_A_TASK // 2, int(1.5e7 / (PANEL * pair_ns)), n // 8))
+    patches, blocks, lanes = int(plan.members.max()) + 1, len(plan.members), together * PANEL
+    scratch = (
+        Scratch(size * PANEL, np.uint8),
+        Scratch(patches * lanes, np.uint16),
+        Scratch(blocks * lanes, np.uint16 if plan.totals.max() < 2**16 else np.uint32),
+        Scratch(blocks * lanes, np.float32),
+        Scratch(PANEL, np.float64),
+    )
+    out = np.zeros(shape)
+    tasks = len(panels) * -(-n // share)
+    _distances.run(tasks, share * PANEL * pair_ns, plan, probes, panels, starts, diagonal_offset, share, *scratch, out)
+    return out

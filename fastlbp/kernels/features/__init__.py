@@ -1,0 +1,1 @@
+"""Kernels from images to codes and histograms."""

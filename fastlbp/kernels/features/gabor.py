@@ -1,0 +1,246 @@
+"""The strongest Gabor response at every pixel, and LOBP's histograms of it.
+
+With a round envelope, cos(ax + by) splits into cos·cos − sin·sin, and θ and π − θ share both terms. So a
+bank of n orientations is n separable filters with mirrored taps, and a box sum for the kernels' means.
+The image is filtered in upright strips, along the rows and then down the columns, while a strip is in
+cache. Every pixel takes the same vector code, so equal neighbourhoods give equal responses.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array, round_up
+from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.compiling.target import VECTOR_BYTES
+from fastlbp.kernels.features.histograms import Blocks, count_blocks
+from fastlbp.kernels.features.patterns import encode, padded_layout, replicate_edges
+from fastlbp.kernels.vectors.copying import copy
+from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, splat, store, where
+
+STRIP = VECTOR_BYTES // 2  # two registers of float32
+ROW_LANES = STRIP if VECTOR_BYTES == 64 else STRIP // 2  # seven sums must fit the registers
+ROWS = 4
+GROUP, EVEN = 6, 4  # terms that share each load of a row, and how many of them have even taps
+PATCH = ROWS * STRIP
+# A response under this share of the local grey level is rounding noise, and counts as 0.
+NOISE = 4e-7
+
+
+class Bank(NamedTuple):
+    """Response j is `terms[even[j]] + sign[j] * terms[odd[j]] + mean[j] * box + offset[j]`.
+
+    Taps run from the centre outwards.
+    """
+
+    across: Array  # (groups, radius + 1, GROUP)
+    down: Array  # (terms, radius + 1)
+    parts: Array  # (orientations, 2): even, odd
+    weights: Array  # (orientations, 3): sign, mean, offset
+
+
+@inline
+def _filter_row(work: Array, centre: int, across: Array, tap: int, at: int, plane: int) -> Any:
+    """Store a group of terms of part of a row, and return its box sum."""
+    box = load(work, centre, ROW_LANES)
+    even0, even1 = box * peek(across, tap), box * peek(across, tap + 1)
+    even2, even3 = box * peek(across, tap + 2), box * peek(across, tap + 3)
+    odd0 = odd1 = splat(np.float32(0), ROW_LANES)
+    for k in range(1, across.shape[1]):
+        keep_rolled()
+        tap += GROUP
+        right, left = load(work, centre + k, ROW_LANES), load(work, centre - k, ROW_LANES)
+        both = right - left
+        odd0, odd1 = fma(both, peek(across, tap + 4), odd0), fma(both, peek(across, tap + 5), odd1)
+        both = right + left
+        even0, even1 = fma(both, peek(across, tap), even0), fma(both, peek(across, tap + 1), even1)
+        even2, even3 = fma(both, peek(across, tap + 2), even2), fma(both, peek(across, tap + 3), even3)
+        box += both
+    for term in (even0, even1, even2, even3, odd0, odd1):
+        store(work, at, term)
+        at += plane
+    return box
+
+
+@inline
+def _filter_columns(work: Array, centre: int, down: Array, term: int, odd: bool, at: int) -> None:
+    """Store one term of four rows of a strip. The rows below slide through registers, which saves loads."""
+    taps = down.shape[1]
+    below0, below1 = load(work, centre, STRIP), load(work, centre + STRIP, STRIP)
+    below2, below3 = load(work, centre + 2 * STRIP, STRIP), load(work, centre + 3 * STRIP, STRIP)
+    tap = peek(down, term * taps)
+    total0, total1, total2, total3 = below0 * tap, below1 * tap, below2 * tap, below3 * tap
+    for k in range(1, taps):
+        keep_rolled()
+        tap, above = peek(down, term * taps + k), centre - k * STRIP
+        total0 = fma(_folded(below1, load(work, above, STRIP), odd), tap, total0)
+        total1 = fma(_folded(below2, load(work, above + STRIP, STRIP), odd), tap, total1)
+        total2 = fma(_folded(below3, load(work, above + 2 * STRIP, STRIP), odd), tap, total2)
+        keep_rolled()
+        below1, below2, below3 = below2, below3, load(work, centre + (k + 3) * STRIP, STRIP)
+        total3 = fma(_folded(below3, load(work, above + 3 * STRIP, STRIP), odd), tap, total3)
+    for total in (total0, total1, total2, total3):
+        store(work, at, total)
+        at += STRIP
+
+
+@inline
+def _folded(below: Any, above: Any, odd: bool) -> Any:
+    return below - above if odd else below + above
+
+
+@inline
+def _box_columns(planes: Array, first: int, rows: int, radius: int) -> None:
+    """Replace each row of a strip by the sum of the 2 * radius + 1 rows from it. Float64 keeps it exact."""
+    total = splat(np.float64(0), STRIP)
+    for y in range(2 * radius):
+        total += convert(load(planes, first + y * STRIP, STRIP), np.float64)
+    for y in range(rows):
+        total += convert(load(planes, first + (y + 2 * radius) * STRIP, STRIP), np.float64)
+        leaving = convert(load(planes, first + y * STRIP, STRIP), np.float64)
+        store(planes, first + y * STRIP, convert(total, np.float32))
+        total -= leaving
+
+
+@inline
+def _strongest(
+    images: Array, index: int, bank: Bank, work: Array, stride: int, orientation: Array, confidence: Array
+) -> None:
+    """Fill maps whose first pixel is at (1, 1). Their rows must have room for whole strips."""
+    _, height, width = images.shape
+    terms, radius = bank.down.shape[0], bank.down.shape[1] - 1
+    rows = (height + ROWS - 1) // ROWS * ROWS
+    plane = (rows + 2 * radius) * STRIP
+    boxes = terms * plane
+    sums = boxes + plane
+    lines = sums + terms * PATCH
+    line = (width + STRIP - 1) // STRIP * STRIP + 2 * radius
+    noise = np.float32(NOISE / (2 * radius + 1) ** 2)
+
+    for y in range(height):
+        source, target = (index * height + y) * width, lines + y * line
+        first, last = peek(images, source), peek(images, source + width - 1)
+        for x in range(0, radius, 8):
+            store(work, target + x, splat(np.float32(first), 8))
+        copy(images, source, work, target + radius, width)
+        for x in range(radius + width, line, 8):
+            store(work, target + x, splat(np.float32(last), 8))
+
+    for left in range(0, width, STRIP):
+        for y in range(height):
+            for x in range(0, STRIP, ROW_LANES):
+                centre, at = lines + y * line + left + x + radius, (y + radius) * STRIP + x
+                for term in range(0, terms, GROUP):
+                    box = _filter_row(work, centre, bank.across, term * (radius + 1), term * plane + at, plane)
+                    store(work, boxes + at, box)
+        for base in range(0, sums, plane):
+            for y in range(radius):
+                store(work, base + y * STRIP, load(work, base + radius * STRIP, STRIP))
+            for y in range(radius + height, rows + 2 * radius):
+                store(work, base + y * STRIP, load(work, base + (radius + height - 1) * STRIP, STRIP))
+        _box_columns(work, boxes, rows, radius)
+
+        for top in range(0, height, ROWS):
+            for term in range(terms):
+                centre = term * plane + (top + radius) * STRIP
+                if term % GROUP < EVEN:
+                    _filter_columns(work, centre, bank.down, term, False, sums + term * PATCH)
+                else:
+                    _filter_columns(work, centre, bank.down, term, True, sums + term * PATCH)
+            for y in range(top, min(top + ROWS, height)):
+                row = sums + (y - top) * STRIP
+                box = load(work, boxes + y * STRIP, STRIP)
+                floor = abs(box) * noise
+                best, winner = splat(np.float32(-np.inf), STRIP), splat(np.int32(0), STRIP)
+                for j in range(len(bank.parts)):
+                    even = load(work, row + peek(bank.parts, 2 * j) * PATCH, STRIP)
+                    odd = load(work, row + peek(bank.parts, 2 * j + 1) * PATCH, STRIP)
+                    response = fma(odd, peek(bank.weights, 3 * j), even)
+                    response = fma(box, peek(bank.weights, 3 * j + 1), response) + peek(bank.weights, 3 * j + 2)
+                    response = where(abs(response) > floor, response, 0)
+                    winner = where(response > best, j, winner)
+                    best = where(response > best, response, best)
+                store(orientation, (y + 1) * stride + left + 1, convert(winner, np.uint8))
+                store(confidence, (y + 1) * stride + left + 1, best)
+
+
+def _workspace(images: Array, bank: Bank) -> tuple[float, int, Scratch, Scratch, Scratch]:
+    """The cost of an image, the maps' stride, and scratch for the filters and the two maps."""
+    _, height, width = images.shape
+    terms, taps = bank.down.shape
+    strips = (terms + 1) * (height + ROWS + 2 * taps) * STRIP + terms * PATCH
+    lines = height * (round_up(width, STRIP) + 2 * taps) + 8
+    stride, size = padded_layout(height, round_up(width, STRIP), 1)
+    scratch = Scratch(strips + lines, np.float32), Scratch(size, np.uint8), Scratch(size, np.float32)
+    return 0.08 * size * terms * taps, stride, *scratch
+
+
+@Kernel
+def _orientation_maps(
+    start: int,
+    stop: int,
+    worker: int,
+    images: Array,
+    bank: Bank,
+    stride: int,
+    work: Array,
+    winners: Array,
+    bests: Array,
+    orientation: Array,
+    confidence: Array,
+) -> None:
+    _, height, width = images.shape
+    for index in range(start, stop):
+        _strongest(images, index, bank, work[worker], stride, winners[worker], bests[worker])
+        for y in range(height):
+            copy(winners[worker], (y + 1) * stride + 1, orientation, (index * height + y) * width, width)
+            copy(bests[worker], (y + 1) * stride + 1, confidence, (index * height + y) * width, width)
+
+
+def orientation_maps(images: Array, bank: Bank) -> tuple[Array, Array]:
+    """The argmax and the maximum of the responses to images shaped (n, h, w)."""
+    cost, *workspace = _workspace(images, bank)
+    maps = np.empty(images.shape, np.uint8), np.empty(images.shape, np.float32)
+    _orientation_maps.run(len(images), cost, images, bank, *workspace, *maps)
+    return maps
+
+
+@Kernel
+def _lobp_counts(
+    start: int,
+    stop: int,
+    worker: int,
+    images: Array,
+    bank: Bank,
+    stride: int,
+    work: Array,
+    winners: Array,
+    bests: Array,
+    codes: Array,
+    blocks: Blocks,
+    with_obp: bool,
+    with_cbp: bool,
+    counts: Array,
+) -> None:
+    _, height, width = images.shape
+    orientation, confidence, code_map = winners[worker], bests[worker], codes[worker]
+    for index in range(start, stop):
+        _strongest(images, index, bank, work[worker], stride, orientation, confidence)
+        at = index * counts.shape[1]
+        for part in range(0 if with_obp else 1, 2 if with_cbp else 1):
+            if part == 0:
+                replicate_edges(orientation, height, width, 1, stride)
+                encode(orientation, height, width, stride, True, code_map)
+            else:
+                replicate_edges(confidence, height, width, 1, stride)
+                encode(confidence, height, width, stride, False, code_map)
+            at = count_blocks(code_map, None, 0, stride, blocks, counts, at)
+
+
+def lobp_counts(images: Array, bank: Bank, blocks: Blocks, with_obp: bool, with_cbp: bool) -> Array:
+    """Block histograms of OBP, then of CBP, with no map ever leaving the cache."""
+    cost, stride, work, winners, bests = _workspace(images, bank)
+    counts = blocks.empty_counts(len(images), with_obp + with_cbp)
+    scratch = work, winners, bests, winners
+    _lobp_counts.run(len(images), cost, images, bank, stride, *scratch, blocks, with_obp, with_cbp, counts)
+    return counts

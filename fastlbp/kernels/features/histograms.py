@@ -1,0 +1,90 @@
+"""Counts of codes in equal, adjacent blocks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.vectors.simd import keep_rolled, peek, poke
+
+
+class Blocks(NamedTuple):
+    """`rows` by `columns` blocks of `height` by `width` pixels, from the top left corner."""
+
+    rows: int
+    columns: int
+    height: int
+    width: int
+    bins: int
+
+    def empty_counts(self, images: int, maps: int = 1) -> Array:
+        """Room for the histograms, in the narrowest type that a block full of one code fits."""
+        dtype = np.uint16 if self.height * self.width <= np.iinfo(np.uint16).max else np.uint32
+        return np.empty((images, maps * self.rows * self.columns * self.bins), dtype)
+
+
+@inline
+def _corner(block: int, stride: int, blocks: Blocks) -> int:
+    return block // blocks.columns * blocks.height * stride + block % blocks.columns * blocks.width
+
+
+@inline
+def _count(
+    codes: Array,
+    weights: Array | None,
+    codes_at: int,
+    stride: int,
+    blocks: Blocks,
+    corners: Any,
+    counts: Array,
+    at: int,
+) -> None:
+    for row in range(codes_at, codes_at + blocks.height * stride, stride):
+        for pixel in range(row, row + blocks.width):
+            keep_rolled()
+            histogram = at
+            for corner in corners:
+                index = histogram + peek(codes, pixel + corner)
+                poke(counts, index, peek(counts, index) + (1 if weights is None else peek(weights, pixel + corner)))
+                histogram += blocks.bins
+
+
+@inline
+def count_blocks(
+    codes: Array, weights: Array | None, codes_at: int, stride: int, blocks: Blocks, counts: Array, at: int
+) -> int:
+    """Write one map's histograms at `at`, blocks row by row, and return where they end."""
+    count = blocks.rows * blocks.columns
+    for index in range(count * blocks.bins):
+        poke(counts, at + index, 0)
+    # Neighbours often share a code, and each increment would wait for the last: so four blocks go together.
+    for first in range(0, count - count % 4, 4):
+        two = _corner(first, stride, blocks), _corner(first + 1, stride, blocks)
+        four = (*two, _corner(first + 2, stride, blocks), _corner(first + 3, stride, blocks))
+        _count(codes, weights, codes_at, stride, blocks, four, counts, at + first * blocks.bins)
+    for block in range(count - count % 4, count):
+        one = (_corner(block, stride, blocks),)
+        _count(codes, weights, codes_at, stride, blocks, one, counts, at + block * blocks.bins)
+    return at + count * blocks.bins
+
+
+@Kernel
+def _histograms(
+    start: int, stop: int, worker: int, codes: Array, weights: Array | None, blocks: Blocks, counts: Array
+) -> None:
+    _, height, width = codes.shape
+    for index in range(start, stop):
+        count_blocks(codes, weights, index * height * width, width, blocks, counts, index * counts.shape[1])
+
+
+def histograms(codes: Array, blocks: Blocks, weights: Array | None = None) -> Array:
+    """The block histograms of code maps shaped (n, h, w). Every code is under `blocks.bins`.
+
+    With `weights`, shaped like the codes, they are float64 sums.
+    """
+    counts = blocks.empty_counts(len(codes))
+    if weights is not None:
+        counts = np.empty(counts.shape)
+    _histograms.run(len(codes), codes.shape[1] * codes.shape[2], codes, weights, blocks, counts)
+    return counts

@@ -1,0 +1,40 @@
+"""Turns images about their middle."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.vectors.simd import peek, poke
+
+
+@Kernel
+def _sample(start: int, stop: int, worker: int, images: Array, corners: Array, shares: Array, out: Array) -> None:
+    _, height, width = images.shape
+    pixels, right, down = height * width, min(width - 1, 1), min(height - 1, 1) * width
+    for index in range(start, stop):
+        for k in range(corners.size):
+            at, dy, dx = index * pixels + peek(corners, k), peek(shares, 2 * k), peek(shares, 2 * k + 1)
+            top, bottom = np.float32(peek(images, at)), np.float32(peek(images, at + down))
+            top += dx * (np.float32(peek(images, at + right)) - top)
+            bottom += dx * (np.float32(peek(images, at + down + right)) - bottom)
+            poke(out, index * corners.size + k, top + dy * (bottom - top))
+
+
+@lru_cache(maxsize=4)
+def _sources(height: int, width: int, degrees: tuple[float, ...]) -> tuple[Array, Array]:
+    middle = complex(width - 1, height - 1) / 2
+    pixels = np.arange(width) + 1j * np.arange(height)[:, np.newaxis] - middle
+    sources = np.multiply.outer(np.exp(1j * np.radians(degrees)), pixels) + middle
+    places = np.stack([sources.imag, sources.real], axis=-1).clip(0, (height - 1, width - 1))
+    corners = np.minimum(places.astype(np.int32), np.maximum((height - 2, width - 2), 0))
+    return corners @ (width, 1), (places - corners).astype(np.float32)
+
+
+def rotated(images: Array, degrees: tuple[float, ...]) -> Array:
+    """Float32 (n, turns, h, w): each image turned anticlockwise, bilinearly, with its edges replicated."""
+    corners, shares = _sources(*images.shape[1:], degrees)
+    out = np.empty((len(images), *corners.shape), np.float32)
+    _sample.run(len(images), 2 * corners.size, images, corners, shares, out)
+    return out

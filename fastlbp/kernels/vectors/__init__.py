@@ -1,0 +1,1 @@
+"""Explicit vectors: the instructions that kernels are written in."""

@@ -1,0 +1,79 @@
+"""Moving elements between arrays."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.vectors.simd import (
+    address,
+    bitmask,
+    convert,
+    load,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    primitive,
+    shuffle,
+    store,
+)
+
+
+@inline
+def copy(source: Array, source_at: int, target: Array, target_at: int, count: int) -> None:
+    """Copy `count` elements, and no more, converting them to the target's type."""
+    done = 0
+    if count >= 16:
+        while done < count:
+            at = min(done, count - 16)  # the last vector overlaps the one before
+            store(target, target_at + at, convert(load(source, source_at + at, 16), target))
+            done += 16
+    while done < count:
+        store(target, target_at + done, convert(load(source, source_at + done, 1), target))
+        done += 1
+
+
+@primitive
+def transpose_8_by_8(
+    typing: Any, source: Any, source_at: Any, source_stride: Any, target: Any, target_at: Any, stride: Any
+) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def rows(kind: Any, array: Any, at: Any, step: Any) -> list[Any]:
+            offsets = [builder.add(at, builder.mul(step, step.type(row))) for row in range(8)]
+            return [address(context, builder, kind, array, offset, 8) for offset in offsets]
+
+        vectors = [builder.load(row, align=1) for row in rows(source, *values[:3])]
+        halves = (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15)
+        for _ in range(3):
+            vectors = [shuffle(builder, vectors[i], vectors[i + 4], half) for i in range(4) for half in halves]
+        for vector, row in zip(vectors, rows(target, *values[3:]), strict=True):
+            builder.store(vector, row, align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
+
+
+@Kernel
+def _narrow(start: int, stop: int, worker: int, rows: Array, counts: Array, wrong: Array) -> None:
+    bins = rows.shape[1]
+    for row in range(start, stop):
+        if peek(wrong, 0):
+            return
+        differing = 0
+        for first in range(0, bins, 16):
+            at = row * bins + min(first, bins - 16)
+            values = load(rows, at, 16)
+            whole = convert(minimum(maximum(values, 0), 65535), np.int32)
+            differing |= bitmask(convert(whole, values) == values) ^ 0xFFFF
+            store(counts, at, convert(whole, np.uint16))
+        if differing:
+            poke(wrong, 0, True)
+
+
+def as_uint16(rows: Array) -> Array | None:
+    """Rows of 16 or more 32- or 64-bit numbers as uint16, or None unless all are whole and fit."""
+    counts, wrong = np.empty(rows.shape, np.uint16), np.zeros(1, np.uint8)
+    _narrow.run(len(rows), rows.shape[1], rows, counts, wrong)
+    return None if wrong[0] else counts

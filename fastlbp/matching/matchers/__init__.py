@@ -1,0 +1,1 @@
+"""A matcher scores one tile: a block of probes against a block of references."""

@@ -1,0 +1,230 @@
+"""The plain metrics, on counts and on signed floats."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.errors import InputError
+from fastlbp.kernels.distances import tables, terms
+from fastlbp.kernels.distances.dense import bin_ns, dense_sums
+from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.methods.base import Method, real_number
+from fastlbp.threads import thread_map
+
+METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
+_ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
+_POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
+
+# Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
+# that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
+_CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
+# For cosine, a row whose squared length is further from 1 is scaled by a power of two, lest products overflow.
+_SAFE_NORM = 1e20
+_EXACT_IN_FLOAT64 = 2.0**53
+_CHUNK_VALUES = 1 << 17
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    power: float | None = None
+
+    @classmethod
+    def named(cls, name: str, p: float | None = None) -> "Metric":
+        name = _ALIASES.get(str(name).lower(), str(name).lower())
+        if name not in METRICS:
+            raise InputError(f"metric must be one of {', '.join(METRICS)}, not {name!r}")
+        if p is not None and name != "minkowski":
+            raise InputError(f"p belongs to the metric minkowski, not to {name}")
+        if p == math.inf:
+            return cls("chebyshev")
+        return cls(name, _POWERS.get(name) if p is None else real_number("p", p, 0.1, 50))
+
+    def __str__(self) -> str:
+        return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
+
+    def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
+        """The kernel's metric for rows of a type, and the type that it computes in."""
+        counts = dtype == np.uint16
+        floats = np.float64 if counts else dtype.type
+        if self.name == "chi2":
+            return (terms.FixedChiSquare(), np.float32) if counts else (_float_chi_square(floats), floats)
+        if self.name == "chebyshev":
+            return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
+        if counts and self.power == 1:
+            return terms.WholePower((0,)), np.int32
+        if self.power is None:
+            return terms.Product(), floats
+        if self.power.is_integer() and self.power <= 8:
+            return terms.WholePower((0,) * int(self.power)), floats if self.power <= 2 else np.float64
+        return terms.RealPower(self.power), np.float64
+
+
+def _float_chi_square(dtype: type[np.floating[Any]]) -> terms.ChiSquare:
+    return terms.ChiSquare(float(np.finfo(dtype).tiny))
+
+
+class _Probes(NamedTuple):
+    rows: Array
+    norms: Array | None
+    lists: tables.ProbeLists | None = None
+    order: Array | None = None  # of the bins in `rows`
+    peaks: Array | None = None
+
+
+class VectorMatcher(Matcher):
+    """Scores rows as they are. uint16 rows are counts, and their sums are exact."""
+
+    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+        self.metric, self.dtype, self.bins, self.method = metric, dtype, bins, method
+        self.name = str(metric)
+        self.term, self.work = metric.term(dtype)
+        self.pair_ns = 5 + bins * bin_ns(self.term, self.work)
+        self.packed_bytes = bins * dtype.itemsize
+        self.may_overflow = dtype.kind == "f"
+        self.scores_in_place = type(self) is VectorMatcher
+
+    def sized(self, probes: int, gallery: int) -> Matcher:
+        additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
+        exact_in_float64 = (self.metric.power or 1) <= 3
+        if self.dtype == np.uint16 and additive and exact_in_float64 and probes >= 24 and gallery >= 24:
+            return TableMatcher(self.metric, self.dtype, self.bins, self.method)
+        if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
+            return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
+        return self if type(self) is VectorMatcher else VectorMatcher(self.metric, self.dtype, self.bins, self.method)
+
+    def _norms(self, rows: Array) -> Array:
+        """The squared lengths: by the kernel, so that they round as a row's product with itself."""
+        return dense_sums(terms.WholePower((0, 0)), self.work, np.zeros_like(rows[:1]), rows)[0]
+
+    def _prepared(self, rows: Array) -> _Probes:
+        rows = np.ascontiguousarray(rows, self.dtype)
+        if self.metric.name != "cosine":
+            return _Probes(rows, None)
+        norms = self._norms(rows)
+        if self.may_overflow and (extreme := (norms > _SAFE_NORM) | (norms < 1 / _SAFE_NORM)).any():
+            exponents = np.frexp(abs(rows).max(axis=1))[1]
+            rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
+            norms = self._norms(rows)
+        return _Probes(rows, norms)
+
+    def probes(self, rows: Array) -> _Probes:
+        return self._prepared(rows)
+
+    def gallery(self, rows: Array) -> Packed:
+        rows, norms, *_ = self._prepared(rows)
+        return Packed(1, (rows,), () if norms is None else (norms,))
+
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        return dense_sums(self.term, self.work, probes.rows[: shape[0]], gallery.by_panel[0], diagonal_offset)
+
+    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
+        return gallery.by_panel[0][columns]
+
+    def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        sums = self._sums(probes, gallery, shape, diagonal_offset)
+        if isinstance(self.term, terms.FixedChiSquare):
+            sums *= 1 / terms.FIXED_POINT
+            self._rescore_near_pairs(sums, probes.rows, gallery, diagonal_offset)
+        elif probes.norms is not None:
+            norms = probes.norms, gallery.by_row[0]
+            thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
+        elif (power := self.metric.power) not in (None, 1):
+            thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
+        return sums
+
+    def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, diagonal_offset: int) -> None:
+        limit = _CHI2_SURE_PER_BIN * self.bins
+        for row in np.flatnonzero(scores.min(axis=1) < limit):
+            first = max(0, int(row) - diagonal_offset + 1)
+            line = scores[row, first:]
+            near = np.flatnonzero((line > 0) & (line < limit))
+            if len(near):
+                near = near[line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(probes[row])]
+            if len(near):
+                others = self._gallery_rows(gallery, first + near)
+                unsure = line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
+                exact = dense_sums(_float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
+                line[near[unsure]] = exact[0, unsure]
+
+
+class PeaksFirstMatcher(VectorMatcher):
+    """Chebyshev on counts. Bins go by falling peak, so a pair is done once no later bin can differ by more."""
+
+    def probes(self, rows: Array) -> _Probes:
+        peaks = rows.max(axis=0)
+        order = np.argsort(~peaks, kind="stable")
+        return _Probes(_reordered(rows, order), None, order=order, peaks=peaks[order])
+
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        assert probes.order is not None and probes.peaks is not None
+        rows = _reordered(gallery.by_panel[0], probes.order)
+        limits = np.maximum.accumulate(np.maximum(probes.peaks, rows.max(axis=0))[::-1])[::-1].astype(float)
+        return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset, limits)
+
+
+def _root(sums: Array, power: float) -> None:
+    if power == 3:
+        np.cbrt(sums, out=sums)
+    else:
+        sums **= 1 / power
+
+
+def _cosine(products: Array, row_norms: Array, column_norms: Array) -> None:
+    with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
+        lengths = np.multiply.outer(row_norms, column_norms)
+        products /= np.sqrt(np.maximum(lengths, 1e-300, out=lengths), out=lengths)
+    np.minimum(np.maximum(np.subtract(1, products, out=products), 0, out=products), 2, out=products)
+
+
+def _reordered(rows: Array, order: Array) -> Array:
+    out = np.empty(rows.shape, np.uint16)
+    thread_map(lambda part: rows[part].take(order, 1, out[part], "clip"), _row_chunks(rows))
+    return out
+
+
+def _row_chunks(array: Array) -> list[slice]:
+    """About as many rows at a time as stay in cache."""
+    step = 1 + _CHUNK_VALUES // array.shape[1]
+    return [slice(start, min(start + step, len(array))) for start in range(0, len(array), step)]
+
+
+class TableMatcher(VectorMatcher):
+    """The same sums of counts, many times sooner once there are enough rows to prepare them for."""
+
+    lanes = tables.PANEL
+
+    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+        super().__init__(metric, dtype, bins, method)
+        self.pair_ns = 3 + bins / 120
+
+    def _whole_groups(self, rows: Array) -> Array:
+        spare = -self.bins % tables.GROUP
+        return np.pad(rows, ((0, 0), (0, spare))) if spare else rows
+
+    def probes(self, rows: Array) -> _Probes:
+        plain = super().probes(rows)
+        return plain._replace(lists=tables.probe_lists(self._whole_groups(plain.rows)))
+
+    def gallery(self, rows: Array) -> Packed:
+        plain = super().gallery(rows)
+        panels = tables.gallery_panels(self.term, self._whole_groups(plain.by_panel[0]))
+        return Packed(self.lanes, panels, plain.by_row)
+
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        assert probes.lists is not None
+        panels = tables.Panels(*gallery.by_panel)
+        if self.metric.power is not None:
+            # Tables take large sums from one another, which is exact only while those are.
+            most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
+            if most >= _EXACT_IN_FLOAT64:
+                rows = self._gallery_rows(gallery, np.arange(shape[1]))
+                return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset)
+        return tables.table_sums(self.term, probes.lists, panels, shape, diagonal_offset)
+
+    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
+        panels, lanes = np.divmod(columns, self.lanes)
+        return np.ascontiguousarray(gallery.by_panel[0][panels, : self.bins, lanes])

@@ -1,0 +1,71 @@
+"""The scores needed before the walk: those of the genuine pairs, which are few, and a sample of the rest."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Job, Scorer
+from fastlbp.threads import thread_map
+
+_CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
+_MOST_ROWS = 512
+_SAMPLE = 16
+
+
+class Pairs(NamedTuple):
+    rows: Array  # positions in the two sides
+    columns: Array
+    scores: Array
+
+    @classmethod
+    def joined(cls, parts: "list[Pairs]") -> "Pairs":
+        none = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+    def take(self, index: Array) -> "Pairs":
+        return Pairs(*(array[index] for array in self))
+
+    def lowest(self, count: int) -> "Pairs":
+        return self.take(np.lexsort((self.columns, self.rows, self.scores))[:count])
+
+
+def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
+    """Every pair of one identity; with no gallery, among the probes, with row < column."""
+    triangle, gallery = gallery is None, probes if gallery is None else gallery
+    assert probes.ids is not None and gallery.ids is not None
+    probe_ids, gallery_ids = probes.ids, gallery.ids
+    probe_order, gallery_order = (np.argsort(ids, kind="stable") for ids in (probe_ids, gallery_ids))
+    sorted_gallery, sorted_probe_ids = gallery.by_identity(), probe_ids[probe_order]
+    alone = matcher.sized(1, 1)
+
+    def score(block: slice) -> list[Pairs]:
+        columns = gallery_order[block]
+        low, high = np.searchsorted(sorted_probe_ids, gallery_ids[columns[[0, -1]]] + (0, 1))
+        found = []
+        for first in range(low, high, _MOST_ROWS):
+            rows = probe_order[first : min(first + _MOST_ROWS, high)]
+            others = columns[first - low :] if triangle else columns
+            job = Job(slice(0, len(rows)), slice(0, len(others)), triangle)
+            scorer = Scorer(matcher.sized(len(rows), len(others)), probes.take(rows))
+            for tile in scorer.tiles(job, replace(gallery.take(others), grouped=False), _MOST_ROWS):
+                mates = np.equal.outer(probe_ids[rows[tile.rows]], gallery_ids[others[tile.columns]])
+                i, j = np.nonzero(mates & tile.counted())
+                found.append(Pairs(rows[i], others[tile.columns][j], tile.scores[i, j]))
+        return found
+
+    size = max(alone.lanes, int((_CALL_NS / alone.pair_ns) ** 0.5), 1)
+    return Pairs.joined([pairs for found in thread_map(score, sorted_gallery.blocks(size)) for pairs in found])
+
+
+def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
+    """A few scores from across the matrix."""
+    rows, columns = (np.arange(1 % len(side), len(side), -(-len(side) // _SAMPLE)) for side in (probes, gallery))
+    rows -= rows[0]  # apart from the columns, since both sides may be the same images
+    job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
+    scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
+    (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
+    return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())

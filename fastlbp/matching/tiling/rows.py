@@ -1,0 +1,84 @@
+"""One side of a score matrix: chosen rows of some features, loaded only when their block is due."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xxhash import xxh3_128
+
+from fastlbp.arrays import Array
+from fastlbp.matching.comparison import Features
+from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.store.stored_rows import StoredRows
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each array has one entry for each chosen row."""
+
+    source: Features | None  # None where the rows are `packed` already
+    index: Array  # the rows of the source
+    ids: Array | None = None  # identities, as numbers from 0
+    grouped: bool = False  # the rows are sorted by identity, and no block may split one
+    standard: Array | None = None  # (rows, 2): the centre and spread that normalise each row's scores
+    packed: Packed | None = None
+    blank: Array | None = None
+
+    @classmethod
+    def whole(cls, source: Features, ids: Array | None = None) -> "Rows":
+        return cls(source, np.arange(len(source)), ids)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: slice | Array) -> "Rows":
+        arrays = {name: getattr(self, name) for name in ("index", "ids", "standard", "blank")}
+        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
+    def by_identity(self) -> "Rows":
+        assert self.ids is not None
+        return replace(self.take(np.argsort(self.ids, kind="stable")), grouped=True)
+
+    def load(self) -> Array:
+        assert self.source is not None
+        index = self.index
+        in_sequence = len(index) == 1 or (len(index) > 1 and (index[1:] - index[:-1] == 1).all())
+        return self.source[slice(index[0], index[-1] + 1) if in_sequence else index]
+
+    def blank_rows(self, matcher: Matcher, rows: Array | None = None) -> Array:
+        """Which rows are of flat images. `rows` saves loading them again."""
+        if self.blank is not None:
+            return self.blank
+        return matcher.blank(self.load() if rows is None else rows)
+
+    def detached(self) -> "Rows":
+        """The same rows on their own, small enough to send to a worker."""
+        return replace(self, source=self.load(), index=np.arange(len(self)))
+
+    @property
+    def row_bytes(self) -> int:
+        return 0 if self.source is None else self.source.dtype.itemsize * math.prod(self.source.shape[1:])
+
+    def blocks(self, size: int) -> list[slice]:
+        """Consecutive ranges of `size` rows, or of as many whole identities as fit."""
+        stop, edges = len(self), [0]
+        while (end := edges[-1] + size) < stop:
+            if self.grouped and self.ids is not None:
+                first, beyond = np.searchsorted(self.ids, [self.ids[end], self.ids[end] + 1])
+                end = int(first if first > edges[-1] else beyond)
+                if end >= stop:
+                    break
+            edges.append(end)
+        return [slice(low, high) for low, high in zip(edges, [*edges[1:], stop], strict=True) if low < high]
+
+    def digest(self) -> str:
+        assert self.source is not None
+        digest = xxh3_128(repr((self.source.dtype, self.source.shape, self.grouped)).encode())
+        if isinstance(self.source, StoredRows):
+            digest.update(self.source.digest().encode())
+        else:
+            for block in self.blocks(256):
+                digest.update(self.take(block).load().tobytes())
+        for array in (self.index, self.ids, self.standard):
+            digest.update(b"-" if array is None else array.tobytes())
+        return digest.hexdigest()
