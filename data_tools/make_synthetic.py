@@ -10,7 +10,7 @@ from fastlbp.errors import InputError
 
 @click.command(context_settings={"show_default": True})
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--kind", type=click.Choice(KINDS), default="palms", help="Palm ROIs or whole dorsal hands.")
+@click.option("--kind", type=click.Choice(KINDS), default="palms", help="Palm ROIs, dorsal hands, or whole palms.")
 @click.option("--identities", default=100, help="Number of hands.")
 @click.option("--samples", default=5, help="Images of each hand in each capture session.")
 @click.option("--sessions", default=2, help="Number of capture sessions.")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or the cause; the command line prints it and exits."""
+    """Bad input. The message names the file or the cause, and any keyword that would settle it."""
 
 
 @contextmanager
@@ -22,6 +22,13 @@ def cluster_errors() -> Iterator[None]:
         raise ConnectionError("one task has killed several workers; they may need more memory") from None
     except (CancelledError, ClosedClientError) as error:
         raise ConnectionError(f"the cluster was lost: {error}") from None
+
+
+def real_number(name: str, value: object, low: float, high: float) -> float:
+    """`value` as a float, if it is a number from `low` to `high`."""
+    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
+        return float(value)
+    raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
 
 
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -2,7 +2,10 @@
 
 import re
 import shutil
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -10,6 +13,8 @@ from fastlbp.errors import InputError
 
 _PREFIXES = "kmgt"
 _ALWAYS_FITS = 1 << 27
+_PROGRAM_BYTES = 400_000_000  # Python, the libraries and the compiler, before any feature is loaded
+_QUIET_SECONDS = 0.3
 
 
 def parse_size(size: int | float | str) -> int:
@@ -34,6 +39,13 @@ def free_memory() -> int:
     free, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
     # Not `budget.available`, which counts files read twice as used, though the kernel would drop them.
     return free if budget is None else min(free, max(budget.limit - psutil.Process().memory_info().rss, 0))
+
+
+def working_memory(whole_process: int | str) -> int:
+    """What a limit on the whole process leaves for a run."""
+    if (total := parse_size(whole_process)) <= _PROGRAM_BYTES:
+        raise InputError(f"memory= covers the whole process, which needs over {format_size(_PROGRAM_BYTES)}")
+    return total - _PROGRAM_BYTES
 
 
 def require_disk(path: Path, size: float, what: str) -> None:
@@ -61,6 +73,21 @@ class Run:
     def __post_init__(self) -> None:
         if self.memory is not None:
             object.__setattr__(self, "memory", parse_size(self.memory))
+
+    def less(self, held: int) -> "Run":
+        """The run with the memory that is left once `held` bytes are in use."""
+        return self if self.memory is None else replace(self, memory=max(int(self.memory) - held, 1))
+
+    @contextmanager
+    def progress_bar(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        """A function that counts finished work. Only a terminal is shown the bar."""
+        if not (self.progress and sys.stderr.isatty()):
+            yield lambda count: None
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=title, total=total, unit=f" {unit}", unit_scale=True, leave=False, delay=_QUIET_SECONDS) as bar:
+            yield bar.update
 
     def allowance(self, wanted: int) -> int:
         """As much of `wanted` bytes as the run may use."""

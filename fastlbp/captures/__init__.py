@@ -2,3 +2,8 @@
 
 PRESETS = ("palm", "vein")
 ROI_MODES = ("none", "palm", "centroid")
+
+
+def usual_preset(roi: str | None) -> str:
+    """The preset of images that no known layout speaks for."""
+    return "vein" if roi == "centroid" else "palm"

@@ -1,27 +1,44 @@
-"""From a decoded image to the square region of interest that the methods score."""
+"""From a decoded picture to the square region of interest that the methods score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastlbp.captures import ROI_MODES
+from fastlbp.captures.decoding.files import to_grey
 from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, whole_number
 
-MODES = ("none", "centroid")
 MAX_SIZE = 2048
-LARGEST_LIKELY_ROI = 400
+CHOOSE_ROI = (
+    'these methods need an ROI. Use roi="palm" for palms, roi="centroid" for dorsal veins, or roi="none" to score '
+    "the image as it is, where no threshold for ROIs holds"
+)
 
-_SMALL_WHOLE_HAND_FRAMES = {(284, 384), (288, 352)}  # the PolyU and PolyU multispectral cameras
+_LARGEST_OBLONG_ROI = 400
+_SQUARE = 1.1  # the ratio of the sides; no camera has so square a frame
+_SMALL_CAMERA_FRAMES = {(284, 384), (288, 352)}  # PolyU and PolyU multispectral
+
+
+class Region(NamedTuple):
+    """An ROI, and where it lies. It is black if there is a `reason` why none was found."""
+
+    image: NDArray
+    corners: NDArray | None = None  # (4, 2): x and y in the picture, clockwise from the ROI's top left
+    doubt: float = 0.0
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
 class Roi:
-    """How an image becomes a `size` × `size` region.
+    """How a picture becomes a `size` × `size` region.
 
-    `mode` "none" takes the whole image, and "centroid" the `window` around its intensity centroid.
-    None means not chosen: as "none", but an image that is likely a whole hand is refused.
+    `mode` "none" takes the whole image, "palm" finds the palm of a whole hand, and "centroid" takes the `window`
+    around the intensity centroid. None means not chosen: as "none", but a camera's whole frame is refused.
     """
 
     mode: str | None = None
@@ -29,28 +46,60 @@ class Roi:
     window: int = 360
 
     def __post_init__(self) -> None:
-        if self.mode is not None and self.mode not in MODES:
-            raise InputError(f"roi must be {' or '.join(MODES)}, not {self.mode!r}")
+        if self.mode is not None and self.mode not in ROI_MODES:
+            raise InputError(f"roi must be one of {', '.join(ROI_MODES)}, not {self.mode!r}")
         object.__setattr__(self, "size", whole_number("size", self.size, 1, MAX_SIZE))
         object.__setattr__(self, "window", whole_number("window", self.window, 1))
 
-    def apply(self, image: NDArray, name: str) -> NDArray:
-        """The region of one image from `decode` or `as_grey`, in the same type. Errors start with `name`."""
-        height, width = image.shape
-        if self.mode == "centroid":
-            if min(height, width) < self.window:
-                raise InputError(
-                    f"{name}: {width}×{height} is smaller than the {self.window}×{self.window} window; "
-                    "give a smaller --window, or --roi none if it is an ROI already"
-                )
-            image = _centroid_window(image, self.window)
-        elif self.mode is None and (max(height, width) > LARGEST_LIKELY_ROI or image.shape in _SMALL_WHOLE_HAND_FRAMES):
-            raise InputError(
-                f"{name}: {width}×{height} is likely a whole hand, and these methods need an ROI. Use the "
-                "database's ROI images, --roi centroid for dorsal veins, or --roi none to score it as it is, "
-                "where no threshold for ROIs holds"
-            )
-        return _resized(image, self.size)
+    def cut(self, picture: NDArray, name: str, landmarks: NDArray | None = None) -> Region:
+        """The region of a picture from `decode_colour`, grey, in the same type. Errors start with `name`."""
+        try:
+            return _CUTTERS[self.mode](self, picture, landmarks)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
+
+def is_camera_frame(height: int, width: int) -> bool:
+    """Whether the size alone shows that a picture is no ROI."""
+    oblong = max(height, width) > max(_LARGEST_OBLONG_ROI, _SQUARE * min(height, width))
+    return oblong or (height, width) in _SMALL_CAMERA_FRAMES
+
+
+def _as_it_is(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
+    height, width = picture.shape[:2]
+    if roi.mode is None and is_camera_frame(height, width):
+        raise InputError(f"{width}×{height} is likely a whole hand, and {CHOOSE_ROI}")
+    return Region(_resized(to_grey(picture), roi.size))
+
+
+def _around_centroid(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
+    image, window = to_grey(picture), roi.window
+    if min(image.shape) < window:
+        raise InputError(
+            f"{image.shape[1]}×{image.shape[0]} is smaller than the {window}×{window} window; "
+            'give a smaller window=, or roi="none" if it is an ROI already'
+        )
+    top, left = _centroid_corner(image, window)
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * window + (left - 0.5, top - 0.5)
+    return Region(_resized(image[top : top + window, left : left + window], roi.size), corners)
+
+
+def _palm(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
+    from fastlbp.captures.palm.locating import locate
+    from fastlbp.captures.palm.square import cut
+
+    picture = np.ascontiguousarray(picture)
+    corners, reason, doubt = locate(picture, landmarks)
+    image = np.zeros((roi.size, roi.size), np.uint8) if corners is None else cut(picture, corners, roi.size)
+    return Region(image, corners, doubt, reason)
+
+
+_CUTTERS: dict[str | None, Callable[[Roi, NDArray, NDArray | None], Region]] = {
+    None: _as_it_is,
+    "none": _as_it_is,
+    "centroid": _around_centroid,
+    "palm": _palm,
+}
 
 
 def centroid_roi(images: ArrayLike, window: int = 360, size: int = 128) -> NDArray:
@@ -62,21 +111,21 @@ def centroid_roi(images: ArrayLike, window: int = 360, size: int = 128) -> NDArr
     roi = Roi("centroid", size, window)
     grey = as_grey(images)
     if grey.ndim == 2:
-        return roi.apply(grey, "image")
+        return roi.cut(grey, "image").image
     regions = np.empty((len(grey), roi.size, roi.size), grey.dtype)
     for index, image in enumerate(grey):
-        regions[index] = roi.apply(as_grey(image), f"image {index}")  # 8-bit again, if its batch is deeper
+        regions[index] = roi.cut(as_grey(image), f"image {index}").image  # 8-bit again, if its batch is deeper
     return regions
 
 
-def _centroid_window(image: NDArray, window: int) -> NDArray:
+def _centroid_corner(image: NDArray, window: int) -> tuple[int, int]:
     weights = image - image.min() if image.dtype != np.uint8 and image.min() < 0 else image
     # 32-bit sums are much quicker, and exact while a full row or column of 255 fits.
     depth = cv2.CV_32S if image.dtype == np.uint8 and max(image.shape) < 2**23 else cv2.CV_64F
     top, left = (
         _window_start(cv2.reduce(weights, axis, cv2.REDUCE_SUM, dtype=depth).ravel(), window) for axis in (1, 0)
     )
-    return image[top : top + window, left : left + window]
+    return top, left
 
 
 def _window_start(profile: NDArray, window: int) -> int:

@@ -5,26 +5,44 @@ import stat
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.decoding.files import decode
+from fastlbp.captures.acquiring import Acquisition, Capture
+from fastlbp.captures.degrading import Degradation
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
-from fastlbp.threads import thread_map
+from fastlbp.threads import get_num_threads, thread_map
 
 MAX_FILE_BYTES = 512 * 2**20
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not hang
-_FILES_PER_TASK = 16
+_FILES_PER_TASK = 128
 _ROI_EXAMPLES = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Image files with their identities. Every array has one entry for each file."""
+    """Image files with their identities, from `load_dataset`. Every array has one entry for each file.
+
+    Attributes
+    ----------
+    labels, sessions, sides : ndarray of str
+        Each image's identity, capture session and "left" or "right". The last two are None if unknown.
+    preset : {"palm", "vein"}
+        The kind of image, which chooses the settings of `elastic` and `lbp`.
+    ignored : list of str
+        Images that a layout or pattern left out.
+
+    Examples
+    --------
+    >>> data = fastlbp.load_dataset("palms/")
+    >>> data.images().shape[1:], data.failed
+    ((128, 128), {})
+    """
 
     root: Path
     files: list[str] = field(repr=False)  # relative to root, as the system spells them
@@ -34,7 +52,10 @@ class Dataset:
     layout: str
     roi: Roi
     preset: str
-    ignored: list[str] = field(default_factory=list, repr=False)  # images that a layout or pattern left out
+    ignored: list[str] = field(default_factory=list, repr=False)
+    assess: bool = True
+    landmarks: NDArray[np.float64] | None = field(default=None, repr=False)  # (n, 21, 2)
+    degradation: Degradation | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -62,31 +83,65 @@ class Dataset:
             labels=self.labels[rows],
             sessions=None if self.sessions is None else self.sessions[rows],
             sides=None if self.sides is None else self.sides[rows],
+            landmarks=None if self.landmarks is None else self.landmarks[rows],
         )
 
-    def images(self) -> NDArray:
-        """Every region of interest, (n, size, size): uint8, or float32 if any file is deeper than 8 bits."""
+    @property
+    def acquisition(self) -> Acquisition:
+        return Acquisition(self.roi, self.preset, self.assess, self.roi.mode == "none", self.degradation)
+
+    def capture(self, row: int) -> Capture:
+        """One file's content, or an InputError that names it."""
+        path = os.path.join(self.root, self.files[row])  # noqa: PTH118 (quicker)
+        return Capture(printable(path), read_bytes(path), None if self.landmarks is None else self.landmarks[row])
+
+    @cached_property
+    def failed(self) -> dict[str, str]:
+        """The name of each capture that cannot be used, with the reason. It reads the images unless `images` has."""
+        self.images()
+        return vars(self)["failed"]
+
+    def images(self, method: Any = None) -> NDArray:
+        """Every ROI as it may be scored, (n, size, size): uint8, or float32 if any file is deeper than 8 bits.
+
+        A capture that `assess` refuses is black, so it matches nothing, and a small cover is filled. Given a
+        `method` that masks covers itself, as `Elastic` does, they are left for it.
+        """
         regions = np.empty((len(self), self.roi.size, self.roi.size), np.uint8)
-        deep: dict[int, NDArray] = {}
+        deep: list[tuple[list[int], NDArray]] = []
         problems: dict[int, str] = {}
-        paths = self.paths
+        reasons: list[str | None] = [None] * len(self)
+        acquisition, step = self.acquisition, min(_FILES_PER_TASK, 1 + len(self) // (4 * get_num_threads()))
 
         def read(start: int) -> None:
-            for row, path in enumerate(paths[start : start + _FILES_PER_TASK], start):
-                try:
-                    region = read_image(path, self.roi)
-                except InputError as error:
-                    problems[row] = str(error)
-                else:
-                    (regions if region.dtype == np.uint8 else deep)[row] = region
+            rows: list[int] = []
 
-        thread_map(read, range(0, len(self), _FILES_PER_TASK))
+            def captures() -> Any:
+                for row in range(start, min(start + step, len(self))):
+                    try:
+                        yield self.capture(row)
+                        rows.append(row)
+                    except InputError as error:
+                        problems[row] = str(error)
+
+            found = acquisition.acquire(captures())
+            problems.update({rows[place]: problem for place, problem in found.unreadable.items()})
+            for row, reason in zip(rows, found.reasons, strict=True):
+                reasons[row] = reason
+            if (images := found.images(bool(method and method.masks))).dtype == np.uint8:
+                regions[rows] = images
+            else:
+                deep.append((rows, images))
+
+        thread_map(read, range(0, len(self), step))
         if problems:
             raise unreadable_error([problems[row] for row in sorted(problems)])
-        if deep:
+        acquisition.refuse_whole_hands(self.names, reasons)
+        vars(self)["failed"] = {name: reason for name, reason in zip(self.names, reasons, strict=True) if reason}
+        if any(len(rows) for rows, _ in deep):
             regions = regions.astype(np.float32)
-            for row, region in deep.items():
-                regions[row] = region
+            for rows, images in deep:
+                regions[rows] = images
         return regions
 
 
@@ -114,20 +169,14 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     raise InputError(f"{printable(os.fspath(path))}: {problem}")
 
 
-def read_image(path: str | os.PathLike[str], roi: Roi) -> NDArray:
-    """The region of interest of one image file."""
-    name = printable(os.fspath(path))
-    return roi.apply(decode(read_bytes(path), name), name)
-
-
 def unreadable_error(problems: list[str]) -> InputError:
     """One error that lists `problems`, each of which names its file."""
     if len(problems) == 1:
         return InputError(problems[0])
-    lines = [problem for problem in problems if "--roi" not in problem]
-    # A wrong --roi fails every file alike, and thousands of names would bury the damaged ones.
-    wrong_roi = [problem for problem in problems if "--roi" in problem]
+    lines = [problem for problem in problems if 'roi="' not in problem]
+    # A wrong ROI mode fails every file alike, and thousands of names would bury the damaged ones.
+    wrong_roi = [problem for problem in problems if 'roi="' in problem]
     lines += wrong_roi[:_ROI_EXAMPLES]
     if len(wrong_roi) > _ROI_EXAMPLES:
-        lines.append(f"and {len(wrong_roi) - _ROI_EXAMPLES:,} more that need another --roi")
+        lines.append(f"and {len(wrong_roi) - _ROI_EXAMPLES:,} more that need another roi=")
     return InputError("\n  ".join([f"{len(problems):,} images cannot be used:", *lines]))

@@ -17,7 +17,7 @@ _LIKE_SESSION = re.compile(
     r"|(?:19|20)\d\d(?:[-_.]\d\d?[-_.]\d\d?|[01]\d[0-3]\d)",
     re.IGNORECASE,
 )
-_HOW = "Say how to read it with --pattern or a manifest"
+_HOW = "Say how to read it with pattern= or a manifest"
 
 _T = TypeVar("_T")
 
@@ -50,7 +50,7 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     if not chosen and (doubt := next(doubts(listing, identities), None)):
         raise InputError(
             f"{doubt}. Point at one set of images, or {_HOW.lower()}. "
-            "Give --layout folders if each folder really is one hand"
+            'Give layout="folders" if each folder really is one hand'
         )
 
     def for_each_file(values: list[_T]) -> list[_T]:
@@ -97,7 +97,7 @@ def _levels(listing: Listing) -> list[list[str]]:
 def _no_identities(listing: Listing) -> str:
     hint = ""
     if numbered_like_tongji(listing):
-        hint = "; if these are Tongji's numbers, give --layout tongji"
+        hint = "; if these are Tongji's numbers, give layout=\"tongji\""
     elif all(re.fullmatch(r"\d+[_-]\d+\.\w+", name) for names in listing.values() for name in names):
-        hint = "; if the first number is the hand, give --layout flat"
+        hint = '; if the first number is the hand, give layout="flat"'
     return f"no known layout and no folder for each identity: found {some(flatten(listing), 3)}. {_HOW}{hint}"

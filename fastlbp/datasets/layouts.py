@@ -30,7 +30,6 @@ class Layout:
     preset: str = "palm"
     only_if_named: bool = False
     session: Callable[[int], str] | None = None  # from the sample, where the name has no session
-    whole_hands: bool = False  # the images are the palm sides of whole hands, not ROIs
     generic: bool = False  # a way of naming that many databases share, so it says nothing of the images
 
 
@@ -64,13 +63,12 @@ LAYOUTS = (
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", r"(?P<number>\d+)", only_if_named=True),
     Layout("iitd", r"(?P<number>\d{3})_(?P<sample>\d+)", _SIDE),
     Layout(
-        "casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format, whole_hands=True
+        "casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format
     ),
     Layout(
         "casia-ms",
         r"(?P<number>\d{3})_(?P<side>[lr])_(?P<band>460|630|700|850|940|wht)_(?P<sample>0?[1-6])",
         session=_casia_session,
-        whole_hands=True,
     ),
     Layout(
         "dorsal",
@@ -85,6 +83,12 @@ LAYOUTS = (
         identity="{:05d}".format,
         roi="centroid",
         preset="vein",
+    ),
+    Layout(
+        "synthetic-hands",
+        "synthetic-hand" + _SYNTHETIC.format("_(?P<side>left|right)"),
+        identity="{:05d}".format,
+        roi="palm",
     ),
     *_flat(r"(?P<number>\d{3,5})[_-](?P<sample>\d{1,4})", only_if_named=False),
     *_flat(r"(?P<number>\d+)[_-](?P<sample>\d+)", only_if_named=True),
@@ -127,8 +131,8 @@ def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, L
     if name is None and len(files) < len(everything):
         raise InputError(
             f"{len(files):,} images follow the {layout.name} layout, but these do not: "
-            f"{some(file for file in everything if file not in found)}. Move them away, give --layout "
-            f"{layout.name} to leave them out, or say how to read all with --layout folders or --pattern"
+            f"{some(file for file in everything if file not in found)}. Move them away, give "
+            f'layout="{layout.name}" to leave them out, or say how to read all with layout="folders" or pattern='
         )
     numbers, sessions, sides, _ = zip(*(found[file].capture for file in files), strict=True)
     identities = {number: layout.identity(number) for number in set(numbers)}
@@ -191,27 +195,27 @@ def _refuse_mixtures(found: dict[str, _Found]) -> None:
         choices = _places((entry.layout.name, file) for file, entry in found.items())
         databases = some(f"{name} in {place}" for name, place in choices.items())
         raise InputError(
-            f"this folder holds several databases: {databases}. Point at one of them, or choose with --layout"
+            f"this folder holds several databases: {databases}. Point at one of them, or choose with layout="
         )
     if len(bands := {entry.band.upper(): entry.band for entry in found.values()}) > 1:
         names = sorted(bands.values())
         raise InputError(
             f"this folder holds several bands, which must not be pooled: {some(names)}. "
-            f"Choose one, as with --pattern _{names[0]}_"
+            f'Choose one, as with pattern="_{names[0]}_"'
         )
     if len(set(map(_set, found.values()))) > 1:
         choices = _places((_set(entry), file) for file, entry in found.items())
         raise InputError(
             "this folder holds several sets of images that must not be pooled (bands, copies, or ROIs beside "
             f"whole hands): {some(sorted(choices.values(), key=natural_key), 12)}. "
-            "Point at one of them, or choose with --pattern"
+            "Point at one of them, or choose with pattern="
         )
     first: dict[_Capture, str] = {}
     for file, entry in found.items():
         if (other := first.setdefault(entry.capture, file)) != file:
             raise InputError(
                 f"{some([other])} and {some([file])} name the same capture (copies, or ROIs beside whole "
-                "hands). Point at the folder of one set, or choose with --pattern"
+                "hands). Point at the folder of one set, or choose with pattern="
             )
 
 

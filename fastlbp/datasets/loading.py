@@ -7,8 +7,14 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
-from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.decoding.files import EXTENSIONS, FORMATS
 from fastlbp.captures.roi import Roi
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.captures.acquiring import Acquisition
+from fastlbp.datasets.defaults import default_preset, default_roi
+from fastlbp.datasets.joining import MISSING, places
 from fastlbp.datasets.dataset import Dataset
 from fastlbp.datasets.doubts import mixture
 from fastlbp.datasets.folders import label_by_folders
@@ -31,13 +37,43 @@ def load_dataset(
     roi: str | None = None,
     size: int = 128,
     window: int = 360,
+    preset: str | None = None,
+    landmarks: str | os.PathLike[str] | None = None,
+    assess: bool = True,
 ) -> Dataset:
-    """List and label the images in a folder or a manifest file. No image is read yet.
+    """List and label the images in a folder or a manifest. Anything ambiguous is an `InputError`.
 
-    A folder is read by `pattern`, by the `layout` named, or else by the layout that its names follow.
-    A `pattern` without groups only picks the files to read.
-    `roi` is "none" or "centroid", and defaults to the layout's own. Anything ambiguous is an InputError.
+    Parameters
+    ----------
+    source : path
+        A folder, or a manifest: a table of paths and identities.
+    layout : str, optional
+        The known database that the names follow. By default it is recognised.
+    pattern : str, optional
+        A regular expression with the groups identity, session, side, finger and aspect. Without groups it only
+        picks the files to read.
+    roi : {"none", "palm", "centroid"}, optional
+        How the region of interest is found. The default is the layout's own.
+    size, window : int
+        The side of an ROI, and of the centroid's window, in pixels.
+    preset : {"palm", "vein"}, optional
+        The kind of image. The default comes from the layout or the ROI.
+    landmarks : path, optional
+        A table of each hand's 21 points, from which the palm's ROI is cut.
+    assess : bool
+        False scores every image as it is. Strangers whose captures share a flaw then match.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> data = fastlbp.load_dataset("palms/")
+    >>> len(data.labels) == len(data.paths)
+    True
     """
+    roi = with_landmarks(roi, landmarks)
     region = Roi(roi, size, window)
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (a link's own name can be a label)
     try:
@@ -74,26 +110,51 @@ def load_dataset(
         root = find_root(path, found.names or [])
     if name:
         _warn_of_mixtures(found)
-    if known:
-        region = replace(region, mode=roi or known.roi)
+    files = found.names or []
+    region = replace(region, mode=roi or default_roi(known, [root / file for file in files[:: len(files) // 50 + 1]]))
     return Dataset(
         root=root,
-        files=found.names or [],
+        files=files,
         labels=found.labels,
         sessions=found.sessions,
         sides=found.sides,
         layout=known.name if known else name or "folders",
         roi=region,
-        preset=known.preset if known and not known.generic else "vein" if roi == "centroid" else "palm",
+        preset=Acquisition(region, preset or default_preset(known, region.mode)).preset,
         ignored=ignored,
+        assess=assess,
+        landmarks=None if landmarks is None else landmarks_of([root / file for file in files], landmarks),
     )
+
+
+def with_landmarks(roi: str | None, landmarks: object) -> str | None:
+    """The ROI mode, which landmarks imply."""
+    if landmarks is not None and roi not in (None, "palm"):
+        raise InputError(f'landmarks= give the palm\'s ROI, and do not go with roi="{roi}"')
+    return roi if landmarks is None else "palm"
+
+
+def landmarks_of(paths: list[Path], table: str | os.PathLike[str]) -> Array:
+    """Each image's points from a landmarks file. One that the file lacks has NaN, and so fails to be acquired."""
+    from fastlbp.datasets.landmarks import read_landmarks
+
+    hands, names = read_landmarks(table), [os.path.abspath(path) for path in paths]  # noqa: PTH100
+    beside = [os.path.abspath(Path(table).parent / name) for name in hands]  # noqa: PTH100
+    rows = np.where((rows := places(names, beside)) == MISSING, places(names, list(hands)), rows)
+    lacking = [name for name, row in zip(names, rows, strict=True) if row == MISSING]
+    if len(lacking) == len(names):
+        raise InputError(f"{some([str(table)])} lists none of the images, such as {some(names[:1])}, but {some(hands, 2)}")
+    if lacking:
+        log.warning("%s has no row for %s", some([str(table)]), some(lacking, 3))
+    points = list(hands.values())
+    return np.array([*points, np.full_like(points[0], np.nan)])[rows]
 
 
 def _label_folder(
     root: Path, listing: Listing, layout: str | None, expression: re.Pattern[str] | None
 ) -> tuple[Layout | None, Labelled]:
     if not listing:
-        raise InputError(f"no images ({', '.join(sorted(EXTENSIONS))}) in this folder or below it")
+        raise InputError(f"no images ({FORMATS}) in this folder or below it")
     if expression:
         listing = pick(listing, expression)
         if expression.groups:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
 
-KINDS = ("palms", "veins")
+KINDS = ("palms", "veins", "hands")
 
 _PALM_CANVAS = 176  # the 128 pixels of an ROI, and a margin for the pose to move into
 _VEIN_FRAME = (480, 640)
@@ -92,12 +93,14 @@ def write_database(
     seed: int = 0,
     first: int = 0,
 ) -> Path:
-    """Write synthetic "palms" or "veins" under `folder`, for `load_dataset`. No file is ever replaced."""
+    """Write synthetic "palms", "veins" or whole "hands" under `folder`, for `load_dataset`. No file is ever replaced."""
     if kind not in KINDS:
-        raise InputError(f"kind must be {' or '.join(KINDS)}, not {kind!r}")
-    make, label, extension = (
-        (synthetic_palms, _palm_label, ".bmp") if kind == "palms" else (synthetic_veins, _hand_label, ".png")
-    )
+        raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+    from fastlbp.datasets.synthetic_hands import synthetic_hands
+
+    makers: dict[str, Callable[..., Synthetic]] = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins}
+    make = makers.get(kind, synthetic_hands)
+    label, extension = (_palm_label, ".bmp") if kind == "palms" else (_hand_label, ".png")
     root = Path(folder)
     numbers = _numbers(identities, samples, sessions, first)
 
@@ -109,7 +112,7 @@ def write_database(
         ]
 
     def write(number: int) -> None:
-        images = make(1, samples, sessions=sessions, size=size, seed=seed, first=number).images
+        images = make(1, samples, sessions=sessions, seed=seed, first=number).images
         for path, image in zip(paths(number), images, strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:

@@ -1,34 +1,59 @@
 """What every method is: frozen parameters, a way to make features, and a description of its distance."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
-from numbers import Real
+from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.captures.grey import as_grey
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import InputError, real_number, whole_number
+from fastlbp.methods.table import METHODS, method_class
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method(ABC):
-    """Subclasses add their parameters as fields, and check them in `__post_init__`."""
+class Method(ABC):  # noqa: B024
+    """The base of every method: frozen parameters, and a way to make features.
+
+    A subclass adds its parameters as fields, checks them in `__post_init__`, and defines `describe`.
+
+    Attributes
+    ----------
+    name : str
+        In tables and files. A subclass that gives none is named after itself.
+    metric : str or None
+        The distance to use unless one is given. None means chi-square for counts, and Euclidean for the rest.
+
+    Examples
+    --------
+    >>> class RowMeans(fastlbp.Method):
+    ...     def describe(self, image):
+    ...         return image.mean(axis=1)
+    >>> RowMeans().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 128)
+    """
 
     name: ClassVar[str]
+    metric: ClassVar[str | None] = None
     # Part of the cache key: raise it whenever the same image and parameters give other features.
     version: ClassVar[int] = 1
     # Parameters that change the distance but not the features.
     matching_parameters: ClassVar[tuple[str, ...]] = ()
     # Whether it keeps what is not skin out of its own features. The others get such parts filled.
     masks: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -38,31 +63,50 @@ class Method(ABC):
         """The method as it is used on "palm" or "vein" images, with any parameters changed."""
         return cls(**parameters)
 
+    def adapted(self, preset: str, size: int) -> Self:
+        """The method for ROIs of this kind and side. Parameters that were given stay as they are."""
+        return self
+
+    def describe(self, image: Array) -> ArrayLike:
+        """The features of one grey image (h, w): numbers of any shape, the same for every image of that size."""
+        raise InputError(f"{type(self).__name__} must define describe(self, image)")
+
     def transform(self, images: ArrayLike) -> Array:
         """Features of grey images shaped (n, h, w), one row each. One (h, w) image gives one row."""
-        return self._encode(image_stack(images))
+        stack = image_stack(images)
+        return self._encode(stack) if len(stack) else self._encode(specimens(*stack.shape[1:])[:1])[:0]
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        """The maps that one image goes through, by title, for drawing."""
+        return {}
+
+    def blank(self, features: Array) -> Array:
+        """Which rows are the features of a flat image. Those match nothing."""
+        return np.zeros(len(features), bool)
 
     def upgraded(self, features: Array, version: int) -> Array:
         """Stored features of an earlier `version`, as this one has them."""
         return features
 
     def parameters(self) -> dict[str, Any]:
-        return asdict(self)
+        """Every parameter, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
 
     def feature_parameters(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key not in self.matching_parameters}
+        return {key: value for key, value in self.parameters().items() if key not in self.matching_parameters}
 
-    @abstractmethod
+    @property
+    def built_in(self) -> bool:
+        return self.name in METHODS and type(self) is method_class(self.name)
+
     def _encode(self, images: Array) -> Array:
-        """Features of a checked stack: C-contiguous (n, h, w), uint8 or float32 on the 0–255 scale."""
-
-    @abstractmethod
-    def stages(self, image: ArrayLike) -> dict[str, Array]:
-        """The maps that one image goes through, by title, for drawing."""
-
-    @abstractmethod
-    def blank(self, features: Array) -> Array:
-        """Which rows are the features of a flat image. Those match nothing."""
+        """Features of a checked stack: C-contiguous (n, h, w), n > 0, uint8 or float32 on the 0–255 scale."""
+        rows = [np.asarray(self.describe(image.copy())).reshape(-1) for image in images]
+        if odd := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
+            raise InputError(f"{self.name} must give an array of numbers for each image, not {odd[0][:3]!r}")
+        if len(lengths := {len(row) for row in rows}) > 1:
+            raise InputError(f"{self.name} must give as many values for each image, not {min(lengths)} to {max(lengths)}")
+        return np.array(rows)
 
     def _whole(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
@@ -80,10 +124,13 @@ class Method(ABC):
             raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def real_number(name: str, value: object, low: float, high: float) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
-        return float(value)
-    raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+@lru_cache(maxsize=4)
+def specimens(height: int, width: int) -> Array:
+    """Two fixed, textured images, by which to learn what a method gives before any capture is read."""
+    noise = np.random.default_rng(0).integers(0, 256, (2, height // 4 + 2, width // 4 + 2), np.uint8)
+    images = np.array([cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC) for image in noise])
+    images.flags.writeable = False
+    return images
 
 
 def image_stack(images: ArrayLike) -> Array:

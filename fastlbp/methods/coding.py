@@ -64,7 +64,7 @@ def _folded(method: "CodingMethod") -> FoldedBank:
 
 @lru_cache(maxsize=32)
 def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
-    digest = xxh32_hexdigest(json.dumps([method.version, method.feature_parameters()], sort_keys=True).encode())
+    digest = xxh32_hexdigest(json.dumps([method.version, method.feature_parameters()], sort_keys=True, default=repr).encode())
     shape = method.search().views, method.planes + method.masks, -(-grid[0] * grid[1] // 8)
     bits = f"{method.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape
     return np.dtype([bits, ("weight", "<f4")] if method.masks else [bits])
@@ -78,6 +78,7 @@ class CodingMethod(Method):
     Those of a method that `masks` end in a plane of the cells that show no skin, and have a weight.
     """
 
+    metric: ClassVar[str | None] = "hamming"
     matching_parameters: ClassVar[tuple[str, ...]] = ("shift",)
 
     step: int = 4
@@ -119,7 +120,7 @@ class CodingMethod(Method):
 
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
         """The rows and columns of cells in templates of this type, if this method made them."""
-        found = re.fullmatch(r"(\w+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
+        found = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
         if not found:
             raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
         if dtype != template_type(self, grid := (int(found[2]), int(found[3]))):

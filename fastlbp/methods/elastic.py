@@ -1,7 +1,7 @@
 """Elastic matching: BOCV's bits, in overlapping blocks that each find their own shift and turn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import cv2
@@ -15,14 +15,24 @@ from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.bocv import BOCV
 from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_type
 
-_SETTINGS: dict[str, dict[str, float]] = {
-    "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3},
-    "vein": {"frequency": 0.065, "sigma": 9.0, "views": 7, "turn": 4.0, "blocks": 3, "shift": 8},
-}
+_SIDE, _STEP = 128, 4  # the presets are for these
 _NO_SKIN = (Flaw.EMPTY, Flaw.GLARE, Flaw.COVERED, Flaw.PATTERN)
-_FROM_PRESET: Any = None
+_LEFT_OUT: Any = None
 _PENALTY_PIXELS = 16
 _CORNER_CELLS = 3  # within this, the corners of the square of shifts are kept
+
+
+# Equal small numbers are one object, so a default gets a type of its own to be told from a choice.
+class _DefaultInt(int): ...
+
+
+class _DefaultFloat(float): ...
+
+
+class _DefaultStr(str): ...
+
+
+_DEFAULT = {int: _DefaultInt, float: _DefaultFloat, str: _DefaultStr}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,34 +50,70 @@ class Elastic(BOCV):
     version: ClassVar[int] = 2
     masks: ClassVar[bool] = True
     matching_parameters: ClassVar[tuple[str, ...]] = ("preset", "shift", "blocks", "penalty")
+    _presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3, "penalty": 0.01},
+        "vein": {"frequency": 0.065, "sigma": 9.0, "views": 7, "turn": 4.0, "blocks": 3, "shift": 8, "penalty": 0.01},
+    }
 
-    preset: str = "palm"
-    frequency: float = _FROM_PRESET
-    sigma: float = _FROM_PRESET
-    kernel_size: int = _FROM_PRESET
-    views: int = _FROM_PRESET
-    turn: float = _FROM_PRESET
-    blocks: int = _FROM_PRESET
-    shift: int = _FROM_PRESET
-    penalty: float = 0.01
+    preset: str = _LEFT_OUT
+    frequency: float = _LEFT_OUT
+    sigma: float = _LEFT_OUT
+    kernel_size: int = _LEFT_OUT
+    step: int = _LEFT_OUT
+    views: int = _LEFT_OUT
+    turn: float = _LEFT_OUT
+    blocks: int = _LEFT_OUT
+    shift: int = _LEFT_OUT
+    penalty: float = _LEFT_OUT
+    # The very objects that were filled in. `replace` passes them back, and they are filled in afresh.
+    _defaults: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _zoom: float = field(default=1.0, repr=False, compare=False)  # the ROI's side over the presets' own
 
     def __post_init__(self) -> None:
+        left_out = [name for name in self.parameters() if getattr(self, name) is None or self._is_default(name)]
+        values = {"preset": "palm"} | {name: value for name, value in self.parameters().items() if name not in left_out}
+        vars(self).update(values)
         self._choice("preset", PRESETS)
-        for name, value in _SETTINGS[self.preset].items():
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, value)
+        vars(self).update(self._settings() | values)
         self._real("sigma", 0.1, 40)
-        if self.kernel_size is None:
-            object.__setattr__(self, "kernel_size", 2 * math.ceil(3 * self.sigma) + 1)
+        if "kernel_size" in left_out:
+            vars(self)["kernel_size"] = 2 * math.ceil(3 * self.sigma) + 1
+        self._check()
+        defaults = {name: _DEFAULT[type(getattr(self, name))](getattr(self, name)) for name in left_out}
+        vars(self).update(defaults, _defaults=defaults)
+
+    def _is_default(self, name: str) -> bool:
+        return getattr(self, name) is self._defaults.get(name)
+
+    def _settings(self) -> dict[str, Any]:
+        """The preset's parameters, with its lengths shrunk for a smaller ROI, where strangers would match."""
+        usual, step = self._presets[self.preset], max(math.floor(_STEP * self._zoom), 1)
+        cells = _STEP * self._zoom / step
+        return usual | {
+            "frequency": min(usual["frequency"] / self._zoom, 0.5),
+            "sigma": usual["sigma"] * self._zoom,
+            "step": step,
+            "shift": round(usual["shift"] * cells),
+            "penalty": min(usual["penalty"] / self._zoom**2, 1),
+        }
+
+    def _check(self) -> None:
         super().__post_init__()
         self._odd("views", 1, 31)
         self._real("turn", 0, 45)
         self._whole("blocks", 1, 16)
         self._real("penalty", 0, 1)
 
+    def parameters(self) -> dict[str, Any]:
+        found = super().parameters().items()
+        return {name: type(v).__base__(v) if type(v) in _DEFAULT.values() else v for name, v in found}  # type: ignore[misc]
+
     @classmethod
     def for_preset(cls, preset: str, /, **parameters: Any) -> Self:
         return cls(**{"preset": preset, **parameters})
+
+    def adapted(self, preset: str, size: int) -> Self:
+        return replace(self, preset=preset if self._is_default("preset") else self.preset, _zoom=min(size / _SIDE, 1))
 
     def _views(self, images: Array) -> Array:
         degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))

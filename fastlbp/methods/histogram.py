@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.features.histograms import Blocks, histograms
-from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack
+from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack, specimens
 
 MOST_BINS = 1 << 26
 _MOST_MAPS = 2  # LOBP counts OBP and CBP
@@ -33,6 +33,17 @@ def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid
     return blocks
 
 
+def _within(codes: Array, bins: int, what: str) -> Array:
+    """The codes in a type that the kernel takes. It would count one past `bins` into other memory."""
+    if codes.dtype.kind == "f":
+        raise InputError(f"{what} must be integers, not {codes.dtype}")
+    if codes.dtype == np.uint8 and bins >= 256:
+        return codes
+    if codes.size and (codes.min() < 0 or codes.max() >= bins):
+        raise InputError(f"{what} run from {codes.min()} to {codes.max()}, outside the {bins} bins")
+    return codes.astype(np.min_scalar_type(bins - 1), copy=False)
+
+
 def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid: int | None = None) -> Array:
     """Counts of the codes in each block of maps shaped (..., h, w), as (..., blocks × bins).
 
@@ -42,19 +53,27 @@ def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid
     stack, shape = map_stack(codes, "codes")
     bins = whole_number("bins", bins, 1)
     blocks = lay_blocks(shape, bins, block, grid)
-    if stack.dtype.kind == "f":
-        raise InputError(f"codes must be integers, not {stack.dtype}")
-    if stack.dtype != np.uint8 or bins < 256:
-        if stack.size and (stack.min() < 0 or stack.max() >= bins):
-            raise InputError(f"codes run from {stack.min()} to {stack.max()}, outside the {bins} bins")
-        stack = stack.astype(np.min_scalar_type(bins - 1), copy=False)
-    counts = histograms(stack, blocks)
+    counts = histograms(_within(stack, bins, "codes"), blocks)
     return counts.reshape(*shape[:-2], counts.shape[1])
+
+
+def flat_histograms(features: Array, bins: int) -> Array:
+    """Which rows of histograms, of `bins` each, are those of a flat image."""
+    if features.shape[1] % bins:  # no longer histograms, as after PCA
+        return np.zeros(len(features), bool)
+    # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.
+    flat = np.count_nonzero(features[:, :bins], axis=1) <= 1
+    # So does any image in blocks of one pixel, but not with the same bin throughout each of its maps.
+    filled = features[flat].reshape(-1, features.shape[1] // bins, bins) != 0
+    flat[flat] = (filled.sum(axis=2) <= 1).all(axis=1) & (filled.any(axis=1).sum(axis=1) <= _MOST_MAPS)
+    return flat
 
 
 @dataclass(frozen=True, kw_only=True)
 class HistogramMethod(Method):
     """A method whose features are rows of histograms, compared by a plain metric: chi-square by default."""
+
+    metric: ClassVar[str | None] = "chi2"
 
     @property
     @abstractmethod
@@ -62,14 +81,7 @@ class HistogramMethod(Method):
         """The length of one histogram."""
 
     def blank(self, features: Array) -> Array:
-        if features.shape[1] % self.bins:  # no longer histograms, as after PCA
-            return np.zeros(len(features), bool)
-        # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.
-        flat = np.count_nonzero(features[:, : self.bins], axis=1) <= 1
-        # So does any image in blocks of one pixel, but not with the same bin throughout each of its maps.
-        filled = features[flat].reshape(-1, features.shape[1] // self.bins, self.bins) != 0
-        flat[flat] = (filled.sum(axis=2) <= 1).all(axis=1) & (filled.any(axis=1).sum(axis=1) <= _MOST_MAPS)
-        return flat
+        return flat_histograms(features, self.bins)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +107,24 @@ class BlockMethod(HistogramMethod):
 
     def codes(self, images: ArrayLike) -> Array:
         """The code of each pixel, shaped like `images`: (n, h, w) or (h, w)."""
-        return self._codes(image_stack(images)).reshape(np.shape(images))
+        stack = image_stack(images)
+        codes = self._checked_codes(stack) if len(stack) else self._checked_codes(specimens(*stack.shape[1:]))[:0]
+        return codes.reshape(np.shape(images))
+
+    def stages(self, image: ArrayLike) -> dict[str, Array]:
+        return {"Codes": self.codes(image)}
+
+    def _checked_codes(self, images: Array) -> Array:
+        if self.built_in:
+            return self._codes(images)
+        codes, shape = map_stack(self._codes(images.copy()), f"the codes of {self.name}")
+        if shape != images.shape:
+            raise InputError(f"{self.name} must give a code for each pixel: shape {images.shape}, not {shape}")
+        return _within(codes, self.bins, f"the codes of {self.name}")
 
     def _encode(self, images: Array) -> Array:
-        blocks = lay_blocks(images.shape, self.bins, self.block, self.grid)
+        blocks = lay_blocks(images.shape, whole_number("bins", self.bins, 1), self.block, self.grid)
         return in_chunks(lambda chunk: self._count(chunk, blocks), images)
 
     def _count(self, images: Array, blocks: Blocks) -> Array:
-        return histograms(self._codes(images), blocks)
+        return histograms(self._checked_codes(images), blocks)

@@ -43,12 +43,10 @@ class PartialFile(io.FileIO):
 
     @contextmanager
     def holding_interrupts(self) -> Iterator[None]:
-        """Also hold back a Ctrl-C that lands inside a write, where HDF5 would lose both it and the data."""
+        """Hold back Ctrl-C for a call of HDF5, which would lose both it and the data inside a write."""
 
         def interrupt(number: int, frame: Any) -> None:
             self.error = KeyboardInterrupt()
-            if frame.f_locals.get("self") is not self:
-                raise self.error
 
         usual = signal.default_int_handler
         ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
@@ -59,6 +57,7 @@ class PartialFile(io.FileIO):
         finally:
             if ours:
                 signal.signal(signal.SIGINT, usual)
+        self.check()
 
 
 @contextmanager

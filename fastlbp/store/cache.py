@@ -13,15 +13,15 @@ import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.roi import Roi
+from fastlbp.captures.acquiring import Acquisition
 from fastlbp.kernels.sparse import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.store import hdf5
 from fastlbp.store.atomic import PartialFile
 from fastlbp.store.cache_folder import CacheFolder
 
-# Raise it when decoding, the ROI or the shards change.
-_VERSION = 1
+# Raise it when decoding, the ROI, the judgement of captures or the shards change.
+_VERSION = 2
 _SHARD_BYTES = 1 << 25
 _INDEX = np.dtype([("key", "V16"), ("pixels", "<u8"), ("checksum", "<u8"), ("start", "<i8"), ("stop", "<i8")])
 
@@ -38,13 +38,21 @@ def _checksum(key: bytes, pixels: int, data: bytes) -> int:
     return xxh3_64_intdigest(data, xxh3_64_intdigest(key, pixels))
 
 
-class MethodCache:
-    """The cached features of one method and ROI. A damaged or vanished entry is simply not found."""
+class Row(NamedTuple):
+    """What is known of an image besides its features."""
 
-    def __init__(self, folder: CacheFolder, method: Method, roi: Roi) -> None:
-        settings = [_VERSION, method.name, method.version, method.feature_parameters(), asdict(roi)]
+    digest: int  # of its ROI
+    reason: str | None  # why it cannot be used
+
+
+class MethodCache:
+    """The cached features of one method and acquisition. A damaged or vanished entry is simply not found."""
+
+    def __init__(self, folder: CacheFolder, method: Method, code: str, acquisition: Acquisition) -> None:
+        """`code` changes with the code of a method that is not built in."""
+        settings = [_VERSION, method.name, method.version, code, method.feature_parameters(), asdict(acquisition)]
         self._folder = folder
-        self._key = xxh3_128_hexdigest(json.dumps(settings, sort_keys=True).encode())
+        self._key = xxh3_128_hexdigest(json.dumps(settings, sort_keys=True, default=repr).encode())
         self._entries: dict[bytes, tuple[Path, _Entry]] = {}
         self._waiting: list[tuple[bytes, int, bytes]] = []
         self._waiting_bytes = 0
@@ -56,7 +64,7 @@ class MethodCache:
             except hdf5.DAMAGE:
                 folder.discard(shard)
 
-    def read(self, keys: dict[int, bytes], features: Array, pixels: Array) -> set[int]:
+    def read(self, keys: dict[int, bytes], features: Array) -> dict[int, Row]:
         """Fill the rows whose keys are cached, and return them."""
         by_shard: dict[Path, dict[int, _Entry]] = {}
         for row, key in keys.items():
@@ -69,17 +77,17 @@ class MethodCache:
                 found.update(zip(entries, _read_shard(shard, list(entries.values())), strict=True))
             except hdf5.DAMAGE:
                 self._folder.discard(shard)
-            else:
-                pixels[list(entries)] = [entry.pixels for entry in entries.values()]
+        parts = {row: data.partition(b"\0") for row, data in found.items()}
         if found:
-            rows = expand(list(found.values()), features[:1].nbytes)
+            rows = expand([packed for *_, packed in parts.values()], features[:1].nbytes)
             features[list(found)] = rows.view(features.dtype).reshape(-1, *features.shape[1:])
-        return set(found)
+        return {row: Row(self._entries[keys[row]][1].pixels, part[0].decode() or None) for row, part in parts.items()}
 
-    def add(self, keys: list[bytes], features: Array, pixels: Array) -> None:
-        rows = shrink(features.view(np.uint8).reshape(len(keys), -1))
+    def add(self, keys: list[bytes], features: Array, about: list[Row]) -> None:
+        packed = shrink(np.ascontiguousarray(features).view(np.uint8).reshape(len(keys), -1))
+        rows = [(row.reason or "").encode() + b"\0" + data for row, data in zip(about, packed, strict=True)]
         with self._lock:
-            self._waiting += zip(keys, pixels.tolist(), rows, strict=True)
+            self._waiting += zip(keys, [row.digest for row in about], rows, strict=True)
             self._waiting_bytes += sum(map(len, rows))
         if self._waiting_bytes >= _SHARD_BYTES:
             self.flush()
@@ -95,7 +103,7 @@ class MethodCache:
             start += len(data)
 
         def write(target: PartialFile) -> None:
-            with hdf5.create(target) as file:
+            with hdf5.create(target) as file, target.holding_interrupts():
                 file["index"] = np.array(entries, _INDEX)
                 file["data"] = np.frombuffer(b"".join(data for *_, data in waiting), np.uint8)
 

@@ -71,7 +71,7 @@ def _require(run: Run, size: int) -> None:
     try:
         run.require(size, "loading it")
     except InputError as error:
-        raise InputError(f"{error}; raise --memory, or save the features as an .npy, which is read in blocks") from None
+        raise InputError(f"{error}; raise memory=, or save the features as an .npy, which is read in blocks") from None
 
 
 def _numpy_arrays(path: Path, run: Run) -> dict[str, Any]:
@@ -164,7 +164,7 @@ def _texts(name: str, array: Any, rows: int) -> list[str]:
 
 def _label_rows(arrays: dict[str, Any], count: int) -> labels.Labelled:
     if "labels" not in arrays:
-        raise InputError("it has no labels: save them beside the features as labels, or give --manifest")
+        raise InputError("it has no labels: save them beside the features as labels, or give manifest=")
     columns = {name: _texts(name, values, count) for name, values in arrays.items() if name != "features"}
     parts: list[Part] = [{} for _ in range(count)]
     for part, side in zip(parts, columns.get("sides", ()), strict=False):

@@ -1,7 +1,7 @@
 """From image files to features: each file is read once, and decoded once if any method lacks it in the cache."""
 
+import logging
 import math
-import os
 import tempfile
 import uuid
 from collections.abc import Callable, Sequence
@@ -12,142 +12,208 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.decoding.files import decode
-from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import Dataset, read_bytes, unreadable_error
-from fastlbp.datasets.listing import printable
+from fastlbp.captures.acquiring import Acquisition, Capture
+from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
-from fastlbp.methods.base import Method
-from fastlbp.progress import Progress
+from fastlbp.methods.base import Method, specimens
+from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
 from fastlbp.resources import Run, RunOptions, require_disk
-from fastlbp.store.cache import MethodCache
+from fastlbp.store.cache import MethodCache, Row
 from fastlbp.store.cache_folder import CacheFolder
 from fastlbp.store.feature_file import writing_features, writing_scratch
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
 
 _PIXELS_A_TASK = 1 << 20
+_WORKING_BYTES_A_PIXEL = 64  # a method's maps of one image, in floats
+_WORKING_COPIES = 4  # of a row: as it is made, gathered, shrunk for the cache, and compressed
 _FILE_BYTES_A_TASK = 1 << 23
 _BATCH_BYTES = 1 << 27
 _CLUSTER_WAIT_SECONDS = 0.5  # between looks for Ctrl-C
 _LEAST_SHARE_ON_DISK = 0.15  # of their size in memory: sparse histograms compress about that far
 
-
-class _File(NamedTuple):
-    row: int
-    name: str
-    data: bytes
-    lacking: list[int]  # the methods to compute
+log = logging.getLogger("fastlbp")
 
 
 class _Encoded(NamedTuple):
-    problems: dict[int, str]
-    digests: dict[int, int]
-    features: list[tuple[list[int], Array]]  # for each method, rows and their features
+    """By place among the captures."""
+
+    unreadable: dict[int, str]
+    about: list[Row]
+    features: list[tuple[list[int], Array]]  # for each method, places and their features
 
 
-def _encode(files: list[_File], roi: Roi, methods: Sequence[Method]) -> _Encoded:
-    regions, problems = {}, {}
-    for file in files:
-        stop_if_abandoned()
-        try:
-            regions[file.row] = roi.apply(decode(file.data, file.name), file.name)
-        except InputError as error:
-            problems[file.row] = str(error)
-    features = []
-    for number, method in enumerate(methods):
-        rows = [file.row for file in files if number in file.lacking and file.row in regions]
-        stack = np.array([regions[row] for row in rows]) if rows else np.empty((0, roi.size, roi.size), np.uint8)
-        features.append((rows, method.transform(stack)))
-    return _Encoded(problems, {row: xxh3_64_intdigest(region.data) for row, region in regions.items()}, features)
+def features_of(method: Method, images: Array, failed: Array, prototype: Array) -> Array:
+    """`prototype` has the features' type and width. A user's method never sees the black image of a failed capture."""
+    if method.built_in:
+        return method.transform(images) if len(images) else prototype
+    rows = np.zeros((len(images), *prototype.shape[1:]), prototype.dtype)
+    if not failed.all():
+        found = method.transform(images[~failed])
+        if found.shape != (np.count_nonzero(~failed), *prototype.shape[1:]) or not _fits(found, rows.dtype):
+            shapes = f"{prototype.shape[1:]} {prototype.dtype}, and now {found.shape[1:]} {found.dtype}"
+            raise InputError(f"{method.name} must give a row of one length and type for each image: it gave {shapes}")
+        rows[~failed] = found
+    return rows
 
 
-def _encode_on_worker(files: list[_File], roi: Roi, methods: Sequence[Method]) -> _Encoded:
+def _fits(features: Array, dtype: np.dtype[Any]) -> bool:
+    return np.can_cast(features.dtype, dtype) or np.array_equal(features.astype(dtype), features)
+
+
+def prototype_of(method: Method, size: int) -> Array:
+    """No rows, in the type and width of the method's features."""
+    rows = np.asarray(method.transform(specimens(size, size)[:1]))
+    if rows.ndim != 2 - bool(rows.dtype.names) or len(rows) != 1:
+        raise InputError(f"{method.name} must give one row for each image, not the shape {rows.shape} for one")
+    return rows[:0]
+
+
+def _encode(
+    captures: list[Capture], lacking: list[list[int]], acquisition: Acquisition, methods: dict[Method, Array]
+) -> _Encoded:
+    """`lacking` has the places that each method is to compute, and `methods` their prototypes."""
+    found, features = acquisition.acquire(captures), []
+    failed = np.array([reason is not None for reason in found.reasons])
+    for (method, prototype), wanted in zip(methods.items(), lacking, strict=True):
+        places = [place for place in wanted if place not in found.unreadable]
+        chosen = places if len(places) < len(captures) else slice(None)
+        features.append((places, features_of(method, found.images(method.masks)[chosen], failed[chosen], prototype)))
+    return _Encoded(found.unreadable, list(map(Row, found.digests, found.reasons)), features)
+
+
+def _on_worker(task: bytes) -> _Encoded:
+    import pickle
+
     with single_threaded():
-        return _encode(files, roi, methods)
+        return pickle.loads(task)()
 
 
 def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
+    import cloudpickle
+    from distributed import wait
+
     with cluster_errors():
-        future = client.submit(task, key=f"extract-{uuid.uuid4()}")
-        while True:
+        future = client.submit(_on_worker, cloudpickle.dumps(task), key=f"extract-{uuid.uuid4()}")
+        while not future.done():
             stop_if_abandoned()
             with suppress(TimeoutError):
-                return future.result(_CLUSTER_WAIT_SECONDS)
+                wait(future, _CLUSTER_WAIT_SECONDS)
+        return future.result()  # with a time limit, a slow download would start again and again
+
+
+def _send_by_value(methods: Sequence[Method]) -> None:
+    """A module in the user's folder is not on the workers."""
+    import inspect
+
+    import cloudpickle
+
+    for module in {inspect.getmodule(code) for method in methods for code in own_code(method)}:
+        if module and "site-packages" not in getattr(module, "__file__", "site-packages"):
+            cloudpickle.register_pickle_by_value(module)
+
+
+def _cache(folder: CacheFolder | None, method: Method, dataset: Dataset) -> MethodCache | None:
+    if folder is None or (code := "" if method.built_in else fingerprint(method, dataset.roi.size)) is None:
+        return None
+    return MethodCache(folder, method, code, dataset.acquisition)
+
+
+def _cache_key(capture: Capture) -> bytes:
+    assert isinstance(capture.content, bytes)
+    key = xxh3_128_digest(capture.content)
+    return key if capture.landmarks is None else xxh3_128_digest(key + capture.landmarks.tobytes())
 
 
 class _Extractor:
     def __init__(self, dataset: Dataset, methods: list[Method], folder: CacheFolder | None, run: Run) -> None:
-        self.dataset, self.methods, self.client = dataset, methods, run.client
-        self.prototypes = [method.transform(np.empty((0, *[dataset.roi.size] * 2), np.uint8)) for method in methods]
-        self.caches = [MethodCache(folder, method, dataset.roi) for method in methods] if folder else []
-        self.digests = np.zeros(len(dataset), np.uint64)
-        self.problems: dict[int, str] = {}
+        self.dataset, self.client = dataset, run.client
+        self.threads = 2 * sum(run.client.nthreads().values()) + 1 if run.client else get_num_threads()
+        image_bytes = _WORKING_BYTES_A_PIXEL * dataset.roi.size**2
+        run.require(image_bytes, f"an ROI of size={dataset.roi.size}")
+        self.prototypes = {method: prototype_of(method, dataset.roi.size) for method in methods}
+        self.row_bytes = sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in self.prototypes.values())
+        run.require(image_bytes + _WORKING_COPIES * self.row_bytes, "one image with its features")
+        # Each thread holds one task.
+        task_bytes = image_bytes + _WORKING_COPIES * self.row_bytes
+        room = run.allowance(2 * _BATCH_BYTES * self.threads) // 2
+        self.threads = max(1, min(self.threads, room // task_bytes))
+        self.task_size = max(1, min(_PIXELS_A_TASK // dataset.roi.size**2, room // self.threads // task_bytes))
+        self.caches = [_cache(folder, method, dataset) for method in methods]
+        self.about: dict[int, Row] = {}
+        self.unreadable: dict[int, str] = {}
         self.computed: list[int] = []
+        if run.client:
+            _send_by_value(methods)
 
-    def batch(self, start: int, stop: int, progress: Progress) -> list[Array]:
+    def batch(self, start: int, stop: int, done: Callable[[int], object]) -> list[Array]:
         """Each method's features of the readable images in a range."""
-        features = [np.empty((stop - start, *like.shape[1:]), like.dtype) for like in self.prototypes]
-        threads = 2 * sum(self.client.nthreads().values()) + 1 if self.client else get_num_threads()
-        size = max(1, min(_PIXELS_A_TASK // self.dataset.roi.size**2, (stop - start) // (4 * threads)))
+        features = [np.empty((stop - start, *rows.shape[1:]), rows.dtype) for rows in self.prototypes.values()]
+        size = max(1, min(self.task_size, (stop - start) // (4 * self.threads)))
 
         def task(first: int) -> None:
-            files, held, last = [], 0, min(first + size, stop)
+            captures, held, last = {}, 0, min(first + size, stop)
             for row in range(first, last):
                 stop_if_abandoned()
-                path = os.path.join(self.dataset.root, self.dataset.files[row])  # noqa: PTH118 (quicker)
                 try:
-                    files.append(_File(row - start, printable(path), read_bytes(path), []))
-                    held += len(files[-1].data)
+                    captures[row - start] = capture = self.dataset.capture(row)
+                    held += len(capture.content)
                 except InputError as error:
-                    self.problems[row] = str(error)
+                    self.unreadable[row] = str(error)
                 if held > _FILE_BYTES_A_TASK or row == last - 1:
-                    self._fill(files, start, features)
-                    files, held = [], 0
-            progress.update(last - first)
+                    self._fill(captures, start, features)
+                    captures, held = {}, 0
+            done(last - first)
 
-        thread_map(task, range(start, stop, size), threads)
-        good = [row - start for row in range(start, stop) if row not in self.problems]
+        thread_map(task, range(start, stop, size), self.threads)
+        good = [row - start for row in range(start, stop) if row not in self.unreadable]
         return features if len(good) == stop - start else [_compact(rows, good) for rows in features]
 
-    def _fill(self, files: list[_File], start: int, features: list[Array]) -> None:
-        digests = self.digests[start:]
-        keys = {file.row: xxh3_128_digest(file.data) for file in files} if self.caches else {}
-        for number, rows in enumerate(features):
-            found = self.caches[number].read(keys, rows, digests) if self.caches else ()
-            for file in files:
-                if file.row not in found:
-                    file.lacking.append(number)
-        if not (files := [file for file in files if file.lacking]):
+    def _fill(self, captures: dict[int, Capture], start: int, features: list[Array]) -> None:
+        keys = {row: _cache_key(capture) for row, capture in captures.items()} if any(self.caches) else {}
+        cached = [cache.read(keys, rows) if cache else {} for cache, rows in zip(self.caches, features, strict=True)]
+        self.about.update({start + row: about for found in cached for row, about in found.items()})
+        if not (rows := [row for row in captures if not cached or any(row not in found for found in cached)]):
             return
-        arguments = files, self.dataset.roi, self.methods
-        if self.client:
-            encoded = _on_cluster(self.client, partial(_encode_on_worker, *arguments))
-        else:
-            encoded = _encode(*arguments)
-        self.problems.update({start + row: problem for row, problem in encoded.problems.items()})
-        self.computed.append(len(encoded.digests))
-        digests[list(encoded.digests)] = list(encoded.digests.values())
-        for number, (done, rows) in enumerate(encoded.features):
-            features[number][done] = rows
-            if self.caches and done:
-                self.caches[number].add([keys[row] for row in done], rows, digests[done])
+        lacking = [[place for place, row in enumerate(rows) if row not in found] for found in cached]
+        task = partial(_encode, [captures[row] for row in rows], lacking, self.dataset.acquisition, self.prototypes)
+        encoded = _on_cluster(self.client, task) if self.client else task()
+        self.unreadable.update({start + rows[place]: problem for place, problem in encoded.unreadable.items()})
+        self.about.update({start + row: about for row, about in zip(rows, encoded.about, strict=True)})
+        self.computed.append(len(rows) - len(encoded.unreadable))
+        for target, cache, (places, found) in zip(features, self.caches, encoded.features, strict=True):
+            target[[rows[place] for place in places]] = found
+            if cache and places:
+                cache.add([keys[rows[place]] for place in places], found, [encoded.about[place] for place in places])
 
     def finish(self, skip_bad: bool) -> FeatureSet:
         """All that is known of the images, without the features."""
-        for cache in self.caches:
+        for cache in filter(None, self.caches):
             cache.flush()
-        problems = [self.problems[row] for row in sorted(self.problems)]
+        problems = [self.unreadable[row] for row in sorted(self.unreadable)]
         if problems and (not skip_bad or len(problems) == len(self.dataset)):
             raise unreadable_error(problems)
-        good = np.ones(len(self.dataset), bool)
-        good[list(self.problems)] = False
-        kept = self.dataset.subset(good) if problems else self.dataset
-        about = kept.names, kept.labels, kept.sessions, kept.sides, self.digests[good], kept.layout
-        return FeatureSet({}, *about, kept.roi, kept.preset, problems, sum(self.computed))
+        good = [row for row in range(len(self.dataset)) if row not in self.unreadable]
+        kept, about = self.dataset.subset(good) if problems else self.dataset, [self.about[row] for row in good]
+        kept.acquisition.refuse_whole_hands(kept.names, [row.reason for row in about])
+        return FeatureSet(
+            features={},
+            names=kept.names,
+            labels=kept.labels,
+            sessions=kept.sessions,
+            sides=kept.sides,
+            digests=np.array([row.digest for row in about], np.uint64),
+            layout=kept.layout,
+            roi=kept.roi,
+            preset=kept.preset,
+            skipped=problems,
+            computed=sum(self.computed),
+            reasons={place: row.reason for place, row in enumerate(about) if row.reason},
+            assessed=kept.assess,
+        )
 
 
 def _compact(rows: Array, good: list[int]) -> Array:
@@ -157,42 +223,82 @@ def _compact(rows: Array, good: list[int]) -> Array:
     return rows[: len(good)]
 
 
+def _as_method(given: MethodLike, dataset: Dataset) -> Method:
+    method = resolved(given)
+    if isinstance(method, type):
+        return method.for_preset(dataset.preset).adapted(dataset.preset, dataset.roi.size)
+    if method != (adapted := method.adapted(dataset.preset, dataset.roi.size)):
+        log.warning("%s does not have the settings for these images, which are %r", method.name, adapted)
+    return method
+
+
+def _maker(method: Method) -> Any:
+    """Equal for methods that give the same features."""
+    return (type(method), repr(method.feature_parameters())) if method.built_in else method
+
+
 def extract(
     dataset: Dataset,
-    methods: Method | Sequence[Method],
+    methods: MethodLike | Sequence[MethodLike],
     *,
     out: str | Path | None = None,
     cache: bool | str | Path = True,
     skip_bad: bool = False,
     **options: Unpack[RunOptions],
 ) -> FeatureSet:
-    """The features of a dataset's images under one method or several, as `.features[method]`.
+    """The features of a dataset's images. Each capture is judged first, and one that fails matches nothing.
 
-    `out` names a feature file to write. Features that would fill over half of `memory` stay on disk in any
-    case. `cache` is a folder, True for the user's, or False. All unreadable images are listed in one error,
-    or with `skip_bad` left out and listed in `.skipped`.
+    Parameters
+    ----------
+    dataset : Dataset
+    methods : method or list of methods
+        Method objects, names, or functions of one image. A name gets the dataset's preset.
+    out : path, optional
+        A feature file to write. Features that would fill over half of `memory` stay on disk in any case.
+    cache : bool or path
+        A folder, True for the user's, or False.
+    skip_bad : bool
+        Leave unreadable images out, and list them in `.skipped`. Otherwise all are listed in one error.
+    **options
+        `memory`, `client` and `progress`.
+
+    Returns
+    -------
+    FeatureSet
+        With the rows as `.features[method]`.
+
+    Examples
+    --------
+    >>> found = fastlbp.extract(fastlbp.load_dataset("palms/"), fastlbp.LOBP())
+    >>> found.features[fastlbp.LOBP()].shape[1]
+    32768
     """
-    run = Run(**options)
-    methods = [methods] if isinstance(methods, Method) else list(dict.fromkeys(methods))
+    run, count = Run(**options), len(dataset)
+    given = methods if isinstance(methods, list | tuple) else [methods]
+    wanted = list(dict.fromkeys(_as_method(method, dataset) for method in given))
+    makers = {_maker(method): method for method in reversed(wanted)}
+    distinct = [method for method in wanted if makers[_maker(method)] is method]
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
-    extractor = _Extractor(dataset, methods, folder, run)
-    row_bytes = sum(like.itemsize * math.prod(like.shape[1:]) for like in extractor.prototypes)
-    count, total = len(dataset), row_bytes * len(dataset)
+    extractor = _Extractor(dataset, distinct, folder, run)
+    total = extractor.row_bytes * count
+
+    def by_method(features: Sequence[Any]) -> dict[Method, Any]:
+        return {method: features[distinct.index(makers[_maker(method)])] for method in wanted}
 
     def write(path: Path | None) -> FeatureSet:
-        size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // row_bytes)
-        prototypes, place = extractor.prototypes, path.parent if path else Path(tempfile.gettempdir())
-        with writing_features(path, methods, prototypes) if path else writing_scratch(methods, prototypes) as writer:
-            require_disk(place, total * _LEAST_SHARE_ON_DISK, "the feature file")
+        size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // extractor.row_bytes)
+        prototypes = list(by_method(list(extractor.prototypes.values())).values())
+        with writing_features(path, wanted, prototypes) if path else writing_scratch(wanted, prototypes) as writer:
+            require_disk(path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file")
             for start in range(0, count, size):
-                writer.append(extractor.batch(start, min(start + size, count), progress))
+                writer.append(list(by_method(extractor.batch(start, min(start + size, count), done)).values()))
             writer.finish(about := extractor.finish(skip_bad))
         return replace(about, features=writer.features)
 
-    with Progress("Extracting", count, "images", run.progress) as progress:
+    with run.progress_bar("Extracting", count, "images") as done:
         if out is not None:
             return write(Path(out))
         if run.allowance(2 * total) == 2 * total:
-            features = extractor.batch(0, count, progress)
-            return replace(extractor.finish(skip_bad), features=dict(zip(methods, features, strict=True)))
+            features = extractor.batch(0, count, done)
+            return replace(extractor.finish(skip_bad), features=by_method(features))
         return write(None)

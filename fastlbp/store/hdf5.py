@@ -16,11 +16,19 @@ DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, At
 
 @contextmanager
 def create(target: PartialFile) -> Iterator[Any]:
+    """Write to it under `target.holding_interrupts()`."""
     import h5py
 
     # From this version on, HDF5 has a checksum on each of its own structures.
-    with target.holding_interrupts(), h5py.File(target, "w", libver=("v110", "v110")) as file:
+    file = None
+    try:
+        with target.holding_interrupts():
+            file = h5py.File(target, "w", libver=("v110", "v110"))
         yield file
+    finally:
+        with target.holding_interrupts():
+            if file is not None:
+                file.close()
 
 
 def open_to_read(source: Path | PartialFile) -> Any:

@@ -5,6 +5,7 @@ HDF5 would do so on one thread and several times slower.
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from fastlbp.arrays import Array
+from fastlbp.arrays import Array, LazyRows
 from fastlbp.errors import InputError
 from fastlbp.store import hdf5
 from fastlbp.threads import thread_map
@@ -25,15 +26,15 @@ _DAMAGE: tuple[Any, ...] = (*hdf5.DAMAGE, isal_zlib.error)
 class RowWriter:
     """Appends to `features` in a group, and on closing writes each chunk's checksum beside it."""
 
-    def __init__(self, group: Any, like: Array) -> None:
-        shape = like.shape[1:]
-        self._chunk = max(1, _CHUNK_BYTES // (like.itemsize * math.prod(shape)))
-        self._group, self._pending = group, like[:0]
+    def __init__(self, group: Any, prototype: Array) -> None:
+        shape = prototype.shape[1:]
+        self._chunk = max(1, _CHUNK_BYTES // (prototype.itemsize * math.prod(shape)))
+        self._group, self._pending = group, prototype[:0]
         self._checksums: list[int] = []
         self._dataset = group.create_dataset(
             "features",
             (0, *shape),
-            like.dtype,
+            prototype.dtype,
             maxshape=(None, *shape),
             chunks=(self._chunk, *shape),
             compression="gzip",
@@ -65,36 +66,32 @@ class RowWriter:
                 self._checksums.append(checksum)
 
 
-class StoredRows:
+class StoredRows(LazyRows):
     """Features that stay on disk. `verify`, `identify` and `search` read them in blocks.
 
-    Index with a slice or an array of row numbers; `[:]` loads them all.
+    `upgrade` brings rows that an earlier release stored to this one's form.
     """
 
-    def __init__(self, group: Any, path: Path) -> None:
+    def __init__(self, group: Any, path: Path, upgrade: Callable[[Array], Array] = lambda rows: rows) -> None:
         self._dataset, self._checksums, self._path = group["features"], group["checksums"][:], path
-        self.shape: tuple[int, ...] = self._dataset.shape
-        self.dtype: np.dtype[Any] = self._dataset.dtype
+        self.shape, self._stored_type, self._upgrade = self._dataset.shape, self._dataset.dtype, upgrade
+        self.dtype = upgrade(np.empty((0, *self.shape[1:]), self._stored_type)).dtype
         self._chunk = self._dataset.chunks[0]
         if len(self._checksums) != -(-len(self) // self._chunk):
             raise ValueError("the checksums do not cover the features")
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype)
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    def close(self) -> None:
+        if self._dataset:
+            self._dataset.file.close()
 
     def digest(self) -> str:
         return xxh3_128_hexdigest(self._checksums.tobytes())
 
     def __getitem__(self, index: slice | Array) -> Array:
+        if not self._dataset:
+            raise InputError(f"{self._path}: the feature file has been closed")
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.arange(len(self))[index]
-        out = np.empty((rows.size, *self.shape[1:]), self.dtype)
+        out = np.empty((rows.size, *self.shape[1:]), self._stored_type)
         chunks, within = np.divmod(rows.reshape(-1), self._chunk)
         order = np.argsort(chunks, kind="stable")
         numbers, starts = np.unique(chunks[order], return_index=True)
@@ -110,15 +107,15 @@ class StoredRows:
                     out[wanted] = chunk[within[wanted]]
 
         thread_map(read, range(0, len(numbers), _CHUNKS_A_TASK))
-        return out.reshape(*rows.shape, *self.shape[1:])
+        return self._upgrade(out).reshape(*rows.shape, *self.shape[1:])
 
     def _read_chunk(self, number: int) -> Array:
-        size = self._chunk * self.nbytes // len(self)
+        size = self._chunk * self._stored_type.itemsize * math.prod(self.shape[1:])
         try:
             _, packed = self._dataset.id.read_direct_chunk((number * self._chunk, *[0] * (len(self.shape) - 1)))
             data = isal_zlib.decompress(packed, bufsize=size)
             if xxh3_64_intdigest(data) == self._checksums[number]:
-                return np.frombuffer(data, self.dtype).reshape(self._chunk, *self.shape[1:])
+                return np.frombuffer(data, self._stored_type).reshape(self._chunk, *self.shape[1:])
         except _DAMAGE:
             pass
         raise InputError(f"{self._path}: the feature file is damaged at row {number * self._chunk}; extract it again")

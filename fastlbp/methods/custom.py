@@ -1,0 +1,192 @@
+"""Methods that are not built in: a user's function or class, and what stands for one in a feature file."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xxhash import xxh3_128
+
+from fastlbp.arrays import Array
+from fastlbp.errors import InputError
+from fastlbp.methods.base import Method, specimens
+from fastlbp.methods.coding import CodingMethod, Search, Symbol
+from fastlbp.methods.histogram import HistogramMethod, flat_histograms
+from fastlbp.methods.table import method_class
+
+MethodLike = str | Method | type[Method] | Callable[[Array], ArrayLike]
+
+
+@dataclass(frozen=True)
+class FunctionMethod(Method):
+    """A method made of a plain function. `evaluate` and `extract` make one of any function that they are given.
+
+    Parameters
+    ----------
+    function : callable
+        From one grey image (h, w) to an array of numbers.
+    metric : str, optional
+        The distance to use. The default is chi-square for counts, and Euclidean for the rest.
+    name : str, optional
+        The default is the function's.
+
+    Examples
+    --------
+    >>> method = fastlbp.FunctionMethod(lambda image: image[::8, ::8] - image.mean(), "cosine", "thumbnail")
+    >>> method.transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 256)
+    """
+
+    function: Callable[[Array], ArrayLike] = field(repr=False)
+    metric: str | None = field(default=None, repr=False)  # type: ignore[misc]
+    name: str = field(default="", repr=False)  # type: ignore[misc]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"a method must be a name, a Method or a function of one image, not {self.function!r}")
+        own = getattr(self.function, "__name__", type(self.function).__name__)
+        object.__setattr__(self, "name", self.name or own.strip("<>"))
+
+    def __repr__(self) -> str:
+        return f"FunctionMethod({self.name})"
+
+    def describe(self, image: Array) -> ArrayLike:
+        return self.function(image)
+
+
+def resolved(method: MethodLike) -> Method | type[Method]:
+    """A method, or the class that a name stands for."""
+    if isinstance(method, str):
+        method = _imported(method) if ":" in method else method_class(method.strip().lower())
+    if isinstance(method, Method) or (isinstance(method, type) and issubclass(method, Method)):
+        return method
+    if isinstance(method, type):
+        raise InputError(f"{method.__name__} must be a subclass of fastlbp.Method, or a function of one image")
+    return FunctionMethod(method)  # type: ignore[arg-type]
+
+
+def _imported(target: str) -> Any:
+    module, _, name = (part.strip() for part in target.rpartition(":"))
+    folder = Path.cwd()
+    if module.endswith(".py"):
+        folder, module = (folder / module).parent, Path(module).stem
+    sys.path.insert(0, str(folder))
+    invalidate_caches()
+    try:
+        found = import_module(module)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"{target}: {module} cannot be imported: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(folder))
+    if not hasattr(found, name):
+        raise InputError(f"{target}: {getattr(found, '__file__', module)} has no {name!r}")
+    return getattr(found, name)
+
+
+def own_code(method: Method) -> list[Any]:
+    """The function or the classes of a method that are not the package's."""
+    if isinstance(method, FunctionMethod):
+        return [method.function]
+    return [kind for kind in type(method).__mro__[:-1] if kind.__module__.partition(".")[0] not in ("fastlbp", "abc")]
+
+
+def fingerprint(method: Method, size: int) -> str | None:
+    """Changes with a user's method, or None if it has no source file, so that it cannot be cached.
+
+    The source shows an edit that few images reach. The features of fixed images show one in a helper or in weights.
+    """
+    digest = xxh3_128(method.transform(specimens(size, size)).tobytes() + repr(vars(method).keys()).encode())
+    try:
+        for code in own_code(method):
+            digest.update(code.__qualname__.encode() + Path(inspect.getfile(code)).read_bytes())
+            if getattr(code, "__closure__", None) or "<lambda>" in code.__qualname__:
+                return None  # its source does not say which it is, or what it holds
+    except (OSError, TypeError, AttributeError):
+        return None
+    return digest.hexdigest()
+
+
+def description(method: Method) -> str:
+    """JSON of all that scoring a user's features needs, so that their file opens without the code."""
+    about: dict[str, Any] = {"metric": method.metric, "matching": method.matching_parameters}
+    if isinstance(method, HistogramMethod) and type(method).blank is HistogramMethod.blank:
+        about["bins"] = int(method.bins)
+    if isinstance(method, CodingMethod):
+        symbols = method.symbols()
+        about["coding"] = {
+            "planes": method.planes,
+            "masks": method.masks,
+            "symbols": [(symbol.planes, symbol.costs.tolist()) for symbol in symbols],
+            "cell_cost": method.cell_cost(symbols),
+            "search": method.search(),
+        }
+    return json.dumps(about)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredMethod(Method):
+    """Stands for a user's method in a feature file. No code is ever imported because a file names it."""
+
+    name: str = ""  # type: ignore[misc]
+    version: int = 1  # type: ignore[misc]
+    parameters_json: str = "{}"
+    description_json: str = field(default="{}", repr=False)
+
+    def __post_init__(self) -> None:
+        about = json.loads(self.description_json)
+        vars(self).update(metric=about["metric"], matching_parameters=tuple(about["matching"]), _about=about)
+
+    def parameters(self) -> dict[str, Any]:
+        return json.loads(self.parameters_json)
+
+    def stands_for(self, method: Method) -> bool:
+        theirs = json.loads(json.dumps(method.feature_parameters(), default=repr))
+        return (self.name, self.version, self.feature_parameters()) == (method.name, method.version, theirs)
+
+    def blank(self, features: Array) -> Array:
+        bins = vars(self)["_about"].get("bins")
+        return flat_histograms(features, bins) if bins else super().blank(features)
+
+    def _encode(self, images: Array) -> Array:
+        raise InputError(f'the file holds features of {self.name} without its code: name it as method="module:Name"')
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredCoding(StoredMethod, CodingMethod):
+    @property
+    def _coding(self) -> dict[str, Any]:
+        return vars(self)["_about"]["coding"]
+
+    @property
+    def planes(self) -> int:
+        return self._coding["planes"]
+
+    @property
+    def masks(self) -> bool:  # type: ignore[override]
+        return self._coding["masks"]
+
+    def filters(self) -> Array:
+        return self._encode(np.empty(0))
+
+    def symbols(self) -> list[Symbol]:
+        return [Symbol(tuple(planes), np.array(costs)) for planes, costs in self._coding["symbols"]]
+
+    def cell_cost(self, symbols: list[Symbol]) -> int:
+        return super().cell_cost(symbols) if self.masks else self._coding["cell_cost"]
+
+    def search(self) -> Search:
+        shifts, *rest = self._coding["search"]
+        return Search(list(map(tuple, shifts)), *rest)
+
+    blank = CodingMethod.blank
+
+
+def stored_method(name: str, version: int, parameters: str, about: str) -> StoredMethod:
+    kind = StoredCoding if "coding" in json.loads(about) else StoredMethod
+    return kind(name=name, version=version, parameters_json=parameters, description_json=about)
