@@ -2,10 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from xxhash import xxh3_128
 
 Array = NDArray[Any]
 
@@ -37,6 +39,56 @@ class LazyRows(ABC):
 
 
 Features = Array | LazyRows
+
+
+def digest_of(features: Features) -> str:
+    if isinstance(features, LazyRows):
+        return features.digest()
+    digest = xxh3_128(repr((features.dtype, features.shape)).encode())
+    for start in range(0, len(features), 256):
+        digest.update(features[start : start + 256].tobytes())
+    return digest.hexdigest()
+
+
+class PickedRows(LazyRows):
+    """Chosen `rows` of some features, or of several laid end to end."""
+
+    def __init__(self, sources: Sequence[Features], rows: Array | None = None) -> None:
+        self._sources, self._starts = sources, np.cumsum([0, *map(len, sources)])
+        self._rows = np.arange(self._starts[-1]) if rows is None else rows
+        self.shape = len(self._rows), *sources[0].shape[1:]
+        self.dtype = np.result_type(*(source.dtype for source in sources))
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        rows = self._rows[index]
+        out = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        for source, start in zip(self._sources, self._starts, strict=False):
+            inside = (start <= rows) & (rows < start + len(source))
+            if inside.all() and source.dtype == self.dtype:
+                return source[rows - start]
+            out[inside] = source[rows[inside] - start]
+        return out
+
+    def digest(self) -> str:
+        return xxh3_128("".join(map(digest_of, self._sources)).encode() + self._rows.tobytes()).hexdigest()
+
+
+class ZippedRows(LazyRows):
+    """Several features of the same images, as records with a field for each."""
+
+    def __init__(self, sources: Sequence[Features]) -> None:
+        self._sources, self.shape = sources, (len(sources[0]),)
+        self.dtype = np.dtype([(str(k), source.dtype, source.shape[1:]) for k, source in enumerate(sources)])
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        fields = [source[index] for source in self._sources]
+        out = np.empty(len(fields[0]), self.dtype)
+        for k, field in enumerate(fields):
+            out[str(k)] = field
+        return out
+
+    def digest(self) -> str:
+        return "".join(map(digest_of, self._sources))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.matching.comparison import choose_matcher
+from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import search
 from fastlbp.methods.base import Method
 from fastlbp.methods.table import method_class
@@ -116,7 +116,7 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
         # Plain rows, not a packed Gallery, whose layout suits only the processor that made it.
         self.features_, labels = validate_data(self, X, y, copy=True)
         check_classification_targets(labels)
-        choose_matcher([self.features_[:1]], None, **self._distance())
+        Comparison.of(**self._distance()).matcher(self.features_[:1])
         self.classes_, self.class_of_row_ = np.unique(labels, return_inverse=True)
         return self
 

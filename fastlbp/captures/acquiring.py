@@ -11,7 +11,8 @@ from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.decoding.files import decode_colour
 from fastlbp.captures.degrading import Degradation
-from fastlbp.captures.quality.assessment import Flaw, screened
+from fastlbp.captures.quality import assessment
+from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import stop_if_abandoned
@@ -64,19 +65,19 @@ class Acquisition:
                 digests.append(0)
             regions.append(region)
         images = [self.degradation.apply(found.image) if self.degradation else found.image for found in regions]
-        covered, filled, flaws = self._screened(images)
+        covered, filled, flaws = self.screened(images)
         reasons = [region.reason or (flaw and flaw.value) for region, flaw in zip(regions, flaws, strict=True)]
         return Acquired(covered, filled, reasons, digests, unreadable)
 
-    def _screened(self, images: list[Array]) -> tuple[Array, Array, list[Flaw | None]]:
+    def screened(self, images: list[Array]) -> tuple[Array, Array, list[Flaw | None]]:
         stack = np.array(images).reshape(-1, self.roi.size, self.roi.size)
         if not (self.assess and images):
             return stack, stack, [None if np.ptp(image) else Flaw.EMPTY for image in images]
         if len({image.dtype for image in images}) > 1:  # an image is judged in its own depth, whatever its batch
-            alone = [self._screened([image]) for image in images]
+            alone = [self.screened([image]) for image in images]
             covered, filled = (np.concatenate([found[kind] for found in alone]) for kind in (0, 1))
             return covered, filled, [found[2][0] for found in alone]
-        covered, filled, flaws = screened(stack, self.preset)
+        covered, filled, flaws = assessment.screened(stack, self.preset)
         for row, flaw in enumerate(flaws if self.whole_hands else ()):
             if flaw is Flaw.WHOLE_HAND:
                 covered[row], filled[row], flaws[row] = stack[row], stack[row], None

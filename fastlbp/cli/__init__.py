@@ -10,13 +10,14 @@ import click
 from fastlbp import __version__
 from fastlbp.cli import evaluate, everyday, papers, show, storage
 from fastlbp.errors import InputError
+from fastlbp.keywords import in_options
 
 _INTERRUPTED = 130
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        click.echo(in_options(record.getMessage()), err=True)
 
 
 class _Program(click.Group):
@@ -29,7 +30,7 @@ class _Program(click.Group):
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(in_options(str(error))) from None
         except MemoryError:
             raise click.ClickException("out of memory; try a lower --memory") from None
         except KeyboardInterrupt:

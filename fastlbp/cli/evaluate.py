@@ -1,18 +1,42 @@
 """`demo`, `verify` and `identify`."""
 
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from fastlbp.cli import options
-from fastlbp.cli.options import FILE, CommaList
-from fastlbp.cli.reporting import Output, report_options
+from fastlbp.cli.options import FILE, CommaList, by_name
 from fastlbp.errors import InputError
 
 _experiment_options = options.group(
+    click.argument("sources", metavar="DATA...", type=FILE, nargs=-1, required=True),
+    click.option("--gallery", type=FILE, metavar="DATA", help="The references, which makes DATA the probes."),
+    click.option(
+        "--features",
+        multiple=True,
+        callback=by_name(options.file_and_word),
+        metavar="NAME=FILE[:METRIC]",
+        help="Add other features of the same images.",
+    ),
+    click.option(
+        "--scores",
+        multiple=True,
+        callback=by_name(options.file_and_word),
+        metavar="NAME=FILE[:distance|similarity]",
+        help="Add a file of scores of the same images.",
+    ),
+    click.option(
+        "--fuse", is_flag=True, help="Add the sum of all standardised distances, over methods or several DATA."
+    ),
+    click.option(
+        "--sweep",
+        multiple=True,
+        callback=by_name(lambda text: [options.value(part) for part in text.split(",")]),
+        metavar="NAME=A,B",
+        help="Choose a parameter on half of the identities, and report on the rest.",
+    ),
     click.option("--pca", type=options.number, metavar="K", help="Components to keep, or a share such as 0.95."),
     click.option(
         "--sides",
@@ -21,27 +45,34 @@ _experiment_options = options.group(
         show_default=True,
         help="Score left and right hands as one database, as two, or one side alone.",
     ),
-    click.option("--intervals", is_flag=True, help="Add 95% intervals."),
-    report_options,
+    click.option("--intervals", is_flag=True, help="Add 95% intervals.  [default: with several methods]"),
+    options.report_options,
     options.distance_options,
     options.data_options,
     click.option("--manifest", type=FILE, help="Labels for the rows of an .npy file."),
 )
 
 
-def _subsets(data: Any, sides: str) -> dict[str | None, Any]:
-    if sides == "together":
-        return {None: None}
-    if data.sides is None:
-        raise InputError(f"--sides {sides} needs left and right hands told apart, by the layout or a manifest")
-    return {side: data.sides == side for side in ("left", "right") if sides in ("apart", side)}
+def _evaluate(
+    task: str, sources: tuple[Path, ...], method: Any, intervals: bool, out: Path | None, pictures: bool, **rest: Any
+) -> None:
+    from fastlbp.cli.session import Session
+    from fastlbp.workflows.evaluating import evaluate
+
+    session = Session(**rest)
+    session.check_report(out, pictures, [*sources, *filter(None, [rest["gallery"]])])
+    if out and rest.get("export") and rest["export"].parent == out:
+        out.mkdir(parents=True, exist_ok=True)
+    wanted = True if intervals or out else None
+    session.report(
+        evaluate(sources, method, task=task, intervals=wanted, seed=session.seed, **session.keywords), out, pictures
+    )
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=FILE)
-@click.option(
-    "--pairs", type=CommaList(), default="all", show_default=True, help="Of all, cross-session, best-template."
-)
+@click.option("--pairs", type=CommaList(), help="Of all, cross-session, best-template.  [default: all]")
+@click.option("--pair-list", type=FILE, metavar="FILE", help="Score only the pairs of paths in this file.")
+@click.option("--degrade", type=CommaList(), help="Spoil the probes by blur, noise, jpeg, rotation, shift or cover.")
 @click.option("--export", type=FILE, metavar="FILE", help="Write every score to a new file.")
 @click.option(
     "--export-format",
@@ -49,128 +80,50 @@ def _subsets(data: Any, sides: str) -> dict[str | None, Any]:
     help="[default: by the ending of FILE: .h5, .txt or .csv]",
 )
 @_experiment_options
-def verify(
-    source: Path,
-    pairs: list[str],
-    export: Path | None,
-    export_format: str | None,
-    pca: Any,
-    sides: str,
-    intervals: bool,
-    out: Path | None,
-    pictures: bool,
-    **shared: Any,
-) -> None:
+def verify(**given: Any) -> None:
     """The exact EER and FNMR of every pair.
 
-    DATA is a folder, a manifest, a feature file, or other features as .npz or .npy.
+    DATA is a folder, a manifest, a feature file, or other features as .npz, .npy or .mat.
     """
-    from fastlbp.cli.request import Request
-    from fastlbp.evaluation.verification import verify
-    from fastlbp.report.scores import export_scores, score_files
-    from fastlbp.report.text import verification_documents, verification_text
-
-    request = Request(**shared)
-    output = Output(out, pictures, [source])
-    if export:
-        if export.parent == out:
-            export.parent.mkdir(parents=True, exist_ok=True)
-        score_files(export, export_format)
-    elif export_format:
-        raise InputError("--export-format belongs to --export")
-    data, dataset = request.load(source)
-    hands = output.hands(data, dataset)
-    summary = request.describe(data)
-    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals or bool(out), "seed": request.seed}
-    plans = [
-        (side, features, {"pairs": protocol, "subset": subset, **common, **distance, **request.run})
-        for features, distance in request.distances(data)
-        for protocol in pairs
-        for side, subset in _subsets(data, sides).items()
-    ]
-    if export and len(plans) > 1:
-        raise InputError(f"--export takes one method, metric, protocol and side, and this run has {len(plans)} results")
-    with export_scores(export, export_format, data.labels, data.names) if export else nullcontext() as sink:
-        runs = [(side, verify(features, data.labels, export=sink, **keywords)) for side, features, keywords in plans]
-    document = {"dataset": summary, "results": verification_documents(runs, data)}
-    request.show(document, verification_text(runs, data))
-    if out:
-        from fastlbp.report.sections import verification_section
-
-        output.write("Verification", [verification_section(source, data, runs, hands)], document)
+    _evaluate("verify", **given)
 
 
 @click.command()
-@click.argument("source", metavar="DATA", type=FILE)
 @click.option("--train", type=CommaList(int), help="Random training images for each identity, such as 1,2,3,4.")
 @click.option("--repeats", type=int, default=5, show_default=True, help="Random draws for each --train.")
 @click.option("--folds", type=int, help="Cross-validate in this many folds.")
-@click.option("--cross-session", is_flag=True, help="Train on the first capture session.")
+@click.option("--cross-session", is_flag=True, help="Train on each hand's first visit.")
 @_experiment_options
-def identify(
-    source: Path,
-    train: list[int] | None,
-    repeats: int,
-    folds: int | None,
-    cross_session: bool,
-    pca: Any,
-    sides: str,
-    intervals: bool,
-    out: Path | None,
-    pictures: bool,
-    **shared: Any,
-) -> None:
-    """Rank-1, the CMC and open-set rates.
+def identify(cross_session: bool, **given: Any) -> None:
+    """Rank-1, the CMC, and the threshold and FNIR at each FPIR.
 
     The default is --cross-session where DATA has capture sessions, and otherwise --train 1.
     """
-    from fastlbp.cli.request import Request
-    from fastlbp.evaluation.identification import identify
-    from fastlbp.report.text import identification_documents, identification_text
-
-    if (train is not None) + (folds is not None) + cross_session > 1:
+    if (given["train"] is not None) + (given["folds"] is not None) + cross_session > 1:
         raise InputError("give one of --train, --folds and --cross-session")
-    request = Request(**shared)
-    output = Output(out, pictures, [source])
-    data, dataset = request.load(source)
-    hands = output.hands(data, dataset)
-    summary = request.describe(data)
-    if cross_session and data.sessions is None:
-        raise InputError("--cross-session needs capture sessions, and the data have none")
-    if train is None and folds is None and not cross_session and len(summary["sessions"]) < 2:
-        train = [1]
-    common = {"sessions": data.sessions, "pca": pca, "intervals": intervals or bool(out), "seed": request.seed}
-    common |= {"train": train, "repeats": repeats, "folds": folds}
-    runs = []
-    for features, distance in request.distances(data):
-        for side, subset in _subsets(data, sides).items():
-            found = identify(features, data.labels, subset=subset, **common, **distance, **request.run)
-            runs += [(side, result) for result in (found if train else [found])]
-    document = {"dataset": summary, "results": identification_documents(runs)}
-    request.show(document, identification_text(runs))
-    if out:
-        from fastlbp.report.sections import identification_section
-
-        output.write("Identification", [identification_section(source, data, runs, hands)], document)
+    _evaluate("identify", pairs="cross-session" if cross_session else None, **given)
 
 
 @click.command()
 @click.option(
     "--preset", type=options.choice("palm", "vein"), default="palm", show_default=True, help="The kind of hand."
 )
+@click.option("--roi", type=options.choice("palm"), help="Start from whole hands, and find their palms.")
 @options.method_option("lobp for palms, wdolbp for veins")
 @options.run_options
 @click.pass_context
-def demo(context: click.Context, preset: str, method: list[str] | None, **shared: Any) -> None:
+def demo(context: click.Context, preset: str, roi: str | None, method: list[str] | None, **shared: Any) -> None:
     """Make synthetic hands and verify every pair. It needs no data, and keeps none."""
     from fastlbp.datasets.synthetic import write_database
 
-    kind, identities, paper_method = ("palms", 60, "lobp") if preset == "palm" else ("veins", 20, "wdolbp")
+    if roi and preset == "vein":
+        raise InputError("--roi palm does not go with --preset vein")
+    kind, identities = ("hands", 12) if roi else ("palms", 60) if preset == "palm" else ("veins", 20)
     click.echo(f"Making synthetic {kind} of {identities} identities. They say nothing of real accuracy.", err=True)
     with tempfile.TemporaryDirectory(prefix="fastlbp-") as folder:
         source = write_database(Path(folder, "synthetic"), kind, identities, 4, seed=shared["seed"])
-        shared["no_cache"] = shared["cache"] is None
-        context.invoke(verify, source=source, method=method or [paper_method], **shared)
+        shared |= {"no_cache": shared["cache"] is None, "parameters": {}, "features": {}, "scores": {}, "sweep": {}}
+        context.invoke(verify, sources=(source,), method=method or ["wdolbp" if preset == "vein" else "lobp"], **shared)
 
 
 COMMANDS = (demo, verify, identify)

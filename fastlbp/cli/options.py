@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from fastlbp.captures import PRESETS
+from fastlbp.captures import PRESETS, ROI_MODES
+from fastlbp.errors import InputError
 from fastlbp.methods.table import METHODS
 
 FILE = click.Path(path_type=Path)
@@ -38,10 +39,43 @@ class CommaList(click.ParamType):
         self._item = item
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[Any]:
+        if isinstance(value, list):
+            return value
         try:
             return list(dict.fromkeys(self._item(part.strip()) for part in value.split(",")))
         except ValueError:
             self.fail(f"{value!r} is not a list of whole numbers with commas between", param, ctx)
+
+
+def value(text: str) -> Any:
+    """A number or a truth value, if it reads as one."""
+    with suppress(ValueError):
+        return number(text)
+    return {"true": True, "false": False}.get(text.strip().lower(), text.strip())
+
+
+def by_name(parse: Callable[[str], Any]) -> Callable[[Any, Any, tuple[str, ...]], dict[str, Any]]:
+    """A callback for an option that is given as NAME=VALUE, once for each name."""
+
+    def collect(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for item in given:
+            name, equals, text = (part.strip() for part in item.partition("="))
+            if not (name and equals and text):
+                raise InputError(f"{option.opts[0]} takes {option.metavar}, not {item!r}")
+            if name.lower() in map(str.lower, found):
+                several = "; to try several values, use --sweep" * (option.opts[0] == "--set")
+                raise InputError(f"{option.opts[0]} gives {name} twice{several}")
+            found[name] = parse(text)
+        return found
+
+    return collect
+
+
+def file_and_word(text: str) -> Any:
+    """FILE, or FILE:WORD."""
+    path, colon, word = text.rpartition(":")
+    return (Path(path), word.lower()) if colon and word.isalnum() and not Path(text).exists() else Path(text)
 
 
 def choice(*values: str) -> Any:
@@ -49,27 +83,50 @@ def choice(*values: str) -> Any:
 
 
 def method_option(default: str) -> Decorator:
-    return click.option("--method", type=CommaList(), help=f"Of {', '.join(METHODS)}.  [default: {default}]")
+    names = CommaList(lambda name: name if ":" in name else name.lower())
+    return click.option(
+        "--method", type=names, help=f"Of {', '.join(METHODS)}; or yours, as module:Name.  [default: {default}]"
+    )
 
+
+roi_options = group(
+    click.option(
+        "--roi",
+        type=choice(*ROI_MODES),
+        help="palm: find it in a whole hand. centroid: dorsal hands. none: the image is the ROI.",
+    ),
+    click.option("--landmarks", type=FILE, metavar="FILE", help="Cut the palm by each hand's 21 points in this table."),
+    click.option("--preset", type=choice(*PRESETS), help="The kind of image.  [default: from the layout or ROI]"),
+    click.option("--size", type=int, help="The side that each ROI is brought to.  [default: 128]"),
+    click.option("--window", type=int, help="The side of the centroid window.  [default: 360]"),
+    click.option("--no-assess", is_flag=True, help="Score flawed captures too. Strangers who share a flaw then match."),
+)
 
 image_options = group(
     click.option(
         "--set",
-        "settings",
+        "parameters",
         multiple=True,
+        callback=by_name(value),
         metavar="[METHOD.]NAME=VALUE",
         help="Set a parameter of every method that has it, or of one: shift=2, lbp.mapping=u2.",
     ),
-    click.option("--roi", type=choice("none", "centroid"), help="none: the image is the ROI. centroid: dorsal hands."),
-    click.option("--preset", type=choice(*PRESETS), help="The kind of image.  [default: from the layout or ROI]"),
-    click.option("--size", type=int, help="The side that each ROI is brought to.  [default: 128]"),
-    click.option("--window", type=int, help="The side of the centroid window.  [default: 360]"),
+    roi_options,
 )
 
 dataset_options = group(
     click.option("--layout", type=str.lower, metavar="NAME", help="How files are named.  [default: recognised]"),
-    click.option("--pattern", help="A regular expression with the groups identity, and session or side."),
+    click.option(
+        "--pattern",
+        help="A regular expression with the group identity, and session, side, finger or aspect; "
+        "or without groups, one that picks files.",
+    ),
     click.option("--skip-bad", is_flag=True, help="Go on without unreadable images, and list them."),
+)
+
+report_options = group(
+    click.option("--out", type=FILE, metavar="DIR", help="Write a report, figures and tables, with intervals."),
+    click.option("--pictures", is_flag=True, help="Put pictures of the hardest hands in the report."),
 )
 
 run_options = group(
@@ -93,7 +150,7 @@ distance_options = group(
         type=CommaList(),
         help="For histograms: chi2, cityblock, euclidean, minkowski, chebyshev or cosine.  [default: chi2]",
     ),
-    click.option("--p", "power", type=float, help="Minkowski's power.  [default: 3]"),
+    click.option("--p", type=float, help="Minkowski's power.  [default: 3]"),
     click.option("--normalize", type=choice("none", "cohort"), help="Standardise scores by the gallery or --cohort."),
     click.option("--cohort", type=FILE, metavar="DATA", help="Other people's hands to normalise by."),
 )

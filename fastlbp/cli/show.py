@@ -1,6 +1,5 @@
-"""`show`."""
+"""`show` and `roi`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,6 @@ import click
 
 from fastlbp.cli import options
 from fastlbp.cli.options import FILE
-from fastlbp.errors import InputError
 
 
 @click.command()
@@ -17,23 +15,40 @@ from fastlbp.errors import InputError
 @options.method_option("lobp")
 @options.image_options
 @options.run_options
-def show(image: Path, out: str | None, **shared: Any) -> None:
-    """Draw the stages of a method on one image."""
-    from fastlbp.cli.request import Request
-    from fastlbp.report.stages import write_stages
+def show(image: Path, out: str | None, method: Any, **shared: Any) -> None:
+    """Draw the stages of the ROI and of a method on one image."""
+    from fastlbp.cli.session import Session
+    from fastlbp.workflows.drawing import draw_stages
 
-    request = Request(**shared)
-    regions, _, preset = request.regions([image])
-    methods = request.methods(preset)
-    target = Path(out or ".")
-    if target.is_dir() or not target.suffix or (out or "").endswith(("/", os.sep)):
-        target /= "-".join([image.stem, *(method.name for method in methods)]) + ".png"
-    elif target.suffix.lower() != ".png":
-        raise InputError(f"{target} must end in .png, or be a folder")
-    stages = {method.name: {"ROI": regions[0], **method.stages(regions[0])} for method in methods}
-    write_stages(target, click.format_filename(image.name), stages)
-    name = click.format_filename(target)
-    request.show({"file": name, "stages": {method: list(maps) for method, maps in stages.items()}}, f"Wrote {name}")
+    session = Session(**shared)
+    file, stages = draw_stages(image, method, out or ".", **session.keywords)
+    session.show({"file": click.format_filename(file), "stages": stages}, f"Wrote {click.format_filename(file)}")
 
 
-COMMANDS = (show,)
+@click.command()
+@click.argument("source", metavar="DATA", type=FILE)
+@click.option("-o", "--out", required=True, type=FILE, metavar="DIR", help="A new or empty folder.")
+@options.group(options.roi_options, options.dataset_options, options.run_options)
+def roi(source: Path, out: Path, **shared: Any) -> None:
+    """Write the ROIs, their manifest, and contact sheets with the most doubtful first."""
+    from fastlbp.cli.session import Session
+    from fastlbp.keywords import in_options
+    from fastlbp.report.text import listed
+    from fastlbp.workflows.cropping import export_rois
+
+    session = Session(**shared)
+    manifest, written, failed, sheets = export_rois(source, out, **session.keywords)
+    failures = [{"image": name, "reason": in_options(reason)} for name, reason in failed.items()]
+    name = click.format_filename(manifest)
+    lines = [f"Wrote {written:,} ROIs, {len(sheets):,} contact sheets and {name}"]
+    lines += listed("Failed", [f"{one['image']}: {one['reason']}" for one in failures], 5, "failed.txt lists")
+    document = {
+        "manifest": name,
+        "images": written,
+        "failed": failures,
+        "sheets": list(map(click.format_filename, sheets)),
+    }
+    session.show(document, "\n".join(lines))
+
+
+COMMANDS = (show, roi)

@@ -13,18 +13,19 @@ from fastlbp.cli.options import FILE
 @click.argument("source", metavar="DATA", type=FILE)
 @click.option("-o", "--out", "--output", required=True, type=FILE, help="The feature file to write.")
 @options.data_options
-def extract(source: Path, out: Path, **shared: Any) -> None:
+def extract(source: Path, out: Path, method: Any, **shared: Any) -> None:
     """Write the features of a folder or a manifest to an HDF5 file."""
-    from fastlbp.cli.request import Request
+    from fastlbp.cli.session import Session
     from fastlbp.resources import format_size
+    from fastlbp.workflows.reading import Reader
 
-    request = Request(**shared)
-    dataset = request.dataset(source)
-    methods = request.methods(dataset.preset)
-    summary = request.describe(request.extract(dataset, methods, out))
+    session = Session(**shared)
+    dataset = (reader := Reader(**session.keywords)).dataset(source)
+    methods = reader.methods(method, dataset.preset, dataset.roi.size)
+    reader.announce(reader.extract(dataset, methods, out))
     name, size, names = click.format_filename(out), out.stat().st_size, [method.name for method in methods]
-    document = {"dataset": summary, "file": name, "bytes": size, "methods": names}
-    request.show(document, f"Wrote {', '.join(names)} to {name}: {format_size(size)}")
+    document = {"dataset": session.dataset, "file": name, "bytes": size, "methods": names}
+    session.show(document, f"Wrote {', '.join(names)} to {name}: {format_size(size)}")
 
 
 @click.command()

@@ -25,7 +25,9 @@ def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
         with suppress(InputError):  # it is reported when all are read
             image = decode(read_bytes(path), path.name)
             large = max(image.shape) > _SMALLEST_WHOLE_HAND
-            votes.append(is_camera_frame(*image.shape) or (large and judge(image[None], "palm")[0].flaw is Flaw.WHOLE_HAND))
+            votes.append(
+                is_camera_frame(*image.shape) or (large and judge(image[None], "palm")[0].flaw is Flaw.WHOLE_HAND)
+            )
     return "palm" if 2 * sum(votes) > len(votes) else None
 
 

@@ -97,7 +97,7 @@ def _levels(listing: Listing) -> list[list[str]]:
 def _no_identities(listing: Listing) -> str:
     hint = ""
     if numbered_like_tongji(listing):
-        hint = "; if these are Tongji's numbers, give layout=\"tongji\""
+        hint = '; if these are Tongji\'s numbers, give layout="tongji"'
     elif all(re.fullmatch(r"\d+[_-]\d+\.\w+", name) for names in listing.values() for name in names):
         hint = '; if the first number is the hand, give layout="flat"'
     return f"no known layout and no folder for each identity: found {some(flatten(listing), 3)}. {_HOW}{hint}"

@@ -62,9 +62,7 @@ LAYOUTS = (
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", rf"{_BAND}/(?P<number>\d+)"),
     Layout("polyu-ms", r"(?P<session>[12])_(?P<sample>\d\d)", r"(?P<number>\d+)", only_if_named=True),
     Layout("iitd", r"(?P<number>\d{3})_(?P<sample>\d+)", _SIDE),
-    Layout(
-        "casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format
-    ),
+    Layout("casia", r"(?P<number>\d{4})_[mf]_(?P<side>[lr])_(?P<sample>\d+)", identity="{:04d}".format),
     Layout(
         "casia-ms",
         r"(?P<number>\d{3})_(?P<side>[lr])_(?P<band>460|630|700|850|940|wht)_(?P<sample>0?[1-6])",

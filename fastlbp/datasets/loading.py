@@ -7,17 +7,17 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
-from fastlbp.captures.decoding.files import EXTENSIONS, FORMATS
-from fastlbp.captures.roi import Roi
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
-from fastlbp.datasets.defaults import default_preset, default_roi
-from fastlbp.datasets.joining import MISSING, places
+from fastlbp.captures.decoding.files import EXTENSIONS, FORMATS
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset
+from fastlbp.datasets.defaults import default_preset, default_roi
 from fastlbp.datasets.doubts import mixture
 from fastlbp.datasets.folders import label_by_folders
+from fastlbp.datasets.joining import MISSING, places
 from fastlbp.datasets.labels import Labelled
 from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
 from fastlbp.datasets.listing import Listing, flatten, list_images, printable, some
@@ -143,7 +143,9 @@ def landmarks_of(paths: list[Path], table: str | os.PathLike[str]) -> Array:
     rows = np.where((rows := places(names, beside)) == MISSING, places(names, list(hands)), rows)
     lacking = [name for name, row in zip(names, rows, strict=True) if row == MISSING]
     if len(lacking) == len(names):
-        raise InputError(f"{some([str(table)])} lists none of the images, such as {some(names[:1])}, but {some(hands, 2)}")
+        raise InputError(
+            f"{some([str(table)])} lists none of the images, such as {some(names[:1])}, but {some(hands, 2)}"
+        )
     if lacking:
         log.warning("%s has no row for %s", some([str(table)]), some(lacking, 3))
     points = list(hands.values())

@@ -32,6 +32,25 @@ def read_manifest(path: str | os.PathLike[str], *, need_paths: bool = True) -> L
         raise InputError(f"{printable(str(path))}: {error}") from None
 
 
+def rows_of_images(path: Path, count: int) -> dict[int, tuple[list[str], list[str]]]:
+    """By line number, the `count` image paths of each row of a table, and its other cells. Titles are passed over."""
+    lines, image = _read_text(path).split("\n"), re.compile(f"{IMAGE}$", re.IGNORECASE)
+    for start, line in enumerate(lines[:_TITLE_LINES]):
+        for delimiter in _DELIMITERS + " ":
+            if sum(bool(image.search(cell)) for cell in _cells(line, delimiter)) != count:
+                continue
+            rows = {}
+            for number, row in enumerate(csv.reader(map(str.strip, lines[start:]), _dialect(delimiter)), start + 1):
+                cells = [cell.strip() for cell in row if cell.strip()]
+                images = [cell for cell in cells if image.search(cell)]
+                if len(images) == count:
+                    rows[number] = images, [cell for cell in cells if cell not in images]
+                elif cells and not cells[0].startswith("#"):
+                    raise InputError(f"line {number} does not name {count} images")
+            return rows
+    raise InputError(f"none of its first lines names {count} images, with their endings")
+
+
 def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:

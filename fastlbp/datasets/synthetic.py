@@ -98,7 +98,10 @@ def write_database(
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     from fastlbp.datasets.synthetic_hands import synthetic_hands
 
-    makers: dict[str, Callable[..., Synthetic]] = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins}
+    makers: dict[str, Callable[..., Synthetic]] = {
+        "palms": partial(synthetic_palms, size=size),
+        "veins": synthetic_veins,
+    }
     make = makers.get(kind, synthetic_hands)
     label, extension = (_palm_label, ".bmp") if kind == "palms" else (_hand_label, ".png")
     root = Path(folder)

@@ -46,39 +46,63 @@ def _ratio(weights: Array, errors: Array, trials: Array) -> Array:
     return weights @ errors / np.maximum(weights @ trials, 1e-300)[:, np.newaxis]
 
 
-def _interval(rate: float, resampled: Array, trials: Array) -> Interval:
-    """For a rate of errors."""
-    from scipy.special import betaincinv
+class Resampled(NamedTuple):
+    """A rate of errors. Those of one seed and the same identities have the same weights, so they can be paired."""
 
-    identities = np.count_nonzero(trials)
-    if identities < 2:
-        return Interval(0.0, 1.0)
-    # Evenly spaced quantiles instead of draws, so that the limit at no error does not depend on the seed.
-    unseen = betaincinv(_UNSEEN_WEIGHT, identities, np.arange(_RESAMPLES) / _RESAMPLES)
-    seen = (1 - unseen) * resampled.clip(0, 1)
-    low, high = np.quantile(seen, _TAIL), np.quantile(seen + unseen, 1 - _TAIL)
-    return Interval(float(min(low, rate)), float(min(max(high, rate), 1)))
+    rate: float
+    resamples: Array
+    errors: Array  # by identity
+    trials: Array
+
+    def _unseen(self) -> Array:
+        """The unseen hand's share: evenly spaced quantiles, so that the limit at no error needs no seed."""
+        from scipy.special import betaincinv
+
+        return betaincinv(_UNSEEN_WEIGHT, np.count_nonzero(self.trials), np.arange(_RESAMPLES) / _RESAMPLES)
+
+    def _limits(self, least: float, most: float) -> Interval:
+        """With an unseen hand whose own rate may be anything from `least` to `most`."""
+        unseen = self._unseen()
+        low = np.quantile((1 - unseen) * self.resamples + unseen * least, _TAIL)
+        high = np.quantile((1 - unseen) * self.resamples + unseen * most, 1 - _TAIL)
+        return Interval(float(min(low, self.rate)), float(min(max(high, self.rate), 1)))
+
+    def interval(self) -> Interval:
+        return self._limits(0, 1) if np.count_nonzero(self.trials) > 1 else Interval(0.0, 1.0)
+
+    def interval_of_success(self) -> Interval:
+        fewest, most = self.interval()
+        return Interval(1 - most, 1 - fewest)
+
+    def difference(self, other: "Resampled") -> Interval:
+        """For this rate less the other. An unseen hand may part the two by one error more than any seen hand does."""
+        if np.count_nonzero(tried := self.trials > 0) < 2:
+            return Interval(-1.0, 1.0)
+        apart, trials = (self.errors - other.errors)[tried], self.trials[tried]
+        least, most = min(((apart - 1) / trials).min(), 0), max(((apart + 1) / trials).max(), 0)
+        paired = self._replace(rate=self.rate - other.rate, resamples=self.resamples - other.resamples)
+        return paired._limits(max(least, -1), min(most, 1))
 
 
-def rate_interval(hits: Array, trials: Array, seed: int, repeats: float = 1) -> Interval:
-    """For the rate of success, Σ hits / Σ trials over the identities.
-
-    `repeats`, how often each image was tried, changes nothing: the evidence is counted in identities.
-    """
+def resampled_misses(hits: Array, trials: Array, seed: int) -> Resampled:
+    """1 − Σ hits / Σ trials over the identities."""
     misses, trials = (trials - hits)[trials > 0], trials[trials > 0]
-    resampled = [_ratio(weights, misses[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
-    fewest, most = _interval(misses.sum() / trials.sum(), np.concatenate(resampled)[:, 0], trials)
-    return Interval(1 - most, 1 - fewest)
+    resamples = [_ratio(weights, misses[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
+    return Resampled(misses.sum() / trials.sum(), np.concatenate(resamples)[:, 0], misses, trials)
 
 
-def verification_intervals(rates: Rates, errors: Errors, seed: int) -> tuple[Interval, dict[float, Interval]]:
-    """For the EER, and for the FNMR at each of `FMR_LEVELS` and at no false match."""
+def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled, dict[float, Resampled]]:
+    """The EER, and the FNMR at each of `FMR_LEVELS` and at no false match."""
     levels, identities = (*FMR_LEVELS, 0), len(errors.genuine)
     exact = np.array([rates.eer, *map(rates.fnmr_at, levels)])
-    resampled = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
+    resamples = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
     # Errors are counted by identity at a few thresholds only, which moves each rate a little.
-    resampled += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
-    eer, *fnmrs = (_interval(rate, column, errors.genuine) for rate, column in zip(exact, resampled.T, strict=True))
+    resamples += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
+    nearest = abs(errors.rejected.sum(axis=0) / errors.genuine.sum() - exact[:, np.newaxis]).argmin(axis=1)
+    eer, *fnmrs = (
+        Resampled(rate, column.clip(0, 1), errors.rejected[:, place], errors.genuine)
+        for rate, column, place in zip(exact, resamples.T, nearest, strict=True)
+    )
     return eer, dict(zip(levels, fnmrs, strict=True))
 
 

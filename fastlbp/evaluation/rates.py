@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, real_number
 from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
 from fastlbp.matching.tiling.tiles import Job, Tile
-from fastlbp.methods.base import real_number
 
 FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # With no error in n trials, the rate is under 3 / n with 95% confidence. Fewer trials say nothing of a rate.
@@ -44,14 +43,28 @@ def crossings(fmr: Array, fnmr: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Rates:
-    """Rates are fractions. FMR is the share of impostor pairs accepted; FNMR, of genuine pairs rejected."""
+    """Error rates, as fractions. FMR is the share of impostor pairs accepted; FNMR, of genuine pairs rejected.
+
+    A pair with a capture that could not be used has an infinite distance, so it is always rejected.
+
+    Attributes
+    ----------
+    genuine_pairs, impostor_pairs : int
+    d_prime : float
+        The separation of the two distributions of finite scores.
+
+    Examples
+    --------
+    >>> fastlbp.rates([0.1, 0.2], [0.3, 0.4]).fnmr_at(0)
+    0.0
+    """
 
     genuine_pairs: int
     impostor_pairs: int
     d_prime: float  # of the finite scores
-    _marks: Array
-    _genuine: Array  # how many are accepted at each mark
-    _impostors: Array  # how many are accepted just under each mark, and at it
+    _thresholds: Array
+    _genuine: Array  # how many are accepted at each threshold
+    _impostors: Array  # how many are accepted just under each threshold, and at it
     _sign: int = 1  # −1 where the scores given were similarities
 
     def __repr__(self) -> str:
@@ -60,21 +73,39 @@ class Rates:
 
     @cached_property
     def roc(self) -> Roc:
+        """The thresholds, FMR and FNMR of every corner of the curve."""
         before = np.concatenate([[0], self._genuine[:-1]])
         with np.errstate(over="ignore"):  # under the lowest float lies −∞
-            thresholds = np.stack([np.nextafter(self._marks, -np.inf), self._marks], axis=1).ravel()
+            thresholds = np.stack([np.nextafter(self._thresholds, -np.inf), self._thresholds], axis=1).ravel()
         rejected = self.genuine_pairs - np.stack([before, self._genuine], axis=1).ravel()
         wanted = np.ones(len(thresholds), bool)
-        wanted[2::2] = self._genuine[1:] > before[1:]  # just under a mark is a corner only at a genuine score
+        wanted[2::2] = self._genuine[1:] > before[1:]  # just under a threshold is a corner only at a genuine score
         thresholds, fmr = self._sign * thresholds[wanted], self._impostors[wanted] / self.impostor_pairs
         fnmr = rejected[wanted] / self.genuine_pairs
-        if fmr[0] > 0:  # an impostor lies under every mark
+        if fmr[0] > 0:  # an impostor lies under every threshold
             return Roc(np.append(-self._sign * np.inf, thresholds), np.append(0, fmr), np.append(1, fnmr))
         return Roc(thresholds, fmr, fnmr)
 
     @cached_property
     def eer(self) -> float:
+        """The equal error rate of all pairs. Refusing hard captures cannot lower it."""
         return float(crossings(self.roc.fmr[np.newaxis], self.roc.fnmr[np.newaxis])[0])
+
+    @cached_property
+    def eer_acquired(self) -> float:
+        """The equal error rate of the pairs whose captures could both be used; NaN if there are none."""
+        genuine, impostor = self._acquired
+        if not (genuine and impostor):
+            return np.nan
+        fmr = np.minimum(self.roc.fmr * (self.impostor_pairs / impostor), 1)
+        fnmr = np.maximum(1 - (1 - self.roc.fnmr) * (self.genuine_pairs / genuine), 0)
+        same = (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs)
+        return self.eer if same else float(crossings(fmr[np.newaxis], fnmr[np.newaxis])[0])
+
+    @property
+    def _acquired(self) -> tuple[int, int]:
+        """The genuine and impostor pairs with a finite score."""
+        return int(self._genuine[-2]), int(self._impostors[-2])
 
     @cached_property
     def eer_threshold(self) -> float:
@@ -84,19 +115,31 @@ class Rates:
         return float(self.roc.thresholds[nearest[len(nearest) // 2]])
 
     def _last_within(self, fmr: float) -> int:
-        return int(np.searchsorted(self.roc.fmr, real_number("fmr", fmr, 0, 1), side="right")) - 1
+        # Failed captures must not thin the impostors out, or the threshold would be too lenient for the rest.
+        limit = real_number("fmr", fmr, 0, 1) * (self._acquired[1] / self.impostor_pairs)
+        return min(int(np.searchsorted(self.roc.fmr, limit, side="right")), len(self.roc.fmr) - 1) - 1
 
     def fnmr_at(self, fmr: float) -> float:
         """The lowest FNMR whose FMR is at most `fmr`. 0 gives the FNMR with no false match."""
         return float(self.roc.fnmr[self._last_within(fmr)])
 
     def threshold_at(self, fmr: float) -> float:
-        """A threshold that gives `fnmr_at(fmr)`, as lenient as is known to keep the FMR within `fmr`."""
+        """A threshold that gives `fnmr_at(fmr)`. It is an `InputError` if the pairs do not resolve that rate."""
+        if real_number("fmr", fmr, 0, 1) and not self.resolves(fmr):
+            raise InputError(
+                f"{self._acquired[1]:,} impostor pairs cannot resolve an FMR of {100 * fmr:g}%, "
+                f"which takes {round(RULE_OF_THREE / fmr):,}: a threshold from so few would admit more strangers"
+            )
         return float(self.roc.thresholds[self._last_within(fmr)])
 
     def resolves(self, fmr: float) -> bool:
         """Whether there are enough impostor pairs to say anything at this FMR."""
-        return self.impostor_pairs * fmr >= RULE_OF_THREE
+        return self._acquired[1] * fmr >= RULE_OF_THREE
+
+    def fmr_at(self, threshold: float) -> float:
+        """The FMR of a threshold, or of the nearest stricter one that was counted."""
+        place = np.searchsorted(self._sign * self.roc.thresholds, self._sign * threshold, side="right")
+        return float(self.roc.fmr[place - 1]) if place else 0.0
 
     def distributions(self, bins: int = 100) -> Distributions:
         """Histograms of the finite scores, with edges about evenly spaced."""
@@ -117,7 +160,7 @@ class Rates:
             {
                 "fmr": fmr,
                 "fnmr": self.fnmr_at(fmr),
-                "threshold": self.threshold_at(fmr),
+                "threshold": self.threshold_at(fmr) if self.resolves(fmr) else None,
                 "enough_pairs": self.resolves(fmr),
             }
             for fmr in FMR_LEVELS
@@ -126,6 +169,7 @@ class Rates:
             "genuine_pairs": self.genuine_pairs,
             "impostor_pairs": self.impostor_pairs,
             "eer": self.eer,
+            "eer_acquired": self.eer_acquired,
             "eer_threshold": self.eer_threshold,
             "fnmr_at_fmr": levels,
             "fnmr_at_zero_fmr": self.fnmr_at(0),
@@ -148,26 +192,68 @@ def rate_fields(genuine: Array, impostors: NonMatedCounts) -> dict[str, Any]:
         "genuine_pairs": len(genuine),
         "impostor_pairs": int(accepted[-1]),
         "d_prime": float(d_prime),
-        "_marks": impostors.marks.values,
-        "_genuine": np.searchsorted(genuine, impostors.marks.values, side="right"),
+        "_thresholds": impostors.thresholds.values,
+        "_genuine": np.searchsorted(genuine, impostors.thresholds.values, side="right"),
         "_impostors": accepted,
     }
 
 
 def _scores(values: ArrayLike, what: str) -> Array:
     try:
-        scores = np.asarray(values).reshape(-1)
+        scores = np.asarray(values)
     except ValueError:
         scores = np.empty(0, object)
     if scores.dtype.kind not in "buif":
         raise InputError(f"the {what} scores must be an array of numbers")
-    if len(scores) == 0:
+    if scores.size == 0:
         raise InputError(f"there are no {what} scores")
-    return scores
+    if sum(length > 1 for length in scores.shape) > 1 or (scores.ndim > 1 and scores.size == scores.shape[-1] == 2):
+        raise InputError(
+            f"the {what} scores must be one list of numbers, not shaped {scores.shape}: pick the column of scores "
+            "from rows such as (label, score), or flatten a matrix of them"
+        )
+    return scores.reshape(-1)
+
+
+def runs_backwards(rates: Rates) -> bool:
+    """Whether the genuine pairs lie on the wrong side of the impostors, further than chance can put them."""
+    fmr, fnmr = np.append(rates.roc.fmr, 1), np.append(rates.roc.fnmr, 0)
+    genuine, impostor = rates._acquired
+    if min(genuine, impostor) == 0:
+        return False
+    accepted = np.minimum((1 - fnmr) * rates.genuine_pairs / genuine, 1)
+    area = np.trapezoid(accepted, np.minimum(fmr * rates.impostor_pairs / impostor, 1))
+    deviation = ((genuine + impostor + 1) / (12 * genuine * impostor)) ** 0.5  # Mann and Whitney's
+    return bool(area < min(0.5 - 3 * deviation, 0.4))
+
+
+def check_direction(rates: Rates, similarity: bool) -> None:
+    if runs_backwards(rates):
+        found, advice = ("lower", "distances: drop") if similarity else ("higher", "similarities: give")
+        raise InputError(
+            f"the genuine scores are {found} than the impostor scores, so they are {advice} similarity=True"
+        )
 
 
 def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) -> Rates:
-    """The rates of `verify` for plain arrays of scores: distances, or with `similarity`, higher for a match."""
+    """The rates of `verify` for plain arrays of scores.
+
+    Parameters
+    ----------
+    genuine, impostor : array_like
+        One number for each pair.
+    similarity : bool
+        Whether a higher score is a better match. Scores that plainly run the other way are an `InputError`.
+
+    Returns
+    -------
+    Rates
+
+    Examples
+    --------
+    >>> fastlbp.rates([0.9, 0.8], [0.5, 0.3, 0.1], similarity=True).eer
+    0.0
+    """
     sign = -1 if similarity else 1
 
     def distances(scores: Array) -> Array:
@@ -177,7 +263,7 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
         return result
 
     mates, others = np.sort(distances(_scores(genuine, "genuine"))), _scores(impostor, "impostor")
-    marks, _ = place_thresholds(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
+    thresholds, _ = place_thresholds(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
 
     def tiles() -> Any:
         for start in range(0, len(others), _ROW * 256):
@@ -186,7 +272,8 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
             for scores in (block[:whole].reshape(-1, _ROW), block[np.newaxis, whole:]):
                 yield Tile(scores, slice(0, len(scores)), slice(0, scores.shape[1]), len(scores))
 
-    impostors = NonMatedCounts(marks, 0, np.zeros(256, np.int64), np.ones(_ROW, np.int64))
+    impostors = NonMatedCounts(thresholds, 0, np.zeros(256, np.int64), np.ones(_ROW, np.int64))
     job = Job(slice(0, 256), slice(0, _ROW), False)
     impostors.merge(job, impostors.collect(job, tiles()))
-    return Rates(**rate_fields(mates, impostors), _sign=sign)
+    check_direction(result := Rates(**rate_fields(mates, impostors), _sign=sign), similarity)
+    return result

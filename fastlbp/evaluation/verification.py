@@ -1,25 +1,29 @@
 """Verification: exact error rates of every pair, without holding their scores."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import whole_number
+from fastlbp.evaluation.doubts import failure_doubts, verification_doubts, warnings_of
 from fastlbp.evaluation.experiment import Experiment, Setting
-from fastlbp.evaluation.intervals import Errors, Interval, verification_intervals
+from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
+from fastlbp.evaluation.protocols import Protocol, chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
-from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.mated import Pairs, listed_pairs, mated_pairs, sample_scores
+from fastlbp.matching.passes import Measurement, Pass, measured
 from fastlbp.matching.reducers.export import ScoreSink, Streamed
 from fastlbp.matching.reducers.non_mated import HARDEST, NonMatedCounts, place_thresholds
-from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
-PROTOCOLS = ("all", "cross-session", "best-template")
-
 _BYTES_A_GENUINE_PAIR = 120
+
+log = logging.getLogger("fastlbp")
 
 
 class Pair(NamedTuple):
@@ -30,13 +34,42 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Verification(Rates, Setting):
-    hardest_genuine: list[Pair]  # the farthest first
-    hardest_impostors: list[Pair]  # the nearest first
+    """The `Rates` of one method and protocol, from `verify` or `evaluate`.
+
+    Attributes
+    ----------
+    name, method, metric, protocol, pca, normalize, side
+        What it was measured with. Its thresholds hold for these alone.
+    fta : float
+        The share of the captures that could not be used.
+    eer_interval, fnmr_intervals
+        95% intervals if they were asked for, the second by FMR.
+    hardest_genuine, hardest_impostors : list of (first, second, distance)
+        The 20 farthest and the 20 nearest pairs, as rows of the features.
+    without_probes, not_enrolled : list
+        The identities that give no genuine pair, as they have no probe or no reference.
+    doubts : list of str
+        Signs that the labels or the ROIs are wrong.
+
+    Examples
+    --------
+    >>> fastlbp.verify([[4, 0], [3, 1], [0, 4]], ["a", "a", "b"]).without_probes
+    ['b']
+    """
+
+    hardest_genuine: list[Pair]
+    hardest_impostors: list[Pair]
+    without_probes: list[Any] = field(default_factory=list)
+    not_enrolled: list[Any] = field(default_factory=list)
     eer_interval: Interval | None = None
-    fnmr_intervals: dict[float, Interval] | None = None  # by FMR
+    fnmr_intervals: dict[float, Interval] | None = None
+    resampled: Resampled | None = None  # the EER
+    resampled_fnmr: dict[float, Resampled] | None = None
 
     def summary(self) -> dict[str, Any]:
+        """The figures as plain numbers."""
         figures = {**self.setting(), **super().summary()}
+        figures |= {"without_probes": self.without_probes, "not_enrolled": self.not_enrolled}
         if self.eer_interval and self.fnmr_intervals:
             figures["eer_interval"] = list(self.eer_interval)
             figures["fnmr_at_zero_fmr_interval"] = list(self.fnmr_intervals[0])
@@ -53,7 +86,7 @@ def verify(
     metric: str | None = None,
     p: float | None = None,
     sessions: Any = None,
-    pairs: str | None = None,
+    pairs: Any = None,
     subset: Any = None,
     pca: int | float | None = None,
     normalize: str | None = None,
@@ -63,99 +96,128 @@ def verify(
     export: ScoreSink | None = None,
     **options: Unpack[RunOptions],
 ) -> Verification:
-    """The EER, FNMR at any FMR, d′ and ROC of labelled features. Equal labels mean the same hand.
+    """The EER, the FNMR at any FMR, d′ and the ROC of labelled features.
 
-    `pairs` is "all" (every unordered pair; the default), "cross-session" (each later image against each
-    image of the first capture session; the default with `sessions`), or "best-template" (each later image
-    against the nearest of each identity's first-session images).
+    Parameters
+    ----------
+    features : array_like
+        One row for each image.
+    labels : array_like
+        Equal labels mean the same hand.
+    method, metric, p
+        As in `cdist`.
+    sessions : array_like, optional
+        Each image's capture session.
+    pairs : {"all", "cross-session", "best-template"} or array_like, optional
+        Every pair; each later image against each image of a first visit; or against the nearest of each identity's.
+        The default is "all", or with `sessions` "cross-session". An array (k, 2) lists pairs of rows.
+    subset : array_like, optional
+        The rows to use.
+    pca : int or float, optional
+        The components, or the share of the variance, to keep. It is fitted on the first visits.
+    normalize : {"cohort"}, optional
+        Standardise the scores by the first visits, or by `cohort`.
+    cohort : array_like, optional
+        The features of other hands.
+    intervals : bool
+        Add 95% intervals, resampled from `seed`.
+    seed : int
+    export : optional
+        Takes every score as a stream; see `export_scores`.
+    **options
+        `memory`, `client`, `checkpoint` and `progress`.
 
-    `subset` picks rows. `pca` keeps a number of components or a share of the variance, fitted on the first
-    session. `normalize="cohort"` standardises scores by the first session, or by the features of a separate
-    `cohort`. `intervals` adds 95% intervals, and `export` takes every score as a stream.
+    Returns
+    -------
+    Verification
+
+    Examples
+    --------
+    >>> palms = fastlbp.synthetic_palms(10, 2)
+    >>> result = fastlbp.verify(fastlbp.LOBP().transform(palms.images), palms.labels)
+    >>> result.genuine_pairs, result.impostor_pairs
+    (60, 720)
     """
-    protocol = pairs or ("all" if sessions is None else "cross-session")
-    if protocol not in PROTOCOLS:
-        raise InputError(f"pairs must be one of {', '.join(PROTOCOLS)}, not {pairs!r}")
-    run, seed, best = Run(**options), whole_number("seed", seed, 0), protocol == "best-template"
-    experiment = Experiment(
-        features,
-        labels,
-        sessions,
-        subset,
-        method=method,
-        metric=metric,
-        p=p,
-        pca=pca,
-        normalize=normalize,
-        cohort=cohort,
-        run=run,
-    )
-    if protocol == "all":
-        probes = gallery = experiment.images
-    else:
-        first = experiment.first_session()
-        probes, gallery = experiment.images.take(~first), experiment.images.take(first)
-        gallery = gallery.by_identity() if best else gallery
-    assert probes.ids is not None and gallery.ids is not None
-    probe_ids, gallery_ids, probe_rows, gallery_rows = probes.ids, gallery.ids, probes.index, gallery.index
-    genuine_by_identity, impostor_by_identity = _pair_counts(probe_ids, gallery_ids, protocol)
-    genuine_count, impostor_count = int(genuine_by_identity.sum()), int(impostor_by_identity.sum()) // 2
-    if genuine_count == 0:
-        where = "two images" if protocol == "all" else "images in both the first capture session and a later one"
-        raise InputError(f"there is no genuine pair: no identity has {where}")
+    run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
+    experiment = Experiment(scores, labels, sessions, subset, pca, run)
+    pairs = pairs if pairs is not None else "all" if sessions is None else "cross-session"
+    (result,) = measured([verification(experiment, pairs, intervals, seed, export)], run)
+    for warning in warnings_of([result]):
+        log.warning("%s", warning)
+    return result
+
+
+def verification(
+    experiment: Experiment, pairs: Any, intervals: bool, seed: int, export: ScoreSink | None = None
+) -> Measurement[Verification]:
+    seed, protocol, run = whole_number("seed", seed, 0), chosen_pairs(experiment, pairs), experiment.run
+    genuine_count = int(protocol.genuine.sum())
     run.require(_BYTES_A_GENUINE_PAIR * genuine_count, f"the list of {genuine_count:,} genuine scores")
     if export is not None:
-        export.begin(genuine_count, impostor_count)
-
-    if protocol == "all":
-        matcher, probes, other = experiment.matcher, experiment.all_pairs(), None
-        gallery = probes
+        export.begin(genuine_count, int(protocol.impostor.sum()) // 2)
+    probe_ids, gallery_ids = protocol.probes.ids, protocol.references.ids
+    assert probe_ids is not None and gallery_ids is not None
+    matcher, probes, gallery = experiment.matcher, protocol.probes, protocol.gallery
+    if gallery is None:
+        probes = experiment.all_pairs()
     else:
         matcher, probes, gallery = experiment.fitted(probes, gallery)
-        other = gallery
-    genuine = mated_pairs(matcher, probes, other)
-    if best:
-        genuine = genuine.lowest(len(genuine.scores))
-        genuine = genuine.take(np.unique(genuine.rows, return_index=True)[1])
-    ordered = np.sort(genuine.scores)
-    marks, thresholds = place_thresholds(ordered, sample_scores(matcher, probes, gallery).scores, intervals)
-    impostors = NonMatedCounts(marks, len(thresholds), probe_ids, gallery_ids, best)
-    walk(
-        matcher,
-        probes,
-        other,
-        impostors if export is None else Streamed(impostors, export, probe_rows, gallery_rows),
-        run,
-    )
 
-    fields = rate_fields(ordered, impostors)
+    if protocol.listed is not None:
+        listed = listed_pairs(matcher, probes, *protocol.listed)
+        is_mated = probe_ids[listed.rows] == probe_ids[listed.columns]
+        mated, non_mated = listed.take(is_mated), listed.take(~is_mated)
+    else:
+        mated, non_mated = mated_pairs(matcher, probes, gallery), sample_scores(matcher, probes, gallery or probes)
+    if protocol.best_template:
+        mated = mated.lowest(len(mated.scores))
+        mated = mated.take(np.unique(mated.rows, return_index=True)[1])
+    thresholds, few = place_thresholds(np.sort(mated.scores), non_mated.scores, intervals)
+    counts = NonMatedCounts(thresholds, len(few), probe_ids, gallery_ids, protocol.best_template)
+    rows = protocol.probes.index, protocol.references.index
+    if protocol.listed is None:
+        yield Pass(matcher, probes, gallery, counts if export is None else Streamed(counts, export, *rows))
+    else:
+        counts.add_pairs(non_mated)
+        if export is not None:
+            export.write(rows[0][listed.rows], rows[1][listed.columns], listed.scores, is_mated)
+
+    rates = Rates(**(fields := rate_fields(np.sort(mated.scores), counts)))
     if intervals:
-        rejected = np.zeros((len(genuine_by_identity), len(thresholds) + 1), np.int64)
-        np.add.at(rejected, (probe_ids[genuine.rows], np.searchsorted(thresholds, genuine.scores)), 1)
-        rejected = genuine_by_identity[:, np.newaxis] - rejected.cumsum(axis=1)[:, :-1]
-        errors = Errors(genuine_by_identity, impostor_by_identity, rejected, impostors.by_identity.cumsum(axis=1))
-        fields["eer_interval"], fields["fnmr_intervals"] = verification_intervals(Rates(**fields), errors, seed)
-
-    def named(found: Pairs) -> list[Pair]:
-        columns = probe_rows[found.rows], gallery_rows[found.columns], found.scores
-        return [Pair(*pair) for pair in zip(*(column.tolist() for column in columns), strict=True)]
-
-    farthest = genuine.take(np.flatnonzero(genuine.scores >= ordered[-HARDEST:][0]))
-    farthest = farthest.take(np.lexsort((farthest.columns, farthest.rows, -farthest.scores))[:HARDEST])
+        fields |= _intervals(rates, protocol, probe_ids[mated.rows], mated.scores, few, counts, seed)
+    setting = experiment.setting(protocol.name)
+    probed, enrolled = (np.bincount(ids, minlength=len(protocol.genuine)) > 0 for ids in (probe_ids, gallery_ids))
     return Verification(
         **fields,
-        **experiment.setting(protocol),
-        hardest_genuine=named(farthest),
-        hardest_impostors=named(impostors.hardest),
+        **setting,
+        doubts=failure_doubts(setting["fta"]) + verification_doubts(rates, mated, matcher, probes, gallery, run),
+        hardest_genuine=_named(_farthest(mated), *rows),
+        hardest_impostors=_named(counts.hardest, *rows),
+        without_probes=experiment.identities[enrolled & (protocol.genuine == 0)].tolist(),
+        not_enrolled=experiment.identities[probed & ~enrolled].tolist(),
     )
 
 
-def _pair_counts(probe_ids: Array, gallery_ids: Array, protocol: str) -> tuple[Array, Array]:
-    """For each identity, its genuine pairs and the impostor pairs that it is part of."""
-    identities = max(probe_ids.max(), gallery_ids.max()) + 1
-    probes, gallery = (np.bincount(ids, minlength=identities) for ids in (probe_ids, gallery_ids))
-    if protocol == "all":
-        return probes * (probes - 1) // 2, probes * (probes.sum() - probes)
-    if protocol == "best-template":
-        gallery = np.minimum(gallery, 1)
-    return probes * gallery, probes * (gallery.sum() - gallery) + gallery * (probes.sum() - probes)
+def _intervals(
+    rates: Rates, protocol: Protocol, ids: Array, scores: Array, thresholds: Array, counts: NonMatedCounts, seed: int
+) -> dict[str, Any]:
+    """`ids` and `scores` are those of the mated pairs."""
+    accepted = np.zeros((len(protocol.genuine), len(thresholds) + 1), np.int64)
+    np.add.at(accepted, (ids, np.searchsorted(thresholds, scores)), 1)
+    rejected = protocol.genuine[:, np.newaxis] - accepted.cumsum(axis=1)[:, :-1]
+    errors = Errors(protocol.genuine, protocol.impostor, rejected, counts.by_identity.cumsum(axis=1))
+    eer, fnmrs = resampled_rates(rates, errors, seed)
+    by_fmr = {fmr: fnmr.interval() for fmr, fnmr in fnmrs.items()}
+    return {"resampled": eer, "resampled_fnmr": fnmrs, "eer_interval": eer.interval(), "fnmr_intervals": by_fmr}
+
+
+def _farthest(mated: Pairs) -> Pairs:
+    """Failed captures are listed elsewhere."""
+    mated = mated.take(mated.scores < np.inf)
+    mated = mated.take(mated.scores >= np.sort(mated.scores)[-HARDEST:].min(initial=np.inf))
+    return mated.take(np.lexsort((mated.columns, mated.rows, -mated.scores))[:HARDEST])
+
+
+def _named(found: Pairs, probe_rows: Array, gallery_rows: Array) -> list[Pair]:
+    columns = probe_rows[found.rows], gallery_rows[found.columns], found.scores
+    return [Pair(*pair) for pair in zip(*(column.tolist() for column in columns), strict=True)]

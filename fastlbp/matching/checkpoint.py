@@ -34,9 +34,8 @@ def keeping_tiles() -> Iterator[None]:
 
 class Checkpoint:
     def __init__(self, folder: str | Path, matcher: Matcher, probes: Rows, gallery: Rows, reducer: Reducer) -> None:
-        sides = [side.digest() for side in dict.fromkeys([probes, gallery])]
-        distance = matcher.name, matcher.method, getattr(matcher, "metric", None), getattr(matcher, "dtype", None)
-        about = __version__, source_digest(), distance, type(reducer).__name__, sides
+        inputs = [rows.digest() for rows in dict.fromkeys([probes, gallery])]
+        about = __version__, source_digest(), matcher.identity(), type(reducer).__name__, inputs
         digest = xxh3_128(repr(about).encode())
         for setting in reducer.settings():
             array = np.asarray(setting)

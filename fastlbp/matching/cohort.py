@@ -4,7 +4,6 @@ The centre and spread are the median and the MAD. With the mean and deviation, a
 shrink its impostor scores, and probes that are not enrolled would pass far more often than promised.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -24,14 +23,6 @@ FEWEST_IN_COHORT = 5
 _ROWS_A_TASK = 64
 
 
-def wants_cohort(normalize: str | None, cohort: Any) -> bool:
-    if normalize not in (None, "none", "cohort"):
-        raise InputError(f'normalize must be "cohort" or None, not {normalize!r}')
-    if cohort is not None and normalize != "cohort":
-        raise InputError("a cohort is used only with cohort normalisation")
-    return normalize == "cohort"
-
-
 def _finite_median(scores: Array, counts: Array) -> Array:
     """Sorts the rows, in which `counts` values are finite."""
     scores.sort(axis=1)
@@ -42,21 +33,24 @@ def _finite_median(scores: Array, counts: Array) -> Array:
 class _Statistics(Reducer):
     whole_rows = True
 
-    def __init__(self, count: int, worst: float, ids: Array | None) -> None:
-        self.worst, self.ids = worst, ids
+    def __init__(self, count: int, ids: Array | None) -> None:
+        self.ids = ids
         self.standard, self.used = np.empty((count, 2)), np.empty(count, np.int64)
 
     def settings(self) -> tuple[Any, ...]:
         return (self.ids is None,)
 
-    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
-        scores = np.empty((job.rows.stop - job.rows.start, job.columns.stop))
-        for tile in tiles:
-            scores[:, tile.columns] = tile.scores
+    def empty(self, job: Job) -> Array:
+        return np.empty((job.rows.stop - job.rows.start, job.columns.stop))
 
+    def add(self, job: Job, part: Array, tile: Tile) -> Array:
+        part[:, tile.columns] = tile.scores
+        return part
+
+    def finished(self, job: Job, scores: Array) -> Part:
         def summarise(first: int) -> Array:
             rows = scores[first : first + _ROWS_A_TASK]
-            left_out = rows >= self.worst
+            left_out = rows == np.inf
             if self.ids is not None:
                 left_out |= self.ids[job.rows][first : first + _ROWS_A_TASK, np.newaxis] == self.ids
             rows[left_out] = np.inf
@@ -71,23 +65,21 @@ class _Statistics(Reducer):
         self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
 
 
-def standardised(matcher: Matcher, side: Rows, cohort: Rows | None, run: Run) -> Rows:
-    """`side` with each row's statistics against a cohort or, with none, against its own other identities."""
-    if cohort is None and side.ids is None:
+def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None, run: Run) -> Rows:
+    """`rows` with the statistics of each against a cohort or, with none, against their own other identities."""
+    if cohort is None and rows.ids is None:
         raise InputError("cohort normalisation needs the gallery's labels, or a separate cohort")
-    statistics = _Statistics(len(side), matcher.worst, side.ids if cohort is None else None)
-    others = side if cohort is None else replace(cohort, standard=None)
-    walk(matcher, side, others, statistics, run)
-    # A blank image has no usable score, and needs none.
-    short = side.take(statistics.used < FEWEST_IN_COHORT)
-    if not all(short.take(block).blank_rows(matcher).all() for block in short.blocks(_ROWS_A_TASK)):
+    statistics = _Statistics(len(rows), rows.ids if cohort is None else None)
+    others = rows if cohort is None else replace(cohort, standard=None)
+    walk(matcher, rows, others, statistics, run)
+    if ((statistics.used < FEWEST_IN_COHORT) & ~rows.failed).any():
         raise InputError(f"cohort normalisation needs at least {FEWEST_IN_COHORT} images of other identities")
     if (statistics.standard[:, 1] == 0).any():
         raise InputError("cohort normalisation is undefined here: over half of an image's cohort scores are equal")
-    return replace(side, standard=statistics.standard)
+    return replace(rows, standard=statistics.standard)
 
 
 def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None, run: Run) -> tuple[Rows, Rows]:
-    """Both sides with their statistics. No probe's label, and no other probe, has any part in them."""
+    """Both with their statistics. No probe's label, and no other probe, has any part in them."""
     against = gallery if cohort is None else cohort
     return standardised(matcher, probes, against, run), standardised(matcher, gallery, cohort, run)

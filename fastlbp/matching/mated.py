@@ -1,6 +1,7 @@
-"""The scores needed before the walk: those of the genuine pairs, which are few, and a sample of the rest."""
+"""Scores that need no walk: those of the mated pairs, of a sample of the rest, or of a list of pairs."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ from fastlbp.threads import thread_map
 _CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
 _MOST_ROWS = 512
 _SAMPLE = 16
+_SPARSEST_BLOCK = 16  # a block is scored whole if it wants one pair in so many
 
 
 class Pairs(NamedTuple):
-    rows: Array  # positions in the two sides
+    rows: Array  # positions among the probes and the references
     columns: Array
     scores: Array
 
@@ -63,9 +65,31 @@ def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
 
 def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
     """A few scores from across the matrix."""
-    rows, columns = (np.arange(1 % len(side), len(side), -(-len(side) // _SAMPLE)) for side in (probes, gallery))
-    rows -= rows[0]  # apart from the columns, since both sides may be the same images
+    rows, columns = (np.arange(1 % size, size, -(-size // _SAMPLE)) for size in map(len, (probes, gallery)))
+    rows -= rows[0]  # apart from the columns, since both may be the same images
     job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
     scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
     (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
     return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())
+
+
+def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Pairs:
+    """The scores of the pairs (firsts[k], seconds[k]), in that order."""
+    order, scores = np.argsort(firsts, kind="stable"), np.empty(len(firsts))
+    starts = np.append(np.unique(firsts[order], return_index=True)[1], len(firsts))
+
+    def score(edges: Array) -> None:
+        wanted = order[edges[0] : edges[-1]]
+        (rows, i), (columns, j) = (np.unique(ends[wanted], return_inverse=True) for ends in (firsts, seconds))
+        if len(rows) > 1 and (not matcher.complete or len(rows) * len(columns) > _SPARSEST_BLOCK * len(wanted)):
+            for edge in pairwise(edges):
+                score(np.array(edge))
+            return
+        scorer = Scorer(matcher.sized(len(rows), len(columns)), images.take(rows))
+        job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
+        for tile in scorer.tiles(job, images.take(columns), _MOST_ROWS):
+            inside = (tile.columns.start <= j) & (j < tile.columns.stop)
+            scores[wanted[inside]] = tile.scores[i[inside], j[inside] - tile.columns.start]
+
+    thread_map(score, [starts[k : k + _MOST_ROWS + 1] for k in range(0, len(starts) - 1, _MOST_ROWS)])
+    return Pairs(firsts, seconds, scores)

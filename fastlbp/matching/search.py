@@ -1,6 +1,5 @@
 """The nearest gallery images, without the matrix of scores."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from fastlbp.arrays import Array, round_up
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.reducing import keep_nearest
-from fastlbp.matching.cohort import standardised, wants_cohort
-from fastlbp.matching.comparison import choose_matcher
+from fastlbp.matching.cohort import standardised
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.features import as_features
 from fastlbp.matching.labels import number_labels
-from fastlbp.matching.reducers.base import Part, Reducer
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.reducers.nearest import Nearest
 from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.tiles import Job, Tile
 from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
@@ -23,52 +22,66 @@ _PACKING_BYTES = 1 << 26
 
 
 class Neighbours(NamedTuple):
-    distances: Array  # (probes, k), nearest first
+    """What `search` gives. Both are shaped (probes, k), nearest first."""
+
+    distances: Array
     indices: Array  # rows of the gallery
 
 
-class _Nearest(Reducer):
-    def __init__(self, probes: int, gallery: int, k: int, groups: Array | None) -> None:
-        self.gallery, self.k = gallery, k
-        # The extra group is that of an empty place.
-        self.groups = np.empty(0, np.int64) if groups is None else np.append(groups, -1)
-        self.nearest = self._empty(probes)
+class References(NamedTuple):
+    """A gallery's rows, normalised if its comparison asks for that."""
 
-    def settings(self) -> tuple[Any, ...]:
-        return self.k, self.groups
+    comparison: Comparison
+    matcher: Matcher
+    rows: Rows
+    cohort: Rows | None
 
-    def _empty(self, probes: int) -> Part:
-        return np.full((probes, self.k), np.inf), np.full((probes, self.k), self.gallery)
+    @classmethod
+    def of(cls, comparison: Comparison, features: Any, labels: Any, run: Run, *probes: Any) -> "References":
+        """The `probes` to come have a part in the type that is computed in."""
+        given = [features, *probes] + ([] if comparison.cohort is None else [comparison.cohort])
+        matcher, sets = comparison.matcher(*given)
+        if len(sets[0]) == 0:
+            raise InputError("the gallery is empty")
+        rows = comparison.rows(sets[0])
+        cohort = None if comparison.cohort is None else comparison.rows(sets[-1])
+        if labels is not None:
+            rows = replace(rows, ids=number_labels(labels, len(rows))[1])
+        return cls(
+            comparison, matcher, standardised(matcher, rows, cohort, run) if comparison.normalize else rows, cohort
+        )
 
-    def _insert(self, scores: Array, candidates: Array, lists: Part) -> None:
-        cost = scores.shape[1] * (1 + self.k / 10)
-        keep_nearest.run(len(scores), cost, scores, candidates, self.groups, *lists)
-
-    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
-        lists = self._empty(job.rows.stop - job.rows.start)
-        for tile in tiles:
-            self._insert(tile.scores, np.arange(tile.columns.start, tile.columns.stop)[np.newaxis], lists)
-        return lists
-
-    def merge(self, job: Job, part: Part) -> None:
-        self._insert(part[0], part[1], tuple(array[job.rows] for array in self.nearest))
-
-
-def _sides(
-    features: list[Any], labels: Any, cohort: Any, method: Method | None, metric: str | None, p: float | None
-) -> tuple[Any, ...]:
-    """The matcher, the cohort's side or None, and a side for each set of features. The first has the labels."""
-    matcher, sets = choose_matcher(features + ([] if cohort is None else [cohort]), method, metric, p)
-    if len(sets[0]) == 0:
-        raise InputError("the gallery is empty")
-    sides = [Rows.whole(rows) for rows in sets]
-    if labels is not None:
-        sides[0] = replace(sides[0], ids=number_labels(labels, len(sets[0]))[1])
-    return matcher, None if cohort is None else sides.pop(), *sides
+    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+        """A failed capture is infinitely far."""
+        if self.comparison.normalize:
+            probes = standardised(self.matcher, probes, self.cohort or self.rows, run)
+        if distinct and self.rows.ids is None:
+            raise InputError("distinct needs the gallery's labels")
+        groups = self.rows.ids if distinct else None
+        k = min(k, len(self.rows) if groups is None else int(groups.max()) + 1)
+        run.require(16 * len(probes) * k, f"a list of {k:,} neighbours for each of {len(probes):,} probes")
+        found = Nearest(len(probes), len(self.rows), k, groups)
+        walk(self.matcher, probes, self.rows, found, run)
+        return Neighbours(*found.nearest)
 
 
 class Gallery:
-    """Features packed once, for many calls of `search`, which documents the arguments. It holds its own copy."""
+    """Features packed once, for many calls of `search`. It holds its own copy.
+
+    Parameters
+    ----------
+    features : array_like
+    labels : array_like, optional
+        An identity for each row.
+    method, metric, p, normalize, cohort
+        As in `search`.
+
+    Examples
+    --------
+    >>> gallery = fastlbp.Gallery([[4, 0], [1, 3]], ["ann", "bo"])
+    >>> fastlbp.search([1, 4], gallery, k=1).indices.tolist()
+    [[1]]
+    """
 
     def __init__(
         self,
@@ -81,36 +94,34 @@ class Gallery:
         normalize: str | None = None,
         cohort: Any = None,
     ) -> None:
-        matcher, self._cohort, side = _sides([features], labels, cohort, method, metric, p)
-        self._metric = metric, p
-        self._like = side.source[:0].copy()
-        self._matcher = matcher = matcher.sized(max(len(side), 1 << 10), max(len(side), 1 << 10))
-        run = Run()
-        run.require(len(side) * matcher.packed_bytes, f"a gallery of {len(side):,} images")
-        if wants_cohort(normalize, cohort):
-            side = standardised(matcher, side, self._cohort, run)
-        if self._cohort is not None:
-            self._cohort = replace(self._cohort, source=np.array(self._cohort.source))
-        packed, blank = matcher.gallery(side.source[:1]).room_for(len(side)), np.empty(len(side), bool)
-        for block in side.blocks(round_up(1 + _PACKING_BYTES // matcher.packed_bytes, matcher.lanes)):
-            rows = side.take(block).load()
-            if rows.dtype.kind == "f" and not np.isfinite(rows).all():
+        comparison, matcher, rows, others = References.of(
+            Comparison.of(method, metric, p, normalize, cohort), features, labels, run := Run()
+        )
+        assert rows.source is not None
+        self._like = rows.source[:0].copy()
+        matcher = matcher.sized(max(len(rows), 1 << 10), max(len(rows), 1 << 10))
+        run.require(len(rows) * matcher.packed_bytes, f"a gallery of {len(rows):,} images")
+        packed = matcher.gallery(rows.source[:1]).room_for(len(rows))
+        for block in rows.blocks(round_up(1 + _PACKING_BYTES // matcher.packed_bytes, matcher.lanes)):
+            values = rows.take(block).load()
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
                 raise InputError("the gallery's features hold NaN or infinity")
-            blank[block] = matcher.blank(rows)
-            for target, part in zip(
-                packed.cut(block.start, block.stop).arrays, matcher.gallery(rows).arrays, strict=True
-            ):
+            targets = packed.cut(block.start, block.stop).arrays
+            for target, part in zip(targets, matcher.gallery(values).arrays, strict=True):
                 target[:] = part
-        self._side = replace(side, source=None, packed=packed, blank=blank)
+        others = others and replace(others, source=np.array(others.source))
+        comparison = replace(comparison, cohort=None)
+        self._references = References(comparison, matcher, replace(rows, source=None, packed=packed), others)
 
     def __len__(self) -> int:
-        return len(self._side)
+        return len(self._references.rows)
 
     def _probes(self, probes: Any) -> Rows:
-        _, (rows, _) = choose_matcher([probes, self._like], self._matcher.method, *self._metric)
+        comparison = self._references.comparison
+        _, (rows, _) = comparison.matcher(probes, self._like)
         if self._like.dtype == np.uint16 and rows.dtype != np.uint16:
             raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
-        return Rows.whole(rows)
+        return comparison.rows(rows)
 
 
 def search(
@@ -127,37 +138,56 @@ def search(
     cohort: Any = None,
     **options: Unpack[RunOptions],
 ) -> Neighbours:
-    """The distances and row numbers of each probe's `k` nearest gallery images, nearest first.
+    """Each probe's `k` nearest gallery images. The lower row wins a tie.
 
-    The lower row wins a tie, and a gallery of fewer than `k` gives all it has. `gallery` is features, or a
-    `Gallery`, which brings its own distance, labels and normalisation. `distinct` lists only the nearest
-    image of each identity in `labels`. `normalize="cohort"` standardises the scores by the gallery, which
-    needs its `labels`, or by the features of a separate `cohort`.
+    Parameters
+    ----------
+    probes : array_like
+        Features.
+    gallery : array_like or Gallery
+        A `Gallery` brings its own distance, labels and normalisation.
+    k : int
+        A smaller gallery gives all it has.
+    method, metric, p
+        As in `cdist`.
+    labels : array_like, optional
+        The gallery's identities.
+    distinct : bool
+        List only the nearest image of each identity.
+    normalize : {"cohort"}, optional
+        Standardise the scores by the gallery, which needs its `labels`, or by `cohort`.
+    cohort : array_like, optional
+        The features of other hands.
+    **options
+        `memory`, `client`, `checkpoint` and `progress`.
+
+    Returns
+    -------
+    distances, indices : ndarray, shaped (probes, k)
+        Nearest first. The indices are rows of the gallery.
+
+    Examples
+    --------
+    >>> fastlbp.search([[1, 4]], [[4, 0], [1, 3], [2, 2]], k=2).indices.tolist()
+    [[1, 2]]
     """
     run, k = Run(**options), whole_number("k", k, 1)
     if isinstance(gallery, Gallery):
-        matcher, cohort_side, enrolled = gallery._matcher, gallery._cohort, gallery._side
-        own = (method, matcher.method), (p, gallery._metric[1])
-        if (
-            any(given not in (None, kept) for given, kept in own)
-            or metric not in (None, matcher.name, gallery._metric[0])
-            or labels is not None
-            or cohort is not None
-            or normalize
-        ):
+        references = gallery._references
+        own = references.comparison
+        same_metric = (metric, p) == (None, None) or metric == references.matcher.name
+        same_metric = (
+            same_metric
+            or Comparison.of(own.method, metric or references.matcher.name.split()[0], p).metric == own.metric
+        )
+        if method not in (None, own.method) or not same_metric or labels is not None or cohort is not None or normalize:
             raise InputError("a Gallery keeps the distance, labels and normalisation that it was made with")
-        wanted = gallery._probes(probes)
+        rows = gallery._probes(probes)
     else:
-        matcher, cohort_side, enrolled, wanted = _sides([gallery, probes], labels, cohort, method, metric, p)
-        if wants_cohort(normalize, cohort):
-            enrolled = standardised(matcher, enrolled, cohort_side, run)
-    if enrolled.standard is not None:
-        wanted = standardised(matcher, wanted, enrolled if cohort_side is None else cohort_side, run)
-    if distinct and enrolled.ids is None:
-        raise InputError("distinct needs the gallery's labels")
-    groups = enrolled.ids if distinct else None
-    k = min(k, len(enrolled) if groups is None else int(groups.max()) + 1)
-    run.require(16 * len(wanted) * k, f"a list of {k:,} neighbours for each of {len(wanted):,} probes")
-    nearest = _Nearest(len(wanted), len(enrolled), k, groups)
-    walk(matcher, wanted, enrolled, nearest, run)
-    return Neighbours(*nearest.nearest)
+        comparison = Comparison.of(method, metric, p, normalize, cohort)
+        references = References.of(comparison, gallery, labels, run, probes)
+        rows = comparison.rows(as_features(probes))
+    distances, indices = references.nearest(rows, k, distinct, run)
+    return Neighbours(
+        distances if references.comparison.normalize else distances.clip(max=references.matcher.worst), indices
+    )

@@ -3,7 +3,7 @@
 import math
 from abc import ABC
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -21,7 +21,7 @@ _CHUNK_PIXELS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method(ABC):  # noqa: B024
+class Method(ABC):
     """The base of every method: frozen parameters, and a way to make features.
 
     A subclass adds its parameters as fields, checks them in `__post_init__`, and defines `describe`.
@@ -67,6 +67,10 @@ class Method(ABC):  # noqa: B024
         """The method for ROIs of this kind and side. Parameters that were given stay as they are."""
         return self
 
+    def changed(self, **parameters: Any) -> Self:
+        """A copy with other values for some parameters."""
+        return replace(self, **parameters) if parameters else self
+
     def describe(self, image: Array) -> ArrayLike:
         """The features of one grey image (h, w): numbers of any shape, the same for every image of that size."""
         raise InputError(f"{type(self).__name__} must define describe(self, image)")
@@ -81,8 +85,8 @@ class Method(ABC):  # noqa: B024
         return {}
 
     def blank(self, features: Array) -> Array:
-        """Which rows are the features of a flat image. Those match nothing."""
-        return np.zeros(len(features), bool)
+        """Which rows are the features of a flat image, or the zeros of a failed capture. Those match nothing."""
+        return ~features.any(axis=1)
 
     def upgraded(self, features: Array, version: int) -> Array:
         """Stored features of an earlier `version`, as this one has them."""
@@ -101,12 +105,20 @@ class Method(ABC):  # noqa: B024
 
     def _encode(self, images: Array) -> Array:
         """Features of a checked stack: C-contiguous (n, h, w), n > 0, uint8 or float32 on the 0–255 scale."""
-        rows = [np.asarray(self.describe(image.copy())).reshape(-1) for image in images]
+        failed = ~images.any(axis=(1, 2))  # black: these get zeros, whatever `describe` would make of them
+        stand_in = specimens(*images.shape[1:])[0]
+        rows = [
+            np.ravel(self.describe((stand_in if black else x).copy())) for x, black in zip(images, failed, strict=True)
+        ]
         if odd := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
             raise InputError(f"{self.name} must give an array of numbers for each image, not {odd[0][:3]!r}")
         if len(lengths := {len(row) for row in rows}) > 1:
-            raise InputError(f"{self.name} must give as many values for each image, not {min(lengths)} to {max(lengths)}")
-        return np.array(rows)
+            raise InputError(
+                f"{self.name} must give as many values for each image, not {min(lengths)} to {max(lengths)}"
+            )
+        features = np.array(rows)
+        features[failed] = 0
+        return features
 
     def _whole(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))

@@ -64,7 +64,9 @@ def _folded(method: "CodingMethod") -> FoldedBank:
 
 @lru_cache(maxsize=32)
 def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
-    digest = xxh32_hexdigest(json.dumps([method.version, method.feature_parameters()], sort_keys=True, default=repr).encode())
+    digest = xxh32_hexdigest(
+        json.dumps([method.version, method.feature_parameters()], sort_keys=True, default=repr).encode()
+    )
     shape = method.search().views, method.planes + method.masks, -(-grid[0] * grid[1] // 8)
     bits = f"{method.name} {grid[0]}x{grid[1]} {digest}", np.uint8, shape
     return np.dtype([bits, ("weight", "<f4")] if method.masks else [bits])

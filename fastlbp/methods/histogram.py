@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,6 +100,10 @@ class BlockMethod(HistogramMethod):
         if self.block is None and self.grid is None:
             object.__setattr__(self, *self._default_division)
         self._whole("grid" if self.block is None else "block", 1, 4096)
+
+    def changed(self, **parameters: Any) -> Self:
+        division = dict.fromkeys(("block", "grid")) if {"block", "grid"} & parameters.keys() else {}
+        return super().changed(**division | parameters)
 
     @abstractmethod
     def _codes(self, images: Array) -> Array:

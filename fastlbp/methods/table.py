@@ -30,6 +30,8 @@ METHODS = {
 def method_class(name: str) -> "type[Method]":
     """A built-in method."""
     if name not in METHODS:
-        raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}, or your own as module:Name")
+        raise InputError(
+            f"there is no method {name!r}; the methods are {', '.join(METHODS)}, or your own as module:Name"
+        )
     module, attribute = METHODS[name]
     return getattr(import_module(f"fastlbp.methods.{module}"), attribute)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastlbp import __version__
 from fastlbp.report.tables import Table
-from fastlbp.report.text import as_json, table
+from fastlbp.report.text import as_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,8 +41,7 @@ class Section:
     pictures: list[Picture] = field(default_factory=list)
 
     def text(self) -> str:
-        tables = [f"{one.caption}\n{table(one.rows, one.headers)}" for one in self.tables if not one.folded]
-        return "\n\n".join([*tables, *self.notes])
+        return "\n\n".join([*(one.text() for one in self.tables if not one.folded), *self.notes])
 
 
 def versions() -> dict[str, str]:

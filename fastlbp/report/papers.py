@@ -1,7 +1,6 @@
 """A reproduced paper, laid out like the paper's own tables and figures."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from fastlbp.evaluation.papers.lobp import HALVES, REPEATS
@@ -10,7 +9,7 @@ from fastlbp.report import sections
 from fastlbp.report.document import Section
 from fastlbp.report.sections import Hands, label
 from fastlbp.report.tables import Table, percentage
-from fastlbp.report.text import identification_documents, method_name, percent, setting_cells, verification_documents
+from fastlbp.report.text import method_name, percent, result_documents, result_notes, setting_cells, with_interval
 from fastlbp.store.feature_set import FeatureSet
 
 
@@ -20,6 +19,7 @@ def study_document(study: Study, data: FeatureSet) -> dict[str, Any]:
             "claim": claim.statement,
             "held": claim.verdict == "held",
             "verdict": claim.verdict,
+            "significant": claim.significant,
             "evidence": [contest._asdict() for contest in claim.contests],
         }
         for claim in study.claims
@@ -27,21 +27,26 @@ def study_document(study: Study, data: FeatureSet) -> dict[str, Any]:
     return {
         "claims": claims,
         "notes": study.notes,
-        "verification": verification_documents(study.verifications, data),
-        "identification": identification_documents(study.identifications),
+        "verification": result_documents(study.verifications, data),
+        "identification": result_documents(study.identifications, data),
     }
 
 
-def _with_claims(source: Path, data: FeatureSet, study: Study) -> Section:
+def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
     rows = []
     for claim in study.claims:
         evidence = [
-            f"{c.measure}: {c.favourite} {percent(c.error)}, {c.rival} {percent(c.rival_error)}" for c in claim.contests
+            f"{c.measure}: {c.favourite} {percent(c.error)}, {c.rival} {percent(c.rival_error)}; "
+            f"difference {with_interval(c.error - c.rival_error, c.interval)}"
+            for c in claim.contests
         ]
-        rows.append([claim.statement, claim.verdict, evidence[0] if evidence else "too few impostor pairs"])
+        verdict = claim.verdict + ", within chance" * (
+            claim.verdict in ("held", "did not hold") and not claim.significant
+        )
+        rows.append([claim.statement, verdict, evidence[0] if evidence else "too few impostor pairs"])
         rows += [["", "", line] for line in evidence[1:]]
-    section = sections.database_section(source, data)
-    section.notes += study.notes
+    section = sections.database_section(title, data)
+    section.notes += study.notes + result_notes(study.verifications)
     headers = ["Claim", "On this data", "Evidence, against the nearest rival"]
     section.tables.append(Table("claims", f"The paper's claims on {section.title}", headers, rows))
     return section
@@ -57,55 +62,55 @@ def _crossed(name: str, caption: str, headers: list[str], cells: Iterable[tuple[
     return Table(name, caption, headers + columns, body)
 
 
-def _lobp(source: Path, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
-    section = _with_claims(source, data, study)
-    all_pairs = [(side, result) for side, result in study.verifications if result.protocol == "all"]
-    by_protocol = sorted(study.verifications, key=lambda run: run[1].protocol)
-    mixed = "".join(study.identifications[0][1].protocol.partition(",")[1:])
-    rank1 = (([label(r)], f"Train {r.train}", r.rank1) for _, r in study.identifications)
+def _lobp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+    section = _with_claims(title, data, study)
+    all_pairs = [result for result in study.verifications if result.protocol == "all"]
+    by_protocol = sorted(study.verifications, key=lambda run: run.protocol)
+    mixed = "".join(study.identifications[0].protocol.partition(",")[1:])
+    rank1 = (([label(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
     section.tables += [
         *sections.verification_tables(by_protocol),
         _crossed("rank1", f"Rank-1 (%), mean of {REPEATS} random draws{mixed}", ["Method"], rank1),
         sections.identification_table(study.identifications, folded=True),
     ]
-    rivals = [(side, result) for side, result in by_protocol if method_name(result) not in HALVES]
-    halves = [(side, result) for side, result in all_pairs if method_name(result) in ("lobp", *HALVES)]
-    searches = [(side, result) for side, result in study.identifications if method_name(result) not in HALVES]
+    rivals = [result for result in by_protocol if method_name(result) not in HALVES]
+    halves = [result for result in all_pairs if method_name(result) in ("lobp", *HALVES)]
+    searches = [result for result in study.identifications if method_name(result) not in HALVES]
     by_method: dict[str, list[Any]] = {}
-    for _, result in searches:
+    for result in searches:
         by_method.setdefault(label(result), []).append(result)
     section.charts += [
         *sections.verification_charts(section.title, rivals, ["roc", "det"]),
         *sections.verification_charts(section.title, halves, ["roc"], "-halves"),
         sections.chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
-        *sections.cmc_charts(section.title, [run for run in searches if run[1].train == 1]),
+        *sections.cmc_charts(section.title, [run for run in searches if run.train == 1]),
         *sections.verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
     ]
-    leading = [run for run in all_pairs if method_name(run[1]) in ("lobp", "elastic")]
+    leading = [run for run in all_pairs if method_name(run) in ("lobp", "elastic")]
     sections.add_hardest_pairs(section, leading, data, hands)
     return section
 
 
-def _wdolbp(source: Path, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
-    section = _with_claims(source, data, study)
+def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+    section = _with_claims(title, data, study)
 
     def by_distance(name: str, caption: str, runs: Any, rate: str) -> Table:
         cells = (
-            ([method_name(r) + " with PCA" * bool(r.pca), setting_cells(r, side)[2]], r.metric, getattr(r, rate))
-            for side, r in runs
+            ([method_name(r) + " with PCA" * bool(r.pca), setting_cells(r)[2]], r.metric, getattr(r, rate))
+            for r in runs
         )
         return _crossed(name, caption, ["Descriptor", "Protocol"], cells)
 
     section.tables += [
-        sections.folds_table([run for run in study.identifications if method_name(run[1]) in ("wdolbp", "elastic")]),
+        sections.folds_table([run for run in study.identifications if method_name(run) in ("wdolbp", "elastic")]),
         by_distance("rank1", "Rank-1 (%) by descriptor and distance", study.identifications, "rank1"),
         by_distance("eer", "EER (%) by distance", study.verifications, "eer"),
         *sections.verification_tables(study.verifications, folded=True),
         sections.identification_table(study.identifications, folded=True),
     ]
-    all_pairs = [run for run in study.verifications if run[1].protocol == "all"]
-    leading = [run for run in all_pairs if run[1].metric in ("chi2", "hamming")]
-    searches = [run for run in study.identifications if run[1].metric in ("chi2", "hamming")]
+    all_pairs = [run for run in study.verifications if run.protocol == "all"]
+    leading = [run for run in all_pairs if run.metric in ("chi2", "hamming")]
+    searches = [run for run in study.identifications if run.metric in ("chi2", "hamming")]
     section.charts += [
         *sections.verification_charts(section.title, all_pairs, ["roc", "det"]),
         *sections.verification_charts(section.title, leading, ["scores", "errors"]),

@@ -63,20 +63,23 @@ class _Hdf5(_Writer):
     def _start(self) -> None:
         import h5py
 
-        self._store = store = h5py.File(self.files[0], "w")
-        store.attrs["scores"] = "distances: lower is more alike"
-        for name, texts in (("labels", self.labels), ("names", self.names)):
-            store.create_dataset(name, data=texts, dtype=h5py.string_dtype())
         types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
-        self._columns = [store.create_dataset(name, (self.expected,), dtype) for name, dtype in types.items()]
+        with self.files[0].holding_interrupts():
+            self._store = store = h5py.File(self.files[0], "w")
+            store.attrs["scores"] = "distances: lower is more alike"
+            for name, texts in (("labels", self.labels), ("names", self.names)):
+                store.create_dataset(name, data=texts, dtype=h5py.string_dtype())
+            self._columns = [store.create_dataset(name, (self.expected,), dtype) for name, dtype in types.items()]
 
     def _write(self, *columns: Array) -> None:
-        for target, values in zip(self._columns, columns, strict=True):
-            target[self.written : self.written + len(values)] = values.astype(target.dtype, copy=False)
+        with self.files[0].holding_interrupts():
+            for target, values in zip(self._columns, columns, strict=True):
+                target[self.written : self.written + len(values)] = values.astype(target.dtype, copy=False)
 
     def close(self) -> None:
         if self._store is not None:
-            self._store.close()
+            with self.files[0].holding_interrupts():
+                self._store.close()
 
 
 def _similarities(distances: Array) -> Array:
@@ -139,11 +142,24 @@ def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
 def export_scores(
     path: str | os.PathLike[str], format: str | None, labels: Any, names: Sequence[str] | None = None
 ) -> Iterator[ScoreSink]:
-    """The sink for `verify(export=)`. The files appear, whole, when the block ends without an error.
+    """A sink for `verify(export=)`. The files appear, whole, when the block ends without an error.
 
-    `format` is "hdf5" (distances), "pyeer" (NAME-genuine and NAME-impostor) or "bob" (CSV); None goes by the
-    ending. The last two get negated distances, since those tools expect similarities. `labels` and `names`
-    have an entry for each row of the features; names default to row numbers.
+    Parameters
+    ----------
+    path : path
+    format : {"hdf5", "pyeer", "bob"} or None
+        None goes by the ending. The last two get negated distances, since those tools expect similarities.
+    labels, names : sequence
+        One for each row of the features. Names default to row numbers.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
+    >>> with fastlbp.export_scores("scores.h5", None, [0, 0, 1]) as sink:
+    ...     result = fastlbp.verify([[4, 0], [3, 1], [0, 4]], [0, 0, 1], export=sink)
     """
     path, labels = Path(path), [str(label) for label in labels]
     names = [str(name) for name in (range(len(labels)) if names is None else names)]

@@ -3,15 +3,15 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.datasets.listing import printable
 from fastlbp.evaluation.experiment import Setting
+from fastlbp.evaluation.identification import FPIR_LEVELS
 from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.report.document import Chart, Picture, Section
 from fastlbp.report.tables import Number, Table, percentage
 from fastlbp.report.text import (
@@ -21,6 +21,7 @@ from fastlbp.report.text import (
     dataset_summary,
     distance_text,
     holds_for,
+    result_notes,
     setting_cells,
 )
 from fastlbp.store.feature_set import FeatureSet
@@ -35,14 +36,16 @@ VERIFICATION_CHARTS = {
 }
 SETTING = ("Method", "Metric", "Protocol")
 _PAIRS = {"all": "all pairs", "cross-session": "cross-session pairs", "best-template": "best template across sessions"}
+_PAIRS |= {"pair list": "listed pairs"}
 _LISTED = 10
 _PICTURED = 4
 
 
 def label(result: Setting, name_chi2: bool = False) -> str:
     """A result's name in a legend. Chi-square goes without saying, unless it is among other metrics."""
-    words = [type(result.method).__name__ if result.method else "Features"]
-    words += [result.metric] * (result.metric != "hamming" and (name_chi2 or result.metric != "chi2"))
+    own = result.method and result.method.built_in and result.name == result.method.name
+    words = [type(result.method).__name__ if own else result.name or "Features"]
+    words += [result.metric] * (result.metric.split()[0] in METRICS and (name_chi2 or result.metric != "chi2"))
     return ", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize))
 
 
@@ -56,15 +59,15 @@ def chart(name: str, figure: str, what: str, title: str, results: dict[str, Any]
     return Chart(name, f"{what}: {title}", partial(_draw, figure, title, results))
 
 
-def _groups(database: str, runs: Sequence[tuple[str | None, Any]]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
-    name_chi2 = any(result.metric not in ("chi2", "hamming") for _, result in runs)
-    for side, result in runs:
-        groups.setdefault((result.protocol, side), {})[label(result, name_chi2)] = result
+    name_chi2 = any(result.metric.split()[0] in METRICS and result.metric != "chi2" for result in runs)
+    for result in runs:
+        groups.setdefault((result.protocol, result.side), {})[label(result, name_chi2)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
-        parts = [split, side] if split in _PAIRS else [side, split]
+        parts = [split, side] if protocol in _PAIRS else [side, split]
         named = _PAIRS[protocol] if hasattr(next(iter(results.values())), "eer") else protocol
         yield "-".join(filter(None, parts)), f"{database}, {named}" + (f", {side} hands" if side else ""), results
 
@@ -86,14 +89,15 @@ def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
 
 
 def verification_tables(runs: Verifications, folded: bool = False) -> list[Table]:
-    overall, by_fmr = [], []
-    for side, result in runs:
-        setting = setting_cells(result, side)
+    overall, by_fmr, failures = [], [], any(result.fta for result in runs)
+    for result in runs:
+        setting = setting_cells(result)
         overall.append(
             [
                 *setting,
                 *map(Number, (result.genuine_pairs, result.impostor_pairs)),
                 *_bounded(result.eer, result.eer_interval),
+                *[percentage(result.fta), percentage(result.eer_acquired)] * failures,
                 *map(Number, (distance_text(result.eer_threshold), f"{result.d_prime:.2f}")),
             ]
         )
@@ -107,7 +111,8 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
             for fmr in (*FMR_LEVELS, 0)
             if fmr == 0 or result.resolves(fmr)
         ]
-    headers = [*SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High", "Threshold", "d'"]
+    headers = [*SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
+    headers += [*["FTA (%)", "EER of acquired (%)"] * failures, "Threshold", "d'"]
     fmr_headers = [*SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
     return [
         Table("verification", "Verification", headers, overall, folded),
@@ -116,29 +121,46 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
 
 
 def identification_table(runs: Identifications, folded: bool = False) -> Table:
-    rows = []
-    for side, result in runs:
+    rows, failures = [], any(result.fta for result in runs)
+    for result in runs:
         summary = result.summary()
         open_set = summary["fnir_at_fpir"][1]
         rows.append(
             [
-                *setting_cells(result, side),
+                *setting_cells(result),
                 Number(summary["searches"]),
                 *_bounded(result.rank1, result.rank1_interval),
                 percentage(result.rank1_std if len(result.rank1_by_split) > 1 else None),
                 percentage(result.cmc[:5][-1]),
                 percentage(open_set["fnir"] if open_set["enough_searches"] else None),
+                *[percentage(result.fta), percentage(result.rank1_acquired)] * failures,
             ]
         )
     headers = [*SETTING, "Searches", "Rank-1 (%)", "Low", "High", "Deviation", "Rank-5 (%)", "FNIR at 1% FPIR (%)"]
+    headers += ["FTA (%)", "Rank-1 of acquired (%)"] * failures
     return Table("identification", "Identification", headers, rows, folded)
 
 
-def folds_table(runs: Identifications) -> Table:
-    most = max(len(result.rank1_by_split) for _, result in runs)
+def _fnir_table(runs: Identifications) -> Table:
     rows = [
-        [*setting_cells(result, side), *map(percentage, [result.rank1, *result.rank1_by_split, *[None] * most])]
-        for side, result in runs
+        [
+            *setting_cells(result),
+            Number(f"{100 * fpir:g}"),
+            percentage(result.fnir_at(fpir)),
+            Number(distance_text(result.threshold_at(fpir))),
+        ]
+        for result in runs
+        for fpir in filter(result.resolves, FPIR_LEVELS)
+    ]
+    headers = [*SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
+    return Table("fnir", "FNIR at each FPIR that the probes resolve", headers, rows, len(runs) > 3)
+
+
+def folds_table(runs: Identifications) -> Table:
+    most = max(len(result.rank1_by_split) for result in runs)
+    rows = [
+        [*setting_cells(result), *map(percentage, [result.rank1, *result.rank1_by_split, *[None] * most])]
+        for result in runs
     ]
     headers = [*SETTING, "Mean", *(f"Fold {fold + 1}" for fold in range(most))]
     return Table("folds", "Rank-1 (%) by fold", headers, [row[: len(headers)] for row in rows])
@@ -156,8 +178,8 @@ def _picture(caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) 
 
 def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, hands: Hands | None) -> None:
     rows = []
-    for side, result in runs:
-        setting = setting_cells(result, side)
+    for result in runs:
+        setting = setting_cells(result)
         for kind, pairs in (("genuine", result.hardest_genuine), ("impostor", result.hardest_impostors)):
             for place, (*both, distance) in enumerate(pairs[:_LISTED]):
                 images, shown = [int(row) for row in both], Number(distance_text(distance))
@@ -172,8 +194,8 @@ def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, h
 
 def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSet, hands: Hands | None) -> None:
     rows = []
-    for side, result in runs:
-        setting, worst = setting_cells(result, side), result.ranks.max(axis=1)
+    for result in runs:
+        setting, worst = setting_cells(result), result.ranks.max(axis=1)
         for place, row in enumerate(np.argsort(-worst, kind="stable")[: min(_LISTED, (worst > 1).sum())].tolist()):
             rows.append([*setting, Number(worst[row]), data.names[row], str(data.labels[row])])
             if hands and place < _PICTURED:
@@ -182,26 +204,44 @@ def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSe
     section.tables.append(Table("hardest", caption, [*SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1))
 
 
-def database_section(source: Path, data: FeatureSet) -> Section:
+def database_section(title: str, data: FeatureSet) -> Section:
     summary = dataset_summary(data)
     made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
-    facts = [*dataset_lines(summary), f"{made}Digest of the inputs: {summary['digest']}"]
-    return Section(printable(source.resolve().name), facts)
+    section = Section(
+        title, [*dataset_lines(summary | {"failed": []}), f"{made}Digest of the inputs: {summary['digest']}"]
+    )
+    if data.reasons:
+        section.facts.append(f"Failed to acquire, and counted as rejections: {len(data.reasons):,} captures")
+        rows = [[data.names[row], str(data.labels[row]), reason] for row, reason in sorted(data.reasons.items())]
+        section.tables.append(Table("failed", "Failures to acquire", ["Image", "Identity", "Reason"], rows, True))
+    return section
 
 
-def verification_section(source: Path, data: FeatureSet, runs: Verifications, hands: Hands | None) -> Section:
-    section = database_section(source, data)
-    section.notes += [f"Thresholds hold for: {text}" for text in dict.fromkeys(holds_for(r, data) for _, r in runs)]
+def _results_section(title: str, data: FeatureSet, runs: Sequence[Any], cohort: str | None) -> Section:
+    section = database_section(title, data)
+    section.notes += [
+        f"Thresholds hold for: {text}" for text in dict.fromkeys(holds_for(r, data, cohort) for r in runs)
+    ]
+    section.notes += result_notes(runs)
+    return section
+
+
+def verification_section(
+    title: str, data: FeatureSet, runs: Verifications, hands: Hands | None, cohort: str | None
+) -> Section:
+    section = _results_section(title, data, runs, cohort)
     section.tables += verification_tables(runs)
     section.charts += verification_charts(section.title, runs, VERIFICATION_CHARTS)
     add_hardest_pairs(section, runs, data, hands)
     return section
 
 
-def identification_section(source: Path, data: FeatureSet, runs: Identifications, hands: Hands | None) -> Section:
-    section = database_section(source, data)
-    section.tables.append(identification_table(runs))
-    if runs[0][1].folds:
+def identification_section(
+    title: str, data: FeatureSet, runs: Identifications, hands: Hands | None, cohort: str | None
+) -> Section:
+    section = _results_section(title, data, runs, cohort)
+    section.tables += [identification_table(runs), _fnir_table(runs)]
+    if runs[0].folds:
         section.tables.append(folds_table(runs))
     section.charts += cmc_charts(section.title, runs)
     _add_hardest_probes(section, runs, data, hands)

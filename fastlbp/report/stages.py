@@ -24,10 +24,10 @@ def _is_ours(path: Path) -> bool:
     return False
 
 
-def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]]) -> None:
-    """`stages` has the maps of each method by their titles."""
+def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]], reason: str | None = None) -> None:
+    """`stages` has the maps of each method by their titles, and `reason` says why the capture cannot be used."""
     if (path.exists() or path.is_symlink()) and not _is_ours(path):
-        raise InputError(f"{path} exists, and is not as fastlbp wrote it: move it, or choose another --out")
+        raise InputError(f"{path} exists, and is not as fastlbp wrote it: move it, or choose another out=")
     maps = [(method, name, values) for method, found in stages.items() for name, values in found.items()]
 
     def draw() -> Figure:
@@ -35,7 +35,7 @@ def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]]) ->
         for plot, (method, name, values) in zip(axes, maps, strict=True):
             plot.imshow(values, cmap="viridis" if name == "Orientation" else "gray", interpolation="nearest")
             plot.set(title=name if len(stages) == 1 else f"{method}: {name}", xticks=[], yticks=[])
-        figure.suptitle(f"{title}: {', '.join(stages)}")
+        figure.suptitle(f"{title}: {', '.join(stages)}" + (f"\nRefused: {reason}" if reason else ""), wrap=True)
         return figure
 
     picture, stamp = Image.open(io.BytesIO(rendered(draw, ["png"])["png"])), PngInfo()

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastlbp.report.text import percent
+from fastlbp.report.text import percent, table
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _LATEX = str.maketrans(
@@ -22,7 +22,7 @@ class Number(str):
 
 
 def percentage(rate: float | None) -> Number:
-    return Number("" if rate is None else percent(rate).removesuffix("%"))
+    return Number("" if rate is None or rate != rate else percent(rate).removesuffix("%"))
 
 
 def spreadsheet_text(text: str) -> str:
@@ -44,6 +44,9 @@ class Table(NamedTuple):
     @property
     def numeric(self) -> list[bool]:
         return [all(isinstance(row[column], Number) for row in self.rows) for column in range(len(self.headers))]
+
+    def text(self) -> str:
+        return f"{self.caption}\n{table(self.rows, self.headers)}"
 
     def csv(self) -> str:
         text = io.StringIO()

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastlbp.datasets.listing import natural_key, some
+from fastlbp.datasets.sessions import session_order
+from fastlbp.errors import InputError
+from fastlbp.evaluation.doubts import warnings_of
 from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.keywords import in_options
+from fastlbp.matching.comparison import takes_metric
+from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:
@@ -19,14 +25,15 @@ if TYPE_CHECKING:
 
 _LISTED = 30
 
-# Results, each with the side of the hands that it is of, or None for all.
-Verifications = Sequence[tuple[str | None, "Verification"]]
-Identifications = Sequence[tuple[str | None, "Identification"]]
+Verifications = Sequence["Verification"]
+Identifications = Sequence["Identification"]
 
 
 def percent(rate: float) -> str:
     """Three decimals, or more where a rate would round to nothing."""
-    return f"{100 * rate:.3f}%" if rate == 0 or rate >= 1e-4 else f"{100 * rate:#.2g}%"
+    if math.isnan(rate):
+        return "none"
+    return f"{100 * rate:.3f}%" if rate == 0 or abs(rate) >= 1e-4 else f"{100 * rate:#.2g}%"
 
 
 def with_interval(rate: float, interval: Sequence[float] | None) -> str:
@@ -48,7 +55,14 @@ def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
 
 def as_json(document: Any) -> str:
     """Strict JSON: an infinite or undefined number becomes null."""
-    return json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2)
+    return json.dumps(json.loads(json.dumps(document, default=repr), parse_constant=lambda _: None), indent=2)
+
+
+def _in_order(sessions: Any) -> list[str]:
+    try:
+        return session_order(sessions)
+    except InputError:  # which matters only to a protocol that needs the order
+        return sorted(np.unique(sessions).tolist(), key=natural_key)
 
 
 def dataset_summary(data: FeatureSet) -> dict[str, Any]:
@@ -58,14 +72,16 @@ def dataset_summary(data: FeatureSet) -> dict[str, Any]:
         "identities": len(sizes),
         "layout": data.layout,
         "images_per_identity": [int(sizes.min()), int(sizes.max())] if len(sizes) else [0, 0],
-        "sessions": [] if data.sessions is None else sorted(np.unique(data.sessions).tolist(), key=natural_key),
+        "sessions": [] if data.sessions is None else _in_order(data.sessions),
         "roi": data.roi and (data.roi.mode or "none"),
         "size": data.roi and data.roi.size,
         "preset": data.roi and data.preset,
         "digest": data.digest(),
         "computed": data.computed,
         "duplicates": [[data.names[row] for row in rows] for rows in data.duplicates()],
-        "skipped": data.skipped,
+        "skipped": [in_options(problem) for problem in data.skipped],
+        "assessed": data.assessed,
+        "failed": [{"image": name, "reason": reason} for name, reason in data.failed.items()],
     }
 
 
@@ -82,59 +98,92 @@ def dataset_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Duplicate images, which distort the rates: {sum(len(n) - 1 for n in copies):,}: {examples}")
     if summary["skipped"]:
         lines.append("\n  ".join([f"Skipped as unreadable: {len(summary['skipped']):,}", *summary["skipped"]]))
+    if failed := [f"{capture['image']}: {capture['reason']}" for capture in summary["failed"]]:
+        lines += listed("Failed to acquire, and counted as rejections", failed, 3, "`inspect` lists")
     return lines
 
 
+def listed(title: str, items: Sequence[str], most: int = _LISTED, where: str = "--json lists") -> list[str]:
+    more = [f"  and {len(items) - most:,} more, which {where}"] * (len(items) > most)
+    return [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most]), *more]
+
+
 def method_name(result: "Setting") -> str:
-    return result.method.name if result.method else "features"
+    return result.name or "features"
 
 
-def holds_for(result: "Setting", data: FeatureSet) -> str:
+def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) -> str:
     """The command-line options under which a result's thresholds hold."""
     options = []
     if (method := result.method) and data.roi:
-        options += [f"--method {method.name}", f"--preset {data.preset}", f"--roi {data.roi.mode or 'none'}"]
+        options += [f"--method {method.name}", f"--preset {data.preset}"] + [f"--roi {data.roi.mode}"] * bool(
+            data.roi.mode
+        )
         options += [f"--window {data.roi.window}"] * (data.roi.mode == "centroid") + [f"--size {data.roi.size}"]
-        usual = method.for_preset(data.preset).parameters()
-        options += [
-            f"--set {key}={value}" for key, value in method.parameters().items() if value not in (usual[key], None)
-        ]
-    options += [f"--metric {result.metric.replace(' p=', ' --p ')}"] * (result.metric != "hamming")
+        usual = (
+            method.for_preset(data.preset).adapted(data.preset, data.roi.size).parameters() if method.built_in else {}
+        )
+        changed = {key: value for key, value in method.parameters().items() if value not in (usual.get(key), None)}
+        options += [f"--set {key}={value}" for key, value in changed.items()]
+    elif result.name:
+        options += [f"the scores of {result.name}"]
+    if result.metric.split()[0] in METRICS and takes_metric(method):
+        options += [f"--metric {result.metric.replace(' p=', ' --p ')}"]
     options += [f"--pca {result.pca}"] * (result.pca is not None)
-    return " ".join(options + ["--normalize cohort"] * bool(result.normalize))
+    if result.normalize:
+        options += ["--normalize cohort", f"--cohort {cohort}" if cohort else "(by this gallery, with no --cohort)"]
+    return " ".join(options)
 
 
-def setting_cells(result: "Setting", side: str | None) -> list[str]:
+def setting_cells(result: "Setting") -> list[str]:
     extras = [f"PCA {result.pca}"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)
+    return [method_name(result), ", ".join([result.metric, *extras]), protocol_name(result)]
+
+
+def protocol_name(result: Any) -> str:
+    return result.protocol + (f", {result.side} hands" if result.side else "")
+
+
+def result_documents(results: Sequence[Any], data: FeatureSet, cohort: str | None = None) -> list[dict[str, Any]]:
     return [
-        method_name(result),
-        ", ".join([result.metric, *extras]),
-        result.protocol + (f", {side} hands" if side else ""),
+        {**result.summary(), "doubts": list(map(in_options, result.doubts)), "options": holds_for(result, data, cohort)}
+        for result in results
     ]
 
 
-def verification_documents(runs: Verifications, data: FeatureSet) -> list[dict[str, Any]]:
-    return [{**result.summary(), "side": side, "options": holds_for(result, data)} for side, result in runs]
+def left_out_notes(results: Sequence[Any]) -> list[str]:
+    notes = []
+    for result in results:
+        for names, what in (
+            (result.without_probes, "have too few images or visits to give a probe, and are only enrolled"),
+            (result.not_enrolled, "have no first visit or reference, and give no genuine pair"),
+        ):
+            notes += [f"{result.protocol}: {len(names):,} identities {what}: {some(map(str, names))}"] * bool(names)
+    return list(dict.fromkeys(notes))
 
 
-def identification_documents(runs: Identifications) -> list[dict[str, Any]]:
-    return [{**result.summary(), "side": side} for side, result in runs]
+def result_notes(results: Sequence[Any]) -> list[str]:
+    """Who was left out, and what looks wrong."""
+    return [*left_out_notes(results), *map(in_options, warnings_of(results))]
 
 
-def verification_text(runs: Verifications, data: FeatureSet) -> str:
+def verification_text(results: Verifications, data: FeatureSet, cohort: str | None = None) -> list[str]:
+    failures = any(result.fta for result in results)
     rows = [
         [
-            *setting_cells(result, side),
+            *setting_cells(result),
             f"{result.genuine_pairs:,}",
             f"{result.impostor_pairs:,}",
             with_interval(result.eer, result.eer_interval),
+            *[percent(result.fta), percent(result.eer_acquired)] * failures,
             distance_text(result.eer_threshold),
             f"{result.d_prime:.2f}",
         ]
-        for side, result in runs
+        for result in results
     ]
-    parts = [table(rows, ["Method", "Metric", "Pairs", "Genuine", "Impostor", "EER", "Threshold", "d'"])]
-    for side, result in runs:
+    headers = ["Method", "Metric", "Pairs", "Genuine", "Impostor", "EER", *["FTA", "EER of acquired"] * failures]
+    parts = [table(rows, [*headers, "Threshold", "d'"])]
+    for result in results:
         intervals = result.fnmr_intervals or {}
         rows = [
             [
@@ -146,62 +195,50 @@ def verification_text(runs: Verifications, data: FeatureSet) -> str:
             else [f"{100 * fmr:g}%", "too few impostor pairs", ""]
             for fmr in (*FMR_LEVELS, 0)
         ]
-        title = f"{', '.join(setting_cells(result, side))}\nThresholds hold for: {holds_for(result, data)}"
+        title = f"{', '.join(setting_cells(result))}\nThresholds hold for: {holds_for(result, data, cohort)}"
         parts.append(f"{title}\n{table(rows, ['FMR', 'FNMR', 'Threshold'])}")
-    return "\n\n".join(parts)
+    return parts
 
 
-def identification_text(runs: Identifications) -> str:
-    rows = []
-    notes: dict[str, None] = {}
-    for side, result in runs:
-        several, summary = len(result.rank1_by_split) > 1, result.summary()
-        open_set = summary["fnir_at_fpir"][1]
+def identification_text(results: Identifications, data: FeatureSet, cohort: str | None = None) -> list[str]:
+    failures, rows, parts = any(result.fta for result in results), [], []
+    for result in results:
+        setting, summary = setting_cells(result), result.summary()
         rows.append(
             [
-                *setting_cells(result, side),
+                *setting,
                 f"{summary['searches']:,}",
                 with_interval(result.rank1, result.rank1_interval)
-                + (f" +/- {percent(result.rank1_std)}" if several else ""),
+                + (f" +/- {percent(result.rank1_std)}" if len(result.rank1_by_split) > 1 else ""),
+                *[percent(result.fta), percent(result.rank1_acquired)] * failures,
                 percent(result.cmc[:5][-1]),
-                percent(open_set["fnir"]) if open_set["enough_searches"] else "too few searches",
+                percent(result.fnir_at(0.01)) if result.resolves(0.01) else "too few searches",
             ]
         )
-        if result.folds:
-            notes[f"Rank-1 by fold ({', '.join(rows[-1][:3])}): {', '.join(map(percent, result.rank1_by_split))}"] = (
-                None
+        levels = [
+            [f"{100 * level['fpir']:g}%"]
+            + (
+                [percent(level["fnir"]), distance_text(level["threshold"])]
+                if level["enough_searches"]
+                else ["too few searches", ""]
             )
-        for names, what in (
-            (result.without_probes, "have too few images to give a probe, and are only enrolled"),
-            (result.not_enrolled, "are not in the first capture session, and are left out"),
-        ):
-            if names:
-                notes[f"{result.protocol}: {len(names):,} identities {what}: {some(map(str, names))}"] = None
-    headers = ["Method", "Metric", "Protocol", "Searches", "Rank-1", "Rank-5", "FNIR at 1% FPIR"]
-    return "\n".join([table(rows, headers), *[""] * bool(notes), *notes])
-
-
-def search_text(results: list[dict[str, Any]], threshold: float | None) -> str:
-    parts = []
-    for result in results:
-        answer = (
-            result["identity"] if threshold is not None or not result["known"] else f"nearest is {result['identity']}"
-        )
-        note = " (the image is blank or featureless)" if result["blank"] else ""
-        rows = [
-            [rank, found["identity"], distance_text(found["distance"]), found["image"]]
-            for rank, found in enumerate(result["candidates"], 1)
+            for level in summary["fnir_at_fpir"]
         ]
-        listing = f"\n{table(rows, ['Rank', 'Identity', 'Distance', 'Image'])}" if rows else ""
-        parts.append(f"{result['image']} ({result['method']}, {result['metric']}): {answer}{note}{listing}")
-    return "\n\n".join(parts)
+        lines = [", ".join(setting)]
+        lines += [f"Rank-1 by fold: {', '.join(map(percent, result.rank1_by_split))}"] * bool(result.folds)
+        lines += [
+            f"Thresholds hold for: {holds_for(result, data, cohort)}, with {result.identities:,} identities enrolled"
+        ]
+        parts.append("\n".join([*lines, table(levels, ["FPIR", "FNIR", "Threshold"])]))
+    headers = ["Method", "Metric", "Protocol", "Searches", "Rank-1", *["FTA", "Rank-1 of acquired"] * failures]
+    return [table(rows, [*headers, "Rank-5", "FNIR at 1% FPIR"]), *parts]
 
 
 def inspection_text(findings: dict[str, Any]) -> str:
     sections = {
-        "Unreadable files": findings["unreadable"],
+        "Unreadable files": list(map(in_options, findings["unreadable"])),
         "Duplicates": [" = ".join(names) for names in findings["duplicates"]],
-        "Blank or featureless images": findings["blank"],
+        "Captures that cannot be used": [f"{one['image']}: {one['reason']}" for one in findings["failed"]],
         "Odd sizes": [f"{name}: {size}, not {findings['usual_size']}" for name, size in findings["odd_sizes"].items()],
         "Identities with one image": findings["single_image_identities"],
         "Likely wrong labels": [
@@ -209,8 +246,4 @@ def inspection_text(findings: dict[str, Any]) -> str:
             for doubt in findings["doubtful_labels"]
         ],
     }
-    lines = []
-    for title, items in sections.items():
-        lines += [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:_LISTED])]
-        lines += [f"  and {len(items) - _LISTED:,} more, which --json lists"] * (len(items) > _LISTED)
-    return "\n".join(lines)
+    return "\n".join(line for title, items in sections.items() for line in listed(title, items))

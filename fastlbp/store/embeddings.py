@@ -47,7 +47,8 @@ def load_embeddings(
         if rows is not None:
             _check_count("labels", len(rows.labels), len(features))
         else:
-            rows = _label_rows(arrays if labelled else {"labels": np.zeros(len(features), int)}, len(features))
+            unlabelled = {"labels": np.zeros(len(features), int)} | {k: arrays[k] for k in arrays.keys() & {"paths"}}
+            rows = _label_rows(arrays if labelled else unlabelled, len(features))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     names = rows.names or [f"row {row}" for row in range(len(features))]

@@ -289,7 +289,9 @@ def extract(
         size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // extractor.row_bytes)
         prototypes = list(by_method(list(extractor.prototypes.values())).values())
         with writing_features(path, wanted, prototypes) if path else writing_scratch(wanted, prototypes) as writer:
-            require_disk(path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file")
+            require_disk(
+                path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file"
+            )
             for start in range(0, count, size):
                 writer.append(list(by_method(extractor.batch(start, min(start + size, count), done)).values()))
             writer.finish(about := extractor.finish(skip_bad))

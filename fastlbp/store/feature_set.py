@@ -1,12 +1,12 @@
 """Features together with what they are features of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from xxhash import xxh3_128
 
-from fastlbp.arrays import Array, Features
+from fastlbp.arrays import Array, Features, PickedRows
 from fastlbp.captures.roi import Roi
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import FunctionMethod, StoredMethod
@@ -88,6 +88,18 @@ class FeatureSet:
     def failed_rows(self) -> Array:
         """The mask of those captures."""
         return np.isin(np.arange(len(self)), list(self.reasons))
+
+    def subset(self, rows: Array) -> "FeatureSet":
+        """The images in these rows, in that order. Their features are not copied."""
+        places = {row: place for place, row in enumerate(rows.tolist())}
+        columns = {name: getattr(self, name) for name in ("labels", "sessions", "sides", "digests")}
+        return replace(
+            self,
+            features={method: PickedRows([features], rows) for method, features in self.features.items()},
+            names=[self.names[row] for row in rows],
+            reasons={places[row]: reason for row, reason in self.reasons.items() if row in places},
+            **{name: column[rows] for name, column in columns.items() if column is not None},
+        )
 
     def duplicates(self) -> list[list[int]]:
         """The groups of rows whose pixels are the same."""

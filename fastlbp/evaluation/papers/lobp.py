@@ -1,12 +1,11 @@
 """The experiments and claims of the LOBP paper (Fei et al.)."""
 
-from fastlbp.evaluation.identification import identify
-from fastlbp.evaluation.papers.study import Claim, Contest, Study, spans_sessions, usual_samples
+from fastlbp.evaluation.experiment import Experiment
+from fastlbp.evaluation.papers.study import Claim, Contest, Study, identified, spans_sessions, usual_samples, verified
 from fastlbp.evaluation.rates import FMR_LEVELS
-from fastlbp.evaluation.replay import scored_once
-from fastlbp.evaluation.verification import verify
-from fastlbp.methods.base import Method
-from fastlbp.resources import RunOptions
+from fastlbp.matching.combining import held
+from fastlbp.matching.comparison import Comparison
+from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
 
 CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")
@@ -17,7 +16,7 @@ MOST_TRAINING_IMAGES = 4
 REPEATS = 5
 
 
-def reproduce(data: FeatureSet, seed: int, options: RunOptions) -> Study:
+def reproduce(data: FeatureSet, seed: int, run: Run) -> Study:
     """`data` holds the features of `METHODS`."""
     study, samples = Study(), usual_samples(data.labels)
     train = list(range(1, min(MOST_TRAINING_IMAGES + 1, samples)))
@@ -29,32 +28,27 @@ def reproduce(data: FeatureSet, seed: int, options: RunOptions) -> Study:
     if len(protocols) > 1:
         study.notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
 
-    def measure(method: Method) -> None:
-        features, run = scored_once(data.features[method], method, options)
-        common: dict = {"method": method, "sessions": data.sessions, "intervals": True, "seed": seed, **run}
-        study.verifications += [(None, verify(features, data.labels, pairs=pairs, **common)) for pairs in protocols]
-        found = identify(features, data.labels, train=train, repeats=REPEATS, **common)
-        study.identifications += [(None, result) for result in found]
-
-    for method in filter(None, data.features):
-        measure(method)
+    for method, features in data.features.items():
+        scores, left = held(Comparison.of(method).scores(features, failed=data.failed_rows), run)
+        experiment = Experiment(scores, data.labels, data.sessions, run=left)
+        study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
+        study.identifications += identified(experiment, train, REPEATS, None, seed)
+        del scores, experiment  # before the next matrix is made
     study.claims = _claims(study, train)
     return study
 
 
 def _claims(study: Study, train: list[int]) -> list[Claim]:
-    rates = {r.method.name: r for _, r in study.verifications if r.method and r.protocol == "all"}
-    eer = {name: result.eer for name, result in rates.items()}
-    by_fmr = [
-        Contest.among(f"FNMR at {100 * fmr:g}% FMR", {n: r.fnmr_at(fmr) for n, r in rates.items()}, "lobp", CODING)
-        for fmr in FMR_LEVELS
-        if rates["lobp"].resolves(fmr)
-    ]
-    by_train = []
+    rates = {str(result.name): result for result in study.verifications if result.protocol == "all"}
+    eer = {name: result.resampled for name, result in rates.items()}
+    by_fmr, by_train = [], []
+    for fmr in filter(rates["lobp"].resolves, FMR_LEVELS):
+        fnmr = {name: (result.resampled_fnmr or {})[fmr] for name, result in rates.items()}
+        by_fmr.append(Contest.among(f"FNMR at {100 * fmr:g}% FMR", fnmr, "lobp", CODING))
     for count in train:
-        misses = {r.method.name: 1 - r.rank1 for _, r in study.identifications if r.method and r.train == count}
+        misses = {str(result.name): result.resampled for result in study.identifications if result.train == count}
         by_train.append(Contest.among(f"Rank-1 error, train {count}", misses, "lobp", CODING))
-    worst = max(("lobp", *CODING), key=eer.__getitem__)
+    worst = max(("lobp", *CODING), key=lambda name: rates[name].eer)
     return [
         Claim("LOBP has a lower EER than the six coding methods", [Contest.among("EER", eer, "lobp", CODING)]),
         Claim("LOBP has a higher GAR than they have at each FAR", by_fmr),

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.evaluation.experiment import SharedPCA
-from fastlbp.evaluation.identification import identify
-from fastlbp.evaluation.papers.study import Claim, Contest, Study, spans_sessions, usual_samples
-from fastlbp.evaluation.verification import verify
-from fastlbp.resources import RunOptions
+from fastlbp.evaluation.experiment import Experiment, SharedPCA
+from fastlbp.evaluation.papers.study import Claim, Contest, Study, identified, spans_sessions, usual_samples, verified
+from fastlbp.matching.comparison import Comparison
+from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
 
 METHODS = ("lbp", "hog", "wdolbp", "elastic")
@@ -20,7 +19,7 @@ VARIANCE = 0.95
 _REDUCED = "wdolbp with PCA"
 
 
-def reproduce(data: FeatureSet, seed: int, options: RunOptions) -> Study:
+def reproduce(data: FeatureSet, seed: int, run: Run) -> Study:
     """`data` holds the features of `METHODS`."""
     study = Study()
     sides: dict[str | None, Array] = {side: np.asarray(data.sides == side) for side in ("left", "right")}
@@ -28,13 +27,13 @@ def reproduce(data: FeatureSet, seed: int, options: RunOptions) -> Study:
         sides = {None: np.ones(len(data), bool)}
         study.notes.append("The data do not tell enough left from right hands, so all hands are scored together.")
     for side, rows in sides.items():
-        _measure(study, data, side, rows, {"sessions": data.sessions, "intervals": True, "seed": seed, **options})
+        _measure(study, data, side, rows, seed, run)
     study.notes = list(dict.fromkeys(study.notes))
     study.claims = _claims(study, list(sides))
     return study
 
 
-def _measure(study: Study, data: FeatureSet, side: str | None, rows: Array, common: dict[str, Any]) -> None:
+def _measure(study: Study, data: FeatureSet, side: str | None, rows: Array, seed: int, run: Run) -> None:
     folds = min(FOLDS, usual_samples(data.labels[rows]))
     if folds < FOLDS:
         study.notes.append(f"A typical identity has {folds} images, so there are {folds} folds, not {FOLDS}.")
@@ -47,22 +46,23 @@ def _measure(study: Study, data: FeatureSet, side: str | None, rows: Array, comm
         features = data.features[methods[name]]
         protocols = ["all"] * (pca is None) + ["cross-session"] * across
         for metric in [None] if name == "elastic" else DISTANCES:
-            setting = {"method": methods[name], "metric": metric, "pca": pca, "subset": rows, **common}
-            study.identifications.append((side, identify(features, data.labels, folds=folds, **setting)))
+            scores = Comparison.of(methods[name], metric).scores(features, failed=data.failed_rows)
+            experiment = Experiment(scores, data.labels, data.sessions, rows, pca, run, side)
+            study.identifications += identified(experiment, None, 1, folds, seed)
             if name in ("wdolbp", "elastic"):
-                study.verifications += [(side, verify(features, data.labels, pairs=p, **setting)) for p in protocols]
+                study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
 
 
 def _claims(study: Study, sides: list[str | None]) -> list[Claim]:
     contests: dict[str, list[Contest]] = {}
     for side in sides:
         where = f", {side} hands" if side else ""
-        misses: dict[str, dict[str, float]] = {}
-        for hands, result in study.identifications:
-            if hands == side and result.method:
-                misses.setdefault(_REDUCED if result.pca else result.method.name, {})[result.metric] = 1 - result.rank1
+        misses: dict[str, dict[str, Any]] = {}
+        for result in study.identifications:
+            if result.side == side:
+                misses.setdefault(_REDUCED if result.pca else str(result.name), {})[result.metric] = result.resampled
         chi2 = {name: errors["chi2"] for name, errors in misses.items() if "chi2" in errors}
-        eer = {r.metric: r.eer for hands, r in study.verifications if hands == side and r.protocol == "all"}
+        eer = {r.metric: r.resampled for r in study.verifications if r.side == side and r.protocol == "all"}
         rank1 = f"Rank-1 error{where}"
         for statement, contest in {
             "With PCA, chi-square has the highest rank-1 of the five distances": (

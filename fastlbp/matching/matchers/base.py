@@ -42,9 +42,10 @@ class Matcher(ABC):
     lanes = 1
     may_overflow = False
     scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size
+    portable = True  # it may be sent to a worker, and `identity` says all that its scores depend on
+    complete = True  # it has a score for any pair
     method: Method | None = None
-    # The distance of a blank image from anything.
-    worst = math.inf
+    worst = math.inf  # the largest distance, which a matrix gives for a failed capture
 
     @abstractmethod
     def probes(self, rows: Array) -> Any:
@@ -55,11 +56,12 @@ class Matcher(ABC):
 
     @abstractmethod
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        """Float64 distances of the first `shape[0]` probes. Pairs with row ≥ column + diagonal_offset may be skipped."""
+        """Float64 distances of the first `shape[0]` probes. It may skip pairs with row ≥ column + diagonal_offset."""
 
     def sized(self, probes: int, gallery: int) -> "Matcher":
         """A matcher with the same results that is quickest for so many rows."""
         return self
 
-    def blank(self, rows: Array) -> Array:
-        return np.zeros(len(rows), bool) if self.method is None else self.method.blank(rows)
+    def identity(self) -> str:
+        """Differs between matchers that give the same rows different scores."""
+        return repr((self.name, self.method, self.method and self.method.parameters()))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.distances import tables, terms
 from fastlbp.kernels.distances.dense import bin_ns, dense_sums
 from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.methods.base import Method, real_number
+from fastlbp.methods.base import Method
 from fastlbp.threads import thread_map
 
 METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
@@ -95,6 +95,9 @@ class VectorMatcher(Matcher):
         if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
             return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
         return self if type(self) is VectorMatcher else VectorMatcher(self.metric, self.dtype, self.bins, self.method)
+
+    def identity(self) -> str:
+        return repr((self.metric, self.dtype))
 
     def _norms(self, rows: Array) -> Array:
         """The squared lengths: by the kernel, so that they round as a row's product with itself."""

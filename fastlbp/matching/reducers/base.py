@@ -1,8 +1,8 @@
 """What is kept of the tiles, apart from how they are computed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import Any
 
 from fastlbp.arrays import Array
 from fastlbp.matching.tiling.tiles import Job, Tile
@@ -11,18 +11,32 @@ Part = tuple[Array, ...]
 
 
 class Reducer(ABC):
-    # Whether `collect` leaves the reducer as it is, so that its part can come from a worker or a checkpoint.
-    portable: ClassVar[bool] = True
+    """A job's part starts `empty`, and each of its tiles is added wherever it is computed. Parts are then merged."""
+
+    # Whether `add` leaves the reducer as it is, so that its part can come from a worker or a checkpoint.
+    portable = True
     # Whether a job must span the whole gallery.
-    whole_rows: ClassVar[bool] = False
+    whole_rows = False
+
+    def empty(self, job: Job) -> Any:
+        return ()
 
     @abstractmethod
-    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
-        """Boil a job's tiles down, wherever they are computed."""
+    def add(self, job: Job, part: Any, tile: Tile) -> Any:
+        """The part with one more tile in it."""
+
+    def finished(self, job: Job, part: Any) -> Part:
+        return part
+
+    def collect(self, job: Job, tiles: Iterable[Tile]) -> Part:
+        part = self.empty(job)
+        for tile in tiles:
+            part = self.add(job, part, tile)
+        return self.finished(job, part)
 
     def merge(self, job: Job, part: Part) -> None:  # noqa: B027
         """Add a part to the result. The order of the parts must not matter."""
 
     def settings(self) -> tuple[Any, ...]:
-        """All that `collect` depends on besides the two sides: arrays and numbers."""
+        """All that a part depends on besides the rows: arrays and numbers."""
         return ()

@@ -1,8 +1,7 @@
 """Hands every score to a sink on its way to the error counts."""
 
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,13 +25,20 @@ class Streamed(Reducer):
     def __init__(self, counts: NonMatedCounts, sink: ScoreSink, probe_rows: Array, gallery_rows: Array) -> None:
         self.counts, self.sink, self.probe_rows, self.gallery_rows = counts, sink, probe_rows, gallery_rows
 
-    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
-        return self.counts.collect(job, map(self._written, tiles))
+    def empty(self, job: Job) -> Any:
+        return self.counts.empty(job)
+
+    def add(self, job: Job, part: Any, tile: Tile) -> Any:
+        self._write(tile)
+        return self.counts.add(job, part, tile)
+
+    def finished(self, job: Job, part: Any) -> Part:
+        return self.counts.finished(job, part)
 
     def merge(self, job: Job, part: Part) -> None:
         self.counts.merge(job, part)
 
-    def _written(self, tile: Tile) -> Tile:
+    def _write(self, tile: Tile) -> None:
         column_ids = self.counts.column_ids[tile.columns]
         if self.counts.best_of_identity:
             edges = [*np.unique(column_ids, return_index=True)[1], len(column_ids)]
@@ -42,4 +48,3 @@ class Streamed(Reducer):
             i, j = np.nonzero(tile.counted())
         genuine = self.counts.row_ids[tile.rows][i] == column_ids[j]
         self.sink.write(self.probe_rows[tile.rows][i], self.gallery_rows[tile.columns][j], tile.scores[i, j], genuine)
-        return tile

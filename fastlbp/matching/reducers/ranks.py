@@ -1,6 +1,5 @@
 """Ranks of the true identity for many splits at once, from one pass over the scores."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from fastlbp.matching.tiling.tiles import Job, Tile
 
 
 class Roles(NamedTuple):
-    """What the images of one side, sorted by identity, are in each split."""
+    """What the images of the probes or the gallery, sorted by identity, are in each split."""
 
     ids: Array
     enrolled: Array  # (images, splits)
@@ -28,7 +27,7 @@ class Ranks(Reducer):
 
     def __init__(self, probes: Roles, gallery: Roles) -> None:
         self.probes, self.gallery = probes, gallery
-        self.rivals, self.nearest = self._empty(slice(0, len(probes.ids)))
+        self.outranking, self.nearest = self._empty(slice(0, len(probes.ids)))
 
     def settings(self) -> tuple[Any, ...]:
         return *self.probes, *self.gallery
@@ -37,20 +36,21 @@ class Ranks(Reducer):
         shape = rows.stop - rows.start, self.probes.mates.shape[1]
         return np.zeros(shape, np.int64), np.full(shape, np.inf)
 
-    def collect(self, job: Job, tiles: Iterator[Tile]) -> Part:
-        by_row, by_column = self._empty(job.rows), self._empty(job.columns) if job.triangle else ()
-        for tile in tiles:
-            height, width = tile.scores.shape
-            rows, columns = self.probes.take(tile.rows), self.gallery.take(tile.columns)
-            _count(tile.scores, (width, 1), np.arange(height) - tile.diagonal_offset + 1, width, rows, columns, by_row)
-            if job.triangle:
-                kept = tuple(array[tile.columns.start - job.columns.start :] for array in by_column)
-                _count(tile.scores, (1, width), 0, np.arange(width) + tile.diagonal_offset, columns, rows, kept)
-        return *by_row, *by_column
+    def empty(self, job: Job) -> Part:
+        return *self._empty(job.rows), *(self._empty(job.columns) if job.triangle else ())
+
+    def add(self, job: Job, part: Part, tile: Tile) -> Part:
+        height, width = tile.scores.shape
+        rows, columns = self.probes.take(tile.rows), self.gallery.take(tile.columns)
+        _count(tile.scores, (width, 1), np.arange(height) - tile.diagonal_offset + 1, width, rows, columns, part[:2])
+        if job.triangle:
+            kept = tuple(array[tile.columns.start - job.columns.start :] for array in part[2:])
+            _count(tile.scores, (1, width), 0, np.arange(width) + tile.diagonal_offset, columns, rows, kept)
+        return part
 
     def merge(self, job: Job, part: Part) -> None:
-        for rows, rivals, nearest in zip((job.rows, job.columns), part[::2], part[1::2], strict=False):
-            self.rivals[rows] += rivals
+        for rows, outranking, nearest in zip((job.rows, job.columns), part[::2], part[1::2], strict=False):
+            self.outranking[rows] += outranking
             self.nearest[rows] = np.minimum(self.nearest[rows], nearest)
 
 

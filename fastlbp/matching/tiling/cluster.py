@@ -63,9 +63,9 @@ def scattered_parts(
         sent: dict[Any, Any] = {}
         futures = {}
 
-        def send(side: Rows, block: slice, sent: dict[Any, Any] = sent) -> Any:
-            if (key := (side, block.start, block.stop)) not in sent:
-                sent[key] = client.scatter(side.take(block).detached(), hash=False)
+        def send(rows: Rows, block: slice, sent: dict[Any, Any] = sent) -> Any:
+            if (key := (rows, block.start, block.stop)) not in sent:
+                sent[key] = client.scatter(rows.take(block).detached(), hash=False)
             return sent[key]
 
         try:

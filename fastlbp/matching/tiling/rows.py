@@ -1,15 +1,16 @@
-"""One side of a score matrix: chosen rows of some features, loaded only when their block is due."""
+"""The probes or the references of a score matrix: chosen rows of features, loaded when their block is due."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from xxhash import xxh3_128
 
-from fastlbp.arrays import Array
-from fastlbp.matching.comparison import Features
-from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.store.stored_rows import StoredRows
+from fastlbp.arrays import Array, Features, digest_of
+from fastlbp.matching.matchers.base import Packed
+
+_BLOCK_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,22 +19,29 @@ class Rows:
 
     source: Features | None  # None where the rows are `packed` already
     index: Array  # the rows of the source
+    failed: Array  # the captures that match nothing
     ids: Array | None = None  # identities, as numbers from 0
     grouped: bool = False  # the rows are sorted by identity, and no block may split one
     standard: Array | None = None  # (rows, 2): the centre and spread that normalise each row's scores
     packed: Packed | None = None
-    blank: Array | None = None
 
     @classmethod
-    def whole(cls, source: Features, ids: Array | None = None) -> "Rows":
-        return cls(source, np.arange(len(source)), ids)
+    def whole(cls, source: Features) -> "Rows":
+        return cls(source, np.arange(len(source)), np.zeros(len(source), bool))
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, rows: slice | Array) -> "Rows":
-        arrays = {name: getattr(self, name) for name in ("index", "ids", "standard", "blank")}
-        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+        ids, standard = (None if array is None else array[rows] for array in (self.ids, self.standard))
+        return Rows(self.source, self.index[rows], self.failed[rows], ids, self.grouped, standard, self.packed)
+
+    def marked(self, is_blank: Callable[[Array], Array]) -> "Rows":
+        """With the rows marked as failed whose features `is_blank` picks."""
+        failed = self.failed.copy()
+        for block in self.blocks(1 + _BLOCK_BYTES // self.row_bytes):
+            failed[block] |= is_blank(self.take(block).load())
+        return replace(self, failed=failed)
 
     def by_identity(self) -> "Rows":
         assert self.ids is not None
@@ -44,12 +52,6 @@ class Rows:
         index = self.index
         in_sequence = len(index) == 1 or (len(index) > 1 and (index[1:] - index[:-1] == 1).all())
         return self.source[slice(index[0], index[-1] + 1) if in_sequence else index]
-
-    def blank_rows(self, matcher: Matcher, rows: Array | None = None) -> Array:
-        """Which rows are of flat images. `rows` saves loading them again."""
-        if self.blank is not None:
-            return self.blank
-        return matcher.blank(self.load() if rows is None else rows)
 
     def detached(self) -> "Rows":
         """The same rows on their own, small enough to send to a worker."""
@@ -73,12 +75,7 @@ class Rows:
 
     def digest(self) -> str:
         assert self.source is not None
-        digest = xxh3_128(repr((self.source.dtype, self.source.shape, self.grouped)).encode())
-        if isinstance(self.source, StoredRows):
-            digest.update(self.source.digest().encode())
-        else:
-            for block in self.blocks(256):
-                digest.update(self.take(block).load().tobytes())
-        for array in (self.index, self.ids, self.standard):
+        digest = xxh3_128(repr((digest_of(self.source), self.source.dtype, self.grouped)).encode())
+        for array in (self.index, self.failed, self.ids, self.standard):
             digest.update(b"-" if array is None else array.tobytes())
         return digest.hexdigest()

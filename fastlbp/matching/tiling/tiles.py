@@ -31,7 +31,7 @@ class Job(NamedTuple):
 
 class Tile(NamedTuple):
     scores: Array
-    rows: slice  # positions in the two sides
+    rows: slice  # positions among the probes and the references
     columns: slice
     diagonal_offset: int  # only scores with row < column + diagonal_offset count, where both start from 0 in the tile
 
@@ -42,7 +42,7 @@ class Tile(NamedTuple):
 
     @property
     def pairs(self) -> int:
-        height, width = self.scores.shape
+        height, width = self.scores.shape[-2:]
         return int(np.clip(np.arange(width) + self.diagonal_offset, 0, height).sum())
 
 
@@ -50,44 +50,42 @@ class Scorer:
     """Scores one block of probes."""
 
     def __init__(self, matcher: Matcher, probes: Rows) -> None:
-        rows = probes.load()
-        self._matcher, self._side = matcher, probes
-        self._prepared, self._blank = matcher.probes(rows), probes.blank_rows(matcher, rows)
+        self._matcher, self._probes, self._prepared = matcher, probes, matcher.probes(probes.load())
 
     def tiles(self, job: Job, gallery: Rows, width: int) -> Iterator[Tile]:
         """The tiles of a job, given its columns of the gallery."""
         for strip in gallery.blocks(width):
             columns = slice(job.columns.start + strip.start, job.columns.start + strip.stop)
-            diagonal_offset = strip.start if job.on_diagonal else len(self._side)
-            height = min(len(self._side), strip.stop - strip.start + diagonal_offset - job.on_diagonal)
+            diagonal_offset = strip.start if job.on_diagonal else len(self._probes)
+            height = min(len(self._probes), strip.stop - strip.start + diagonal_offset - job.on_diagonal)
             if height > 0:
                 scores = self.score(gallery.take(strip), height, diagonal_offset)
                 yield Tile(scores, slice(job.rows.start, job.rows.start + height), columns, diagonal_offset)
 
     def score(self, gallery: Rows, height: int, diagonal_offset: int) -> Array:
-        """One tile: the first `height` probes against all of `gallery`."""
-        matcher = self._matcher
+        """One tile: the first `height` probes against all of `gallery`. A failed capture is infinitely far."""
+        matcher, probes = self._matcher, self._probes
         if gallery.packed is None:
-            rows = gallery.load()
-            packed, blank = matcher.gallery(rows), gallery.blank_rows(matcher, rows)
+            packed = matcher.gallery(gallery.load())
         else:
-            assert gallery.blank is not None
-            packed, blank = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1), gallery.blank
+            packed = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1)
         scores = matcher.score(self._prepared, packed, (height, len(gallery)), diagonal_offset)
         if matcher.may_overflow and not math.isfinite(scores.max()):
-            raise _not_finite(self._side, gallery)
-        unmatchable = matcher.worst
-        if self._side.standard is not None and gallery.standard is not None:
-            (centre, spread), (gallery_centre, gallery_spread) = (self._side.standard[:height].T, gallery.standard.T)
+            raise _not_finite(probes, gallery)
+        if probes.standard is not None and gallery.standard is not None:
+            (centre, spread), (gallery_centre, gallery_spread) = probes.standard[:height].T, gallery.standard.T
             scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
-            unmatchable = np.inf
-        if np.count_nonzero(self._blank) or np.count_nonzero(blank):
-            scores[self._blank[:height]] = scores[:, blank] = unmatchable
-        return scores
+        return without_failed(scores, probes.failed[:height], gallery.failed)
 
 
-def _not_finite(*sides: Rows) -> InputError:
-    for side in sides:
-        if side.source is not None and (bad := ~np.isfinite(side.load()).all(axis=1)).any():
-            return InputError(f"the features hold NaN or infinity, as in row {side.index[bad][0]}")
+def without_failed(scores: Array, rows: Array, columns: Array) -> Array:
+    if np.count_nonzero(rows) or np.count_nonzero(columns):
+        scores[rows] = scores[:, columns] = np.inf
+    return scores
+
+
+def _not_finite(*both: Rows) -> InputError:
+    for rows in both:
+        if rows.source is not None and (bad := ~np.isfinite(rows.load()).all(axis=1)).any():
+            return InputError(f"the features hold NaN or infinity, as in row {rows.index[bad][0]}")
     return InputError("a distance is not finite: the features hold NaN, infinity or values too large for their type")

@@ -13,7 +13,6 @@ from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.base import Part, Reducer
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.matching.tiling.tiles import Job, Scorer, Tile
-from fastlbp.progress import Progress
 from fastlbp.resources import Run
 from fastlbp.threads import get_num_threads
 
@@ -35,7 +34,7 @@ def walk(matcher: Matcher, probes: Rows, gallery: Rows | None, reducer: Reducer,
     triangle, gallery = gallery is None, probes if gallery is None else gallery
     if gallery.packed is None:
         matcher = matcher.sized(len(probes), len(gallery))
-    portable = reducer.portable and gallery.packed is None
+    portable = reducer.portable and matcher.portable and gallery.packed is None
     workers = sum(run.client.nthreads().values()) if run.client and portable else 0
     jobs, width = _plan(matcher, probes, gallery, triangle, reducer, run, workers)
     checkpoint = None
@@ -48,7 +47,7 @@ def walk(matcher: Matcher, probes: Rows, gallery: Rows | None, reducer: Reducer,
         reducer.merge(job, part)
 
     remaining = [job for job in jobs if not (checkpoint and checkpoint.restore(job, reducer))]
-    with Progress("Matching", sum(job.pairs for job in remaining), "pairs", run.progress) as progress:
+    with run.progress_bar("Matching", sum(job.pairs for job in remaining), "pairs") as progress:
         if run.client and portable:
             from fastlbp.matching.tiling.cluster import scattered_parts
 
@@ -56,7 +55,7 @@ def walk(matcher: Matcher, probes: Rows, gallery: Rows | None, reducer: Reducer,
             with cluster_errors(), closing(parts):
                 for job, part in parts:
                     keep(job, part)
-                    progress.update(job.pairs)
+                    progress(job.pairs)
         else:
             _walk_here(matcher, probes, gallery, reducer, _Plan(remaining, width), progress, keep)
     if checkpoint:
@@ -69,13 +68,13 @@ def _walk_here(
     gallery: Rows,
     reducer: Reducer,
     plan: _Plan,
-    progress: Progress,
+    progress: Callable[[int], object],
     keep: Callable[[Job, Part], None],
 ) -> None:
     def watched(tiles: Iterator[Tile]) -> Iterator[Tile]:
         for tile in tiles:
             yield tile
-            progress.update(tile.pairs)
+            progress(tile.pairs)
 
     for rows, jobs in groupby(plan.jobs, lambda job: job.rows):
         scorer = Scorer(matcher, probes.take(rows))

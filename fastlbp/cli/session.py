@@ -1,0 +1,74 @@
+"""What every command does around its call of the library."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fastlbp.errors import InputError
+from fastlbp.matching.checkpoint import keeping_tiles
+from fastlbp.report.text import as_json, dataset_lines, dataset_summary
+from fastlbp.resources import working_memory
+from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.feature_set import FeatureSet
+from fastlbp.threads import set_num_threads
+from fastlbp.workflows.reading import holds_features
+from fastlbp.workflows.saving import NO_PICTURES, recorded, report_folder
+
+
+class Session:
+    """`keywords` are the shared options as the library takes them."""
+
+    def __init__(
+        self,
+        *,
+        as_json: bool,
+        seed: int = 0,
+        threads: int | None = None,
+        cache: Path | None = None,
+        no_cache: bool = False,
+        no_assess: bool = False,
+        memory: str | None = None,
+        scheduler: str | None = None,
+        **rest: Any,
+    ) -> None:
+        if cache and no_cache:
+            raise InputError("give --cache or --no-cache, not both")
+        if threads is not None:
+            set_num_threads(threads)
+        self._context, self.as_json, self.seed = click.get_current_context(), as_json, seed
+        self._context.with_resource(keeping_tiles())  # until the report is written too
+        self.dataset: dict[str, Any] = {}
+        self.keywords: Any = rest | {"assess": not no_assess, "progress": True, "on_read": self._describe}
+        self.keywords |= (
+            {"cache": False} if no_cache else {"cache": cache or True, "checkpoint": CacheFolder(cache).path}
+        )
+        if memory is not None:
+            self.keywords["memory"] = working_memory(memory)
+        if scheduler is not None:
+            from fastlbp.matching.tiling.cluster import connect
+
+            self.keywords["client"] = self._context.with_resource(connect(scheduler))
+
+    def _describe(self, data: FeatureSet) -> None:
+        self.dataset = dataset_summary(data)
+        click.echo("\n".join(dataset_lines(self.dataset)) + "\n", err=self.as_json)
+
+    def show(self, document: dict[str, Any], text: Any) -> None:
+        click.echo(as_json(document) if self.as_json else str(text))
+
+    def check_report(self, out: Path | None, pictures: bool, sources: Sequence[Path]) -> None:
+        if out is not None:
+            report_folder(out, sources)
+        elif pictures:
+            raise InputError("--pictures belongs to --out")
+        if pictures and any(map(holds_features, sources)):
+            raise InputError(NO_PICTURES)
+
+    def report(self, outcome: Any, out: Path | None, pictures: bool) -> None:
+        """Print an `Evaluation` or a `Reproduction`, and save it if asked to."""
+        self.show(outcome.summary(), outcome)
+        if out is not None:
+            outcome.record.update(recorded(str(self._context.command.name), self._context.params))
+            click.echo(f"Wrote {click.format_filename(outcome.save(out, pictures=pictures))}", err=True)

@@ -1,0 +1,116 @@
+"""`inspect`: what spoils an experiment."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastlbp.captures.quality.assessment import Flaw
+from fastlbp.datasets.dataset import Dataset
+from fastlbp.errors import InputError
+from fastlbp.evaluation.inspection import doubtful_labels
+from fastlbp.matching.comparison import Comparison
+from fastlbp.methods.custom import MethodLike
+from fastlbp.report.text import dataset_summary, inspection_text
+from fastlbp.threads import thread_map
+from fastlbp.workflows.reading import Data, Reader, ReadOptions, holds_features
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `inspect` found. Printing it gives the command line's list.
+
+    Attributes
+    ----------
+    dataset : dict
+        What was read.
+    unreadable : list of str
+    duplicates : list of list of str
+        Images with the same pixels.
+    failed : list of dict
+        The `image` and the `reason` of each capture that cannot be used. `blank` has their names alone.
+    usual_size, odd_sizes : str and dict
+    single_image_identities : list of str
+    doubtful_labels : list of dict
+        The `identities`, the `images` and the `reason` of each doubt.
+
+    Examples
+    --------
+    >>> fastlbp.inspect("palms/").usual_size
+    '128x128'
+    """
+
+    dataset: dict[str, Any]
+    unreadable: list[str]
+    duplicates: list[list[str]]
+    failed: list[dict[str, str]]
+    blank: list[str]
+    usual_size: str | None
+    odd_sizes: dict[str, str]
+    single_image_identities: list[str]
+    doubtful_labels: list[dict[str, Any]]
+
+    def summary(self) -> dict[str, Any]:
+        """The findings as plain values."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return inspection_text(self.summary())
+
+
+def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[ReadOptions]) -> Inspection:
+    """Find unusable captures, duplicates, odd sizes, lone images and likely wrong labels.
+
+    Parameters
+    ----------
+    data : path, Dataset or FeatureSet
+    method : str, Method or function, optional
+        By which the labels are judged. The default is `elastic`, or a feature file's first.
+    **options
+        As in `evaluate`. Unreadable files are listed, and the rest is inspected.
+
+    Returns
+    -------
+    Inspection
+
+    Examples
+    --------
+    >>> fastlbp.inspect("palms/").doubtful_labels
+    []
+    """
+    reader = replace(Reader(**options), skip_bad=True)
+    _, _, found, ((chosen, *_),), dataset, _ = reader.read(
+        data, method or (None if holds_features(data) else "elastic")
+    )
+    if found.roi is None:
+        raise InputError("inspect needs images or a feature file")
+    reader.announce(found)
+    scores = Comparison.of(chosen).scores(found.features[chosen], failed=found.failed_rows)
+    reasons = {row: found.reasons.get(row, Flaw.EMPTY.value) for row in np.flatnonzero(scores.rows.failed).tolist()}
+    sizes = {}
+    if dataset is not None:
+        measured = zip(dataset.names, thread_map(partial(_size, dataset), range(len(dataset))), strict=True)
+        sizes = {name: size for name, size in measured if size}
+    usual = Counter(sizes.values()).most_common(1)[0][0] if sizes else None
+    identities, images = np.unique(found.labels, return_counts=True)
+    return Inspection(
+        dataset=(summary := dataset_summary(found)),
+        unreadable=summary["skipped"],
+        duplicates=summary["duplicates"],
+        failed=[{"image": found.names[row], "reason": reason} for row, reason in reasons.items()],
+        blank=[found.names[row] for row in reasons],
+        usual_size=usual,
+        odd_sizes={name: size for name, size in sizes.items() if size != usual},
+        single_image_identities=identities[images == 1].tolist(),
+        doubtful_labels=doubtful_labels(scores, np.array(found.names), found.labels, reader.run),
+    )
+
+
+def _size(dataset: Dataset, row: int) -> str | None:
+    try:
+        height, width = dataset.capture(row).picture().shape[:2]
+    except InputError:
+        return None
+    return f"{width}x{height}"
