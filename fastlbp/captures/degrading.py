@@ -27,7 +27,7 @@ def _compressed(image: Array, quality: float, random: Generator) -> Array:
 def _moved(image: Array, degrees: float, shift: complex) -> Array:
     height, width = image.shape
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
-    matrix[:, 2] += shift.real, shift.imag
+    matrix[:, 2] = matrix[:, 2] + np.array([shift.real, shift.imag])
     return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
 

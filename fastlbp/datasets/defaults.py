@@ -19,7 +19,7 @@ _SMALLEST_WHOLE_HAND = 160
 def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
     """A palm database names its ROIs and its whole hands alike, so a few of the images are looked at."""
     if layout is None or layout.generic or layout.roi:
-        return layout and layout.roi
+        return layout.roi if layout else None
     votes = []
     for path in paths[:: len(paths) // _LOOKS + 1]:
         with suppress(InputError):  # it is reported when all are read

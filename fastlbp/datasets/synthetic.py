@@ -93,7 +93,7 @@ def write_database(
     seed: int = 0,
     first: int = 0,
 ) -> Path:
-    """Write synthetic "palms", "veins" or whole "hands" under `folder`, for `load_dataset`. No file is ever replaced."""
+    """Write synthetic "palms", "veins" or whole "hands" under `folder`, for `load_dataset`. No file is replaced."""
     if kind not in KINDS:
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     from fastlbp.datasets.synthetic_hands import synthetic_hands

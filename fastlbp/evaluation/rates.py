@@ -89,7 +89,8 @@ class Rates:
     @cached_property
     def eer(self) -> float:
         """The equal error rate of all pairs. Refusing hard captures cannot lower it."""
-        return float(crossings(self.roc.fmr[np.newaxis], self.roc.fnmr[np.newaxis])[0])
+        crossing = float(crossings(self.roc.fmr[np.newaxis], self.roc.fnmr[np.newaxis])[0])
+        return max(crossing, 1 - self._acquired[0] / self.genuine_pairs)  # no threshold accepts a failed capture
 
     @cached_property
     def eer_acquired(self) -> float:

@@ -85,7 +85,8 @@ class Comparison:
         matcher, sets = self.matcher(features, *([] if self.cohort is None else [self.cohort]))
         rows, *cohort = map(self.rows, sets)
         rows = rows if failed is None else replace(rows, failed=rows.failed | failed)
-        return Scores(self, matcher, rows, cohort[0] if cohort else None, name or (self.method and self.method.name))
+        name = name or (self.method.name if self.method else None)
+        return Scores(self, matcher, rows, cohort[0] if cohort else None, name)
 
 
 class Scores(NamedTuple):

@@ -86,7 +86,7 @@ class Method(ABC):
 
     def blank(self, features: Array) -> Array:
         """Which rows are the features of a flat image, or the zeros of a failed capture. Those match nothing."""
-        return ~features.any(axis=1)
+        return ~np.asarray(features.any(axis=1))
 
     def upgraded(self, features: Array, version: int) -> Array:
         """Stored features of an earlier `version`, as this one has them."""
@@ -105,7 +105,7 @@ class Method(ABC):
 
     def _encode(self, images: Array) -> Array:
         """Features of a checked stack: C-contiguous (n, h, w), n > 0, uint8 or float32 on the 0–255 scale."""
-        failed = ~images.any(axis=(1, 2))  # black: these get zeros, whatever `describe` would make of them
+        failed = images.max(axis=(1, 2)) == 0  # black: these get zeros, whatever `describe` would make of them
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
             np.ravel(self.describe((stand_in if black else x).copy())) for x, black in zip(images, failed, strict=True)

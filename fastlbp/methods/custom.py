@@ -38,14 +38,14 @@ class FunctionMethod(Method):
 
     Examples
     --------
-    >>> method = fastlbp.FunctionMethod(lambda image: image[::8, ::8] - image.mean(), "cosine", "thumbnail")
+    >>> method = fastlbp.FunctionMethod(lambda image: image[::8, ::8] - image.mean(), metric="cosine", name="thumbnail")
     >>> method.transform(fastlbp.synthetic_palms(1, 1).images).shape
     (2, 256)
     """
 
     function: Callable[[Array], ArrayLike] = field(repr=False)
-    metric: str | None = field(default=None, repr=False)  # type: ignore[misc]
-    name: str = field(default="", repr=False)  # type: ignore[misc]
+    metric: str | None = field(default=None, repr=False, kw_only=True)  # type: ignore[misc]
+    name: str = field(default="", repr=False, kw_only=True)  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -68,7 +68,7 @@ def resolved(method: MethodLike) -> Method | type[Method]:
         return method
     if isinstance(method, type):
         raise InputError(f"{method.__name__} must be a subclass of fastlbp.Method, or a function of one image")
-    return FunctionMethod(method)  # type: ignore[arg-type]
+    return FunctionMethod(method)
 
 
 def _imported(target: str) -> Any:

@@ -274,7 +274,7 @@ def extract(
     32768
     """
     run, count = Run(**options), len(dataset)
-    given = methods if isinstance(methods, list | tuple) else [methods]
+    given: Any = methods if isinstance(methods, list | tuple) else [methods]
     wanted = list(dict.fromkeys(_as_method(method, dataset) for method in given))
     makers = {_maker(method): method for method in reversed(wanted)}
     distinct = [method for method in wanted if makers[_maker(method)] is method]

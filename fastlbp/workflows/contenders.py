@@ -58,12 +58,13 @@ class Distances:
         """For each method and metric."""
         if methods and not any(map(takes_metric, methods)) and set(self.metrics) - {methods[0].metric}:
             raise InputError("metric= applies to histograms; the coding methods have distances of their own")
+        metrics: list[Any] = self.metrics or [None]
         return [
             Comparison.of(
                 method, metric, self.p if metric == "minkowski" else None, self.normalize, cohorts.get(method)
             )
             for method in methods
-            for metric in (takes_metric(method) and self.metrics) or [None]
+            for metric in (metrics if takes_metric(method) else [None])
         ]
 
     def scores(self, data: FeatureSet, methods: Sequence[Any], cohorts: Mapping[Any, Any]) -> list[Scores]:

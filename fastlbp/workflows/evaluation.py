@@ -76,9 +76,11 @@ class Evaluation(Generic[Result]):
 
     def __str__(self) -> str:
         describe: Any = text.verification_text if self._verifies else text.identification_text
-        notes = "\n".join(text.left_out_notes(self.results))
-        tables = [table.text() for table in self._comparisons()]
-        return "\n\n".join([*describe(self.results, self.data, self.cohort), *tables, *[notes] * bool(notes)])
+        notes: str = "\n".join(text.left_out_notes(self.results))
+        parts: list[str] = describe(self.results, self.data, self.cohort) + [
+            table.text() for table in self._comparisons()
+        ]
+        return "\n\n".join(filter(None, [*parts, notes]))
 
     def save(self, folder: FilePath, *, pictures: bool = False) -> Path:
         """Write the report, its figures and its tables, and give the page's path. `pictures` shows hard hands."""

@@ -4,12 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastlbp.arrays import Array, PickedRows
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.errors import InputError
+from fastlbp.report.sections import Hands
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.workflows.reading import Source
 
@@ -70,9 +72,13 @@ def aligned(sources: Sequence[Source]) -> list[Source]:
         rows = np.array([own[sample] for sample in shared])
         if alone := [source.data.names[row] for row in np.setdiff1d(np.arange(len(source.data)), rows)]:
             log.warning("Left out of %s, as another database lacks their sample: %s", source.title, some(alone, 3))
-        rois = source.rois and (lambda places, own=source.rois, rows=rows: own(rows[list(places)].tolist()))
+        rois = partial(_rois_among, source.rois, rows) if source.rois else None
         found.append(source._replace(data=source.data.subset(rows), dataset=None, rois=rois))
     return found
+
+
+def _rois_among(rois: Hands, rows: Array, places: Sequence[int]) -> Array:
+    return rois(rows[list(places)].tolist())
 
 
 def _samples(data: FeatureSet, by_session: bool) -> dict[tuple[str, str, int], int]:

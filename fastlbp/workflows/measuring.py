@@ -75,7 +75,7 @@ class Plan:
 
     def _fusion(self, parts: Sequence[Scores], data: FeatureSet) -> Scores:
         if self.pairs and not isinstance(self.pairs[0], str):
-            return fused(parts, *self.pairs[0].T, paired=True)
+            return fused(parts, self.pairs[0][:, 0], self.pairs[0][:, 1], paired=True)
         if all(part.matcher.complete for part in parts) or not (
             self.across_sessions or (self.pairs and "all" not in self.pairs)
         ):

@@ -153,7 +153,7 @@ class Reader:
     def features(self, path: FilePath, manifest: FilePath | None = None, labelled: bool = True) -> FeatureSet:
         """A feature file, or other people's features."""
         if Path(path).suffix.lower() in EMBEDDING_SUFFIXES:
-            return self._holding(load_embeddings(Path(path), manifest and Path(manifest), labelled, self.run))
+            return self._holding(load_embeddings(Path(path), Path(manifest) if manifest else None, labelled, self.run))
         if manifest:
             raise InputError("manifest= labels the rows of an .npy file; a feature file has its labels")
         return open_features(Path(path))
