@@ -21,10 +21,8 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512cd"
 ASSEMBLY = """
 import numpy as np
 import fastlbp
-from fastlbp.kernels.distances import hamming
 from fastlbp.kernels.compiling import jit
-from fastlbp.kernels.distances import terms as metrics
-from fastlbp.kernels.distances import tables
+from fastlbp.kernels.distances import hamming, tables, terms
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 
 def compile_only(kernel, tasks, cost, *arguments):
@@ -37,10 +35,10 @@ plan = BitMatcher(fastlbp.BOCV(), (8, 8)).plan
 hamming.code_distances(plan, np.empty((2, 1, 3, 64), "u2"), np.empty((1, 1, 6, 8, 128), "u1"), (2, 2), 2, 1.0)
 jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)
-lists, panels = tables.probe_lists(rows), tables.gallery_panels(metrics.FixedChiSquare(), rows)
-lists.used[:] = 1
+lists, panels = tables.probe_lists(rows), tables.gallery_panels(terms.FixedChiSquare(), rows)
+lists.used[:] = 1, 1
 jit.Kernel.run = compile_only
-tables.table_sums(metrics.FixedChiSquare(), lists, panels, (32, 32), 32)
+tables.table_sums(terms.FixedChiSquare(), lists, panels, (32, 32), 32)
 """
 
 
@@ -70,7 +68,7 @@ def test_avx2_only():
 @pytest.mark.skipif(SHUFFLE_BYTES == 64, reason="the other tests use wide lanes on this CPU")
 def test_lanes_of_avx512_bounds_checked(tmp_path):
     # The patch is no part of the compiled code's key, so that code must not be shared.
-    patch = "from fastlbp.kernels import target; target.VECTOR_BYTES = 64\n"
+    patch = "from fastlbp.kernels.compiling import target; target.VECTOR_BYTES = 64\n"
     run(patch + EVERY_KERNEL, BOUNDSCHECK=1, CACHE_DIR=tmp_path)
 
 

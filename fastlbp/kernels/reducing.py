@@ -10,20 +10,21 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import fetch_add, peek, poke
+from fastlbp.kernels.vectors.simd import fetch_add, peek, peek_row, poke
 
 # Sums of multiples of 1 / MOMENT_STEPS are exact in float64, so their order cannot matter.
 MOMENT_STEPS = 2.0**24
+_LOWEST, _FINITE, _TOTAL, _SQUARES = range(4)  # the columns of `by_row`
 
 
 class Thresholds(NamedTuple):
     """Sorted thresholds, the last infinite, and an even grid of cells that finds a score's place among them."""
 
-    values: Array
-    cell_starts: Array  # (cells + 1,) the first mark in or after each cell
-    low: float
+    values: Array  # (thresholds,) float64
+    cell_starts: Array  # (cells + 1,) the first threshold in or after each cell
+    low: float  # where the grid starts
     scale: float  # 1 / the range of the grid
-    levels: Array  # for each mark, the next of the few at which errors are counted by identity
+    levels: Array  # (thresholds,) for each, the next of the few at which errors are counted by identity
 
 
 @Kernel
@@ -35,16 +36,27 @@ def count_non_mated(
     diagonal_offset: int,
     row_ids: Array,
     column_ids: Array,
-    marks: Thresholds,
+    thresholds: Thresholds,
     counts: Array,
     by_identity: Array,
     by_row: Array,
 ) -> None:
-    """Count the scores just under mark k in `counts[worker, 2k]` and those equal to it in the next.
+    """Count a tile's non-mated scores between thresholds. A task is a row.
 
-    `by_row` gets each row's lowest score, and the number, sum and sum of squares of its finite ones.
+    With t = `thresholds.values`, a score s belongs to the k for which t[k − 1] < s ≤ t[k]. Its place on the grid is
+    x = (s − low) · scale.
+
+    scores           (n, m) float64, with no NaN
+    diagonal_offset  only pairs with row < column + diagonal_offset count
+    row_ids          (n,) integers: the identities. A pair is non-mated where they differ
+    column_ids       (m,) integers
+    thresholds       see `Thresholds`
+    counts           (workers, 2 · len(t)) int64, added to: column 2k counts s < t[k], and column 2k + 1 counts s = t[k]
+    by_identity      (identities, levels) int64, added to: each score counts for both identities, at k's level
+    by_row           (n, 4) float64, set: the lowest score, and over the finite ones their number,
+                     Σ rint(x · MOMENT_STEPS) and Σ rint(x² · MOMENT_STEPS)
     """
-    width, cells, levels = scores.shape[1], len(marks.cell_starts) - 1, by_identity.shape[1]
+    width, cells, levels = scores.shape[1], len(thresholds.cell_starts) - 1, by_identity.shape[1]
     counts_at = worker * counts.shape[1]
     for row in range(start, stop):
         own = peek(row_ids, row)
@@ -53,30 +65,31 @@ def count_non_mated(
             other, score = peek(column_ids, column), peek(scores, row * width + column)
             if other == own:
                 continue
-            place = (score - marks.low) * marks.scale
+            place = (score - thresholds.low) * thresholds.scale
             cell = np.int64(min(max(place * cells, 0.0), cells - 1.0))
-            mark, beyond = (np.int64(peek(marks.cell_starts, cell)), np.int64(peek(marks.cell_starts, cell + 1)))
-            while beyond - mark > 1:  # few cells hold several marks
-                middle = (mark + beyond) >> 1
-                if peek(marks.values, middle) < score:
-                    mark = middle
+            k, beyond = (np.int64(peek(thresholds.cell_starts, cell)), np.int64(peek(thresholds.cell_starts, cell + 1)))
+            while beyond - k > 1:  # few cells hold several thresholds
+                middle = (k + beyond) >> 1
+                if peek(thresholds.values, middle) < score:
+                    k = middle
                 else:
                     beyond = middle
-            mark += peek(marks.values, mark) < score
-            slot = counts_at + 2 * mark + (peek(marks.values, mark) == score)
+            k += peek(thresholds.values, k) < score
+            slot = counts_at + 2 * k + (peek(thresholds.values, k) == score)
             poke(counts, slot, peek(counts, slot) + 1)
-            if levels and peek(marks.levels, mark) < levels:
-                fetch_add(by_identity, own * levels + peek(marks.levels, mark), 1)
-                fetch_add(by_identity, other * levels + peek(marks.levels, mark), 1)
+            if levels and peek(thresholds.levels, k) < levels:
+                fetch_add(by_identity, own * levels + peek(thresholds.levels, k), 1)
+                fetch_add(by_identity, other * levels + peek(thresholds.levels, k), 1)
             lowest = min(lowest, score)
             if score < np.inf:
                 finite += 1
                 total += np.rint(place * MOMENT_STEPS)
                 squares += np.rint(place * place * MOMENT_STEPS)
-        poke(by_row, 4 * row, lowest)
-        poke(by_row, 4 * row + 1, finite)
-        poke(by_row, 4 * row + 2, total)
-        poke(by_row, 4 * row + 3, squares)
+        summary = 4 * row
+        poke(by_row, summary + _LOWEST, lowest)
+        poke(by_row, summary + _FINITE, finite)
+        poke(by_row, summary + _TOTAL, total)
+        poke(by_row, summary + _SQUARES, squares)
 
 
 @Kernel
@@ -90,10 +103,13 @@ def keep_nearest(
     distances: Array,
     indices: Array,
 ) -> None:
-    """Insert each row's scores into its sorted list; the lower index wins a tie.
+    """Merge a tile into each probe's k least (distance, index), so the lower index wins a tie. A task is a probe.
 
-    `candidates` are the columns' indices, in one row for all or in one each. With `groups`, a list holds
-    the nearest of each group alone. Empty places have an infinite distance and an index past the gallery.
+    scores      (n, m) float64
+    candidates  (1, m) or (n, m) integers: the gallery index of each column, for all probes or for each
+    groups      (gallery + 1,) integers: a list holds only the nearest of each group. Or empty, for no groups
+    distances   (n, k) float64, ascending, updated: infinite in an empty place
+    indices     (n, k) integers, updated: one past the gallery in an empty place
     """
     width, k = scores.shape[1], distances.shape[1]
     for row in range(start, stop):
@@ -130,22 +146,34 @@ def count_outranking(
     other_ids: Array,
     enrolled: Array,
     mates: Array,
-    rivals: Array,
+    outranking: Array,
     nearest: Array,
     last_identity: Array,
 ) -> None:
-    """For each probe and split, count the wrong identities at least as near as its mate; keep the nearest.
+    """For each probe p and split, over the enrolled images g of other identities, with a task for each probe:
 
-    `ranges` bounds the others that each probe is compared with, which are sorted by identity. The rest is
-    shaped (images, splits). `mates` is NaN where the image is no probe in that split.
+        outranking += the number of identities with some score(p, g) ≤ mates[p]
+        nearest = min(nearest, min score(p, g))
+
+    scores         (n, m) or (m, n) float64
+    strides        score(p, g) = scores.flat[p · strides[0] + g · strides[1]], so that columns can be probes too
+    ranges         (n, 2) int64: the first g of each probe, and one past its last
+    probe_ids      (n,) integers: the identities
+    other_ids      (m,) integers, sorted
+    enrolled       (m, splits) uint8: whether g is in that split's gallery
+    mates          (≥ n, splits) float64: the lowest mated score, or NaN where p is no probe in that split
+    outranking     (≥ n, splits) int64, updated: the rank of the mate, less 1
+    nearest        (≥ n, splits) float64, updated: the lowest non-mated score
+    last_identity  (workers, splits) int64, scratch: the identity that was counted last
     """
-    splits = mates.shape[1]
+    splits, (probe_stride, other_stride) = mates.shape[1], strides
     for probe in range(start, stop):
         at, reach = probe * splits, np.inf
         for split in range(splits):
             poke(last_identity, worker * last_identity.shape[1] + split, -1)
-        for other in range(peek(ranges, 2 * probe), peek(ranges, 2 * probe + 1)):
-            score = peek(scores, probe * strides[0] + other * strides[1])
+        first, beyond = peek_row(ranges, probe, 2)
+        for other in range(first, beyond):
+            score = peek(scores, probe * probe_stride + other * other_stride)
             if score > reach or peek(other_ids, other) == peek(probe_ids, probe):
                 continue
             reach = -np.inf
@@ -158,12 +186,19 @@ def count_outranking(
                     seen = worker * last_identity.shape[1] + split
                     if score <= mate and peek(last_identity, seen) != peek(other_ids, other):
                         poke(last_identity, seen, peek(other_ids, other))
-                        poke(rivals, at + split, peek(rivals, at + split) + 1)
+                        poke(outranking, at + split, peek(outranking, at + split) + 1)
                 reach = max(reach, mate, peek(nearest, at + split))
 
 
 @Kernel
 def _condense(start: int, stop: int, worker: int, scores: Array, top: int, left: int, count: int, out: Array) -> None:
+    """out[i · count − i (i + 1) / 2 + j − i − 1] = d(i, j) for the tile's pairs i < j, as in SciPy. A task is a row.
+
+    scores     (n, m) float64: d(top + row, left + column)
+    top, left  where the tile lies in the whole matrix
+    count      the rows of that matrix
+    out        (count · (count − 1) / 2,) floats
+    """
     width = scores.shape[1]
     for row in range(start, stop):
         i = top + row

@@ -11,6 +11,12 @@ WORD = 64
 
 @Kernel
 def _shrink(start: int, stop: int, worker: int, rows: Array, out: Array, sizes: Array) -> None:
+    """Each row becomes width / 8 bytes whose bit k says that byte k is not 0, and then those bytes. A task is a row.
+
+    rows   (n, width) uint8, where width is a multiple of WORD
+    out    (n, 9 · width / 8) uint8: the shrunk rows, each from the start of its own
+    sizes  (n,) int64: their lengths, width / 8 + count_nonzero(row)
+    """
     width = rows.shape[1]
     for row in range(start, stop):
         first = row * out.shape[1]
@@ -27,6 +33,12 @@ def _shrink(start: int, stop: int, worker: int, rows: Array, out: Array, sizes: 
 
 @Kernel
 def _expand(start: int, stop: int, worker: int, data: Array, starts: Array, out: Array) -> None:
+    """The inverse of `_shrink`. A task is a row.
+
+    data    (·,) uint8: shrunk rows end to end, then width / 8 spare bytes, so that a damaged row is read within bounds
+    starts  (n + 1,) int64: where each row begins
+    out     (n, width) uint8: the rows
+    """
     width = out.shape[1]
     for row in range(start, stop):
         first = peek(starts, row)

@@ -1,19 +1,24 @@
 """Each kernel once, at awkward sizes and with few compilations. test_targets.py runs this file for other CPUs."""
 
 import importlib
-import pkgutil
 
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
-import fastlbp.kernels
+from fastlbp.captures.palm.silhouette import silhouettes
+from fastlbp.captures.palm.valleys import SHAPE
 from fastlbp.kernels import sparse
 from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.features import mappings
+from fastlbp.kernels.images import outline
 from fastlbp.kernels.vectors import copying
+from tests.kernels.listing import every_kernel
 from tests.naive import codes, descriptors, scores
+from tests.naive import outline as naive_outline
+from tests.palm.hands import posed
 from tests.samples import population, sparse_counts, textures
 
 SHAPES = [(1, 1), (1, 70), (70, 1), (2, 3), (15, 14), (33, 65), (37, 64), (18, 127)]
@@ -84,7 +89,7 @@ def counts():
     assert_array_equal(sparse.expand(sparse.shrink(octets), 333), octets)
 
 
-def keeping():
+def reducing():
     rows, labels, _ = population(20)
     matrix, upper = fastlbp.cdist(rows, rows), np.triu(np.ones((len(rows),) * 2, bool), 1)
     same = labels[:, None] == labels
@@ -98,6 +103,36 @@ def keeping():
         assert_array_equal(ranks[probe], scores.searches(matrix[probe][:, ~probe], labels[probe], labels[~probe])[0])
 
 
+def valleys():
+    """Of a hand, the same without its little finger and fingertips, and blobs with holes."""
+    hand = cv2.resize(posed().hands.images[1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    x, y = (posed().valleys[1].min(axis=0) / 2).astype(int)
+    blobs = cv2.resize(np.random.default_rng(3).integers(0, 256, (7, 9), np.uint8), (131, 97), interpolation=2)
+    for grey in (hand, hand[y - 25 :, x + 5 :].copy(), blobs):
+        mask, _, depth, _, radius = next(silhouettes(grey))
+        contours = list(cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])
+        found = outline.valleys(contours, mask.shape, 13, 121)
+        assert len(found) >= 2
+        assert_allclose(found.tolist(), naive_outline.valleys(contours, mask.shape, 13, 121), atol=1e-9)
+        for some in (found[:6], found[:2], found[-3:]):
+            cost, floors, _ = outline.best_hand(some, mask, depth, SHAPE, radius, np.inf)
+            expected_cost, expected = naive_outline.best_hand(np.array(some.tolist()), mask, depth, SHAPE, radius)
+            assert cost == pytest.approx(expected_cost, rel=1e-5)
+            assert cost == np.inf or floors == pytest.approx(expected)
+
+
+def edges():
+    rng = np.random.default_rng(0)
+    for grey in (rng.integers(0, 256, (37, 53), np.uint8), rng.integers(0, 256, (2, 2), np.uint8)):
+        starts, ends, steps = rng.uniform(-0.1, 1.1, (3, 30, 2)) * grey.shape[::-1] @ (1, 1j)
+        searches = [(*search, 0.3) for search in zip(starts, ends, steps / 20, strict=True)]
+        expected = [naive_outline.edge(grey, *search) for search in searches]
+        assert_allclose(outline.edges(grey, searches), expected, atol=1e-8)
+        gaps = list(zip(starts, (ends - starts) / 12, strict=True))
+        expected = [naive_outline.gap_rows(grey, *gap, 0.4, 150) for gap in gaps]
+        assert outline.gap_rows(grey, gaps, 0.4, 150.0) == expected
+
+
 def test_every_kernel_equals_its_reference(monkeypatch):
     used, run = set(), Kernel.run
 
@@ -107,8 +142,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
-    for check in (gabor, patterns, bits, counts, keeping):
+    for check in (gabor, patterns, bits, counts, reducing, valleys, edges):
         check()
-    for module in pkgutil.walk_packages(fastlbp.kernels.__path__, "fastlbp.kernels."):
-        for name, value in vars(importlib.import_module(module.name)).items():
-            assert not isinstance(value, Kernel) or value in used, f"{module.name}.{name} is not checked here"
+    assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

@@ -44,13 +44,13 @@ class Fingers(NamedTuple):
     ways: list[complex]  # the unit direction in which each opens, or 0 if it was placed by the other two
 
 
-def concave_places(mask: NDArray, arm: int, widest: float) -> NDArray[np.complex128]:
-    """Rows of floor, direction and bend. Holes count, as a ring or a peg can close a valley."""
+def concave_places(mask: NDArray, arm: int, widest: float) -> NDArray:
+    """Records of floor, direction and bend. Holes count, as a ring or a peg can close a valley."""
     contours = [line for line in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0] if len(line) > arm]
     if not contours:
-        return np.empty((0, 3), np.complex128)
+        return np.empty(0, outline.PLACE)
     found = outline.valleys(contours, mask.shape, arm, widest)
-    return found if len(found) <= _MOST_VALLEYS else found[np.argsort(-found[:, 2].real)[:_MOST_VALLEYS]]
+    return found if len(found) <= _MOST_VALLEYS else found[np.argsort(-found["bend"])[:_MOST_VALLEYS]]
 
 
 def find_fingers(silhouette: Silhouette, arm: float, most: float) -> Fingers | None:

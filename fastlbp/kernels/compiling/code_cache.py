@@ -19,8 +19,9 @@ from typing import Any
 
 import numba
 import platformdirs
-from numba.core import caching, compiler, serialize
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+
+from fastlbp.kernels.compiling import numba_private
 
 _CHECKSUM_BYTES = 16
 _KEPT_RELEASES = 8  # several may be installed side by side
@@ -48,23 +49,23 @@ def _forget_old_releases(root: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class CodeCache(caching.NullCache):
+class CodeCache(numba_private.NullCache):
     """The cache of one function. Where nothing can be written, it compiles in every process."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         source_digest()  # now, while the files are the ones that were imported
         self._name = f"{function.__module__}.{function.__name__}"
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Any, context: Any) -> Path:
         config = numba.config
         flags = (config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
-        key = repr((signature, codegen.magic_tuple(), flags, numba.__version__, sys.version))
+        key = repr((signature, numba_private.target_of(context), flags, numba.__version__, sys.version))
         return _folder() / f"{self._name}-{xxh3_128_hexdigest(key.encode())}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         stored = b""
         with suppress(OSError, RuntimeError):  # the latter where the user has no home
-            path = self._path(sig, target_context.codegen())
+            path = self._path(sig, target_context)
             stored = path.read_bytes()
             os.utime(path.parent)  # this release is still in use
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -72,14 +73,13 @@ class CodeCache(caching.NullCache):
             _announce_compiling()
             return None
         # Numba would first load its whole compiler, 0.3 s that running finished code does not need.
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return numba_private.rebuild_code(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:
+        if (payload := numba_private.pickled_code(cres)) is None:
             return
-        payload = serialize.dumps(cres._reduce())
         with suppress(OSError, RuntimeError):
-            path = self._path(sig, cres.codegen)
+            path = self._path(sig, numba_private.context_of(cres))
             partial = path.with_name(f"{uuid.uuid4().hex}.partial")
             path.parent.mkdir(parents=True, exist_ok=True)
             try:

@@ -15,16 +15,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import njit, prange, types
-from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.imputils import impl_ret_borrowed
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
-from numba.np.ufunc import parallel as thread_pool
 from numpy.typing import DTypeLike
 
 from fastlbp.arrays import CACHE_LINE, Array, aligned_empty, round_up
 from fastlbp.errors import InputError
+from fastlbp.kernels.compiling import numba_private
 from fastlbp.kernels.compiling.code_cache import CodeCache
 from fastlbp.kernels.vectors.simd import fetch_add
 from fastlbp.threads import get_num_threads
@@ -52,14 +48,14 @@ class Scratch(NamedTuple):
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher = njit(**options)(function)
-    dispatcher._cache = CodeCache(function)
+    numba_private.set_cache(dispatcher, CodeCache(function))
     return dispatcher
 
 
 @intrinsic
 def _pointer_to(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, values[0])
+        slot = numba_private.alloca_once_value(builder, values[0])
         return builder.bitcast(slot, context.get_value_type(signature.return_type))
 
     return types.CPointer(value)(value), generate
@@ -69,7 +65,7 @@ def _pointer_to(typing: Any, value: Any) -> Any:
 def _follow(typing: Any, pointer: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = builder.bitcast(values[0], context.get_value_type(pointer.dtype).as_pointer())
-        return impl_ret_borrowed(context, builder, pointer.dtype, builder.load(slot))
+        return numba_private.impl_ret_borrowed(context, builder, pointer.dtype, builder.load(slot))
 
     return pointer.dtype(pointer), generate
 
@@ -89,25 +85,29 @@ _driver = _cached(_spread, parallel=True, nogil=True)
 # The workqueue layer aborts when two threads enter it, so a second caller runs serially.
 _pool_free = threading.Lock()
 # GNU OpenMP kills a forked child that uses its parent's pool.
-_pool_inherited = thread_pool._is_initialized and multiprocessing.parent_process() is not None
+_pool_inherited = numba_private.pool_started() and multiprocessing.parent_process() is not None
+_compiling = numba_private.global_compiler_lock
 
 
 def _after_fork() -> None:
     global _pool_inherited
-    _pool_inherited = thread_pool._is_initialized
-    global_compiler_lock.release()
+    _pool_inherited = numba_private.pool_started()
+    _compiling.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire, after_in_parent=global_compiler_lock.release, after_in_child=_after_fork
-    )
+    os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_after_fork)
 
 
 class Kernel:
-    """Decorates `function(start, stop, worker, *arguments)`, which does tasks `start` to `stop`."""
+    """Decorates `function(start, stop, worker, *arguments)`, which does tasks `start` to `stop`.
+
+    `worker` numbers the calling thread, and is its row in each `Scratch`. Every kernel's docstring says what a task is,
+    what it computes, and the shape and type of each further argument. Arrays are C-contiguous.
+    """
 
     def __init__(self, function: Callable[..., None]) -> None:
+        self.__doc__ = function.__doc__
         self.dispatcher = _cached(function, **_OPTIONS)
         self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
 
@@ -116,7 +116,7 @@ class Kernel:
         if tasks == 0:
             return
         task_ns = max(task_ns, 1.0)
-        worth = _WORTH_THREADS_NS if thread_pool._is_initialized else _WORTH_STARTING_THREADS_NS
+        worth = _WORTH_THREADS_NS if numba_private.pool_started() else _WORTH_STARTING_THREADS_NS
         workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > worth else 1
         if workers == 1 or _pool_inherited or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
@@ -155,7 +155,7 @@ class Kernel:
         serial = self.dispatcher.compile(signature.args)
         if not parallel:
             return serial
-        rtsys.initialize(_driver.targetctx)  # the driver counts references, which a kernel alone does not
+        numba_private.start_reference_counting(_driver)  # the driver needs it, which a kernel alone does not
         whole, queue = types.int64, types.int64[::1]
         return _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
 

@@ -4,7 +4,8 @@ import re
 
 from llvmlite import binding as llvm
 from numba import config
-from numba.core.codegen import get_host_cpu_features
+
+from fastlbp.kernels.compiling.numba_private import get_host_cpu_features
 
 _MIXED = ", ".join(f"i32 {lane // 16 * 16 + lane * 7 % 16}" for lane in range(64))
 _PROBE = f"""

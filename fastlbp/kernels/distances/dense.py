@@ -39,6 +39,7 @@ _NO_LIMITS = np.empty(0)
 
 @inline
 def _gather(rows: Array, first: int, count: int, column: int, length: int, work: Array, at: int, step: int) -> None:
+    """Copy `length` bins from `column` on, of `count` rows, to `work`: `step` apart, with zeros to a whole line."""
     zeros = zeros_like(load_line(work, 0))
     for row in range(count + count % 2):  # an odd row is paired with a copy of itself
         store(work, at + row * step + (length - 1) // lane_count(zeros) * lane_count(zeros), zeros)
@@ -56,6 +57,7 @@ def _keep(out: Array, at: int, first: Any, second: Any, largest: bool) -> None:
 
 @inline
 def _two_by_two(metric: Any, work: Array, a: int, b: int, step: int, length: int, zeros: Any) -> Any:
+    """The lanewise totals of the two rows at `a` against the two at `b`: four pairs for four loads."""
     t00 = t01 = t10 = t11 = zeros
     for k in range(0, length, lane_count(zeros)):
         keep_rolled()
@@ -91,6 +93,19 @@ def _in_blocks(
     total_type: Array,
     out: Array,
 ) -> None:
+    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]). A task is a block of MOST_ROWS × MOST_ROWS pairs.
+
+    metric           a tuple from terms.py, whose type chooses the term
+    largest          take the maximum of the terms in place of their sum
+    probes           (n, bins)
+    gallery          (m, bins)
+    diagonal_offset  pairs with i ≥ j + diagonal_offset may be left 0
+    limits           (bins,) float64, or empty: for a maximum, a bound on the terms from each bin on
+    scratch          (workers, 2 · MOST_ROWS segments) in the working type: a segment of each of the block's rows
+    blocks           (workers, MOST_ROWS²) float64, scratch: the block's scores so far
+    total_type       (0,): its type is the one in which a segment's terms are summed
+    out              (n, m) float64
+    """
     work, scores, (n, m), bins = scratch[worker], blocks[worker], out.shape, probes.shape[1]
     zeros = convert(zeros_like(load_line(work, 0)), total_type)
     lanes = lane_count(zeros)
@@ -109,9 +124,8 @@ def _in_blocks(
             _gather(gallery, left, columns, first, length, work, MOST_ROWS * step, step)
             for band in range(0, columns, ROWS_IN_L1):
                 for i in range(0, min(rows, left + band + ROWS_IN_L1 + diagonal_offset - top), 2):
-                    for j in range(
-                        max(band, (top + i - left - diagonal_offset + 1) & -2), min(band + ROWS_IN_L1, columns), 2
-                    ):
+                    past_diagonal = (top + i - left - diagonal_offset + 1) & -2
+                    for j in range(max(band, past_diagonal), min(band + ROWS_IN_L1, columns), 2):
                         totals = _two_by_two(metric, work, i * step, (MOST_ROWS + j) * step, step, length, zeros)
                         _keep(scores, i * MOST_ROWS + j, totals[0], totals[1], largest)
                         _keep(scores, (i + 1) * MOST_ROWS + j, totals[2], totals[3], largest)
@@ -132,6 +146,16 @@ def _streamed(
     total_type: Array,
     out: Array,
 ) -> None:
+    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]), in the order of `_in_blocks`. A task is a gallery row.
+
+    metric      a tuple from terms.py, whose type chooses the term
+    largest     take the maximum of the terms in place of their sum
+    probes      (n ≤ FEW, bins)
+    gallery     (m, bins), read once and in place
+    scratch     (workers, two lines) in the working type: the last bins of a pair, filled up with zeros
+    total_type  (0,): its type is the one in which a segment's terms are summed
+    out         (n, m) float64
+    """
     work, bins, step = scratch[worker], probes.shape[1], SEGMENT_BYTES // scratch.itemsize
     line = zeros_like(load_line(work, 0))
     lanes, ahead = lane_count(line), _BYTES_AHEAD // gallery.itemsize
@@ -172,7 +196,7 @@ def dense_sums(
 ) -> Array:
     """The summed terms of every probe and gallery row, computed in type `work`, as float64 (n, m).
 
-    With `diagonal_offset`, only pairs where probe index < gallery index + diagonal_offset are sure to be scored; the rest are finite.
+    With `diagonal_offset`, only pairs with row < column + diagonal_offset are sure to be scored; the rest are finite.
     For a maximum, `limits` bounds the terms from each bin on, so that a block can stop early.
     """
     n, m = len(probes), len(gallery)

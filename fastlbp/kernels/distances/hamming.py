@@ -1,4 +1,4 @@
-"""Counts differing bits between templates, over a search of shifts and turns.
+"""Counts differing bits between templates, over a search of shifts and rotations.
 
 The gallery lies across the lanes, a byte for each image, and a byte holds a symbol of up to four bits. For a
 probe's symbol, popcount(probe ^ gallery) is then one 16-entry shuffle for a whole register of images, on any
@@ -33,19 +33,34 @@ from fastlbp.kernels.vectors.simd import (
 PANEL = 128
 _PROBES_A_TASK = 96
 
+# The records of a `Plan`. A range runs from `first_…` up to, but not including, `end_…`.
+
+# Where one bit of a symbol comes from: a bit plane, or NO_PLANE, at so many cells past the symbol's own.
+SOURCE = np.dtype([("plane", np.int64), ("cells_on", np.int64)], align=True)
+NO_PLANE = -1
+# A range of `Plan.offsets` whose costs fit a byte. They go to patch `target`, or replace those of patch `~target`.
+SEGMENT = np.dtype([("first_lookup", np.int64), ("end_lookup", np.int64), ("target", np.int64)], align=True)
+# A rotation and a shift, as what is added to an offset in each of the two templates.
+POSE = np.dtype([("probe_at", np.int64), ("gallery_at", np.int64)], align=True)
+# Poses that compare the same cells, so that their sums compare as integers.
+POSE_CLASS = np.dtype(
+    [("first_pose", np.int64), ("end_pose", np.int64), ("first_segment", np.int64), ("end_segment", np.int64)],
+    align=True,
+)
+
 
 class Plan(NamedTuple):
-    """A class is a set of poses that compare the same cells, so their sums compare as integers."""
+    """Every look-up of one comparison. A template is seen as symbols shaped (views, layers, cells)."""
 
-    sources: Array  # (layers, 4, 2): the plane and the cell offset of each bit of a symbol; plane −1 for none
-    costs: Array  # (layers, 16, 16)
-    offsets: Array  # layer × cells + cell, of every look-up
-    segments: Array  # (·, 3): range of offsets whose costs fit a byte, and its patch, or ~patch for the first
-    poses: Array  # (·, 2): what to add to an offset, for the probe and for the gallery
-    classes: Array  # (·, 4): range of poses, range of segments
-    members: Array  # (blocks, ·): the patches of each block; a patch's costs fit 16 bits
-    totals: Array  # (classes, blocks): the cost if every compared bit differed; 0 if none is compared
-    penalties: Array  # (classes,)
+    sources: Array  # (layers, 4) SOURCE: the bits of a layer's symbols, the lowest first
+    costs: Array  # (layers, 16, 16) uint8: of a probe's symbol against the gallery's
+    offsets: Array  # (look-ups,) uint32: layer × cells + cell
+    segments: Array  # (·,) SEGMENT
+    poses: Array  # (·,) POSE
+    classes: Array  # (classes,) POSE_CLASS
+    members: Array  # (blocks, ·) int64: the patches of each block; a patch's costs fit 16 bits
+    totals: Array  # (classes, blocks) float32: the cost if every compared bit differed; 0 if none is compared
+    penalties: Array  # (classes,) float32: added to a block's distance
 
 
 @inline
@@ -57,9 +72,9 @@ def _unpack(panels: Array, panel: int, sources: Array, cells: int, symbols: Arra
             for cell in range(cells):
                 symbol = splat(np.uint8(0), PANEL)
                 for bit in range(4):
-                    plane = peek(sources, 8 * layer + 2 * bit)
-                    place = min(cell + peek(sources, 8 * layer + 2 * bit + 1), cells - 1)
-                    if plane >= 0:
+                    source = peek(sources, 4 * layer + bit)
+                    plane, place = source.plane, min(cell + source.cells_on, cells - 1)
+                    if plane > NO_PLANE:
                         byte = ((panel * views + view) * planes + plane) * size + (place >> 3)
                         bits = load(panels, byte * PANEL, PANEL) & (1 << (place & 7))
                         symbol = where(bits != 0, symbol | (1 << bit), symbol)
@@ -69,6 +84,14 @@ def _unpack(panels: Array, panel: int, sources: Array, cells: int, symbols: Arra
 
 @Kernel
 def _symbols(start: int, stop: int, worker: int, panels: Array, sources: Array, out: Array) -> None:
+    """out[panel, view, layer, cell] = Σ 2ᵇ · bit(view, plane, cell + cells_on) over the layer's sources b.
+
+    A task is a panel.
+
+    panels   (panels, views, planes, bytes, PANEL) uint8: from `bit_panels`; cell c is bit c % 8 of byte c // 8
+    sources  (layers, 4) SOURCE
+    out      (panels, views, layers, cells, PANEL) uint8
+    """
     _, views, layers, cells, _ = out.shape
     for panel in range(start, stop):
         _unpack(panels, panel, sources, cells, out, panel * views * layers * cells * PANEL)
@@ -76,6 +99,11 @@ def _symbols(start: int, stop: int, worker: int, panels: Array, sources: Array, 
 
 @Kernel
 def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -> None:
+    """panels[panel, byte, lane] = rows[panel · PANEL + lane, byte], and 0 past the last row. A task is a panel.
+
+    rows    (n, size) uint8: templates, flattened
+    panels  (⌈n / PANEL⌉, views, planes, bytes, PANEL) uint8, with views · planes · bytes = size
+    """
     count, size = rows.shape
     for panel in range(start, stop):
         images = min(PANEL, count - panel * PANEL)
@@ -85,14 +113,8 @@ def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -
         for lane in range(0, in_eights, 8):
             for first in range(0, size, 8):
                 byte = min(first, size - 8)
-                transpose_8_by_8(
-                    rows,
-                    (panel * PANEL + lane) * size + byte,
-                    size,
-                    panels,
-                    (panel * size + byte) * PANEL + lane,
-                    PANEL,
-                )
+                source, target = (panel * PANEL + lane) * size + byte, (panel * size + byte) * PANEL + lane
+                transpose_8_by_8(rows, source, size, panels, target, PANEL)
         for lane in range(in_eights, images):
             for byte in range(size):
                 poke(panels, (panel * size + byte) * PANEL + lane, peek(rows, (panel * PANEL + lane) * size + byte))
@@ -121,18 +143,20 @@ def table_offsets(bits: Array, plan: Plan, cells: int) -> Array:
 
 @inline
 def _sum_patches(
-    plan: Plan, kind: int, pose: int, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array
+    plan: Plan, pose_class: Any, pose: Any, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array
 ) -> None:
-    probe_at, gallery_at = peek(plan.poses, 2 * pose), peek(plan.poses, 2 * pose + 1)
-    for segment in range(peek(plan.classes, 4 * kind + 2), peek(plan.classes, 4 * kind + 3)):
-        total, entry, end = zeros, peek(plan.segments, 3 * segment), peek(plan.segments, 3 * segment + 1)
+    """sums[patch] = Σ costs[layer, probe's symbol, gallery's symbol] over the patch's look-ups, in one pose."""
+    probe_at, gallery_at = pose.probe_at, pose.gallery_at
+    for index in range(pose_class.first_segment, pose_class.end_segment):
+        segment = peek(plan.segments, index)
+        total, entry, end = zeros, segment.first_lookup, segment.end_lookup
         while entry < end:
             keep_rolled()
             offset = np.int64(peek(plan.offsets, entry))
             rows = gather_offsets(probes, starts, probe_at + offset)
             total += look_up(plan.costs, rows, load(symbols, (gallery_at + offset) * PANEL, PANEL))
             entry += 1
-        patch = peek(plan.segments, 3 * segment + 2)
+        patch = segment.target
         wide = convert(total, sums)
         if patch < 0:
             store(sums, ~patch * lane_count(zeros), wide)
@@ -144,14 +168,15 @@ def _sum_patches(
 def _search(
     plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array
 ) -> None:
-    """Leave each block's lowest cost in `best`."""
+    """best[block] = min over the poses of (Σ sums[patch] over its members) / total + penalty, and at most 1."""
     (blocks, size), lanes = plan.members.shape, lane_count(zeros)
     for at in range(0, blocks * lanes, PANEL):
         store(best, at, splat(np.float32(1), PANEL))
-    for kind in range(len(plan.classes)):
-        first = peek(plan.classes, 4 * kind)
-        for pose in range(first, peek(plan.classes, 4 * kind + 1)):
-            _sum_patches(plan, kind, pose, probes, starts, symbols, zeros, sums)
+    for number in range(len(plan.classes)):
+        pose_class = peek(plan.classes, number)
+        first = pose_class.first_pose
+        for pose in range(first, pose_class.end_pose):
+            _sum_patches(plan, pose_class, peek(plan.poses, pose), probes, starts, symbols, zeros, sums)
             for block in range(blocks):
                 for lane in range(0, lanes, PANEL):
                     total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), lowest)
@@ -162,10 +187,10 @@ def _search(
                     at = block * lanes + lane
                     store(lowest, at, total if pose == first else minimum(total, load(lowest, at, PANEL)))
         for block in range(blocks):
-            whole = peek(plan.totals, kind * blocks + block)
+            whole = peek(plan.totals, number * blocks + block)
             if whole:
                 for at in range(block * lanes, (block + 1) * lanes, 32):
-                    cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, kind)
+                    cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, number)
                     # As integers, since LLVM makes a slow masked store of a minimum of floats.
                     least = minimum(reinterpret(cost, np.int32), reinterpret(load(best, at, 32), np.int32))
                     store(best, at, reinterpret(least, best))
@@ -189,6 +214,26 @@ def _distances(
     means: Array,
     out: Array,
 ) -> None:
+    """The distance of templates p and g: each block's Hamming distance in its own best pose, averaged.
+
+        out[p, g] = mean over blocks of min(1, min over poses of Σ cost(p's symbol, g's symbol) / total + penalty)
+
+    The sum is over the block's look-ups. A task is `share` probes against one panel. They go `together` at a time, so
+    that a vector has lanes = together · PANEL pairs.
+
+    plan             see `Plan`
+    probes           (≥ n, views, layers, cells) uint16: from `table_offsets`
+    panels           (⌈m / PANEL⌉, views, planes, bytes, PANEL) uint8: from `bit_panels`
+    starts           a tuple of `together` offsets into `probes`, one probe apart
+    diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
+    share            the probes of a task, a multiple of `together`
+    symbols          (workers, views · layers · cells · PANEL) uint8, scratch: the panel, unpacked
+    sums             (workers, patches · lanes) uint16, scratch: each patch's cost in this pose
+    lowest           (workers, blocks · lanes) uint16 or uint32, scratch: each block's least cost in this class of poses
+    best             (workers, blocks · lanes) float32, scratch: each block's least distance in any class
+    means            (workers, PANEL) float64, scratch: one probe's distances
+    out              (n, m) float64
+    """
     (n, m), cells = out.shape, probes.shape[3]
     blocks, together = len(plan.members), len(starts)
     zeros = zeros_like(look_up(plan.costs, gather_offsets(probes, starts, 0), splat(np.uint8(0), PANEL)))
@@ -212,8 +257,9 @@ def _distances(
 
 def lookups(plan: Plan) -> int:
     """For one pair."""
-    lengths = np.concatenate([[0], np.cumsum(plan.segments[:, 1] - plan.segments[:, 0])])
-    return int(((lengths[plan.classes[:, 3]] - lengths[plan.classes[:, 2]]) * np.diff(plan.classes[:, :2]).T).sum())
+    before = np.concatenate([[0], np.cumsum(plan.segments["end_lookup"] - plan.segments["first_lookup"])])
+    in_a_pose = before[plan.classes["end_segment"]] - before[plan.classes["first_segment"]]
+    return int(in_a_pose @ (plan.classes["end_pose"] - plan.classes["first_pose"]))
 
 
 def code_distances(

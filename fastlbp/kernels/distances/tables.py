@@ -38,6 +38,7 @@ _COLUMNS_A_TASK = 2048
 _PROBES_AHEAD = 6
 _ROWS_AHEAD = 16
 _SMALL_COUNT = 1024  # its cube fits int32
+_USED = np.dtype([("rows", np.int32), ("records", np.int32)], align=True)
 
 
 class ProbeLists(NamedTuple):
@@ -48,11 +49,11 @@ class ProbeLists(NamedTuple):
     """
 
     row_starts: Array  # (chunks + 1,) into `row_bins` and `row_counts`
-    row_bins: Array
-    row_counts: Array
+    row_bins: Array  # (rows,) the bin that each table row stands for
+    row_counts: Array  # (rows,) and the probes' count in it
     record_starts: Array  # (chunks + 1,)
     records: Array  # (·, RECORD + 1): rows, then the probe
-    used: Array  # (chunks, probes, 2): the rows and records that the probes up to this one need
+    used: Array  # (chunks, probes) _USED: the rows and records that the probes up to this one need
     masses: Array  # (chunks,) the most that one probe counts in the chunk
     peaks: Array  # (chunks,) its highest count
 
@@ -65,6 +66,11 @@ class Panels(NamedTuple):
 
 @Kernel
 def _survey(start: int, stop: int, worker: int, probes: Array, peaks: Array, filled: Array) -> None:
+    """peaks[k] = maxᵢ probes[i, k], and filled[k] = Σᵢ [probes[i, k] > 0]. A task is _COLUMNS_A_TASK bins.
+
+    probes         (n, bins) uint16, in whole GROUPs of bins
+    peaks, filled  (bins,) uint16, zeros: the results
+    """
     n, bins = probes.shape
     for task in range(start, stop):
         for probe in range(n):
@@ -86,6 +92,15 @@ def _list(
     pending: Array,
     lists: ProbeLists,
 ) -> None:
+    """Give each (bin, count > 0) that occurs a table row, and list each probe's rows. A task is a chunk of bins.
+
+    probes   (n, bins) uint16, in whole GROUPs of bins
+    edges    (chunks + 1,) int64: the first bin of each chunk
+    slots    (bins + 1,) int64: the running sum of the bins' peaks, so slots[bin] + count − 1 numbers a (bin, count)
+    scratch  (workers, the most slots of a chunk) uint16: the row of each slot
+    pending  (workers, CHUNK_ROWS + 2 · RECORD) uint16, scratch: one probe's list, before it is cut into records
+    lists    the result, whose `row_starts`, `record_starts` and `peaks` are given
+    """
     n, bins = probes.shape
     row_of, entries = (scratch[worker], pending[worker])  # the row of each (bin, count), or 0 if it has none yet
     for chunk in range(start, stop):
@@ -124,8 +139,8 @@ def _list(
                 store(lists.records, at, load(entries, first, RECORD))
                 poke(lists.records, at + RECORD, probe)
                 records += 1
-            poke(lists.used, 2 * (chunk * n + probe), rows)
-            poke(lists.used, 2 * (chunk * n + probe) + 1, records)
+            used = peek(lists.used, chunk * n + probe)
+            used.rows, used.records = rows, records
             heaviest = max(heaviest, mass)
         poke(lists.masses, chunk, heaviest)
 
@@ -146,14 +161,14 @@ def probe_lists(probes: Array) -> ProbeLists:
     most_records = np.minimum(np.diff(entries[edges]), (np.diff(entries[edges]) + n * (RECORD - 1)) // RECORD)
     record_starts = np.concatenate([[0], np.cumsum(most_records)])
     lists = ProbeLists(
-        row_starts,
-        np.zeros(row_starts[-1] + _ROWS_AHEAD, np.int32),
-        np.empty(row_starts[-1], np.uint16),
-        record_starts,
-        np.empty((record_starts[-1], RECORD + 1), np.uint16),
-        np.empty((chunks, n, 2), np.int32),
-        np.empty(chunks, np.int64),
-        np.maximum.reduceat(peaks, edges[:-1]),
+        row_starts=row_starts,
+        row_bins=np.zeros(row_starts[-1] + _ROWS_AHEAD, np.int32),
+        row_counts=np.empty(row_starts[-1], np.uint16),
+        record_starts=record_starts,
+        records=np.empty((record_starts[-1], RECORD + 1), np.uint16),
+        used=np.empty((chunks, n), _USED),
+        masses=np.empty(chunks, np.int64),
+        peaks=np.maximum.reduceat(peaks, edges[:-1]),
     )
     scratch = (Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(CHUNK_ROWS + 2 * RECORD, np.uint16))
     _list.run(chunks, (3 * entries[-1] + n * bins / 8) / chunks, probes, edges, slots, *scratch, lists)
@@ -162,6 +177,14 @@ def probe_lists(probes: Array) -> ProbeLists:
 
 @Kernel
 def _transpose(start: int, stop: int, worker: int, metric: Any, rows: Array, panels: Panels) -> None:
+    """Lay the gallery across the lanes. A task is a panel. For image g = panel · PANEL + lane:
+
+        counts[panel, k, lane] = rows[g, k]        bases[panel, lane] = Σₖ term(0, rows[g, k])
+
+    metric  a tuple from terms.py, whose type chooses the term
+    rows    (m, bins) uint16, in whole GROUPs of bins
+    panels  the result: see `Panels`
+    """
     m, bins = rows.shape
     for panel in range(start, stop):
         images = min(PANEL, m - panel * PANEL)
@@ -210,6 +233,7 @@ def _row(metric: Any, lists: ProbeLists, row: int, counts: Array, panel_at: int,
 
 @inline
 def _add_records(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
+    """sums[probe] += Σ table[row] over a record's rows, for `count` records from `first`. This is the hot loop."""
     for at in range(first * (RECORD + 1), (first + count) * (RECORD + 1), RECORD + 1):
         total = load(table, peek(records, at) * PANEL, PANEL)
         for k in range(1, RECORD):
@@ -220,6 +244,7 @@ def _add_records(records: Array, first: int, count: int, table: Array, sums: Arr
 
 @inline
 def _carry(sums: Array, totals: Array, probes: int) -> None:
+    """Move the int32 sums into the float64 totals, before they can overflow."""
     for at in range(0, probes * PANEL, PANEL):
         store(totals, at, load(totals, at, PANEL) + convert(load(sums, at, PANEL), np.float64))
         store(sums, at, splat(np.int32(0), PANEL))
@@ -241,8 +266,23 @@ def _add_rows(
     wide_sums: Array,
     out: Array,
 ) -> None:
+    """out[i, j] = d(0, q) + Σ [term(pₖ, qₖ) − term(0, qₖ)] over pₖ > 0, for probe i = p and image j = q.
+
+    A task is a panel. For each chunk of bins it fills the table with the brackets, and then adds each probe's rows.
+
+    metric           a tuple from terms.py, whose type chooses the term
+    lists            of n probes or more: see `ProbeLists`
+    counts           (panels, bins, PANEL) uint16: q
+    shares           (panels, chunks) float64: the most that a chunk adds to a sum, as a share of int32's range
+    bases            (panels, PANEL) float64: d(0, q)
+    diagonal_offset  pairs with i ≥ j + diagonal_offset may be left at d(0, q)
+    tables           (workers, the most rows of a chunk · PANEL) int32, scratch
+    narrow_sums      (workers, n · PANEL) int32, scratch: the sums since the last carry
+    wide_sums        (workers, n · PANEL) float64, scratch: the sums before it
+    out              (n, m) float64
+    """
     n, m = out.shape
-    chunks, listed, _ = lists.used.shape
+    chunks, listed = lists.used.shape
     table, sums, totals = tables[worker], narrow_sums[worker], wide_sums[worker]
     narrow, wide = splat(np.int32(0), PANEL), splat(np.float64(0), PANEL)
     for task in range(start, stop):
@@ -254,24 +294,22 @@ def _add_rows(
             store(totals, probe * PANEL, load(bases, left, PANEL))
         for chunk in range(chunks):
             first_row, first_record = peek(lists.row_starts, chunk), peek(lists.record_starts, chunk)
-            used, share = 2 * (chunk * listed + probes - 1), peek(shares, panel * chunks + chunk)
+            used, share = peek(lists.used, chunk * listed + probes - 1), peek(shares, panel * chunks + chunk)
             if share < 1:
                 if filled + share >= 1:
                     _carry(sums, totals, probes)
                     filled = 0.0
                 filled += share
-                for row in range(peek(lists.used, used)):
+                for row in range(used.rows):
                     prefetch(counts, panel_at + peek(lists.row_bins, first_row + row + _ROWS_AHEAD) * PANEL)
                     store(table, row * PANEL, _row(metric, lists, first_row + row, counts, panel_at, narrow))
-                _add_records(lists.records, first_record, peek(lists.used, used + 1), table, sums)
+                _add_records(lists.records, first_record, used.records, table, sums)
                 continue
             # Counts too high for int32: the same terms in float64, with no table.
-            for entry in range(peek(lists.used, used + 1) * RECORD):
+            for entry in range(used.records * RECORD):
                 at = (first_record + entry // RECORD) * (RECORD + 1)
-                row, own = (
-                    first_row + peek(lists.records, at + entry % RECORD),
-                    peek(lists.records, at + RECORD) * PANEL,
-                )
+                row = first_row + peek(lists.records, at + entry % RECORD)
+                own = peek(lists.records, at + RECORD) * PANEL
                 store(totals, own, load(totals, own, PANEL) + _row(metric, lists, row, counts, panel_at, wide))
         _carry(sums, totals, probes)
         for probe in range(n):
@@ -282,7 +320,7 @@ def table_sums(metric: Any, lists: ProbeLists, panels: Panels, shape: tuple[int,
     """As `dense_sums`, for the first `shape[0]` probes."""
     n, out = shape[0], np.empty(shape)
     shares = share_of_int32(metric, lists.masses, np.maximum(panels.peaks[:, np.newaxis], lists.peaks))
-    rows, records = lists.used[:, n - 1].T
+    rows, records = lists.used["rows"][:, n - 1], lists.used["records"][:, n - 1]
     scratch = (Scratch(int(rows.max()) * PANEL, np.int32), Scratch(n * PANEL, np.int32), Scratch(n * PANEL, np.float64))
     cost = float(RECORD * records.sum() + 5 * rows.sum() + PANEL * n)
     _add_rows.run(

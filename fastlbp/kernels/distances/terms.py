@@ -78,6 +78,7 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @inline
 def _polynomial(x: Any, coefficients: Any) -> Any:
+    """By Horner's rule, from the coefficient of the highest power."""
     value = zeros_like(x)
     for coefficient in coefficients:
         value = fma(value, x, coefficient)

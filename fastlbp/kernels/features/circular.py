@@ -22,14 +22,15 @@ class Circle(NamedTuple):
     between: Array  # (points,) whether it lies between pixels
     down: Array  # (points, h) how far below that pixel, for each row
     right: Array  # (points, whole vectors of w)
-    margin: int
-    stride: int
+    margin: int  # around the padded image
+    stride: int  # of its rows
     least_excess: float
-    replicate: bool
+    replicate: bool  # whether the margin repeats the edges, or is 0
 
 
 @inline
 def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array) -> None:
+    """The codes of row `y` of a padded image, in whole vectors."""
     for x in range(0, width, LANES):
         at = (y + circle.margin) * circle.stride + circle.margin + x
         centre = load(padded, at, LANES)
@@ -55,6 +56,16 @@ def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array)
 def _circular_codes(
     start: int, stop: int, worker: int, images: Array, circle: Circle, buffers: Array, rows: Array, out: Array
 ) -> None:
+    """out = Σₚ 2ᵖ · [gₚ − c > least_excess · max(|c| / 256, 1)], for a pixel c and its bilinear samples gₚ.
+
+    A task is an image.
+
+    images   (n, h, w)
+    circle   where the samples lie: see `Circle`
+    buffers  (workers, size of `padded_layout`) float64, scratch: the padded image
+    rows     (workers, w in whole vectors) uint32, scratch: one row of codes
+    out      (n, h, w) unsigned integers
+    """
     _, height, width = images.shape
     padded, codes, margin = buffers[worker], rows[worker], circle.margin
     for at in range(0, len(padded), 8):

@@ -16,7 +16,7 @@ from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.kernels.features.histograms import Blocks, count_blocks
 from fastlbp.kernels.features.patterns import encode, padded_layout, replicate_edges
 from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, splat, store, where
+from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, peek_row, splat, store, where
 
 STRIP = VECTOR_BYTES // 2  # two registers of float32
 ROW_LANES = STRIP if VECTOR_BYTES == 64 else STRIP // 2  # seven sums must fit the registers
@@ -106,7 +106,11 @@ def _box_columns(planes: Array, first: int, rows: int, radius: int) -> None:
 def _strongest(
     images: Array, index: int, bank: Bank, work: Array, stride: int, orientation: Array, confidence: Array
 ) -> None:
-    """Fill maps whose first pixel is at (1, 1). Their rows must have room for whole strips."""
+    """The argmax and the maximum over j of one image's responses: see `Bank`.
+
+    They fill maps whose first pixel is at (1, 1), and whose rows have room for whole strips. `work` holds in turn: a
+    strip of each term filtered along the rows; the same of the box sum; ROWS finished rows of each term; the image.
+    """
     _, height, width = images.shape
     terms, radius = bank.down.shape[0], bank.down.shape[1] - 1
     rows = (height + ROWS - 1) // ROWS * ROWS
@@ -153,10 +157,10 @@ def _strongest(
                 floor = abs(box) * noise
                 best, winner = splat(np.float32(-np.inf), STRIP), splat(np.int32(0), STRIP)
                 for j in range(len(bank.parts)):
-                    even = load(work, row + peek(bank.parts, 2 * j) * PATCH, STRIP)
-                    odd = load(work, row + peek(bank.parts, 2 * j + 1) * PATCH, STRIP)
-                    response = fma(odd, peek(bank.weights, 3 * j), even)
-                    response = fma(box, peek(bank.weights, 3 * j + 1), response) + peek(bank.weights, 3 * j + 2)
+                    even, odd = peek_row(bank.parts, j, 2)
+                    sign, mean, offset = peek_row(bank.weights, j, 3)
+                    response = fma(load(work, row + odd * PATCH, STRIP), sign, load(work, row + even * PATCH, STRIP))
+                    response = fma(box, mean, response) + offset
                     response = where(abs(response) > floor, response, 0)
                     winner = where(response > best, j, winner)
                     best = where(response > best, response, best)
@@ -189,6 +193,19 @@ def _orientation_maps(
     orientation: Array,
     confidence: Array,
 ) -> None:
+    """orientation = argmaxⱼ Rⱼ, the lowest on a tie, and confidence = maxⱼ Rⱼ at every pixel. A task is an image.
+
+    Rⱼ is the response to filter j, with the image's edges replicated.
+
+    images       (n, h, w)
+    bank         the filters: see `Bank`
+    stride       of the rows of `winners` and `bests`
+    work         (workers, ·) float32, scratch: see `_strongest`
+    winners      (workers, size of `padded_layout`) uint8, scratch: one image's orientation
+    bests        the same in float32: its confidence
+    orientation  (n, h, w) uint8
+    confidence   (n, h, w) float32
+    """
     _, height, width = images.shape
     for index in range(start, stop):
         _strongest(images, index, bank, work[worker], stride, winners[worker], bests[worker])
@@ -222,6 +239,21 @@ def _lobp_counts(
     with_cbp: bool,
     counts: Array,
 ) -> None:
+    """LOBP's block histograms, from the maps of `_orientation_maps`. A task is an image. Over 8 neighbours p:
+
+        OBP = Σₚ 2ᵖ · [orientationₚ = orientation]        CBP = Σₚ 2ᵖ · [confidenceₚ > confidence]
+
+    images              (n, h, w)
+    bank                the filters: see `Bank`
+    stride              of the rows of `winners`, `bests` and `codes`
+    work                (workers, ·) float32, scratch: see `_strongest`
+    winners             (workers, size of `padded_layout`) uint8, scratch: one image's orientation
+    bests               the same in float32: its confidence
+    codes               the same in uint8: its OBP, and then its CBP
+    blocks              see `Blocks`; 256 bins
+    with_obp, with_cbp  which of the two are counted
+    counts              (n, (with_obp + with_cbp) · blocks · 256) uint16 or uint32
+    """
     _, height, width = images.shape
     orientation, confidence, code_map = winners[worker], bests[worker], codes[worker]
     for index in range(start, stop):

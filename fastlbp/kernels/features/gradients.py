@@ -9,7 +9,19 @@ from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.kernels.features.patterns import neighbours, pad, padded_layout
 from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import convert, load, peek, poke, reinterpret, splat, sqrt, store, where, zeros_like
+from fastlbp.kernels.vectors.simd import (
+    convert,
+    load,
+    peek,
+    peek_row,
+    poke,
+    reinterpret,
+    splat,
+    sqrt,
+    store,
+    where,
+    zeros_like,
+)
 
 LANES = VECTOR_BYTES // 2
 
@@ -26,13 +38,17 @@ def _half_turn_bin(dy: Any, dx: Any, boundaries: Array) -> Any:
     dy, dx = abs(dy), where(flipped, -dx, dx)
     reached = splat(np.int32(0), LANES)
     for k in range(len(boundaries)):
-        reached = where(dy * peek(boundaries, 2 * k) >= dx * peek(boundaries, 2 * k + 1), reached + 1, reached)
+        cosine, sine = peek_row(boundaries, k, 2)
+        reached = where(dy * cosine >= dx * sine, reached + 1, reached)
     return where(dy + abs(dx) > 0, reached, 0), flipped
 
 
 @inline
 def _excitation_bin(padded: Array, at: int, stride: int, tangents: Array, bins: int) -> Any:
-    """`tangents` are the edges above 0, which the edges below mirror."""
+    """The bin of arctan(Σ(neighbour − centre) / centre), among equal parts of −π/2 to π/2.
+
+    `tangents` are the edges above 0, which the edges below mirror.
+    """
     centre, around = load(padded, at, LANES), neighbours(at, stride)
     # Summed in pairs, a flat patch gives exactly eight times its centre.
     first = (load(padded, around[0], LANES) + load(padded, around[1], LANES)) + (
@@ -67,6 +83,21 @@ def _weber_codes(
     rows: Array,
     out: Array,
 ) -> None:
+    """out = sector · sector_step + e + ⌊e / sector_step⌋ · segment_step at every pixel. A task is an image.
+
+    The sector is that of atan2(below − above, right − left), and e is from `_excitation_bin`. Edges are replicated.
+
+    images        (n, h, w)
+    boundaries    (sectors / 2, 2) float32: the cosine and sine of each boundary between sectors, from 0 to π
+    sector_step   the excitation bins in a segment
+    tangents      (⌊(bins − 1) / 2⌋,) int32: the float32 bits of the tangents of the bins' edges above 0
+    bins          of the excitation; with 1, e is 0
+    segment_step  (sectors − 1) · sector_step
+    stride        of the rows of `buffers`
+    buffers       (workers, size of `padded_layout`) float32, scratch: the padded image
+    rows          (workers, stride + LANES) int32, scratch: one row of codes
+    out           (n, h, w) uint16
+    """
     _, height, width = images.shape
     padded, codes, half = buffers[worker], rows[worker], len(boundaries)
     for index in range(start, stop):
@@ -118,6 +149,17 @@ def _gradient_maps(
     bins: Array,
     magnitudes: Array,
 ) -> None:
+    """The gradient dy = below − above, dx = right − left, each 0 across the image's edge. A task is an image.
+
+    images          (n, h, w)
+    boundaries      (orientations − 1, 2) float32: the cosine and sine of kπ / orientations, from k = 1
+    stride          of the rows of `buffers`
+    buffers         (workers, size of `padded_layout`) float32, scratch: the padded image
+    bin_rows        (workers, stride + LANES) int32, scratch: one row of bins
+    magnitude_rows  the same in float32: one row of magnitudes
+    bins            (n, h, w) uint8: ⌊(atan2(dy, dx) mod π) · orientations / π⌋
+    magnitudes      (n, h, w) float32: √(dy² + dx²)
+    """
     _, height, width = images.shape
     padded, bin_row, magnitude_row = buffers[worker], bin_rows[worker], magnitude_rows[worker]
     for index in range(start, stop):

@@ -13,7 +13,7 @@ from fastlbp.arrays import Array, round_up
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, poke, splat, store, where
+from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, peek_row, poke, splat, store, where
 
 LANES = VECTOR_BYTES // 2
 GROUP = 4  # basis filters computed from one load
@@ -31,7 +31,7 @@ class FoldedBank(NamedTuple):
     across: Array  # (groups, radius + 1 rows or fewer mixtures, radius + 1, GROUP)
     mix: Array  # (filters, groups × GROUP)
     offsets: Array  # (filters,) the response to a black image
-    floors: Array  # (filters,)
+    floors: Array  # (filters,) the greatest response that is noise, for each grey level
 
 
 def _factors(matrix: Array, scale: float) -> tuple[Array, Array]:
@@ -77,6 +77,7 @@ def grid_points(length: int, step: int) -> Array:
 
 @inline
 def _filter_across(work: Array, at: int, line: int, lines: int, places: Array, taps: Array, tap: int, sign: int) -> Any:
+    """GROUP responses at LANES points: Σ tap · (right + sign · left), over `lines` lines and a radius of columns."""
     radius = len(places) // 2
     total0 = total1 = total2 = total3 = splat(np.float32(0), LANES)
     for row in range(at, at + lines * line, line):
@@ -115,6 +116,18 @@ def _grid_responses(
     scratch: Array,
     out: Array,
 ) -> None:
+    """out[i, j, r, c] = Σ filterⱼ[v, u] · (255 − imageᵢ[y + v, x + u]) at grid point (r, c) = pixel (y, x).
+
+    u and v run from −radius to radius, and edges are replicated. A task is an image.
+
+    images   (n, h, w)
+    bank     the filters: see `FoldedBank`
+    rows     (grid rows,) int64: y of each
+    sources  (line,) int64: the image column at each place of a line, in which columns are sorted by phase
+    places   (2 · radius + 1,) int64: where in a line each u lies, for the first point of a grid row
+    scratch  (workers, ·) float32: the image as lines; those folded about y; their mixtures; the basis; one response
+    out      (n, filters, grid rows, grid columns) float32
+    """
     _, height, width = images.shape
     _, filters, grid_height, grid_width = out.shape
     groups, taps = len(bank.groups), bank.across.shape[1]
@@ -129,10 +142,11 @@ def _grid_responses(
             for x in range(line):
                 poke(work, y * line + x, peek(work, folded + peek(sources, x)))
         for row in range(grid_height):
-            y = peek(rows, row)
+            y, folded_for = peek(rows, row), 0
             for group in range(groups):
-                down, across, mixtures = bank.groups[group, 0], bank.groups[group, 1], bank.groups[group, 2]
-                if group == 0 or down != bank.groups[group - 1, 0]:
+                down, across, mixtures = peek_row(bank.groups, group, 3)
+                if down != folded_for:
+                    folded_for = down
                     for k in range(taps):
                         below, above = min(y + k, height - 1) * line, max(y - k, 0) * line
                         for x in range(0, line, 16):
@@ -177,6 +191,11 @@ def grid_responses(images: Array, bank: FoldedBank, step: int) -> Array:
 
 @Kernel
 def _winners(start: int, stop: int, worker: int, responses: Array, out: Array) -> None:
+    """out = argmaxⱼ responses[:, j], the lowest on a tie. A task is an image.
+
+    responses  (n, filters, rows, columns) float32, with rows · columns ≥ LANES
+    out        (n, rows, columns) uint8
+    """
     _, filters, height, width = responses.shape
     cells = height * width
     for index in range(start, stop):

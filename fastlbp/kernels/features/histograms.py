@@ -26,6 +26,7 @@ class Blocks(NamedTuple):
 
 @inline
 def _corner(block: int, stride: int, blocks: Blocks) -> int:
+    """The offset of a block's first pixel, in a map whose rows are `stride` apart."""
     return block // blocks.columns * blocks.height * stride + block % blocks.columns * blocks.width
 
 
@@ -40,6 +41,7 @@ def _count(
     counts: Array,
     at: int,
 ) -> None:
+    """Add the pixels of the blocks at a tuple of `corners`, in step, to consecutive histograms from `at`."""
     for row in range(codes_at, codes_at + blocks.height * stride, stride):
         for pixel in range(row, row + blocks.width):
             keep_rolled()
@@ -73,6 +75,13 @@ def count_blocks(
 def _histograms(
     start: int, stop: int, worker: int, codes: Array, weights: Array | None, blocks: Blocks, counts: Array
 ) -> None:
+    """counts[image, block · bins + c] = Σ weight · [code = c] over the block's pixels. A task is an image.
+
+    codes    (n, h, w) integers, each under `blocks.bins`, which is not checked
+    weights  (n, h, w) floats, or None for 1
+    blocks   see `Blocks`; they are numbered row by row
+    counts   (n, blocks · bins): unsigned integers, or float64 with weights
+    """
     _, height, width = codes.shape
     for index in range(start, stop):
         count_blocks(codes, weights, index * height * width, width, blocks, counts, index * counts.shape[1])

@@ -25,6 +25,12 @@ def _run(kernel: Kernel, codes: Array, dtype: Any, *arguments: Any) -> Array:
 
 @Kernel
 def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
+    """out = table[codes], by 16 byte shuffles. A task is _TASK codes.
+
+    codes  (n ≥ LANES,) uint8
+    table  (256,) uint8
+    out    (n,) uint8
+    """
     for first in range(start * _TASK, min(stop * _TASK, len(codes)), LANES):
         at = min(first, len(codes) - LANES)
         code = load(codes, at, LANES)
@@ -36,6 +42,12 @@ def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Arra
 
 @Kernel
 def _relabel(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
+    """out = table[codes], one at a time. A task is _TASK codes.
+
+    codes  (n,) unsigned integers, each under len(table), which is not checked
+    table  (·,) integers
+    out    (n,) of the table's type
+    """
     for at in range(start * _TASK, min(stop * _TASK, len(codes))):
         poke(out, at, peek(table, peek(codes, at)))
 
@@ -48,11 +60,18 @@ def relabel(codes: Array, table: Array) -> Array:
 
 @inline
 def _rotated(code: Any, points: int) -> Any:
+    """A pattern of `points` bits, rotated right by one."""
     return (code >> 1) | ((code & 1) << (points - 1))
 
 
 @Kernel
 def _least_rotations(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
+    """out = minₖ ROR(code, k), the rotation-invariant pattern. A task is _TASK codes.
+
+    codes   (n ≥ 32,) uint32
+    points  the bits of a pattern
+    out     (n,) uint32
+    """
     for first in range(start * _TASK, min(stop * _TASK, len(codes)), 32):
         at = min(first, len(codes) - 32)
         least = code = load(codes, at, 32)
@@ -69,6 +88,14 @@ def least_rotations(codes: Array, points: int) -> Array:
 
 @Kernel
 def _runs(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
+    """out = ones · points + top where a pattern has at most one circular run of ones, and else points² + 1.
+
+    top is the highest bit of that run, or 0 where all bits are equal. A task is _TASK codes.
+
+    codes   (n ≥ 16,) uint32
+    points  the bits of a pattern
+    out     (n,) uint32
+    """
     for first in range(start * _TASK, min(stop * _TASK, len(codes)), 16):
         at = min(first, len(codes) - 16)
         code = load(codes, at, 16)

@@ -44,6 +44,7 @@ def pad(images: Array, index: int, padded: Array, margin: int, stride: int) -> N
 
 @inline
 def neighbours(at: int, stride: int) -> tuple[int, ...]:
+    """The offsets of the 8 pixels around `at`, clockwise from the top left."""
     above, below = at - stride, at + stride
     return above - 1, above, above + 1, at + 1, below + 1, below, below - 1, at - 1
 
@@ -73,6 +74,15 @@ def encode(padded: Array, height: int, width: int, stride: int, equal: bool, cod
 def _code_maps(
     start: int, stop: int, worker: int, maps: Array, equal: bool, stride: int, padded: Array, codes: Array, out: Array
 ) -> None:
+    """out = Σₚ 2⁷⁻ᵖ · [neighbourₚ > centre], over the 8 `neighbours`, with edges replicated. A task is a map.
+
+    maps    (n, h, w) of any real type
+    equal   test neighbourₚ = centre instead
+    stride  of the rows of `padded` and `codes`
+    padded  (workers, size of `padded_layout`) of the maps' type, scratch: one map
+    codes   the same in uint8: its codes
+    out     (n, h, w) uint8
+    """
     _, height, width = maps.shape
     for index in range(start, stop):
         pad(maps, index, padded[worker], 1, stride)

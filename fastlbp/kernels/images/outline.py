@@ -1,6 +1,6 @@
 """The outline of a hand: its valleys, how well they fit four fingers on a palm, and its edges to a part of a pixel.
 
-A point or a direction is the complex number x + iy, with y downwards, so that a turn is one product.
+A point or a direction is the complex number x + iy, with y downwards, so that a rotation is one product.
 """
 
 import math
@@ -17,6 +17,15 @@ GAP_ROWS, GAP_REACH = 16, 20  # rows of samples along a gap, and samples to eith
 UNSEEN = -1  # in place of the number of a valley
 
 _LEAST_RADII, _LEAST_PIXELS = 0.35, 14.0  # between the outer valleys
+
+# A place on a contour: where it is, the unit direction in which it opens, and how sharply it bends, from 0 to 1.
+PLACE = np.dtype([("floor", np.complex128), ("way", np.complex128), ("bend", np.float64)], align=True)
+# The left, middle and right valley, with the fingers up. An unseen one has no direction: 0.
+_HAND = np.dtype([("cost", np.float64), ("floors", np.complex128, 3), ("ways", np.complex128, 3)], align=True)
+# A strip from `begin` to `end`, which reaches `side` to either side.
+_SEARCH = np.dtype(
+    [("begin", np.complex128), ("end", np.complex128), ("side", np.complex128), ("rise", np.float64)], align=True
+)
 
 
 class Shape(NamedTuple):
@@ -44,6 +53,7 @@ class Shape(NamedTuple):
 
 @inline
 def _point(points: Array, first: int, count: int, index: int) -> complex:
+    """Point `index` of the closed contour that has `count` points from `first` on."""
     at = first + index % count
     return complex(points[at, 0], points[at, 1])
 
@@ -67,10 +77,13 @@ def _bend(
     An arm ends `reach` points away, or a quarter of the way round, or on the frame. The bend is (1 + u·v) / 2 where
     the contour is concave and each arm is at least 2 pixels and a fifth of `reach` long, and 0 elsewhere.
 
+    A task is a contour.
+
     points  (n, 2) int32: x and y along all contours, with the hand on the left
     starts  (contours + 1,) int64: where each contour begins
     frame   the height and width of the image
-    out     (n, 3) float64: the bend, and x and y of the unit direction in which it opens
+    reach   the length of an arm, in points
+    out     (n,) PLACE: each point with its bend, which opens along u + v
     """
     for contour in range(start, stop):
         first, count = starts[contour], starts[contour + 1] - starts[contour]
@@ -85,62 +98,59 @@ def _bend(
             if index < 0:
                 continue
             u, v = _point(points, first, count, behind) - here, _point(points, first, count, ahead) - here
-            row = first + index
-            out[row, 0] = out[row, 1] = out[row, 2] = 0
+            place = out[first + index]
+            place.floor, place.way, place.bend = here, 0j, 0.0
             if min(_length(u), _length(v)) >= max(2, reach / 5) and (u.conjugate() * v).imag < 0:
                 opening = u * (1 / _length(u)) + v * (1 / _length(v))
                 size = _length(opening)
-                out[row, 0], out[row, 1], out[row, 2] = size * size / 4, opening.real / size, opening.imag / size
+                place.way, place.bend = complex(opening.real / size, opening.imag / size), size * size / 4
 
 
 @Kernel
-def _pick(
-    start: int, stop: int, worker: int, points: Array, starts: Array, bends: Array, reach: int, least: float, out: Array
-) -> None:
-    """One valley for each run of points whose bend is over `least`.
+def _pick(start: int, stop: int, worker: int, places: Array, starts: Array, least: float, out: Array) -> None:
+    """One valley for each run of points whose bend is over `least`. A task is a contour.
 
     It opens along the sum of the run's directions, weighted by bend − `least`. Its floor is the mean of the run's
     points that lie within a pixel of the deepest, against that direction.
 
-    points, starts, reach  as in `_bend`
-    bends  (n, 3) float64: from `_bend`
-    out    (n, 3) complex128, zeros: at the first point of each run, its floor, its direction and its greatest bend
+    places  (n,) PLACE: from `_bend`
+    starts  (contours + 1,) int64: where each contour begins
+    least   a bend
+    out     (n,) PLACE, zeros: at the first point of each run, its floor, its direction and its greatest bend
     """
     for contour in range(start, stop):
         first, count = starts[contour], starts[contour + 1] - starts[contour]
         for index in range(count):
-            if bends[first + index, 0] <= least or bends[first + (index - 1) % count, 0] > least:
+            if places[first + index].bend <= least or places[first + (index - 1) % count].bend > least:
                 continue
             end, opening, sharpest = index, 0j, 0.0
-            while bends[first + end % count, 0] > least:
-                row = first + end % count
-                opening += (bends[row, 0] - least) * complex(bends[row, 1], bends[row, 2])
-                sharpest = max(sharpest, bends[row, 0])
+            while places[first + end % count].bend > least:
+                place = places[first + end % count]
+                opening += (place.bend - least) * place.way
+                sharpest = max(sharpest, place.bend)
                 end += 1
             opening *= 1 / max(_length(opening), 1e-9)
             deepest, floor, shared = np.inf, 0j, 0
             for k in range(index, end):
-                deepest = min(deepest, (_point(points, first, count, k) * opening.conjugate()).real)
+                deepest = min(deepest, (places[first + k % count].floor * opening.conjugate()).real)
             for k in range(index, end):
-                if (_point(points, first, count, k) * opening.conjugate()).real < deepest + 1:
-                    floor += _point(points, first, count, k)
+                point = places[first + k % count].floor
+                if (point * opening.conjugate()).real < deepest + 1:
+                    floor += point
                     shared += 1
-            out[first + index, 0], out[first + index, 1], out[first + index, 2] = (
-                floor * (1 / shared),
-                opening,
-                sharpest,
-            )
+            valley = out[first + index]
+            valley.floor, valley.way, valley.bend = floor * (1 / shared), opening, sharpest
 
 
 def valleys(contours: list[Array], frame: tuple[int, int], reach: int, widest: float) -> Array:
-    """Complex (valleys, 3): the floor, direction and bend of the concave places sharper than `widest` degrees."""
+    """(valleys,) PLACE: the concave places that are sharper than `widest` degrees."""
     points = np.concatenate(contours).reshape(-1, 2)
     starts = np.array([0, *map(len, contours)], np.int64).cumsum()
-    bends, out = np.empty((len(points), 3)), np.zeros((len(points), 3), np.complex128)
+    places, out = np.empty(len(points), PLACE), np.zeros(len(points), PLACE)
     least = (1 + math.cos(math.radians(widest))) / 2
-    _bend.run(len(contours), 1, points, starts, frame, reach, bends)
-    _pick.run(len(contours), 1, points, starts, bends, reach, least, out)
-    return out[out[:, 2].real > 0]
+    _bend.run(len(contours), 1, points, starts, frame, reach, places)
+    _pick.run(len(contours), 1, places, starts, least, out)
+    return out[out["bend"] > 0]
 
 
 @inline
@@ -159,6 +169,7 @@ def _run(mask: Array, origin: complex, way: complex, most: float) -> tuple[float
 
 @inline
 def _squared(value: float, usual: tuple[float, float]) -> float:
+    """((value − mean) / deviation)²."""
     return ((value - usual[0]) / usual[1]) ** 2
 
 
@@ -166,8 +177,11 @@ def _squared(value: float, usual: tuple[float, float]) -> float:
 def _is_bridged(found: Array, valley: int, spacing: float) -> bool:
     """Whether the gap goes on behind this floor, which is then a ring, a peg, or where two fingers touch."""
     for other in range(len(found)):
-        back = found[valley, 1].conjugate() * (1 / spacing)
-        offset, turn = (found[other, 0] - found[valley, 0]) * back, found[other, 1] * found[valley, 1].conjugate()
+        back = found[valley].way.conjugate() * (1 / spacing)
+        offset, turn = (
+            (found[other].floor - found[valley].floor) * back,
+            found[other].way * found[valley].way.conjugate(),
+        )
         if -0.8 < offset.real < -0.05 and abs(offset.imag) < 0.12 and turn.real > 0.8:
             return True
     return False
@@ -177,15 +191,16 @@ def _is_bridged(found: Array, valley: int, spacing: float) -> bool:
 def _is_left_over(found: Array, used: tuple[int, int, int], centre: complex, span: complex) -> bool:
     """Whether another valley opens forwards where a neighbour of the used ones would be."""
     for other in range(len(found)):
-        offset, turn = (found[other, 0] - centre) * (1 / span), found[other, 1] * 1j * span.conjugate()
+        offset, turn = (found[other].floor - centre) * (1 / span), found[other].way * 1j * span.conjugate()
         beside = 0.7 < abs(offset.real) < 1.15 and 0.05 < offset.imag < 0.62
-        if beside and turn.real > 0.4 * _length(span) and found[other, 2].real > 0.75 and other not in used:
+        if beside and turn.real > 0.4 * _length(span) and found[other].bend > 0.75 and other not in used:
             return True
     return False
 
 
 @inline
 def _depth_at(mask: Array, depth: Array, point: complex) -> float:
+    """The distance from a point to the ground, in the mask's pixels."""
     shrink = depth.shape[1] / mask.shape[1]
     row, column = int((point.imag + 0.5) * shrink), int((point.real + 0.5) * shrink)
     return depth[min(max(row, 0), depth.shape[0] - 1), min(max(column, 0), depth.shape[1] - 1)] / shrink
@@ -193,6 +208,7 @@ def _depth_at(mask: Array, depth: Array, point: complex) -> float:
 
 @inline
 def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape: Shape) -> float:
+    """How far the skin behind valleys `span` apart is from a palm: in its depth, its heel and its two sides."""
     spacing = _length(span)
     palm = _depth_at(mask, depth, centre + shape.palm_behind * 1j * span) / spacing
     heel = _depth_at(mask, depth, centre + shape.heel_behind * 1j * span) / spacing
@@ -248,23 +264,25 @@ def _fit(
     There is no cost for a deeper palm, a shallower heel, a longer finger, a sharper bend or a wider spacing, nor for
     a side or a finger that the frame cuts short.
 
-    found  (valleys, 3) complex128: from `valleys`
-    mask   (h, w) uint8: not 0 on the hand
-    depth  (h', w') float32: the distance to the ground, in pixels of a smaller copy of `mask`
-    radius of the largest circle on the mask
-    most   the cost from which a hand is of no interest, and that of a row without one
-    out    (valleys + 1, 7) complex128: the cost, three floors and three directions, which are 0 for an unseen valley.
-           The last row is for a hand whose left valley is unseen.
+    A task is a left valley, and the last one is for a hand whose left valley is unseen.
+
+    found   (valleys,) PLACE: from `valleys`
+    mask    (h, w) uint8: not 0 on the hand
+    depth   (h', w') float32: the distance to the ground, in pixels of a smaller copy of `mask`
+    shape   the means and deviations: see `Shape`
+    radius  of the largest circle on the mask
+    most    the cost from which a hand is of no interest, and that of a task without one
+    out     (valleys + 1,) _HAND
     """
     count = len(found)
     usual = complex(0.5 + shape.middle_aside[0], -shape.middle_ahead[0])  # the middle floor, between 0 and 1
     for task in range(start, stop):
-        i, best = (task if task < count else UNSEEN), most
+        i, best, hand = (task if task < count else UNSEEN), most, out[task]
         for j in range(UNSEEN, count):
             for k in range(UNSEEN, count):
                 if i in (j, k) or j == k:
                     continue
-                left, middle, right = found[i, 0], found[j, 0], found[k, 0]
+                left, middle, right = found[i].floor, found[j].floor, found[k].floor
                 if i == UNSEEN:
                     left = right + (middle - right) * (1 / (1 - usual))
                 elif k == UNSEEN:
@@ -281,11 +299,11 @@ def _fit(
                 ways = 0j
                 for place, valley in enumerate((i, j, k)):
                     if valley != UNSEEN:
-                        turn, splay = found[valley, 1] * 1j * span.conjugate(), (place - 1) * shape.splay[0]
+                        turn, splay = found[valley].way * 1j * span.conjugate(), (place - 1) * shape.splay[0]
                         cost += _squared(math.atan2(turn.imag, turn.real), (splay, shape.splay[1]))
-                        cost += _squared(min(found[valley, 2].real, shape.bend[0]), shape.bend)
+                        cost += _squared(min(found[valley].bend, shape.bend[0]), shape.bend)
                         cost += shape.bridged_cost * _is_bridged(found, valley, spacing)
-                        ways += found[valley, 1]
+                        ways += found[valley].way
                 if cost >= best:
                     continue
                 cost += min(_squared(min(spacing / radius, shape.spacing[0]), shape.spacing), 2 * shape.hidden_cost)
@@ -296,9 +314,11 @@ def _fit(
                 if cost >= best:
                     continue
                 for outer, valley in ((left, i), (right, k)):
-                    way = (ways * 0.5 if j == UNSEEN else found[j, 1]) + (0j if valley == UNSEEN else found[valley, 1])
+                    way = (ways * 0.5 if j == UNSEEN else found[j].way) + (
+                        0j if valley == UNSEEN else found[valley].way
+                    )
                     cost += _finger_cost(mask, (middle + outer) * 0.5, way, spacing, shape)
-                    way = way if valley == UNSEEN else found[valley, 1]
+                    way = way if valley == UNSEEN else found[valley].way
                     beyond = _finger_cost(mask, outer + (outer - middle) * 0.35, way, spacing, shape)
                     if valley == UNSEEN:
                         # The finger beyond it must have its whole width, or this is the hand's side.
@@ -309,20 +329,20 @@ def _fit(
                         cost += min(beyond, shape.hidden_cost)
                 if cost < best:
                     best = cost
-                    out[task, 1], out[task, 2], out[task, 3] = left, middle, right
+                    hand.floors[0], hand.floors[1], hand.floors[2] = left, middle, right
                     for place, valley in enumerate((i, j, k)):
-                        out[task, 4 + place] = 0j if valley == UNSEEN else found[valley, 1]
-        out[task, 0] = best
+                        hand.ways[place] = 0j if valley == UNSEEN else found[valley].way
+        hand.cost = best
 
 
 def best_hand(
     found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float
 ) -> tuple[float, list[complex], list[complex]]:
     """The cost, floors and directions of the best hand among two or more valleys. See `_fit`."""
-    out = np.zeros((len(found) + 1, 7), np.complex128)
+    out = np.zeros(len(found) + 1, _HAND)
     _fit.run(len(out), 1, found, mask, depth, shape, radius, most, out)
-    cost, *rest = out[out[:, 0].real.argmin()].tolist()
-    return cost.real, rest[:3], rest[3:]
+    cost, floors, ways = out[out["cost"].argmin()].item()
+    return cost, floors.tolist(), ways.tolist()
 
 
 @inline
@@ -343,15 +363,15 @@ def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, prof
 
     The profile m(t) is the least of `ABREAST` bilinear samples across the search, so it rises at the tangent to a
     valley's floor. With low = min m, and high = the mean of its last quarter, the edge is the last t at which m rises
-    through low + share · (high − low).
+    through low + rise · (high − low). A task is a search.
 
     grey      (h, w) uint8
-    searches  (n, 4) complex128: the start, the end, the step from the line to one side, and the share
+    searches  (n,) _SEARCH
     profiles  (workers, PROFILE) float64: scratch
     out       (n, 3) float64: t from 0 to 1, or NaN where there is no rise; low; high
     """
     for index in range(start, stop):
-        begin, end, side = searches[index, 0], searches[index, 1], searches[index, 2]
+        begin, end, side = searches[index].begin, searches[index].end, searches[index].side
         low, high = np.inf, 0.0
         for t in range(PROFILE):
             least = np.inf
@@ -362,18 +382,19 @@ def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, prof
             low = min(low, least)
             if t >= PROFILE - PROFILE // 4:
                 high += least / (PROFILE // 4)
-        level = low + searches[index, 3].real * (high - low)
-        out[index, 0], out[index, 1], out[index, 2] = np.nan, low, high
+        level = low + searches[index].rise * (high - low)
+        edge = np.nan
         for t in range(PROFILE - 1):
             before, after = profiles[worker, t], profiles[worker, t + 1]
             if before < level <= after:
-                out[index, 0] = (t + (level - before) / (after - before)) / (PROFILE - 1)
+                edge = (t + (level - before) / (after - before)) / (PROFILE - 1)
+        out[index, 0], out[index, 1], out[index, 2] = edge, low, high
 
 
 def edges(grey: Array, searches: list[tuple[complex, complex, complex, float]]) -> list[list[float]]:
     """For each search, how far along it the edge is, and the levels of the ground and the skin. See `_edge`."""
     out = np.empty((len(searches), 3))
-    _edge.run(len(out), 1, grey, np.array(searches, np.complex128), Scratch(PROFILE, np.float64), out)
+    _edge.run(len(out), 1, grey, np.array(searches, _SEARCH), Scratch(PROFILE, np.float64), out)
     return out.tolist()
 
 
@@ -387,14 +408,16 @@ def _gap(
     its darkest sample within (2 + r / 4) steps of the middle is under `darker` times the finger, and the finger is over
     `dimmest`. The finger is the lesser of the brightest samples on the two sides of that darkest one.
 
-    grey  (h, w) uint8
-    gaps  (n, 2) complex128: the floor, and the step along the gap
-    out   (n, 2) int64: the rows that show a gap, and the rows whose middle is in the frame
+    grey     (h, w) uint8
+    gaps     (n, 2) complex128: the floor, and the step along the gap. A task is a gap
+    darker   a share
+    dimmest  a grey level
+    out      (n, 2) int64: the rows that show a gap, and the rows whose middle is in the frame
     """
     for index in range(start, stop):
         floor, step = gaps[index, 0], gaps[index, 1]
         aside = step * (10j / GAP_REACH)
-        out[index, 0] = out[index, 1] = 0
+        shown = framed = 0
         for row in range(1, GAP_ROWS + 1):
             middle, near = floor + row * step, (8 + row) * GAP_REACH // 40
             if not _inside(middle, *grey.shape, 0):
@@ -409,8 +432,9 @@ def _gap(
             for k in range(darkest + 1, GAP_REACH + 1):
                 right = max(right, _level(grey, middle + k * aside))
             finger = min(left, right)
-            out[index, 0] += ground < darker * finger and finger > dimmest
-            out[index, 1] += 1
+            shown += ground < darker * finger and finger > dimmest
+            framed += 1
+        out[index, 0], out[index, 1] = shown, framed
 
 
 def gap_rows(grey: Array, gaps: list[tuple[complex, complex]], darker: float, dimmest: float) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Turns images about their middle."""
+"""Rotates images about their middle."""
 
 from functools import lru_cache
 
@@ -6,16 +6,26 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel
-from fastlbp.kernels.vectors.simd import peek, poke
+from fastlbp.kernels.vectors.simd import peek, peek_row, poke
 
 
 @Kernel
 def _sample(start: int, stop: int, worker: int, images: Array, corners: Array, shares: Array, out: Array) -> None:
+    """Bilinear samples at the same places in every image I. A task is an image.
+
+        out = (1 − dy) · ((1 − dx) · I[y, x] + dx · I[y, x + 1]) + dy · ((1 − dx) · I[y + 1, x] + dx · I[y + 1, x + 1])
+
+    images   (n, h, w)
+    corners  (rotations, h, w) int64: y · w + x, the pixel above and left of each sample
+    shares   (rotations, h, w, 2) float32: dy and dx, from 0 to 1
+    out      (n, rotations, h, w) float32
+    """
     _, height, width = images.shape
     pixels, right, down = height * width, min(width - 1, 1), min(height - 1, 1) * width
     for index in range(start, stop):
         for k in range(corners.size):
-            at, dy, dx = index * pixels + peek(corners, k), peek(shares, 2 * k), peek(shares, 2 * k + 1)
+            at = index * pixels + peek(corners, k)
+            dy, dx = peek_row(shares, k, 2)
             top, bottom = np.float32(peek(images, at)), np.float32(peek(images, at + down))
             top += dx * (np.float32(peek(images, at + right)) - top)
             bottom += dx * (np.float32(peek(images, at + down + right)) - bottom)
@@ -33,7 +43,7 @@ def _sources(height: int, width: int, degrees: tuple[float, ...]) -> tuple[Array
 
 
 def rotated(images: Array, degrees: tuple[float, ...]) -> Array:
-    """Float32 (n, turns, h, w): each image turned anticlockwise, bilinearly, with its edges replicated."""
+    """Float32 (n, rotations, h, w): each image rotated anticlockwise, bilinearly, with its edges replicated."""
     corners, shares = _sources(*images.shape[1:], degrees)
     out = np.empty((len(images), *corners.shape), np.float32)
     _sample.run(len(images), 2 * corners.size, images, corners, shares, out)

@@ -40,6 +40,8 @@ def copy(source: Array, source_at: int, target: Array, target_at: int, count: in
 def transpose_8_by_8(
     typing: Any, source: Any, source_at: Any, source_stride: Any, target: Any, target_at: Any, stride: Any
 ) -> Any:
+    """`target[target_at + j · stride + i] = source[source_at + i · source_stride + j]`, for i and j under 8."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def rows(kind: Any, array: Any, at: Any, step: Any) -> list[Any]:
             offsets = [builder.add(at, builder.mul(step, step.type(row))) for row in range(8)]
@@ -57,6 +59,12 @@ def transpose_8_by_8(
 
 @Kernel
 def _narrow(start: int, stop: int, worker: int, rows: Array, counts: Array, wrong: Array) -> None:
+    """counts = rows, as uint16, until a value is found that is not a whole number from 0 to 65,535. A task is a row.
+
+    rows    (n, bins ≥ 16): 32- or 64-bit numbers
+    counts  (n, bins) uint16: the result
+    wrong   (1,) uint8, zero: set to 1 at such a value, which stops every worker
+    """
     bins = rows.shape[1]
     for row in range(start, stop):
         if peek(wrong, 0):

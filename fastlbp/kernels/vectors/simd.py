@@ -14,11 +14,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-INT32, INT64 = ir.IntType(32), ir.IntType(64)
+from fastlbp.kernels.compiling import numba_private
+
+BIT, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -56,7 +56,7 @@ def join(builder: Any, parts: list[Any]) -> Any:
 
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     function_type = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), operands)
+    return builder.call(numba_private.get_or_insert_function(builder.module, function_type, name), operands)
 
 
 def _llvm_name(name: str, vector: Vector) -> str:
@@ -83,14 +83,19 @@ def _common(*kinds: Any) -> Vector | None:
     return next(iter(vectors)) if len(vectors) == 1 and isinstance(next(iter(vectors)), Vector) else None
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    """A pointer to `lanes` elements, as one vector."""
+def _first_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
+    """A pointer to the first of `count` elements."""
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        last = builder.add(offset, offset.type(lanes - 1))
+        last = builder.add(offset, offset.type(count - 1))
         for end in (offset, last):
-            cgutils.do_boundscheck(context, builder, end, view.nitems)
-    pointer = builder.gep(view.data, [offset])
+            numba_private.do_boundscheck(context, builder, end, view.nitems)
+    return builder.gep(view.data, [offset])
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+    """A pointer to `lanes` elements, as one vector."""
+    pointer = _first_of(context, builder, kind, array, offset, lanes)
     return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), lanes).as_pointer())
 
 
@@ -129,13 +134,26 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @primitive
 def peek(typing: Any, array: Any, offset: Any) -> Any:
-    """`array.flat[offset]`, without the test for a negative index."""
+    """`array.flat[offset]`, without the test for a negative index. A record is a view, whose fields can be set."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, values[0], values[1], 1)
-        return builder.load(builder.bitcast(pointer, context.get_data_type(array.dtype).as_pointer()))
+        pointer = _first_of(context, builder, array, values[0], values[1], 1)
+        return pointer if isinstance(array.dtype, types.Record) else builder.load(pointer)
 
     return array.dtype(array, types.intp), generate
+
+
+@primitive
+def peek_row(typing: Any, array: Any, row: Any, columns: Any) -> Any:
+    """A row of a matrix with a constant number of columns, as a tuple to unpack into names."""
+    result = types.UniTuple(array.dtype, columns.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _first_of(context, builder, array, values[0], builder.mul(values[1], INT64(len(result))), len(result))
+        cells = [builder.load(builder.gep(first, [INT64(column)])) for column in range(len(result))]
+        return context.make_tuple(builder, result, cells)
+
+    return result(array, types.intp, columns), generate
 
 
 @primitive
@@ -156,7 +174,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
-        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), ir.IntType(8).as_pointer())
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
     return types.none(array, types.intp), generate
@@ -264,7 +282,7 @@ def bitmask(typing: Any, mask: Any) -> Any:
 @primitive
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The position of the lowest set bit of an int64 that is not 0."""
-    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(*values, cgutils.true_bit)
+    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(*values, BIT(1))
 
 
 # Arithmetic
@@ -286,7 +304,7 @@ def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
 def _instruction(builder: Any, name: str, vector: Vector, operands: list[Any]) -> Any:
     """`name` is a method of the builder, or an LLVM intrinsic if it starts with a dot."""
     if name.startswith("."):
-        flags = [cgutils.false_bit] if name == ".abs" else []
+        flags = [BIT(0)] if name == ".abs" else []
         return call(builder, _llvm_name(name[1:], vector), operands[0].type, *operands, *flags)
     if name in ("<", "<=", ">", ">=", "==", "!="):
         compare = (builder.fcmp_ordered, builder.icmp_signed, builder.icmp_unsigned)[_family(vector.dtype)]
@@ -301,7 +319,7 @@ def _instruction(builder: Any, name: str, vector: Vector, operands: list[Any]) -
 def _lanewise(function: Any, arity: int, names: str, gives_mask: bool = False) -> Any:
     """Define `function` on vectors. `names` are its instructions for float, signed and unsigned lanes."""
 
-    class Template(AbstractTemplate):
+    class Template(numba_private.AbstractTemplate):
         def generic(self, kinds: Any, keywords: Any) -> Any:
             if len(kinds) != arity or (vector := _common(*kinds)) is None:
                 return None
@@ -314,7 +332,7 @@ def _lanewise(function: Any, arity: int, names: str, gives_mask: bool = False) -
         return _instruction(builder, names.split()[_family(vector.dtype)], vector, operands)
 
     Template.key = function
-    infer_global(function, types.Function(Template))
+    numba_private.infer_global(function, types.Function(Template))
     for first_vector in range(arity):
         rest = [types.Any] * (arity - first_vector - 1)
         lower_builtin(function, *[types.Number] * first_vector, Vector, *rest)(generate)
@@ -364,7 +382,7 @@ def _across(instructions: str) -> Any:
         name = instructions.split()[_family(vector.dtype)]
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = join(builder, cgutils.unpack_tuple(builder, values[0])) if several else values[0]
+            value = join(builder, numba_private.unpack_tuple(builder, values[0])) if several else values[0]
             while (half := value.type.count // count // 2) > 0:
                 lower = [2 * half * part + lane for part in range(count) for lane in range(half)]
                 halves = [shuffle(builder, value, value, [lane + at for lane in lower]) for at in (0, half)]

@@ -1,7 +1,7 @@
 """Turns a coding method's description of its distance into a plan for the Hamming kernel."""
 
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,9 +38,20 @@ class _Layers:
         found += [(self.last, step) for step in range(grouped, count)]
         return np.array(found, np.int64).reshape(-1, 2)
 
-    def arrays(self) -> tuple[Array, Array]:
-        sources = np.array([bits + [(-1, 0)] * (4 - len(bits)) for bits in self.bits], np.int64)
-        return sources, np.array([np.pad(costs, (0, 16 - len(costs))) for costs in self.costs], np.uint8)
+    def sources(self) -> Array:
+        return np.array([bits + [(hamming.NO_PLANE, 0)] * (4 - len(bits)) for bits in self.bits], hamming.SOURCE)
+
+    def cost_tables(self) -> Array:
+        return np.array([np.pad(costs, (0, 16 - len(costs))) for costs in self.costs], np.uint8)
+
+
+class _Reach(NamedTuple):
+    """The shifts (±dy, ±dx), which compare the same cells. In each view they are one class of poses."""
+
+    shifts: list[tuple[int, int]]
+    segments: range
+    totals: Array  # (blocks,)
+    penalty: float
 
 
 def _overlaps(length: int, patches: int, shift: int) -> list[range]:
@@ -59,15 +70,16 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
     members, cell_cost = _blocks(search), method.cell_cost(symbols)
     # A patch whose costs could pass 16 bits is summed in parts.
-    side = [-(-length // search.patches) for length in (height, width)]
-    parts = -(-side[0] * max(map(len, row_offsets[: side[1] + 1])) // (longest * 256)) or 1
+    patch_height, patch_width = (-(-length // search.patches) for length in (height, width))
+    parts = -(-patch_height * max(map(len, row_offsets[: patch_width + 1])) // (longest * 256)) or 1
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
 
     offsets: list[Array] = []
     segments: list[tuple[int, int, int]] = []
-    kinds, entries = [], 0
+    reaches: list[_Reach] = []
+    entries = 0
     for (reach_y, reach_x), moves in shifts.items():
         first, compared = len(segments), []
         areas = product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x))
@@ -82,38 +94,43 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
             offsets += rows
             entries = end
         totals = np.array(compared)[members].sum(axis=1) * cell_cost
-        kinds.append((moves, first, len(segments), totals, search.penalty * (reach_y**2 + reach_x**2)))
-    if not kinds[0][3].all() or max(search.shifts)[0] >= min(height, width):
+        reaches.append(_Reach(moves, range(first, len(segments)), totals, search.penalty * (reach_y**2 + reach_x**2)))
+    if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):
         raise InputError(f"a grid of {height}×{width} cells is too small for the shifts and blocks of {method.name}")
 
-    poses: list[tuple[int, int]] = []
-    classes, view_size = [], len(layers.costs) * cells
-    for view, (moves, first, last, *_) in product(range(search.views), kinds):
-        classes.append((len(poses), len(poses) + len(moves), first, last))
-        # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
-        poses += [
-            (
-                view * view_size - (-dy // 2) * width - (-dx // 2),
-                (search.views - 1 - view) * view_size - dy // 2 * width - dx // 2,
-            )
-            for dy, dx in moves
-        ]
+    poses, classes = _poses(reaches, search.views, len(layers.costs) * cells, width)
     return hamming.Plan(
-        *layers.arrays(),
-        np.concatenate(offsets).astype(np.uint32),
-        np.array(segments, np.int64),
-        np.array(poses, np.int64),
-        np.array(classes, np.int64),
-        np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
-        np.array([totals for *_, totals, _ in kinds] * search.views, np.float32),
-        np.array([penalty for *_, penalty in kinds] * search.views, np.float32),
+        sources=layers.sources(),
+        costs=layers.cost_tables(),
+        offsets=np.concatenate(offsets).astype(np.uint32),
+        segments=np.array(segments, hamming.SEGMENT),
+        poses=poses,
+        classes=classes,
+        members=np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
+        totals=np.array([reach.totals for reach in reaches] * search.views, np.float32),
+        penalties=np.array([reach.penalty for reach in reaches] * search.views, np.float32),
     )
 
 
+def _poses(reaches: list[_Reach], views: int, view_size: int, width: int) -> tuple[Array, Array]:
+    """The plan's poses and their classes: every shift in every view."""
+    poses: list[tuple[int, int]] = []
+    classes = []
+    for view, reach in product(range(views), reaches):
+        classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
+        for dy, dx in reach.shifts:
+            # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
+            probe_at = view * view_size - (-dy // 2) * width - (-dx // 2)
+            gallery_at = (views - 1 - view) * view_size - dy // 2 * width - dx // 2
+            poses.append((probe_at, gallery_at))
+    return np.array(poses, hamming.POSE), np.array(classes, hamming.POSE_CLASS)
+
+
 def _blocks(search: Search) -> Array:
+    """(blocks, patches of a block): every 2×2 of neighbouring patches, or the only one."""
     patches = np.arange(search.patches**2).reshape(search.patches, search.patches)
-    side = min(2, search.patches)
-    return np.lib.stride_tricks.sliding_window_view(patches, (side, side)).reshape(-1, side * side)
+    across = min(2, search.patches)
+    return np.lib.stride_tricks.sliding_window_view(patches, (across, across)).reshape(-1, across**2)
 
 
 class BitMatcher(Matcher):
