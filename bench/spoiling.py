@@ -86,6 +86,25 @@ def mirrored(hand: Hand, rng: Generator) -> Hand:
     return Hand(cv2.flip(hand.picture, 1), corners, last - hand.floors.conj(), -hand.ways.conj())
 
 
+def tilted(hand: Hand, rng: Generator) -> Hand:
+    """Grey, and leaning 15° to 35° from the camera about any axis."""
+    hand, centre = grey(hand, rng), hand.corners.mean()
+    axis, lean = np.exp(2j * np.pi * rng.random()), np.radians(rng.uniform(15, 35))
+
+    def seen(points: NDArray) -> NDArray:
+        flat = (points - centre) / axis
+        depth = 1 + flat.imag * np.sin(lean) / (5 * hand.spacing)  # a camera about 20 cm away
+        return centre + axis * (flat.real + 1j * np.cos(lean) * flat.imag) / depth
+
+    before, after = (np.c_[each.real, each.imag].astype(np.float32) for each in (hand.corners, seen(hand.corners)))
+    matrix, ground = cv2.getPerspectiveTransform(before, after), np.quantile(hand.picture[::8, ::8], 0.2)
+    picture = cv2.warpPerspective(hand.picture, matrix, hand.picture.shape[::-1], borderValue=ground)
+    # A square cannot follow the lean, so it is the tangent to the valleys that is expected to keep its place.
+    first, last = seen(hand.corners[:2])
+    corners = np.array([first, last, last + 1j * (last - first), first + 1j * (last - first)])
+    return Hand(picture, corners, seen(hand.floors), hand.ways)
+
+
 def resized(factor: float, *, in_frame: bool = False) -> Callable[[Hand, Generator], Hand]:
     def spoil(hand: Hand, rng: Generator) -> Hand:
         height, width = hand.picture.shape[:2]
@@ -114,6 +133,45 @@ def vignetted(hand: Hand, rng: Generator) -> Hand:
     return hand._replace(picture=_bytes(hand.picture * np.exp(-0.8 * np.add.outer(rows, columns))))
 
 
+def lit_from_one_side(hand: Hand, rng: Generator) -> Hand:
+    """Grey, with the light halved across each two spacings, in any direction."""
+    hand = grey(hand, rng)
+    light = np.exp2(_ramp(hand, rng).clip(-4, 2) / 2)
+    return hand._replace(picture=_bytes(hand.picture * light * np.float32(130 / hand.skin())))
+
+
+def overexposed(hand: Hand, rng: Generator) -> Hand:
+    """Grey, with most of the palm saturated, and a glow around it."""
+    hand = grey(hand, rng)
+    levels = hand.picture * np.float32(rng.uniform(260, 330) / hand.skin())
+    return hand._replace(picture=_bytes(levels + 0.15 * cv2.blur(levels, (round(hand.spacing / 2),) * 2)))
+
+
+def pale_ground(hand: Hand, rng: Generator) -> Hand:
+    """Grey, on an uneven ground that has 0.3 to 0.5 of the palm's level."""
+    hand = grey(hand, rng)
+    skin = hand.skin()
+    ground = np.float32(rng.uniform(0.3, 0.5) * skin) * (1 + 0.1 * _ramp(hand, rng).clip(-3, 3))
+    cover = (hand.picture / np.float32(_ground_limit(hand)) - 0.75).clip(0, 0.5) * 2
+    return hand._replace(picture=_bytes(cover * hand.picture + (1 - cover) * ground))
+
+
+def blurred(hand: Hand, rng: Generator) -> Hand:
+    """Grey, out of focus by a fortieth of a spacing, noisy, and saved as a JPEG of quality 30."""
+    hand = grey(hand, rng)
+    noise = 4 * rng.standard_normal(hand.picture.shape, np.float32)
+    picture = _bytes(cv2.GaussianBlur(hand.picture, (0, 0), hand.spacing / 40) + noise)
+    file = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 30])[1]
+    return hand._replace(picture=cv2.imdecode(file, cv2.IMREAD_GRAYSCALE))
+
+
+def _ramp(hand: Hand, rng: Generator) -> NDArray:
+    """At each pixel, the spacings from the palm's centre along a random direction."""
+    way, (height, width) = np.exp(2j * np.pi * rng.random()) / hand.spacing, hand.picture.shape[:2]
+    x, y = _pixel(hand.corners.mean())
+    return np.add.outer((np.arange(height) - y) * way.imag, (np.arange(width) - x) * way.real).astype(np.float32)
+
+
 def _framed(hand: Hand, first: complex, second: complex) -> Hand:
     """Upright, in the frame between two points of the hand's own coordinates."""
     turn = _upright(hand)
@@ -133,6 +191,12 @@ def wrist_out(hand: Hand, rng: Generator) -> Hand:
 
 def fingers_cut(hand: Hand, rng: Generator) -> Hand:
     return _framed(hand, -2.2 - 1j * rng.uniform(0.3, 0.7), 2.2 + 2.5j)
+
+
+def filling_the_frame(hand: Hand, rng: Generator) -> Hand:
+    """The frame cuts the fingers short, and passes near both sides of the palm and above the wrist."""
+    left, right = rng.uniform(0.85, 1.2, 2)
+    return _framed(hand, -left - 1j * rng.uniform(0.25, 0.6), right + 1j * rng.uniform(1.4, 1.9))
 
 
 def fingers_together(darkness: float) -> Callable[[Hand, Generator], Hand]:
@@ -232,6 +296,17 @@ def _in_turn(*spoils: Callable[[Hand, Generator], Hand]) -> Callable[[Hand, Gene
     return spoil
 
 
+def three_at_once(hand: Hand, rng: Generator) -> Hand:
+    """Something on or by the hand, poor light, and a tight frame."""
+    for choices in (
+        (ring, sleeve, patch, fingers_together(0.5)),
+        (dim, vignetted, lit_from_one_side, overexposed, blurred),
+        (fingers_cut, wrist_out),
+    ):
+        hand = choices[rng.integers(len(choices))](hand, rng)
+    return hand
+
+
 def _in_frame_of(shape: tuple[int, int]) -> Callable[[Hand, Generator], Hand]:
     def spoil(hand: Hand, rng: Generator) -> Hand:
         turn = complex(rng.choice([1, 1j, -1, -1j])) * shape[0] / max(hand.picture.shape[0], 4 * hand.spacing)
@@ -261,6 +336,13 @@ SPOILS: dict[str, Callable[[Hand, Generator], Hand]] = {
     "PolyU multispectral scanner": scanned((288, 352)),
     "no scanner, 384×284": _in_frame_of((284, 384)),
     "no scanner, 352×288": _in_frame_of((288, 352)),
+    "lit from one side": lit_from_one_side,
+    "overexposed": overexposed,
+    "pale ground": pale_ground,
+    "blurred": blurred,
+    "tilted": tilted,
+    "filling the frame": _in_turn(grey, filling_the_frame),
+    "three at once": three_at_once,
 }
 
 

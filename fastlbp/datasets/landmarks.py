@@ -1,10 +1,9 @@
-"""The landmarks file: a table of `path,x0,y0,…,x20,y20`."""
+"""The landmarks file: a table of `path,x0,y0,…,x20,y20`, read by the code that reads manifests."""
 
 import csv
 import io
 import math
 import os
-import posixpath
 import re
 from pathlib import Path
 
@@ -12,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.captures.palm.landmarks import POINTS, as_landmarks
-from fastlbp.datasets.columns import IMAGE, Table, names_column, plain_heading
+from fastlbp.datasets.columns import IMAGE, Table, _Column, _path_column, _paths, plain_heading
 from fastlbp.datasets.labels import MISSING
 from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.manifest import _DELIMITERS, _TITLE_LINES, _cells, _read_text, _rows_under
+from fastlbp.datasets.roots import find_root
 from fastlbp.errors import InputError
 
 _COORDINATES = [f"{axis}{point}" for point in range(POINTS) for axis in "xy"]
@@ -35,6 +35,13 @@ def read_landmarks(path: str | os.PathLike[str]) -> dict[str, NDArray[np.float64
         return _hands(_table(text))
     except (InputError, csv.Error) as error:
         raise InputError(f"{printable(str(path))}: {error}") from None
+
+
+def landmarks_by_file(path: str | os.PathLike[str]) -> dict[Path, NDArray[np.float64]]:
+    """As `read_landmarks`, by each image's resolved path. Relative names start where a manifest's would."""
+    hands = read_landmarks(path)
+    root = find_root(Path(path), list(hands))
+    return {(root / name).resolve(): points for name, points in hands.items()}
 
 
 def _coordinate(heading: str) -> str:
@@ -67,31 +74,25 @@ def _hands(table: Table) -> dict[str, NDArray[np.float64]]:
         raise InputError(f"the header needs each of x0,y0,…,x20,y20 once, which is not so for {some(wrong)}")
     if not table.rows:
         raise InputError("the file lists no images")
-    first = next(iter(table.rows.values()))
-    named = [place for place, heading in enumerate(table.header) if names_column(heading, "path")]
-    images = [place for place, cell in enumerate(first) if _is_image(cell)]
-    if not (paths := [place for place in named if place in images] or named or images):
-        raise InputError('no column holds the names of images; call one "path"')
-    column, places = max(paths, key=lambda place: len(first[place])), list(map(headings.index, _COORDINATES))
-
-    hands: dict[str, NDArray[np.float64]] = {}
-    lines: dict[str, int] = {}
-    for line, row in table.rows.items():
+    columns = [
+        _Column(heading, [row[place] for row in table.rows.values()], list(table.rows))
+        for place, heading in enumerate(table.header)
+        if headings[place] not in _COORDINATES
+    ]
+    names = _path_column(columns, needed=True)
+    assert names is not None
+    places, hands = list(map(headings.index, _COORDINATES)), {}
+    for name, (line, row) in zip(_paths(names), table.rows.items(), strict=True):
         try:
-            if MISSING.fullmatch(row[column]):
-                raise InputError("there is no path")
-            points = as_landmarks(np.reshape([_number(row[place], headings[place]) for place in places], (POINTS, 2)))
+            numbers = [_number(row[place], headings[place]) for place in places]
+            hands[name] = as_landmarks(np.reshape(numbers, (POINTS, 2)))
         except InputError as error:
             raise InputError(f"line {line}: {error}") from None
-        name = posixpath.normpath(row[column].replace("\\", "/"))
-        if not np.array_equal(hands.setdefault(name, points), points, equal_nan=True):
-            raise InputError(f"lines {lines[name]} and {line} both list {name}: keep one hand for each image")
-        lines.setdefault(name, line)
     return hands
 
 
 def _number(cell: str, heading: str) -> float:
-    if MISSING.fullmatch(cell) or cell == "None":
+    if MISSING.fullmatch(cell):
         return math.nan
     try:
         return float(cell.replace(",", "."))  # a decimal comma

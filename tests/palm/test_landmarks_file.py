@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlbp import InputError
-from fastlbp.datasets.landmarks import read_landmarks
+from fastlbp.datasets.landmarks import landmarks_by_file, read_landmarks
+from fastlbp.datasets.manifest import read_manifest
 
 POINTS = np.arange(42).reshape(21, 2) * 7.5 - 20
 HEADER = "path," + ",".join(f"x{point},y{point}" for point in range(21))
@@ -24,7 +25,7 @@ SAVED = {
     "zeros": PLAIN.replace("," * 42, ",0" * 42),
     "no header": PLAIN.removeprefix(HEADER),
     "more columns": f",z0,{HEADER}\n0,1,a/1.jpg,{CELLS}\n1,,a/2.jpg\n",
-    "joined twice": PLAIN * 2,
+    "two files joined": PLAIN.replace("a/2.jpg", f"{HEADER}\na/2.jpg"),
 }
 
 
@@ -35,6 +36,26 @@ def test_tables_as_people_save_them(name, tmp_path):
     assert list(hands) == ["a/1.jpg", "a/2.jpg"]
     assert_array_equal(hands["a/1.jpg"], POINTS)
     assert_array_equal(hands["a/2.jpg"], np.full((21, 2), np.nan))
+
+
+@pytest.mark.parametrize("separator", ",;\t| ")
+@pytest.mark.parametrize("title", ["", "Hands, June\n\n"])
+def test_one_table_is_a_manifest_and_a_landmarks_file_with_the_same_names(separator, title, tmp_path):
+    rows = [f"{HEADER.upper()},Subject,Image", f"./a/1.jpg,{CELLS},7,1.jpg", "", f'"b c/2.JPG",{CELLS},8,2.JPG', ",,"]
+    (table := tmp_path / "both.csv").write_text(title + "\n".join(rows).replace(",", separator))
+    hands = read_landmarks(table)
+    assert list(hands) == ["a/1.jpg", "b c/2.JPG"]
+    assert separator == " " or list(hands) == read_manifest(table).names  # spaces part only a manifest's own headings
+    assert_array_equal(list(hands.values()), [POINTS, POINTS])
+
+
+@pytest.mark.parametrize("table", ["photos/points.csv", "points.csv", "photos/notes/points.csv"])
+def test_paths_start_where_a_manifests_would(table, tmp_path):
+    images = [tmp_path.resolve() / "photos/a" / name for name in ("1.jpg", "2.jpg")]
+    for path in (*images, tmp_path / table):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(PLAIN)
+    assert list(landmarks_by_file(tmp_path / table)) == images
 
 
 def test_columns_are_read_by_their_names(tmp_path):
@@ -53,7 +74,7 @@ def test_columns_are_read_by_their_names(tmp_path):
         (PLAIN.replace("-12.5", "abc"), "line 2: y0 is not a number"),
         (PLAIN.replace("-12.5", "inf"), "line 2: .* infinite"),
         (PLAIN.replace("a/2.jpg", "a/1.jpg"), "lines 2 and 3 both list a/1.jpg"),
-        (f"{PLAIN},{CELLS}", "line 4: there is no path"),
+        (f"{PLAIN},{CELLS}", "line 4 has no path"),
         (f"{HEADER}\n1.jpg,{','.join(map(str, POINTS.ravel() / 280))}", "line 2: .* normalised to 0–1"),
         ("\0", "A landmarks file is a CSV"),
     ],
