@@ -10,6 +10,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.quality.assessment import Flaw, judge
+from fastlbp.captures.quality.filling import smoothed
 from fastlbp.kernels.features.grid import grid_points
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.bocv import BOCV
@@ -80,8 +81,8 @@ class Elastic(BOCV):
         for row, found in flawed:
             if found.flaw in _NO_SKIN:
                 images[row] = 0
-            elif found.neutral is not None:  # a cover's edge would reach the cells around it
-                images[row] = found.neutral
+            elif found.spoiled is not None:  # a cover's edge would reach the cells around it
+                images[row] = smoothed(images[row], found.spoiled)
         templates = super()._templates(images, dtype)
         templates["weight"] = [found.weight for found in judgements]
         ys, xs = (grid_points(side, self.step) for side in images.shape[1:])

@@ -23,6 +23,7 @@ _STRAIGHT_RUNS, _STRAIGHT_SHARE = 4, 0.88
 _MOST_OUTLINED, _LEAST_PART = 0.36, 24  # a share, and cells
 _MOST_GROUND = 0.2  # beside the back of a hand
 _SHADE = 1.15  # the ratio of levels across an edge, past which the lesser side is not the same skin
+_BORDER = np.pad(np.zeros((CELLS - 2,) * 2, bool), 1, constant_values=True)
 
 
 class Signs(NamedTuple):
@@ -120,13 +121,18 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
         flat, loud = flat & ~_grown(ground, 1), loud & ~_grown(ground, 3)
     dark = _patches(dark) | (dark & (level < _BLACK * np.median(level)) & (dark.sum() > CELLS))
     # Overexposure fades into good skin, so it needs no margin.
-    constant, flat = constant & ~bright, flat & ~dark & ~_grown(bright, 1)
-    edge = edge | cliff
+    constant = constant & ~bright
+    plain = _patches(constant & ~dark)  # its extent is known to the cell, which that of a flat window is not
+    flat = flat & ~dark & ~_grown(bright, 1) & ~_grown(plain, 1)
+    sharp = _grown(edge, 2)  # there, the cells of the edge itself are margin enough
+    frame = edge & _BORDER & (np.count_nonzero(edge & _BORDER) >= CELLS)
+    edge = edge | cliff & ~sharp
     solid = dark | bright | constant | _grown(flat, WINDOW // 2)
-    loud = loud & ~_grown(solid, 4)  # a plain cover's own edge is loud
+    loud = loud & ~_grown(solid | frame, 4)  # a plain cover's own edge is loud
     hidden = solid | loud | edge | _outlined((edge | loud) & ~_grown(solid, 2))
-    inner = np.pad((hidden & ~solid | constant)[1:-1, 1:-1], 1)  # nor does a thin frame
-    spoiled = hidden | _grown(dark, 1 + veins) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 2) | _grown(inner, 1)
+    inner = (hidden & ~solid | constant) & ~_BORDER  # nor does a thin frame
+    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2)
+    spoiled = hidden | _grown(plain, 1) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 1) | margin & ~sharp
     if edge.any():
         cut_off = _cut_off(spoiled, solid, survey)
         hidden, spoiled = hidden | cut_off, spoiled | cut_off

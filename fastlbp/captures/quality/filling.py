@@ -11,14 +11,33 @@ _COARSE = 32  # shading is worked out on a grid of this side
 _MOST_POSES = 12
 
 
-def _shading(image: Array, skin: Array) -> Array:
+def _shading(image: Array, skin: Array, scales: tuple[float, ...] = (1, 2, 4)) -> Array:
     """The skin's local mean, carried smoothly over the cover by normalised convolution at ever larger scales."""
     both = cv2.resize(np.dstack([image * skin, skin]), (_COARSE, _COARSE), interpolation=cv2.INTER_AREA)
     sums = 1e-6 * both.mean(axis=(0, 1)) + sum(
         cv2.GaussianBlur(both, (0, 0), _SHADING * _COARSE * scale, borderType=cv2.BORDER_REFLECT) / scale**6
-        for scale in (1, 2, 4)
+        for scale in scales
     )
     return cv2.resize(sums[..., 0] / sums[..., 1], image.shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _in_pixels(spoiled: Array, shape: tuple[int, ...]) -> Array:
+    """Half a cell wider, as lenses and compression spread even a sharp edge."""
+    cover = cv2.resize(spoiled.view(np.uint8), shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.dilate(cover, np.ones([2 * round(side / len(spoiled) / 2) + 1 for side in shape], np.uint8))
+
+
+def _like(image: Array, values: Array) -> Array:
+    return np.rint(values).clip(0, 255).astype(np.uint8) if image.dtype == np.uint8 else values
+
+
+def smoothed(image: Array, spoiled: Array) -> Array:
+    """One image with the `spoiled` cells replaced by shading, which least disturbs the skin around them.
+
+    It is for a method that masks those cells.
+    """
+    cover, pixels = _in_pixels(spoiled, image.shape), image.astype(np.float32)
+    return _like(image, np.where(cover, _shading(pixels, (1 - cover).astype(np.float32), (0.4, 1, 2, 4)), pixels))
 
 
 def filled(image: Array, spoiled: Array) -> Array:
@@ -28,7 +47,7 @@ def filled(image: Array, spoiled: Array) -> Array:
     from the image's digest, so two images agree there by chance alone, and the same image always gives the same.
     """
     height, width = image.shape
-    cover = cv2.resize(spoiled.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    cover = _in_pixels(spoiled, image.shape)
     pixels, skin = image.astype(np.float32), (1 - cover).astype(np.float32)
     shading = _shading(pixels, skin)
     source = np.dstack([(pixels - shading) * skin, skin])
@@ -43,5 +62,4 @@ def filled(image: Array, spoiled: Array) -> Array:
         lacking *= 1 - moved[..., 1]
         if not lacking.any():
             break
-    result = np.where(cover, shading + texture, pixels)
-    return np.rint(result).clip(0, 255).astype(np.uint8) if image.dtype == np.uint8 else result
+    return _like(image, np.where(cover, shading + texture, pixels))

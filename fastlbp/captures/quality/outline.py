@@ -5,7 +5,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 
-_LEAST_GROUND = 0.33
+_LEAST_GROUND = 0.28
 _LEAST_CONTRAST = 1.5
 _FINGER_GAP = 0.18  # of the root of the hand's area
 
@@ -21,21 +21,24 @@ def shows_whole_hand(level: Array, detail: Array, covered: float) -> bool:
     # Fingers are lit less than the palm, so the limit lies nearer the ground than Otsu's.
     limit = ground + 0.6 * (threshold - ground)
     hand = level > limit if ground <= threshold else level < limit
-    if not 0.04 < hand.mean() < 0.75 or hand[border].mean() > 0.45:
+    if not 0.04 < hand.mean() < 0.75 or hand[border].mean() > 0.45 or hand[8:-8, 8:-8].mean() < 0.25:
         return False
-    contrast = (np.median(level[hand]) + 1) / (np.median(level[~hand]) + 1)
+    skin = np.median(level[hand])
+    contrast = (skin + 1) / (np.median(level[~hand]) + 1)
+    if contrast < 0.15 or (skin > 250 and contrast < 6):  # a black or white cover, on skin
+        return False
     small = hand.mean() < 0.4 and max(contrast, 1 / contrast) > 2  # then the ground is taken for the skin
     if max(contrast, 1 / contrast) < _LEAST_CONTRAST or (covered < _LEAST_GROUND and not small):
         return False
     outline = max(cv2.findContours(hand.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
     area, (_, (width, height), _) = cv2.contourArea(outline), cv2.minAreaRect(outline)
     palm = cv2.distanceTransform(np.pad(hand, 1).view(np.uint8), cv2.DIST_L2, 3).max()
-    plain_ground = np.quantile(detail[~hand], 0.25) < np.quantile(detail[hand], 0.25)
+    plain_ground = np.quantile(detail[~hand], 0.25) < 0.6 * np.quantile(detail[hand], 0.25)
     if palm < 3 or not plain_ground:
         return False
     hull = cv2.convexHull(outline)
     depths = np.array([cv2.pointPolygonTest(hull, point, True) for point in outline[:, 0].astype(float).tolist()])
     deep = depths > _FINGER_GAP * area**0.5
     fingers = (deep & ~np.roll(deep, 1)).sum() >= 2
-    fist = contrast > 3 and hand.mean() < 0.55 and area < 0.9 * width * height
+    fist = contrast > 3 and hand.mean() < 0.63 and hand[border].mean() < 0.27 and area < 0.9 * width * height
     return bool(fingers or fist)

@@ -2,9 +2,10 @@
 
 A distance d then lies nearer to chance, ½, the less skin the two images share. It is given as
 
-    ½ − (½ − d) · √(weight₁ · weight₂) / shared^0.6
+    ½ − (½ − d) · √(weight₁ · weight₂) / shared^power
 
-which spreads strangers as widely as whole images do, and no wider: one threshold holds with any cover.
+which spreads strangers as widely as whole images do, and no wider: one threshold holds with any cover. `shared` counts
+each cell by its worth.
 """
 
 from functools import cached_property
@@ -19,8 +20,41 @@ from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
 _CHANCE = 0.5
-_POWER = 0.6
+_POWERS = {"palm": 0.7, "vein": 0.82}  # measured: the wider the search, the more strangers lose by a mask
+_TAPER = 0.2  # strangers differ most at the border, so a cell there is worth less to them
 _LEAST_SHARED = 0.2  # less skin than this is not made up for
+
+
+def cell_worth(grid: tuple[int, int], patches: int) -> Array:
+    """Each cell's part in the distance, row by row: inner patches lie in four blocks, and corner ones in one.
+
+    The values are whole, so that sums of them do not depend on the order.
+    """
+
+    def along(length: int) -> Array:
+        patch = (2 * np.arange(length) + 1) * patches // (2 * length)
+        blocks = np.maximum(2 - (patch == 0) - (patch == patches - 1), 1)
+        return np.rint(32 * blocks * np.sin(np.pi * (np.arange(length) + 0.5) / length) ** _TAPER)
+
+    return np.outer(*map(along, grid)).ravel()
+
+
+def corrected(
+    raw: Array, masks: tuple[Array, Array], weights: tuple[Array, Array], worth: Array, power: float
+) -> Array:
+    """The final distances, from `raw` (n, m), in which masked cells cost what chance costs.
+
+    For the n images and for the m, `masks` holds the packed upright masks and `weights` the weights.
+    """
+    rows, columns = (mask.any(axis=1) for mask in masks)
+    first, second = (np.unpackbits(mask[mask.any(axis=1)], 1, len(worth), "little").astype(float) for mask in masks)
+    lost = np.zeros(raw.shape)
+    lost[rows] += (first @ worth)[:, np.newaxis]
+    lost[:, columns] += second @ worth
+    lost[np.ix_(rows, columns)] -= (first * worth) @ second.T
+    shared = np.maximum(1 - lost / worth.sum(), _LEAST_SHARED)
+    gain = np.sqrt(np.multiply.outer(*weights, dtype=float)) / shared**power
+    return np.clip(_CHANCE - (_CHANCE - raw) * gain, 0, 0.99)
 
 
 def _masked_symbols(planes: int) -> list[Symbol]:
@@ -47,7 +81,8 @@ class MaskedMatcher(BitMatcher):
 
     def __init__(self, method: CodingMethod, grid: tuple[int, int]) -> None:
         super().__init__(method, grid)
-        self._grid = grid
+        self._grid, self._worth = grid, cell_worth(grid, method.search().patches)
+        self._power = _POWERS[getattr(method, "preset", "palm")]
 
     @cached_property
     def _with_masks(self) -> BitMatcher:
@@ -71,28 +106,22 @@ class MaskedMatcher(BitMatcher):
             columns, rows = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
             others = panels[columns // self.lanes, ..., columns % self.lanes]
             scores[np.ix_(rows, columns)] = self._rescored(others, bit_panels(bits[rows]), len(rows)).T
-        light_rows, light_columns = templates["weight"] < 1, weights < 1
-        if light_rows.any():
-            scores[light_rows] = _weighed(scores[light_rows], templates["weight"][light_rows], weights)
-        if light_columns.any():
-            rest = np.ix_(~light_rows, light_columns)
-            scores[rest] = _weighed(scores[rest], templates["weight"][~light_rows], weights[light_columns])
+        rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
+        for some, others in ((rows, np.ones_like(columns)), (~rows, columns)):
+            if some.any() and others.any():
+                pairs, (panel, lane) = np.ix_(some, others), np.divmod(np.flatnonzero(others), self.lanes)
+                upright = bits.shape[1] // 2
+                masks = bits[some, upright, -1], panels[panel, upright, -1, :, lane]
+                scores[pairs] = corrected(
+                    scores[pairs], masks, (templates["weight"][some], weights[others]), self._worth, self._power
+                )
         return scores
 
     def _rescored(self, bits: Array, panels: Array, count: int) -> Array:
         """Templates (n, views, planes, bytes) against the first `count` images of `panels`."""
-        matcher, shape = self._with_masks, (len(bits), count)
-        scores = matcher.score(matcher.prepared(bits), Packed(self.lanes, (panels,)), shape, len(bits))
-        upright = bits.shape[1] // 2
-        masks = bits[:, upright, -1], panels[:, upright, -1].swapaxes(1, 2).reshape(-1, bits.shape[-1])[:count]
-        first, second = (np.unpackbits(~mask, 1, self.cells, "little").astype(np.float32) for mask in masks)
-        shared = np.maximum(first @ second.T, _LEAST_SHARED * self.cells, dtype=float) / self.cells
-        return np.clip(_CHANCE - (_CHANCE - scores) / shared**_POWER, 0, 0.99)
+        matcher = self._with_masks
+        return matcher.score(matcher.prepared(bits), Packed(self.lanes, (panels,)), (len(bits), count), len(bits))
 
 
 def _has_mask(templates: Array) -> Array:
     return np.asarray(CodingMethod.packed_bits(templates)[:, :, -1].any(axis=(1, 2)))
-
-
-def _weighed(scores: Array, row_weights: Array, column_weights: Array) -> Array:
-    return _CHANCE - (_CHANCE - scores) * np.sqrt(np.multiply.outer(row_weights, column_weights, dtype=float))
