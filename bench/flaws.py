@@ -118,6 +118,8 @@ COVERS = {
 
 _BARS = (abs(_X - 40) < 2) | (abs(_Y - 0.4 * _X - 50) < 2)
 _SPOT = np.exp(-((_X - 70) ** 2 + (_Y - 55) ** 2) / (2 * 20**2))
+_FINGER = np.hypot(np.maximum(_X - 60, 0), _Y - 0.2 * _X - 60) / 20
+_LIGHTS = (30, 40), (90, 35), (70, 95)
 _LAMP = 160 * np.exp(-(_RADIUS**2) / 9000)
 
 FAMILIES: dict[str, dict[str, Spoil]] = {
@@ -144,6 +146,9 @@ FAMILIES: dict[str, dict[str, Spoil]] = {
         "cloth strip": _cover(SHAPES["left strip"], lambda x, rng: 110 + 30 * _CLOTH),
         "chequered quadrant": _cover(SHAPES["quadrant"], lambda x, rng: 60 + 120 * ((_X // 8 + _Y // 8) % 2)),
         "striped strip": _cover(SHAPES["bottom strip"], lambda x, rng: np.median(x) + 25 * np.sin(_X / 2)),
+        "ramp strip": _cover(SHAPES["bottom strip"], lambda x, rng: 60 + _X + _noise(rng, 2)),
+        "finger": _cover(_FINGER < 1, lambda x, rng: 150 - 60 * _FINGER**2 + _noise(rng, 2), 1.5),
+        "sticker": _cover(np.maximum(abs(_X - 50), abs(_Y - 70)) < 26, lambda x, rng: 190 + 25 * _DIRT),
         "static strip": _cover(SHAPES["left strip"], lambda x, rng: rng.uniform(0, 255, x.shape)),
     },
     "Thin marks": {
@@ -151,6 +156,9 @@ FAMILIES: dict[str, dict[str, Spoil]] = {
         "skin-grey bars": _cover(_BARS, SHADES["skin-grey noisy"]),
         "white text": _cover(_text(), SHADES["white"]),
         "skin-grey text": _cover(_text(), SHADES["skin-grey noisy"]),
+        "white scratches": _cover((_X + 0.7 * _Y) % 45 < 1.5, SHADES["white"]),
+        "black grid": _cover((_X % 32 == 16) | (_Y % 32 == 16), SHADES["black"]),
+        "dark hair": _cover(abs(_Y - 60 - 25 * np.sin(_X / 20)) < 1.2, lambda x, rng: 0.4 * x, 0.7),
         "dust": _cover(_DIRT > 2, lambda x, rng: 0.4 * x, 1),
     },
     "Shadows": {
@@ -162,6 +170,8 @@ FAMILIES: dict[str, dict[str, Spoil]] = {
     "Glare and overexposure": {
         "glare spot": _added(220 * _SPOT),
         "faint glare spot": _added(70 * _SPOT),
+        "glare streak": _added(200 * np.exp(-((_X + 0.5 * _Y - 90) ** 2) / (2 * 7**2))),
+        "three highlights": _added(sum(180 * np.exp(-((_X - a) ** 2 + (_Y - b) ** 2) / 98) for a, b in _LIGHTS)),
         "veiling glare": lambda x, rng: 0.3 * x + 170,
         **{f"{k}% saturated": lambda x, rng, k=k: x * (255 / np.percentile(x, 100 - k)) for k in (30, 50, 80)},
     },
@@ -183,6 +193,9 @@ FAMILIES: dict[str, dict[str, Spoil]] = {
         "flicker": lambda x, rng: x * (1 + 0.1 * np.sin(_Y / 3 + rng.uniform(0, 7))),
         **{f"rings of {k}": _added(k * np.sin(_RADIUS / 2)) for k in (2, 4, 15)},
         **{f"mesh of {k}": _added(k * (np.sin(_X / 2) + np.sin(_Y / 2))) for k in (2, 8)},
+        "chequers of 10": _added(20 * ((_X // 12 + _Y // 12) % 2 - 0.5)),
+        "wide bands of 20": _added(20 * np.sin(_Y / 6)),
+        "chirp of 12": _added(12 * np.sin(_RADIUS**2 / 160)),
         "scan lines": _added(6 * (_Y % 2)),
         "column noise": _added(4 * _noise(np.random.default_rng(3), 1)[0]),
     },

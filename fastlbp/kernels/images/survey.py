@@ -289,6 +289,8 @@ def _survey(
 
 def survey(images: Array) -> Survey:
     """The survey of uint8 images shaped (n, 128, 128)."""
+    if images.dtype != np.uint8 or images.shape[1:] != (SIDE, SIDE):  # the kernel checks no bounds
+        raise ValueError(f"the survey takes uint8 images of {SIDE}×{SIDE}, not {images.dtype} shaped {images.shape}")
     n = len(images)
     found = Survey(
         *np.empty((5, n, CELLS, CELLS), np.float32),
