@@ -33,6 +33,8 @@ class Flaw(StrEnum):
     DARK = "it is too dark: move closer, or add light"
     GLARE = "too much of it is overexposed: move back, or away from the light"
     COVERED = "too much of the hand is covered: uncover it, and hold it in the middle of the frame"
+    UNEVEN = "the light falls off steeply across it: hold the hand flat, in the middle of the light"
+    COARSE = "it is pixelated or too heavily compressed: capture it at a higher resolution or quality"
     PATTERN = "stripes or another pattern lie over it: shield the sensor from flickering light, and clean it"
     NOISE = "it is too noisy: add light"
     BLUR = "it is blurred: hold still, at the distance where the sensor is in focus"
@@ -157,26 +159,35 @@ def judge(images: Array, preset: str) -> list[Judgement]:
     if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
         return [Judgement() if np.ptp(image) else Judgement(Flaw.EMPTY, covered=1.0) for image in images]
     found = survey(_as_surveyed(images))
-    judgements, veins = _by_texture(found, preset, images)
+    texture = _texture(found, images)
+    judgements, like_veins, dorsal = _by_texture(texture, preset), texture.like_veins(), texture.dorsal()
     # Veins are allowed more than a palm is. A palm's cover can look like them, so only the rest of it may tell.
     for row in np.flatnonzero(signs_of_cover(found, np.full(len(images), preset == "vein")).any()).tolist():
         one = found.take(slice(row, row + 1))
         with_cover, rest_is_veins = _by_cover(images[row], one, preset, preset == "vein")
-        if preset != "vein" and veins[row] and rest_is_veins:
+        refused = with_cover and with_cover.flaw
+        if preset != "vein" and rest_is_veins and (like_veins if refused else dorsal)[row]:
             with_cover, _ = _by_cover(images[row], one, preset, True)
-        judgements[row] = with_cover or judgements[row]
+        # Masking the worst parts of these flaws would hide them, and leave the rest.
+        if with_cover and (with_cover.flaw or judgements[row].flaw not in (Flaw.UNEVEN, Flaw.COARSE)):
+            judgements[row] = with_cover
     return judgements
 
 
-def _by_texture(found: Survey, preset: str, images: Array) -> tuple[list[Judgement], Array]:
-    """Also gives which images look like dorsal veins."""
+def _texture(found: Survey, images: Array) -> Texture:
     texture = Texture.of(found)
     if min(images.shape[-2:]) < SIDE:  # enlarging smooths it
         texture = texture._replace(roughness=np.ones_like(texture.roughness))
+    return texture
+
+
+def _by_texture(texture: Texture, preset: str) -> list[Judgement]:
     veins = texture.like_veins() | (preset == "vein")
     blurred, patterned = texture.blurred(veins), texture.patterned()
     causes = {  # the first that holds is named
         Flaw.EMPTY: texture.empty() & (texture.contrast < 0.004),
+        Flaw.UNEVEN: texture.unevenly_lit(),
+        Flaw.COARSE: texture.coarse(),
         Flaw.NOISE: texture.noisy(),
         Flaw.PATTERN: (patterned & ~(blurred & (texture.sharpness < 0.37))) | texture.empty(),
         Flaw.BLUR: blurred,
@@ -184,9 +195,8 @@ def _by_texture(found: Survey, preset: str, images: Array) -> tuple[list[Judgeme
     }
     flaws = [*causes, None]
     firsts = np.argmax([*causes.values(), np.ones(len(veins), bool)], axis=0).tolist()
-    return [
-        Judgement(flaws[k], weight) for k, weight in zip(firsts, texture.weight(veins).tolist(), strict=True)
-    ], veins
+    weights = texture.weight(texture.dorsal() | (preset == "vein")).tolist()
+    return [Judgement(flaws[k], weight) for k, weight in zip(firsts, weights, strict=True)]
 
 
 def _by_cover(image: Array, found: Survey, preset: str, veins: bool) -> tuple[Judgement | None, bool]:
@@ -202,8 +212,9 @@ def _by_cover(image: Array, found: Survey, preset: str, veins: bool) -> tuple[Ju
         return Judgement(Flaw.GLARE if glare else Flaw.EMPTY if covered > 0.95 else Flaw.COVERED, covered=covered), True
     # The cover's edges would hide the other flaws, so those are judged without it.
     neutral = filled(image, spoiled)
-    (rest,), like_veins = _by_texture(survey(_as_surveyed(neutral[np.newaxis])), preset, image)
-    return rest._replace(covered=covered, spoiled=spoiled, neutral=neutral), bool(like_veins[0])
+    texture = _texture(survey(_as_surveyed(neutral[np.newaxis])), image)
+    (rest,) = _by_texture(texture, preset)
+    return rest._replace(covered=covered, spoiled=spoiled, neutral=neutral), bool(rest.flaw or texture.like_veins()[0])
 
 
 def _as_surveyed(images: Array) -> Array:

@@ -11,13 +11,15 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.kernels.images.survey import CELLS, RUN, SIDE, WINDOW, Survey
 
-_TYPICAL = 0.6  # this quantile of a map is the skin's, even with much of the image covered
+TYPICAL = 0.6  # this quantile of a map is the skin's, even with much of the image covered
 _BLACK, _DARK, _BRIGHT, _CLIPPED = 0.12, 0.3, 1.9, 253
+_HIGHLIGHT = 1.5  # times the median level
 _FAINT, _FLAT = 0.1, 0.04  # detail: a share of the skin's, and grey levels
 _WHITE, _WHITER_THAN_SKIN = 0.11, 0.15  # detail over grain; white noise has 0.06
 _GRAINY, _SMEARED = 0.9, 0.11  # grain: grey levels, and a share of the skin's
+_NARROW = 0.25  # as _WHITER_THAN_SKIN
 _LOUD, _LOUD_VEINS = 3, 4.2
-_STEEP, _LEAST_STEEP = 8, 20  # a step: times the skin's, and grey levels
+_STEEP, _STEEP_VEINS, _LEAST_STEEP = 8, 5, 20  # a step: times the skin's, and grey levels
 _CLIFF, _LEAST_CLIFF = 3.5, 0.37
 _STRAIGHT_RUNS, _STRAIGHT_SHARE = 4, 0.88
 _MOST_OUTLINED, _LEAST_PART = 0.36, 24  # a share, and cells
@@ -33,6 +35,7 @@ class Signs(NamedTuple):
     bright: Array
     constant: Array
     flat: Array  # the WINDOW around the cell holds no more than noise, or lacks the sensor's grain
+    narrow: Array  # the same of its 3×3 cells, where enough are so
     loud: Array  # it holds far more than the lines of a hand
     edge: Array
     cliff: Array  # a soft edge, such as a shadow's
@@ -42,10 +45,15 @@ class Signs(NamedTuple):
         return np.logical_or.reduce([cells.any(axis=(1, 2)) for cells in self])
 
 
-def typical(maps: Array, skin: Array | None = None) -> Array:
-    """The skin's value in maps (n, 32, 32), as (n, 1, 1). `skin` is a mask for all of them."""
+def quantiles(maps: Array, shares: tuple[float, ...], skin: Array | None = None) -> Array:
+    """Of maps (n, 32, 32), as (n, shares). `skin` is a mask for all of them; without it, every fourth cell counts."""
     values = np.sort(maps[:, 1::2, 1::2].reshape(len(maps), CELLS**2 // 4) if skin is None else maps[:, skin])
-    return values[:, int(_TYPICAL * values.shape[1]), np.newaxis, np.newaxis]
+    return values[:, [int(share * values.shape[1]) for share in shares]]
+
+
+def typical(maps: Array, skin: Array | None = None) -> Array:
+    """The skin's value, as (n, 1, 1)."""
+    return quantiles(maps, (TYPICAL,), skin)[..., np.newaxis]
 
 
 def _at_least(count: int, cells: Array) -> Array:
@@ -65,7 +73,10 @@ def signs_of_cover(survey: Survey, veins: Array, skin: Array | None = None) -> S
     white = structure < np.minimum(_WHITER_THAN_SKIN * usual_structure, _WHITE)
     flat = _at_least(4, white | (survey.detail < np.maximum(_FAINT * detail, _FLAT)))
     flat |= _at_least(48, survey.grain < _SMEARED * grain * grainy)
+    narrow = survey.local_detail < survey.grain * np.minimum(_NARROW * usual_structure, _WHITE)
     edge = survey.step > np.maximum(_STEEP * step, _LEAST_STEEP)
+    if veins.any():  # skin is smooth in infrared
+        edge |= _at_least(20, survey.step > np.maximum(_STEEP_VEINS * step, _LEAST_STEEP)) & veins
     _mark_straight(survey.upright_edges, edge)
     _mark_straight(survey.level_edges.swapaxes(1, 2), edge.swapaxes(1, 2))
     return Signs(
@@ -73,6 +84,7 @@ def signs_of_cover(survey: Survey, veins: Array, skin: Array | None = None) -> S
         _at_least(30, survey.level > np.minimum(_BRIGHT * level, _CLIPPED)),
         _at_least(16, survey.step < np.float32(0.5) * grainy),
         flat,
+        _at_least(24, narrow),
         _at_least(40, survey.detail > np.where(veins, _LOUD_VEINS, _LOUD).astype(np.float32) * detail),
         edge,
         _at_least(4, survey.cliff > np.maximum(_CLIFF * cliff, _LEAST_CLIFF) + veins),
@@ -113,12 +125,13 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
     rest = ~_grown(signs.flat[0] | signs.loud[0] | (survey.level[0] > _CLIPPED), WINDOW // 2)
     if rest.any():  # a large cover misleads the first look
         signs = signs_of_cover(survey, np.array([veins]), rest)
-    dark, bright, constant, flat, loud, edge, cliff = (cells[0] for cells in signs)
+    dark, bright, constant, flat, narrow, loud, edge, cliff = (cells[0] for cells in signs)
     level = survey.level[0]
     if veins:
         ground = _ground(dark, edge)
         dark, constant = dark & ~ground, constant & ~ground
         flat, loud = flat & ~_grown(ground, 1), loud & ~_grown(ground, 3)
+        narrow = narrow & ~_grown(ground, 2)
     dark = _patches(dark) | (dark & (level < _BLACK * np.median(level)) & (dark.sum() > CELLS))
     # Overexposure fades into good skin, so it needs no margin.
     constant = constant & ~bright
@@ -129,9 +142,13 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
     edge = edge | cliff & ~sharp
     solid = dark | bright | constant | _grown(flat, WINDOW // 2)
     loud = loud & ~_grown(solid | frame, 4)  # a plain cover's own edge is loud
+    narrow = narrow & ~_grown(solid, 1)
+    solid |= _grown(narrow, 1)
+    glare = bright & (level > _HIGHLIGHT * np.median(level))  # its flanks are as steep as a line's
     hidden = solid | loud | edge | _outlined((edge | loud) & ~_grown(solid, 2))
     inner = (hidden & ~solid | constant) & ~_BORDER  # nor does a thin frame
-    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2)
+    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2) | _grown(glare, 3)
+    margin |= _grown(narrow, 3)
     spoiled = hidden | _grown(plain, 1) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 1) | margin & ~sharp
     if edge.any():
         cut_off = _cut_off(spoiled, solid, survey)
@@ -171,5 +188,6 @@ def _cut_off(spoiled: Array, solid: Array, survey: Survey) -> Array:
         elif 2 * here.sum() > (part & beside_main).sum():
             shade = (survey.level[0][here].mean() + 1) / (survey.level[0][there].mean() + 1)
             strength = np.median(survey.detail[0][part]) / (np.median(survey.detail[0][main]) + _FLAT)
-            found |= part & (not (1 / _SHADE < shade < _SHADE and strength < 2))
+            steepness = np.median(survey.step[0][part]) / (np.median(survey.step[0][main]) + 1)
+            found |= part & (not (1 / _SHADE < shade < _SHADE and max(strength, steepness) < 2))
     return found & ~main

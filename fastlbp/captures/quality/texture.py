@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.captures.quality.covers import typical
-from fastlbp.kernels.images.survey import FREQUENCIES, LAGS, Survey
+from fastlbp.captures.quality.covers import TYPICAL, quantiles, typical
+from fastlbp.kernels.images.survey import FREQUENCIES, LAGS, SPAN, Survey
 
 _DOWN, _ACROSS = np.meshgrid(*FREQUENCIES, indexing="ij")
 _RADII = np.hypot(_DOWN, _ACROSS)
@@ -17,7 +17,24 @@ _RADII = np.hypot(_DOWN, _ACROSS)
 _RINGS = np.where(_DOWN == 0, 1, 2)[..., np.newaxis] * (np.rint(_RADII)[..., np.newaxis] == np.arange(16))
 _RINGS = _RINGS.reshape(-1, 16).astype(np.float32)
 _PAST_SHADING = (2 * (_RADII[1:, 1:] > 3.5)).astype(np.float32)
+_DORSAL = (0.006, 0.012), (0.33, 0.39)  # the most sharpness at each contrast
 _TO_EQUAL_LAGS = np.array([(2 / np.hypot(*lag)) ** 0.7 for lag in LAGS], np.float32)
+
+
+def _passbands(frequency: float = 0.085, sigma: float = 6) -> Array:
+    """(512, 6): the power that six Gabor filters take from each wave of the spectrum, over that of the survey's band."""
+    angles = np.arange(6) * np.pi / 6
+    down, across = (waves.reshape(-1, 1) / SPAN for waves in (_DOWN, _ACROSS))
+    blur, squares = -2 * np.pi**2, down**2 + across**2
+    gabor = sum(
+        np.exp(blur * sigma**2 * ((down - f * np.sin(angles)) ** 2 + (across - f * np.cos(angles)) ** 2))
+        for f in (frequency, -frequency)
+    )
+    band = np.exp(blur * 2.3 * squares) * (1 - np.exp(blur * 6 * squares))
+    return (gabor**2 / (band**2 + 0.003) * np.where(down == 0, 0.5, 1)).astype(np.float32)
+
+
+_PASSBANDS = _passbands()
 
 
 class Texture(NamedTuple):
@@ -31,16 +48,23 @@ class Texture(NamedTuple):
     flatness: Array  # under 0.81 for skin, whose lines stand out; 0.9 for a wave
     peak: Array  # the share of the power in the strongest wave
     ring: Array  # the share at the strongest wavelength
+    tone: Array  # 1 / √(the waves that share a Gabor filter's power): 0.15 to 0.24 for prints and for veins
     slope: Array  # the power of long waves over that of short ones: 0.1 for white noise, and over 0.2 for skin
     grain: Array
     whiteness: Array  # the grain over that of the half-size image: 1 for white noise
     roughness: Array
+    ties: Array  # the share of pixels equal to the next: up to 0.65 in compressed infrared
+    gentleness: Array  # the share of the other steps that are of 1 or 2 grey levels
+    falloff: Array  # the lesser ratio of the level's 90th, 60th and 30th percentiles: a cover raises only one
 
     @classmethod
     def of(cls, survey: Survey) -> "Texture":
-        level, crossings = typical(survey.level).ravel(), survey.crossings[:, 0] * _TO_EQUAL_LAGS
+        low, level, high = quantiles(survey.level, (0.3, TYPICAL, 0.9)).T
+        crossings, (ties, gentle) = survey.crossings[:, 0] * _TO_EQUAL_LAGS, survey.small_steps.T
         power = survey.spectrum
-        rings = (power.reshape(len(power), 1, _RADII.size) @ _RINGS)[:, 0]
+        waves = power.reshape(len(power), 1, _RADII.size)  # a product for each image, so that its batch has no say
+        rings = (waves @ _RINGS)[:, 0]
+        tone = waves**2 @ _PASSBANDS**2 / np.maximum(waves @ _PASSBANDS, 1e-9) ** 2
         pairs = power[:, 1:] + power[:, :-1]
         grain = survey.grain.mean(axis=(1, 2))
         return cls(
@@ -52,29 +76,46 @@ class Texture(NamedTuple):
             survey.flatness,
             ((pairs[..., 1:] + pairs[..., :-1]) * _PAST_SHADING).max(axis=(1, 2)),
             (rings[:, 4:-1] + rings[:, 5:]).max(axis=1),
+            np.sqrt(tone.mean(axis=(1, 2))),
             rings[:, 3:7].sum(axis=1) / np.maximum(rings[:, 10:].sum(axis=1), 1e-6),
             grain,
             grain / np.maximum(survey.coarse_grain, 1e-3),
             survey.roughness.max(axis=1),
+            ties,
+            gentle / np.maximum(1 - ties, 1e-3),
+            np.minimum(high / (level + 1), level / (low + 1)),
         )
 
     def like_veins(self) -> Array:
         """Smooth yet strong. A palm out of focus is smooth and faint."""
         return (self.sharpness < np.where(self.evenness < 0.64, 0.42, 0.395)) & (self.contrast > 0.006)
 
+    def dorsal(self) -> Array:
+        """Surely the back of a hand, whose veins run one way. `like_veins` also takes in some blurred palms."""
+        return (self.evenness < 0.7) & (self.contrast > 0.006) & (self.sharpness < np.interp(self.contrast, *_DORSAL))
+
+    def unevenly_lit(self) -> Array:
+        return self.falloff > 1.5
+
+    def coarse(self) -> Array:
+        """Flat patches with steps between them: large pixels, few grey levels, or the blocks of a JPEG."""
+        return (self.ties > 0.72) & (self.gentleness < 0.6)
+
     def too_dark(self) -> Array:
         return self.level < 24
 
     def empty(self) -> Array:
-        """Flat, shaded or noise alone."""
-        return (self.contrast < 0.001) | (self.slope < np.where(self.contrast < 0.004, 0.27, 0.14))
+        """Flat, shaded or noise alone, or only the blocks that compression makes of those."""
+        blocks = (self.whiteness > 1.5) & (self.grain < 1)
+        return (self.contrast < 0.001) | (self.slope < np.where(self.contrast < 0.004, 0.27, 0.14)) | blocks
 
     def patterned(self) -> Array:
         """Stripes, a mesh or rings. A smooth image has few waves, so its strongest may hold more."""
-        peak = np.interp(self.sharpness, (0.2, 0.3, 0.4), (0.36, 0.27, 0.115))
+        peak = np.interp(self.sharpness, (0.2, 0.36, 0.4), (0.36, 0.25, 0.125))
         ring = np.interp(self.sharpness, (0.3, 0.4), (0.45, 0.29))
         flatness = np.interp(self.sharpness, (0.3, 0.4), (0.89, 0.83))
-        return (self.peak > peak) | (self.ring > ring) | (self.flatness > flatness) | (self.sharpness > 0.53)
+        few_waves = (self.peak > peak) | (self.ring > ring) | (self.tone > 0.265)
+        return few_waves | (self.flatness > flatness) | (self.sharpness > 0.53)
 
     def noisy(self) -> Array:
         return (self.grain > 7) & (self.whiteness > np.where(self.grain > 13, 0.65, 0.77))
@@ -86,7 +127,12 @@ class Texture(NamedTuple):
 
     def weight(self, veins: Array) -> Array:
         """From 0 to 1: how much agreement with another image is worth. Fewer independent bits agree more by chance."""
-        least = self.focus * np.minimum(self.evenness / 0.65, 1) ** 0.5
-        return np.where(
-            veins, np.interp(self.focus, (0.08, 0.15), (0.3, 1)), np.interp(least, (0.12, 0.27), (0.25, 1))
-        ).astype(np.float32)
+        palm = [
+            np.interp(self.sharpness, (0.15, 0.34, 0.368), (0.45, 0.84, 1)),
+            np.interp(self.sharpness * self.evenness**0.5, (0.15, 0.295, 0.312), (0.55, 0.88, 1)),
+            np.interp(self.focus, (0.12, 0.245, 0.26), (0.25, 0.82, 1)),
+        ]
+        vein = [np.interp(self.slope, (5.6, 6.2), (1, 0.84)), np.interp(self.focus, (0.08, 0.15), (0.3, 1))]
+        vein.append(np.interp(self.sharpness, (0.12, 0.185, 0.198), (0.5, 0.8, 1)))
+        sharp = np.where(veins, np.min(vein, axis=0), np.min(palm, axis=0))
+        return np.minimum(sharp, np.interp(self.tone, (0.238, 0.25, 0.4), (1, 0.8, 0.4))).astype(np.float32)

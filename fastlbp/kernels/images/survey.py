@@ -35,9 +35,10 @@ WINDOW = 5  # cells
 # (down, right) in pixels of the half-size image: eight directions, each about four pixels of the ROI away.
 LAGS = ((0, 2), (1, 2), (1, 1), (2, 1), (2, 0), (2, -1), (1, -1), (1, -2))
 ROUNDING_REACH = 6  # rounding to whole levels seldom gives a larger fourth difference
-FREQUENCIES = np.arange(16), np.arange(-16, 16)  # down and across, in cycles over the middle 112 pixels
+SPAN = 112  # the middle pixels, whose spectrum is taken
+FREQUENCIES = np.arange(16), np.arange(-16, 16)  # down and across, in cycles over the SPAN
 
-_MARGIN, _INNER = 4, 56  # of the half-size image: the filters' replicated edges stay out of the spectrum
+_MARGIN, _INNER = 4, SPAN // 2  # of the half-size image: the filters' replicated edges stay out of the spectrum
 _PHASES = 2 * np.pi * np.outer(np.arange(_INNER), FREQUENCIES[1]) / _INNER
 _WAVES = (np.stack([np.cos(_PHASES), np.sin(_PHASES)], axis=1) / _INNER).astype(np.float32)  # (56, 2, 32)
 _STRIDE = SIDE + 16
@@ -46,6 +47,7 @@ _PLANE = HALF * HALF
 _NARROW = tuple(np.float32(tap / 4) for tap in (1, 2, 1))
 _WIDE = tuple(np.float32(tap / 64) for tap in (1, 6, 15, 20, 15, 6, 1))
 _BOX = (np.float32(1 / WINDOW),) * WINDOW
+_SMALL_BOX = (np.float32(1 / 3),) * 3
 
 
 class Survey(NamedTuple):
@@ -58,7 +60,8 @@ class Survey(NamedTuple):
     level: Array  # (n, 32, 32): each cell's mean
     step: Array  # (n, 32, 32): its largest difference from a pixel to the next, rightwards or down
     detail: Array  # (n, 32, 32): the mean of |band| in the WINDOW around it
-    grain: Array  # (n, 32, 32): the mean there of |a − b − c + d| over squares of 2×2 pixels
+    local_detail: Array  # (n, 32, 32): the same in the 3×3 cells around it
+    grain: Array  # (n, 32, 32): the mean in the WINDOW of |a − b − c + d| over squares of 2×2 pixels
     cliff: Array  # (n, 32, 32): (most − least) / (most + 1) of the 3×3 levels there, with thin dark lines closed
     spectrum: Array  # (n, 16, 32): |DFT|² / 56⁴ of the sign (±1) of `band` in the middle 56×56, at the FREQUENCIES
     upright_edges: Array  # (n, 8, 128): in each RUN of a column, the sharp rises rightwards less the sharp falls
@@ -66,6 +69,7 @@ class Survey(NamedTuple):
     crossings: Array  # (n, 2, 8): the share of the pairs at each of the LAGS that differ in sign, in band and band ∗ B₇
     flatness: Array  # (n,): the mean of |band| over its root mean square, in the middle 56×56
     roughness: Array  # (n, 2): across and down, the share of fourth differences past ROUNDING_REACH, on every 4th row
+    small_steps: Array  # (n, 2): the shares of rightward steps of 0, and of 1 or 2, on the same rows
     coarse_grain: Array  # (n,): the mean of `grain` for the half-size image, doubled so that white noise gives as much
 
     def take(self, rows: Any) -> "Survey":
@@ -114,7 +118,7 @@ def _rough(padded: Array, at: int, stride: int) -> Any:
 @inline
 def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grain: Array) -> None:
     """Fill the maps that need every pixel, the half-size image, and the grain of single cells."""
-    rough_across = rough_down = splat(np.int16(0), SIDE)
+    rough_across = rough_down = ties = small = splat(np.int16(0), SIDE)
     upright, coarse = splat(np.int8(0), SIDE), splat(np.int32(0), CELLS)
     for cell_row in range(CELLS):
         first, largest = (4 * cell_row + 2) * _STRIDE + 2, splat(np.int16(0), SIDE)
@@ -134,6 +138,8 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
 
         a, b = _row(padded, first), _row(padded, first + _STRIDE)
         c, d = _row(padded, first + 2 * _STRIDE), _row(padded, first + 3 * _STRIDE)
+        size = abs(_row(padded, first + _STRIDE + 1) - b)
+        ties, small = ties + convert(size < 1, np.int16), small + convert(size < 3, np.int16)
         upper, lower = _pair_sums(a + b), _pair_sums(c + d)
         store(half, 2 * cell_row * HALF, convert(upper, half) * 0.25)
         store(half, (2 * cell_row + 1) * HALF, convert(lower, half) * 0.25)
@@ -144,6 +150,8 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
         store(survey.step, at, convert(_pair_maxima(_pair_maxima(largest)), survey.step))
     poke(survey.roughness, 2 * index, lane_sum(rough_across) / (CELLS * SIDE))
     poke(survey.roughness, 2 * index + 1, lane_sum(rough_down) / (CELLS * SIDE))
+    poke(survey.small_steps, 2 * index, lane_sum(ties) / (CELLS * SIDE))
+    poke(survey.small_steps, 2 * index + 1, lane_sum(small - ties) / (CELLS * SIDE))
     poke(survey.coarse_grain, index, lane_sum(coarse) / (2 * CELLS * CELLS))
 
 
@@ -280,6 +288,7 @@ def _survey(
                 sizes += abs(row)
             store(cells, cell_row * CELLS, _pair_sums(sizes) * 0.25)
         _smooth(cells, CELLS, _BOX, lines, survey.detail[index])
+        _smooth(cells, CELLS, _SMALL_BOX, lines, survey.local_detail[index])
         _power_spectrum(band_signs, waves, lines, survey.spectrum[index])
         poke(survey.flatness, index, _flatness(band))
         _count_crossings(band, signs, survey.crossings[index, 0])
@@ -293,13 +302,14 @@ def survey(images: Array) -> Survey:
         raise ValueError(f"the survey takes uint8 images of {SIDE}×{SIDE}, not {images.dtype} shaped {images.shape}")
     n = len(images)
     found = Survey(
-        *np.empty((5, n, CELLS, CELLS), np.float32),
+        *np.empty((6, n, CELLS, CELLS), np.float32),
         spectrum=np.empty((n, 16, 32), np.float32),
         upright_edges=np.empty((n, SIDE // RUN, SIDE), np.int8),
         level_edges=np.empty((n, SIDE, SIDE // RUN), np.int8),
         crossings=np.empty((n, 2, len(LAGS)), np.float32),
         flatness=np.empty(n, np.float32),
         roughness=np.empty((n, 2), np.float32),
+        small_steps=np.empty((n, 2), np.float32),
         coarse_grain=np.empty(n, np.float32),
     )
     scratch = (
