@@ -168,9 +168,9 @@ def judge(images: Array, preset: str) -> list[Judgement]:
         refused = with_cover and with_cover.flaw
         if preset != "vein" and rest_is_veins and (like_veins if refused else dorsal)[row]:
             with_cover, _ = _by_cover(images[row], one, preset, True)
-        # Masking the worst parts of these flaws would hide them, and leave the rest.
-        if with_cover and (with_cover.flaw or judgements[row].flaw not in (Flaw.UNEVEN, Flaw.COARSE)):
-            judgements[row] = with_cover
+        if with_cover:  # masking the worst parts of these two flaws would hide them, and leave the rest
+            whole = judgements[row].flaw if judgements[row].flaw in (Flaw.UNEVEN, Flaw.COARSE) else None
+            judgements[row] = with_cover._replace(flaw=with_cover.flaw or whole)
     return judgements
 
 

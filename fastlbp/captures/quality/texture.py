@@ -55,7 +55,7 @@ class Texture(NamedTuple):
     roughness: Array
     ties: Array  # the share of pixels equal to the next: up to 0.65 in compressed infrared
     gentleness: Array  # the share of the other steps that are of 1 or 2 grey levels
-    falloff: Array  # the lesser ratio of the level's 90th, 60th and 30th percentiles: a cover raises only one
+    falloff: Array  # the lesser ratio of the level's 90th, 60th and 30th percentiles: 0 if the last is black
 
     @classmethod
     def of(cls, survey: Survey) -> "Texture":
@@ -83,7 +83,7 @@ class Texture(NamedTuple):
             survey.roughness.max(axis=1),
             ties,
             gentle / np.maximum(1 - ties, 1e-3),
-            np.minimum(high / (level + 1), level / (low + 1)),
+            np.minimum(high / (level + 1), level / (low + 1)) * (low > 0.1 * level),
         )
 
     def like_veins(self) -> Array:

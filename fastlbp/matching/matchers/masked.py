@@ -1,11 +1,12 @@
-"""Bit templates with masks. A masked cell costs what chance costs, so it is no evidence either way.
+"""Bit templates with masks. A masked cell is no evidence either way.
 
-A distance d then lies nearer to chance, ½, the less skin the two images share. It is given as
+While poses are searched, a masked bit costs ⅓: between what a mate's and a stranger's cost, so that neither gains by a
+pose in which the masks coincide. Afterwards it is raised to what chance costs, ½, and the distance d becomes
 
-    ½ − (½ − d) · √(weight₁ · weight₂) / shared^power
+    ½ − (½ − d − (½ − ⅓) · (1 − shared)) · √(weight₁ · weight₂) / shared^power
 
-which spreads strangers as widely as whole images do, and no wider: one threshold holds with any cover. `shared` counts
-each cell by its worth.
+which lets strangers come as near as whole images do, and no nearer: one threshold holds with any cover. `shared` is
+the part of the cells that neither image masks, each counted by its worth.
 """
 
 from functools import cached_property
@@ -20,8 +21,9 @@ from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
 _CHANCE = 0.5
-_POWERS = {"palm": 0.7, "vein": 0.82}  # measured: the wider the search, the more strangers lose by a mask
-_TAPER = 0.2  # strangers differ most at the border, so a cell there is worth less to them
+_MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole
+_POWERS = {"palm": 0.5, "vein": 0.8}  # measured: the wider the search, the more strangers lose by a mask
+_TAPER = -0.2  # measured: strangers differ most at the border
 _LEAST_SHARED = 0.2  # less skin than this is not made up for
 
 
@@ -42,7 +44,7 @@ def cell_worth(grid: tuple[int, int], patches: int) -> Array:
 def corrected(
     raw: Array, masks: tuple[Array, Array], weights: tuple[Array, Array], worth: Array, power: float
 ) -> Array:
-    """The final distances, from `raw` (n, m), in which masked cells cost what chance costs.
+    """The final distances, from `raw` (n, m), in which a masked bit costs ⅓.
 
     For the n images and for the m, `masks` holds the packed upright masks and `weights` the weights.
     """
@@ -52,18 +54,20 @@ def corrected(
     lost[rows] += (first @ worth)[:, np.newaxis]
     lost[:, columns] += second @ worth
     lost[np.ix_(rows, columns)] -= (first * worth) @ second.T
-    shared = np.maximum(1 - lost / worth.sum(), _LEAST_SHARED)
+    lost /= worth.sum()
+    shared = np.maximum(1 - lost, _LEAST_SHARED)
     gain = np.sqrt(np.multiply.outer(*weights, dtype=float)) / shared**power
-    return np.clip(_CHANCE - (_CHANCE - raw) * gain, 0, 0.99)
+    as_chance = raw + (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * lost
+    return np.clip(_CHANCE - (_CHANCE - as_chance) * gain, 0, 0.99)
 
 
 def _masked_symbols(planes: int) -> list[Symbol]:
-    """Three signs and the mask in each. Costs are doubled, so that half of an odd number of bits is whole."""
+    """Three signs and the mask in each."""
     symbols = []
     for first in range(0, planes, 3):
         signs = range(first, min(first + 3, planes))
-        costs = np.full((2 * 2 ** len(signs),) * 2, len(signs))
-        costs[: len(costs) // 2, : len(costs) // 2] = 2 * hamming_costs(len(signs))
+        costs = np.full((2 * 2 ** len(signs),) * 2, _MASKED_BIT * len(signs))
+        costs[: len(costs) // 2, : len(costs) // 2] = _DIFFERING_BIT * hamming_costs(len(signs))
         symbols.append(Symbol((*signs, planes), costs))
     return symbols
 
