@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -81,6 +82,11 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
     assert located.corners is None and located.doubt == np.inf
     assert words in located.reason
     assert "ROI" not in stages(make())
+
+
+def test_faces_that_fill_the_frame_are_refused():
+    faces = (cv2.resize(face * 255, (250, 250), interpolation=cv2.INTER_CUBIC) for face in data.lfw_subset()[:100])
+    assert all(locate(face.clip(0, 255).astype(np.uint8)).corners is None for face in faces)
 
 
 def test_cut_averages_the_grey_levels_of_the_square():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from fastlbp.captures.palm.edges import on_tangent, width_ratio
-from fastlbp.captures.palm.evidence import unlikeness
+from fastlbp.captures.palm.evidence import unlikeness, unlikeness_of_two
 from fastlbp.captures.palm.silhouette import Silhouette, silhouettes
 from fastlbp.captures.palm.square import Square
 from fastlbp.captures.palm.valleys import Fingers, find_fingers
@@ -16,7 +16,7 @@ from fastlbp.captures.palm.view import View, brightness, redness
 GOOD_FIT = 10.0  # under the cost of an unseen valley, so that other silhouettes are searched for it
 WORST_FIT = 21.0
 
-_GAP_ROWS, _LONG_GAP_ROWS = 6, 7
+_GAP_ROWS = 6
 _NO_SIDE_COST = 7.0
 _REDNESS_COST = 5.0  # a palm is unevenly red
 _ARM = 0.3  # radii of the silhouette
@@ -50,7 +50,7 @@ def search(picture: NDArray, most_attempts: int | None = None) -> Fit | None:
         if all(fingers.ways):
             cost += unlikeness(view.grey, fingers, contrast, _GAP_ROWS) + _NO_SIDE_COST * (not sides)
         else:  # with a valley unseen, the rest must be plain to see
-            cost += 3 * (unlikeness(view.grey, fingers, contrast, _LONG_GAP_ROWS) + _NO_SIDE_COST * (not sides))
+            cost += 3 * (unlikeness_of_two(view.grey, fingers, contrast) + _NO_SIDE_COST * (not sides))
         if cost < lowest:
             square = Square.behind(view.in_picture(midpoint), span * ratio * view.pitch)
             best, lowest = Fit(view, silhouette.mask, fingers._replace(cost=cost), square), cost
