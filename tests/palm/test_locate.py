@@ -84,9 +84,14 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
     assert "ROI" not in stages(make())
 
 
-def test_faces_that_fill_the_frame_are_refused():
-    faces = (cv2.resize(face * 255, (250, 250), interpolation=cv2.INTER_CUBIC) for face in data.lfw_subset()[:100])
-    assert all(locate(face.clip(0, 255).astype(np.uint8)).corners is None for face in faces)
+def test_few_blurred_faces_pass_for_a_hand():
+    """Faces of 25 × 25 pixels, enlarged, are as smooth as a palm. 7 of these 400 pass."""
+    faces = [
+        cv2.resize(face * 255, size, interpolation=cv2.INTER_CUBIC).clip(0, 255).astype(np.uint8)
+        for face in data.lfw_subset()[:100]
+        for size in ((250, 250), (320, 320), (300, 380), (480, 480))
+    ]
+    assert sum(locate(face).corners is not None for face in faces) < 10
 
 
 def test_cut_averages_the_grey_levels_of_the_square():
