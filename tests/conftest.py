@@ -37,6 +37,22 @@ def palm_folder(tmp_path_factory):
     return write_database(tmp_path_factory.mktemp("palms"), "palms", 10, 3)
 
 
+@pytest.fixture(scope="session")
+def hand_folder(tmp_path_factory):
+    """Likewise 4 whole hands, with 2 images in each of 2 capture sessions."""
+    from fastlbp.datasets.synthetic import write_database
+
+    return write_database(tmp_path_factory.mktemp("hands"), "hands", 4, 2)
+
+
 @pytest.fixture
 def palm_copy(palm_folder, tmp_path):
     return shutil.copytree(palm_folder, tmp_path / "palms")
+
+
+@pytest.fixture
+def all_skin(monkeypatch):
+    """Elastic takes any texture for a sharp, uncovered hand."""
+    from fastlbp.captures.quality.assessment import Judgement
+
+    monkeypatch.setattr("fastlbp.methods.elastic.judge", lambda images, preset: [Judgement()] * len(images))

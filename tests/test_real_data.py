@@ -23,7 +23,11 @@ def extracted(folder, name):
     """The features, and the keywords that score them across sessions."""
     data, images = loaded(folder)
     method = method_class(name).for_preset(data.preset)
-    return method.transform(images), {"labels": data.labels, "sessions": data.sessions, "method": method}
+    return method.transform(data.images(method) if method.masks else images), {
+        "labels": data.labels,
+        "sessions": data.sessions,
+        "method": method,
+    }
 
 
 def across_sessions(features, labels, sessions, method, normalised=False):
@@ -38,6 +42,11 @@ def across_sessions(features, labels, sessions, method, normalised=False):
         matrix = naive.normalised_by_gallery(matrix, among, labels[first])
         figures.append(fastlbp.rates(matrix[same], matrix[~same]))
     return figures
+
+
+@pytest.mark.parametrize("database", ["tongji", "dorsal"])
+def test_no_capture_is_refused(real_data, database):
+    assert loaded(real_data / database)[0].failed == {}
 
 
 def test_lobp_distances(real_data):
@@ -89,15 +98,15 @@ def test_the_other_baselines_are_under_one_percent(real_data, name):
 def test_elastic_meets_its_targets_on_palms(real_data):
     features, options = extracted(real_data / "tongji", "elastic")
     plain, rank1, normalised = across_sessions(features, **options, normalised=True)
-    assert plain.eer <= 1.5e-4
-    assert normalised.eer <= 1.5e-4
+    assert plain.eer <= 1.35e-4
+    assert normalised.eer <= 0.45e-4
     assert rank1 == 1
 
 
 def test_elastic_meets_its_targets_on_veins(real_data):
     features, options = extracted(real_data / "dorsal", "elastic")
-    assert fastlbp.verify(features, **options).eer <= 4e-3
-    assert fastlbp.verify(features, normalize="cohort", **options).eer <= 1 / 960 + 1e-12
+    assert fastlbp.verify(features, **options).eer <= 1.15e-4
+    assert fastlbp.verify(features, normalize="cohort", **options).eer == 0
     assert fastlbp.identify(features, **options).rank1 == 1
 
 

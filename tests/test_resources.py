@@ -4,7 +4,7 @@ import proclimits
 import psutil
 import pytest
 
-from fastlbp import InputError, progress, resources
+from fastlbp import InputError, resources
 from fastlbp.resources import Run, format_size, parse_size
 
 
@@ -42,11 +42,11 @@ def test_a_containers_own_limit_counts(monkeypatch):
     assert resources.free_memory() > 1000
 
 
-@pytest.mark.parametrize("show", [True, False])
-def test_a_long_run_shows_its_rate_and_the_time_left(monkeypatch, capsys, show):
-    monkeypatch.setattr(progress, "_LOG_SECONDS", -1)
-    with progress.Progress("Matching", 3000, "pairs", show) as bar:
-        bar.update(1000)
-        bar.update(1000)
+@pytest.mark.parametrize(("wanted", "terminal"), [(True, True), (True, False), (False, True)])
+def test_only_a_terminal_is_shown_the_rate_and_the_time_left(monkeypatch, capsys, wanted, terminal):
+    monkeypatch.setattr(resources, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
+    with Run(progress=wanted).progress_bar("Matching", 3000, "pairs") as done:
+        done(1000)
     out, err = capsys.readouterr()
-    assert out == "" and ("pairs/s" in err and "<00:00" in err) == show
+    assert out == "" and ("pairs/s" in err) == bool(err) == (wanted and terminal)

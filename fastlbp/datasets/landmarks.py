@@ -15,7 +15,6 @@ from fastlbp.datasets.columns import IMAGE, Table, _Column, _path_column, _paths
 from fastlbp.datasets.labels import MISSING
 from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.manifest import _DELIMITERS, _TITLE_LINES, _cells, _read_text, _rows_under
-from fastlbp.datasets.roots import find_root
 from fastlbp.errors import InputError
 
 _COORDINATES = [f"{axis}{point}" for point in range(POINTS) for axis in "xy"]
@@ -35,13 +34,6 @@ def read_landmarks(path: str | os.PathLike[str]) -> dict[str, NDArray[np.float64
         return _hands(_table(text))
     except (InputError, csv.Error) as error:
         raise InputError(f"{printable(str(path))}: {error}") from None
-
-
-def landmarks_by_file(path: str | os.PathLike[str]) -> dict[Path, NDArray[np.float64]]:
-    """As `read_landmarks`, by each image's resolved path. Relative names start where a manifest's would."""
-    hands = read_landmarks(path)
-    root = find_root(Path(path), list(hands))
-    return {(root / name).resolve(): points for name, points in hands.items()}
 
 
 def _coordinate(heading: str) -> str:

@@ -16,6 +16,7 @@ FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # With no error in n trials, the rate is under 3 / n with 95% confidence. Fewer trials say nothing of a rate.
 RULE_OF_THREE = 3
 _ROW = 4096
+_MOST_COLUMNS = 5  # in a table that has a score among other things
 
 
 class Roc(NamedTuple):
@@ -208,7 +209,7 @@ def _scores(values: ArrayLike, what: str) -> Array:
         raise InputError(f"the {what} scores must be an array of numbers")
     if scores.size == 0:
         raise InputError(f"there are no {what} scores")
-    if sum(length > 1 for length in scores.shape) > 1 or (scores.ndim > 1 and scores.size == scores.shape[-1] == 2):
+    if scores.ndim == 2 and (2 <= scores.shape[1] <= _MOST_COLUMNS or (len(scores) == 2 and scores.shape[1] > 1)):
         raise InputError(
             f"the {what} scores must be one list of numbers, not shaped {scores.shape}: pick the column of scores "
             "from rows such as (label, score), or flatten a matrix of them"

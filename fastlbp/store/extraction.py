@@ -128,17 +128,21 @@ def _cache_key(capture: Capture) -> bytes:
     return key if capture.landmarks is None else xxh3_128_digest(key + capture.landmarks.tobytes())
 
 
+def _require(run: Run, size: int, what: str) -> None:
+    if size > _FILE_BYTES_A_TASK:  # less is part of what the program needs in any case
+        run.require(size, what)
+
+
 class _Extractor:
     def __init__(self, dataset: Dataset, methods: list[Method], folder: CacheFolder | None, run: Run) -> None:
         self.dataset, self.client = dataset, run.client
         self.threads = 2 * sum(run.client.nthreads().values()) + 1 if run.client else get_num_threads()
         image_bytes = _WORKING_BYTES_A_PIXEL * dataset.roi.size**2
-        run.require(image_bytes, f"an ROI of size={dataset.roi.size}")
+        _require(run, image_bytes, f"an ROI of size={dataset.roi.size}")
         self.prototypes = {method: prototype_of(method, dataset.roi.size) for method in methods}
         self.row_bytes = sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in self.prototypes.values())
-        run.require(image_bytes + _WORKING_COPIES * self.row_bytes, "one image with its features")
-        # Each thread holds one task.
-        task_bytes = image_bytes + _WORKING_COPIES * self.row_bytes
+        task_bytes = image_bytes + _WORKING_COPIES * self.row_bytes  # each thread holds one task
+        _require(run, task_bytes, "one image with its features")
         room = run.allowance(2 * _BATCH_BYTES * self.threads) // 2
         self.threads = max(1, min(self.threads, room // task_bytes))
         self.task_size = max(1, min(_PIXELS_A_TASK // dataset.roi.size**2, room // self.threads // task_bytes))

@@ -125,7 +125,7 @@ def test_set_reaches_the_methods_that_have_the_parameter(palm_folder):
         ("--size 0", "size"),
         ("--memory lots", "not a size"),
         ("--cache here --no-cache", "not both"),
-        ("--normalize cohort", "separate cohort"),
+        ("--normalize cohort", "separate --cohort"),
     ],
 )
 def test_bad_options_name_their_cause(palm_folder, options, cause):

@@ -108,7 +108,7 @@ def test_a_cohort_can_be_a_feature_file(data, strangers, tmp_path):
 def test_a_large_probe_can_be_declared_an_roi(data, tmp_path):
     (tmp_path / "list.csv").write_text(f"path,identity\n{data.paths[0]},ann\n{data.paths[-1]},bob\n")
     document("extract", tmp_path / "list.csv", "-o", tmp_path / "f.h5")
-    cv2.imwrite(str(tmp_path / "large.png"), np.kron(data.images()[0], np.ones((4, 4), np.uint8)))
+    cv2.imwrite(str(tmp_path / "large.png"), np.kron(data.images()[0], np.ones((4, 5), np.uint8)))
     search = "search", tmp_path / "large.png", "--gallery", tmp_path / "f.h5"
     assert "--roi none" in refusal(*search)
     assert document(*search, "--roi", "none")["results"][0]["identity"] == "ann"

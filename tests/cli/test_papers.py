@@ -7,9 +7,13 @@ from click.testing import CliRunner
 import fastlbp
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
-from fastlbp.evaluation.papers.study import Claim, Contest
-from fastlbp.evaluation.replay import Replay, scored_once
+from fastlbp.evaluation import experiment
+from fastlbp.evaluation.intervals import resampled_misses
+from fastlbp.evaluation.papers.study import Claim, Contest, identified, verified
+from fastlbp.matching.combining import held
+from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.tiling import walk
+from fastlbp.resources import Run
 
 
 def run(*arguments):
@@ -20,25 +24,29 @@ def run(*arguments):
 
 @pytest.mark.parametrize(("ours", "verdict"), [(0.1, "held"), (0.2, "tied"), (0.25, "did not hold")])
 def test_a_verdict_follows_the_worst_contest(ours, verdict):
-    contests = [Contest.among("EER", {"a": error, "b": 0.3, "c": 0.2}, "a", "abc") for error in (0, ours)]
-    assert Claim("", contests).verdict == verdict
+    def rate(error):
+        return resampled_misses(np.full(50, 100 - round(100 * error)), np.full(50, 100), seed=0)
+
+    contests = [Contest.among("EER", {"a": rate(e), "b": rate(0.3), "c": rate(0.2)}, "a", "abc") for e in (0, ours)]
+    assert (Claim("", contests).verdict, Claim("", contests).significant) == (verdict, verdict != "tied")
 
 
 @pytest.mark.parametrize("method", [fastlbp.LBP(), fastlbp.BOCV()])
-def test_replayed_scores_give_the_same_results(method, monkeypatch):
+def test_held_scores_give_the_same_results(method, monkeypatch):
     monkeypatch.setattr(walk, "_MOST_PROBES", 100)
     monkeypatch.setattr(walk, "_TILE_SCORES", 1000)
     random = np.random.default_rng(0)
     images, labels = random.integers(0, 256, (300, 32, 32), np.uint8), random.integers(0, 30, 300)
     images[7] = 0
     features = method.transform(images)
-    replay, _ = scored_once(features, method, {})
-    assert isinstance(replay, Replay)
-    assert scored_once(features, method, {"memory": 500_000})[0] is features
-    plain, replayed = (fastlbp.verify(rows, labels, method=method) for rows in (features, replay))
-    assert (plain.eer, plain.hardest_impostors) == (replayed.eer, replayed.hardest_impostors)
-    plain, replayed = (fastlbp.identify(rows, labels, method=method, train=2) for rows in (features, replay))
-    assert plain.summary() == replayed.summary()
+    scores = Comparison.of(method).scores(features)
+    assert held(scores, Run(500_000))[0] is scores
+    both = [experiment.Experiment(one, labels) for one in (scores, held(scores, Run())[0])]
+    assert both[1].images.row_bytes == 8
+    plain, looked_up = (verified(one, "all", 0) for one in both)
+    assert (plain.eer, plain.hardest_impostors) == (looked_up.eer, looked_up.hardest_impostors)
+    plain, looked_up = (identified(one, 2, 5, None, 0)[0] for one in both)
+    assert plain.summary() == looked_up.summary()
 
 
 def test_lobp_agrees_with_the_plain_commands(tmp_path):
@@ -56,11 +64,11 @@ def test_lobp_agrees_with_the_plain_commands(tmp_path):
 
 
 def test_wdolbp_takes_sides_apart_with_fewer_folds_and_one_pca_for_each(tmp_path, monkeypatch):
-    veins, fit, fits = write_database(tmp_path / "veins", "veins", 4, 2), fastlbp.PCA.fit, []
-    monkeypatch.setattr(fastlbp.PCA, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    veins, fit, fits = write_database(tmp_path / "veins", "veins", 4, 2), experiment.fit_pca, []
+    monkeypatch.setattr(experiment, "fit_pca", lambda *arguments: fits.append(1) or fit(*arguments))
     (study,) = run("reproduce", "wdolbp", veins)["databases"]
     assert "4 folds, not 5" in study["notes"][0]
-    assert len(fits) <= 2 * (4 + 1)
+    assert 0 < len(fits) <= 2 * (4 + 1)
     assert len(study["identification"]) == 2 * (4 * 5 + 1)
     options = "--method wdolbp --metric cityblock --folds 4 --pca 0.95 --sides right --intervals"
     assert run("identify", veins, *options.split())["results"][0] in study["identification"]

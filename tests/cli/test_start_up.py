@@ -6,8 +6,20 @@ import fastlbp
 from tests.cli.running import document
 from tests.faults.processes import python
 
-LAYERS = ["kernels", "datasets", "methods", "store", "matching", "evaluation", "report", "cli"]
-SHARED = ["errors", "threads", "progress", "resources"]  # below every layer
+LAYERS = [
+    "kernels",
+    "captures",
+    "datasets",
+    "methods",
+    "store",
+    "matching",
+    "evaluation",
+    "report",
+    "workflows",
+    "gallery",
+    "cli",
+]
+SHARED = ["errors", "threads", "arrays", "keywords", "resources"]  # below every layer
 
 
 def imported_by(*arguments):

@@ -40,14 +40,14 @@ def test_a_frame_smaller_than_the_window():
 @pytest.mark.parametrize("shape", [(401, 300), (284, 384), (288, 352)])
 def test_whole_hands_need_a_choice(shape):
     hand = np.ones(shape, np.uint8)
-    with pytest.raises(InputError, match=r"^a\.bmp: .*whole hand.*--roi none"):
-        Roi().apply(hand, "a.bmp")
-    assert Roi("none").apply(hand, "a.bmp").shape == (128, 128)
+    with pytest.raises(InputError, match=r"^a\.bmp: .*whole hand.*roi=.none."):
+        Roi().cut(hand, "a.bmp")
+    assert Roi("none").cut(hand, "a.bmp").image.shape == (128, 128)
 
 
 def test_enlarging_makes_no_flat_steps():
     ramp = np.tile(np.arange(64, dtype=np.uint8) * 4, (150, 1))
-    assert (np.diff(Roi().apply(ramp, "x").astype(int)) > 0).all()
+    assert (np.diff(Roi().cut(ramp, "x").image.astype(int)) > 0).all()
 
 
 @pytest.mark.parametrize("options", [{"mode": "center"}, {"size": 0}, {"size": 10**6}, {"window": 1.5}])

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
 
-from data_tools import export_rois, make_synthetic
+from data_tools import make_synthetic
 from fastlbp.captures.roi import centroid_roi
 from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins, write_database
@@ -36,13 +35,6 @@ def test_no_file_is_replaced(tmp_path):
     np.testing.assert_array_equal(load_dataset(tmp_path).images(), before)
 
 
-def test_the_scripts_make_and_export_a_database(tmp_path):
-    run, folders = CliRunner().invoke, [str(tmp_path / "db"), str(tmp_path / "out")]
-    assert run(make_synthetic.main, [folders[0], "--kind=veins", "--identities=2", "--samples=1"]).exit_code == 0
-    assert run(export_rois.main, folders).exit_code == 0
-    original, exported = load_dataset(tmp_path / "db"), load_dataset(tmp_path / "out/manifest.csv")
-    np.testing.assert_array_equal(exported.images(), original.images())
-    np.testing.assert_array_equal(exported.labels, original.labels)
-    with Image.open(tmp_path / "out/contact-sheet.png") as sheet:
-        assert sheet.width == 4 * 128
-    assert "not empty" in run(export_rois.main, folders).output
+def test_the_script_makes_a_database(tmp_path):
+    done = CliRunner().invoke(make_synthetic.main, [str(tmp_path), "--kind=veins", "--identities=2", "--samples=1"])
+    assert done.exit_code == 0 and len(load_dataset(tmp_path)) == 4

@@ -18,7 +18,8 @@ def assert_equals_brute_force(found, matrix, labels, galleries):
     searches = []
     for ranks, gallery in zip(found.ranks.T, galleries.T, strict=True):
         probes = ~gallery & np.isin(labels, labels[gallery])
-        searches.append(naive.searches(matrix[probes][:, gallery], labels[probes], labels[gallery]))
+        own, mates, wrong = naive.searches(matrix[probes][:, gallery], labels[probes], labels[gallery])
+        searches.append((own + (mates == np.inf), mates, wrong))
         assert_array_equal(ranks[probes], searches[-1][0])
         assert not ranks[~probes].any()
     by_split = np.array([[np.mean(ranks <= r + 1) for r in range(found.identities)] for ranks, *_ in searches])
@@ -27,9 +28,13 @@ def assert_equals_brute_force(found, matrix, labels, galleries):
     assert found.rank1 == pytest.approx(by_split[:, 0].mean())
     ranks, mates, wrong = map(np.concatenate, zip(*searches, strict=True))
     thresholds = np.unique(np.concatenate([[-np.inf], mates, wrong]))[:, None]
-    fpir, fnir = (wrong <= thresholds).mean(axis=1), ((ranks > 1) | (mates > thresholds)).mean(axis=1)
+    fpir, fnir = (wrong[wrong < np.inf] <= thresholds).mean(axis=1), ((ranks > 1) | (mates > thresholds)).mean(axis=1)
     for limit in (0, 0.01, 0.1, 1):
         assert found.fnir_at(limit) == pytest.approx(fnir[fpir <= limit].min())
+        if limit == 0 or found.resolves(limit):
+            assert np.mean(wrong[wrong < np.inf] <= found.threshold_at(limit)) <= limit
+    with pytest.raises(InputError, match="3,000 probes"):
+        found.threshold_at(0.001)
 
 
 @pytest.fixture(params=["chi2", "cityblock"])  # the second is full of ties
@@ -58,9 +63,11 @@ def test_folds(metric, tiling):
 def test_across_sessions(metric, tiling):
     sessions = np.char.add("visit", (SESSIONS + 8).astype(str))  # visit9 comes before visit10
     found = identify(ROWS, LABELS, sessions=sessions, metric=metric, intervals=True, **tiling)
-    assert_equals_brute_force(found, cdist(ROWS, ROWS, metric), LABELS, SESSIONS[:, None] == 1)
-    assert found.not_enrolled == sorted(set(LABELS) - set(LABELS[SESSIONS == 1]))
-    assert found.without_probes == sorted(set(LABELS) - set(LABELS[SESSIONS > 1]))
+    assert_equals_brute_force(
+        found, cdist(ROWS, ROWS, metric), LABELS, (first := naive.enrolled(LABELS, SESSIONS))[:, None]
+    )
+    assert found.not_enrolled == sorted(set(LABELS) - set(LABELS[first]))
+    assert found.without_probes == sorted(set(LABELS) - set(LABELS[~first]))
     assert json.loads(json.dumps(found.summary()))["protocol"] == "cross-session"
 
 
@@ -70,16 +77,19 @@ def test_a_blank_probe_is_never_identified(method, tiling):
     images[::45] = 0
     features = method.transform(images)
     found = identify(features, labels, train=2, method=method, **tiling)
-    assert_equals_brute_force(found, cdist(features, features, method=method), labels, found.ranks == 0)
-    assert set(found.ranks[::45].flat) == {0, 45}
+    matrix = cdist(features, features, method=method)
+    matrix[::45] = matrix[:, ::45] = np.inf
+    assert_equals_brute_force(found, matrix, labels, found.ranks == 0)
+    assert set(found.ranks[::45].flat) == {0, 46}
+    assert found.fta == 9 / 400 and found.rank1_acquired == pytest.approx(found.rank1 * 310 / 303)
 
 
 def test_many_splits_take_one_pass_over_the_pairs(tiling, monkeypatch):
     walked, collect = [], Ranks.collect
 
-    def counted(keeper, job, tiles):
+    def counted(reducer, job, tiles):
         walked.append(job.pairs)
-        return collect(keeper, job, tiles)
+        return collect(reducer, job, tiles)
 
     monkeypatch.setattr(Ranks, "collect", counted)
     identify(ROWS, LABELS, train=[1, 2, 3, 4], repeats=3, **tiling)
@@ -107,7 +117,7 @@ def test_splits_follow_the_seed():
         ({"train": 1.5}, "train"),
         ({"folds": 10}, "10 folds"),
         ({"folds": 1}, "folds"),
-        ({"train": 1, "folds": 2}, "not both"),
+        ({"train": 1, "folds": 2}, "only one"),
         ({"repeats": 0}, "repeats"),
         ({"sessions": IDS % 2}, "both"),
         ({"pca": 500}, "components"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastlbp import identify, rates, verify
-from fastlbp.evaluation.intervals import rate_interval
+from fastlbp.evaluation.intervals import resampled_misses
 
 DIMENSIONS = 16
 TRIALS = 200
@@ -58,6 +58,10 @@ def test_no_errors_give_an_upper_bound():
     found = verify(rows, labels, metric="euclidean", intervals=True)
     assert found.eer_interval == found.fnmr_intervals[0] == pytest.approx((0, 3 / 100), 0.02)
     assert identify(rows, labels, metric="euclidean", intervals=True).rank1_interval == pytest.approx((0.97, 1), 1e-3)
+
+
+def rate_interval(hits, trials, seed):
+    return resampled_misses(hits, trials, seed).interval_of_success()
 
 
 def test_errors_of_one_hand_say_less_than_as_many_apart():

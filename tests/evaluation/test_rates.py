@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -18,9 +18,13 @@ def assert_exact(genuine, impostor):
     assert found.eer == pytest.approx(naive.eer(genuine, impostor), abs=1e-12)
     assert_array_equal(found.roc[1:], naive.rates_at(genuine, impostor, found.roc.thresholds))
     for limit in (0, 1e-3, 0.25, 1):
-        fmr, fnmr = naive.rates_at(genuine, impostor, found.threshold_at(limit))
-        assert fmr <= limit
-        assert fnmr == found.fnmr_at(limit) == naive.fnmr_at(genuine, impostor, limit)
+        assert found.fnmr_at(limit) == naive.fnmr_at(genuine, impostor, limit)
+        if limit and np.isfinite(impostor).sum() * limit < 3:
+            with pytest.raises(InputError, match="cannot resolve"):
+                found.threshold_at(limit)
+        else:
+            fmr, fnmr = naive.rates_at(genuine, impostor, found.threshold_at(limit))
+            assert fmr <= limit and fnmr == found.fnmr_at(limit)
     return found
 
 
@@ -35,6 +39,7 @@ def test_small_cases(genuine, impostor, eer):
 @settings(deadline=None, derandomize=True, database=None, max_examples=300)
 @given(SCORES, SCORES)
 def test_any_scores(genuine, impostor):
+    assume(len(genuine) < 4 or np.less_equal.outer(genuine, impostor).mean() > 0.4)  # not plainly similarities
     assert_exact(genuine, impostor)
 
 
@@ -71,3 +76,28 @@ def test_bad_scores_are_refused(bad):
     for arguments in [(bad, [1]), ([1], bad)]:
         with pytest.raises(InputError):
             rates(*arguments)
+
+
+@pytest.mark.parametrize("rows", [[[1, 0.2], [1, 0.7]], [(3, 3, 0.1)] * 9, [[1] * 9, [0.2] * 9]])
+def test_rows_of_a_table_are_not_scores(rows):
+    with pytest.raises(InputError, match="column of scores"):
+        rates(rows, [0.5])
+    assert rates(np.zeros((6, 1)), np.ones((6, 9))).impostor_pairs == 54
+
+
+@pytest.mark.parametrize("similarity", [False, True])
+def test_scores_that_run_the_other_way_are_refused(similarity):
+    random = np.random.default_rng(0)
+    low, high = random.normal(0.3, 0.1, 50), random.normal(0.8, 0.1, 500)
+    with pytest.raises(InputError, match="similarity=True"):
+        rates(*((low, high) if similarity else (high, low)), similarity=similarity)
+    assert rates(low, low + 0.001, similarity=similarity).eer == pytest.approx(0.5, abs=0.03)
+
+
+def test_failed_captures_neither_flatter_the_eer_nor_loosen_a_threshold():
+    random = np.random.default_rng(0)
+    genuine, impostor = random.normal(0, 1, 900), random.normal(3, 1, 9000)
+    clean, found = rates(genuine, impostor), rates([*genuine, *[np.inf] * 100], [*impostor, *[np.inf] * 9000])
+    assert found.eer_acquired == pytest.approx(clean.eer) and found.eer > 0.1
+    assert found.threshold_at(0.01) == pytest.approx(clean.threshold_at(0.01), abs=0.01)
+    assert rates([np.inf] * 9 + [0], [np.inf] * 99 + [1]).eer == 0.9

@@ -16,13 +16,14 @@ ROWS, LABELS, SESSIONS = population(130, bins=12)
 
 def pairs_by_brute_force(matrix, labels, sessions, protocol):
     """Rows, columns, scores and which are genuine."""
+    first = None if sessions is None else naive.enrolled(labels, sessions)
     if protocol == "all":
         i, j = np.triu_indices(len(matrix), 1)
     elif protocol == "cross-session":
-        i, j = np.nonzero(np.outer(sessions > 1, sessions == 1))
+        i, j = np.nonzero(np.outer(~first, first))
     else:
-        probes = np.flatnonzero(sessions > 1)
-        groups = [np.flatnonzero((labels == name) & (sessions == 1)) for name in np.unique(labels[sessions == 1])]
+        probes = np.flatnonzero(~first)
+        groups = [np.flatnonzero((labels == name) & first) for name in np.unique(labels[first])]
         i, j = (
             np.repeat(probes, len(groups)),
             np.array([g[matrix[probes][:, g].argmin(axis=1)] for g in groups]).T.ravel(),
@@ -72,8 +73,39 @@ def test_methods_with_blank_images(method, protocol, tiling):
     *_, scores, same = pairs_by_brute_force(cdist(features, features, method=method), labels, sessions, protocol)
     found = verify(features, labels, sessions=sessions, pairs=protocol, method=method, **tiling)
     assert found.eer == pytest.approx(naive.eer(scores[same], scores[~same]), abs=1e-12)
-    assert labels[found.hardest_genuine[0].first] == 0
+    acquired = scores < (1 if features.dtype.names else np.inf)
+    assert found.eer_acquired == pytest.approx(naive.eer(scores[same & acquired], scores[~same & acquired]), abs=1e-12)
+    assert found.fta == 9 / 400 and labels[found.hardest_genuine[0].first] != 0
     assert np.isfinite(found.d_prime)
+
+
+def test_a_list_of_pairs_is_scored_alone():
+    matrix, random = cdist(ROWS, ROWS), np.random.default_rng(0)
+    mated = np.argwhere(np.triu(np.equal.outer(LABELS, LABELS), 1))[::2]
+    for count in (500, 60_000):  # one probe at a time, and in blocks
+        pairs = random.integers(len(ROWS), size=(count, 2))
+        i, j = (pairs := np.vstack([pairs[pairs[:, 0] != pairs[:, 1]], mated])).T
+        found, same = verify(ROWS, LABELS, pairs=pairs, intervals=True), LABELS[i] == LABELS[j]
+        assert (found.genuine_pairs, found.impostor_pairs) == (same.sum(), (~same).sum())
+        assert found.eer == pytest.approx(naive.eer(matrix[i, j][same], matrix[i, j][~same]), abs=1e-12)
+        assert found.eer_interval.low < found.eer < found.eer_interval.high
+
+
+def test_each_hand_has_its_own_first_visit_and_the_rest_are_reported():
+    labels, days = np.repeat(list("abcd"), 2), ["2024-01-05", "2024-03-01", "2024-01-09", "2024-02-01"]
+    sessions = [*days, "2024-01-07", "2024-01-07", "2024-03-01", "2024-03-01"]
+    found = verify(ROWS[:8], labels, sessions=sessions)
+    assert (found.genuine_pairs, found.without_probes, found.not_enrolled) == (2, ["c"], ["d"])
+
+
+def test_wrong_labels_are_suspected(caplog):
+    hands = np.repeat(np.arange(30), 6)
+    rows = np.eye(30)[hands] + np.random.default_rng(0).normal(0, 0.05, (180, 30))
+    rows[:, :6] += 0.3 * np.tile(np.eye(6), (30, 1))[:, [0, 0, 1, 1, 2, 2]] @ np.eye(6)  # shots 0 and 1 are alike
+    assert verify(rows, hands, metric="cosine").doubts == []
+    assert "near chance" in verify(rows, np.arange(180) % 30, metric="cosine").doubts[0]
+    split = verify(rows, 3 * hands + np.arange(180) % 3, metric="cosine")  # one hand under three labels
+    assert split.eer < 0.05 and "another label" in split.doubts[0] and "Likely causes" in caplog.text
 
 
 def test_an_identity_of_many_images():

@@ -4,6 +4,9 @@ import os
 import signal
 import socket
 import sys
+import threading
+import time
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ import pytest
 import fastlbp
 from fastlbp import BOCV, LOBP, extract, load_dataset
 from fastlbp.matching.tiling import cluster, walk
-from fastlbp.progress import Progress
+from fastlbp.resources import Run
 from tests.cli.running import document, refusal
 from tests.faults.processes import PATIENCE, wait_until
 from tests.matching.test_memory import results
@@ -49,15 +52,14 @@ def tasks_done(client):
 
 def on_first_progress(monkeypatch, action):
     """Returns a list that is empty until the action has run."""
-    done, update = [], Progress.update
+    done = []
 
-    def once(self, count):
+    def once(count):
         done.append(token := object())
         if done[0] is token:
             action()
-        update(self, count)
 
-    monkeypatch.setattr(Progress, "update", once)
+    monkeypatch.setattr(Run, "progress_bar", lambda *_: nullcontext(once))
     return done
 
 
@@ -85,6 +87,48 @@ def test_the_command_line_uses_the_scheduler(client, data, tmp_path):
         found, right = document(*command, data.root, *there), document(*command, data.root, "--no-cache")
         assert found == right and tasks_done(client) > before
     assert document("verify", tmp_path / "f.h5", *there)["results"] == document("verify", data.root)["results"]
+
+
+@contextmanager
+def slow_proxy(address, delay):
+    """A loopback address at which every long answer from `address` arrives `delay` seconds late."""
+
+    def pump(source, target, wait):
+        with suppress(OSError), source:
+            while data := source.recv(1 << 20):
+                time.sleep(wait * (len(data) > 20_000))
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                near, far = door.accept()[0], socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
+                for arguments in ((near, far, 0), (far, near, delay)):
+                    threading.Thread(target=pump, args=arguments, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as door:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"tcp://127.0.0.1:{door.getsockname()[1]}"
+
+
+def test_extraction_ends_when_results_arrive_slowly(client, data):
+    few = data.subset([0, 1])
+    with slow_proxy(client.scheduler.address, 0.7) as address, distributed.Client(address, set_as_default=False) as far:
+        began = time.monotonic()
+        found = extract(few, LOBP(), client=far, cache=False).features[LOBP()]
+        assert time.monotonic() - began > 0.7
+    np.testing.assert_array_equal(found, LOBP().transform(few.images()))
+
+
+def test_a_whole_run_with_a_fusion_a_function_and_whole_hands(client, hand_folder):
+    def thumbnail(image):
+        return image[::8, ::8] - image.mean()
+
+    run = {"data": hand_folder, "methods": ["bocv", thumbnail], "fuse": True, "cache": False}
+    before = tasks_done(client)
+    assert fastlbp.evaluate(**run, client=client).summary() == fastlbp.evaluate(**run).summary()
+    assert tasks_done(client) > before
 
 
 def test_errors_on_workers_reach_the_user(client, palm_copy):

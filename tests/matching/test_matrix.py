@@ -41,7 +41,8 @@ def assert_every_route_agrees(rows, **options):
     with single_threaded():
         assert_array_equal(cdist(rows[1:], rows[:-2], **options), matrix[1:, :-2])
     nearest = fastlbp.search(rows[:2], fastlbp.Gallery(rows, **options), len(rows)).distances
-    assert_array_equal(nearest, np.sort(matrix[:2]))
+    if "method" in options or rows.any(axis=1).all():  # a search takes a row of zeros for a failed capture
+        assert_array_equal(nearest, np.sort(matrix[:2]))
     return matrix
 
 
@@ -69,6 +70,7 @@ def test_other_powers(p):
         assert_allclose(cdist(rows, rows, "minkowski", p=p), distances(rows, rows, "minkowski", p), 1e-9)
 
 
+@pytest.mark.usefixtures("all_skin")
 def test_templates_by_every_route():
     for method in (fastlbp.BOCV(), fastlbp.Elastic()):
         assert assert_every_route_agrees(method.transform(textures(259, 40, 44)), method=method).max() < 1

@@ -75,6 +75,7 @@ def test_codes_and_distances_equal_the_reference(name, shape, shift, parameters)
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("all_skin")
 def test_elastic_equals_the_reference(shape, parameters):
     method, images = fastlbp.Elastic(**parameters), textures(3, *shape)
     images[2] = np.roll(naive.turned(images[0], 5), (3, -7), (0, 1))

@@ -1,4 +1,3 @@
-import dataclasses
 import pickle
 
 import numpy as np
@@ -37,6 +36,7 @@ def test_an_empty_stack_gives_no_rows(method):
     assert fastlbp.pdist(some[:1], method=method).shape == fastlbp.pdist(none, method=method).shape == (0,)
 
 
+@pytest.mark.usefixtures("all_skin")
 def test_a_large_image(method):
     image = np.tile(IMAGES[0], (22, 21))
     features = method.transform([image, image, image.T.reshape(image.shape)])
@@ -79,7 +79,7 @@ def test_bad_images_are_refused(method):
 
 
 def test_bad_parameters_are_refused_by_name(method):
-    for field in dataclasses.fields(method):
+    for name in method.parameters():
         for value in (-1, 10**30, np.nan, np.inf, "x", True, [1]):
-            with pytest.raises(fastlbp.InputError, match=field.name):
-                type(method)(**{field.name: value})
+            with pytest.raises(fastlbp.InputError, match=name):
+                type(method)(**{name: value})

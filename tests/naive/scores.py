@@ -35,12 +35,24 @@ def eer(genuine, impostor):
 
 
 def fnmr_at(genuine, impostor, limit):
-    fmr, fnmr = curve(genuine, impostor)
+    """An infinite score is a failed capture: it is never accepted, and is no part of the FMR."""
+    scores = np.concatenate([[-np.inf], genuine, impostor])
+    fmr, fnmr = rates_at(genuine, [score for score in impostor if score < np.inf], np.unique(scores[scores < np.inf]))
     return fnmr[fmr <= limit].min()
 
 
 def d_prime(genuine, impostor):
     return abs(np.mean(genuine) - np.mean(impostor)) / np.sqrt((np.var(genuine) + np.var(impostor)) / 2)
+
+
+def enrolled(labels, sessions):
+    """Each hand's earliest session. A hand seen once is left out if that session is no returning hand's earliest."""
+    own = {label: sorted(set(sessions[labels == label])) for label in set(labels)}
+    firsts = {visits[0] for visits in own.values() if len(visits) > 1}
+    later = {visit for visits in own.values() for visit in visits[1:]} - firsts
+    return np.array(
+        [session == own[label][0] and session not in later for label, session in zip(labels, sessions, strict=True)]
+    )
 
 
 def best_of_identity(matrix, gallery_labels):

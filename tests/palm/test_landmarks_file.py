@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlbp import InputError
-from fastlbp.datasets.landmarks import landmarks_by_file, read_landmarks
+from fastlbp.datasets.landmarks import read_landmarks
+from fastlbp.datasets.loading import landmarks_of
 from fastlbp.datasets.manifest import read_manifest
 
 POINTS = np.arange(42).reshape(21, 2) * 7.5 - 20
@@ -55,7 +56,7 @@ def test_paths_start_where_a_manifests_would(table, tmp_path):
     for path in (*images, tmp_path / table):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(PLAIN)
-    assert list(landmarks_by_file(tmp_path / table)) == images
+    assert np.isfinite(landmarks_of(images, tmp_path / table)).all()
 
 
 def test_columns_are_read_by_their_names(tmp_path):

@@ -42,7 +42,7 @@ def test_plain_h5py_reads_it(stored, palm_folder):
     ours = open_features(stored)
     with h5py.File(stored) as file:
         assert len(ours) == len(open_features(stored)) == len(file["paths"])
-        assert (file.attrs["format_version"], file.attrs["method"]) == (1, b"lobp")
+        assert (file.attrs["format_version"], file.attrs["method"]) == (2, b"lobp")
         assert json.loads(file.attrs["parameters"]) == LOBP().parameters()
         assert file["labels"].asstr()[:].tolist() == data.labels.tolist()
         np.testing.assert_array_equal(file["features"][:], LOBP().transform(data.images()))

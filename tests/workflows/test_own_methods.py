@@ -1,0 +1,133 @@
+import sys
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pytest
+
+import fastlbp
+from fastlbp import LOBP, InputError, evaluate, extract, load_dataset, open_features
+from fastlbp.methods.histogram import BlockMethod
+from tests.cli.running import document, refusal
+
+MODULE = """
+from dataclasses import dataclass
+
+import fastlbp
+
+
+def thumbnail(image):
+    return image[::{step}, ::{step}] - image.mean()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows(fastlbp.Method):
+    Every: int = {step}
+
+    def describe(self, image):
+        return image[:: self.Every].mean(axis=1)
+
+
+class Signs(fastlbp.BOCV):
+    def _bits(self, responses):
+        return responses > {step} / 1000
+"""
+
+
+@pytest.fixture(scope="module")
+def data(palm_folder):
+    return load_dataset(palm_folder)
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    def write(step):
+        sys.modules.pop("mine", None)
+        (tmp_path / "mine.py").write_text(MODULE.format(step=step))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield write
+    sys.modules.pop("mine", None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(BlockMethod):
+    bins: ClassVar[int] = 32
+    offset: int = 0
+
+    def _codes(self, images):
+        assert len(images)
+        return images.astype(int) // 8 + self.offset
+
+
+@pytest.mark.parametrize("offset", [-40, 32, 10**9])
+def test_a_code_outside_the_bins_is_refused(data, offset):
+    with pytest.raises(InputError, match="outside the 32 bins"):
+        Levels(offset=offset).transform(data.images())
+
+
+def test_no_batch_is_empty(data):
+    assert Levels().transform(data.images()[:0]).shape == (0, 512)
+    assert [extract(data, Levels()).computed for _ in range(2)] == [60, 0]
+
+
+def test_a_subclass_does_not_get_its_parent_s_cached_features(data):
+    class Inverted(LOBP):
+        def _encode(self, images):
+            return super()._encode(255 - images)
+
+    extract(data, LOBP())
+    np.testing.assert_array_equal(extract(data, Inverted()).features[Inverted()], LOBP().transform(255 - data.images()))
+
+
+@pytest.mark.parametrize("name", ["thumbnail", "Rows", "Signs"])
+def test_an_edit_is_computed_again_and_the_file_scores_without_the_code(data, write_module, tmp_path, name):
+    command = "verify", data.root, "--method", f"mine:{name}"
+    write_module(8)
+    first, again = document(*command), document(*command)
+    write_module(4)
+    edited = document(*command)
+    assert [found["dataset"]["computed"] for found in (first, again, edited)] == [60, 0, 60]
+    assert first["results"] == again["results"] != edited["results"]
+    document("extract", *command[1:], "-o", "mine.h5")
+    search = "search", data.paths[7], "--gallery", "mine.h5"
+    assert document(*search, *command[2:])["results"][0]["candidates"][0]["image"] == data.names[7]
+
+    (tmp_path / "mine.py").unlink()
+    del sys.modules["mine"]
+    (stored,) = document("verify", "mine.h5")["results"]
+    assert stored | {"options": ""} == edited["results"][0] | {"options": ""}
+    assert "module:Name" in refusal(*search)
+
+
+def test_its_parameters_can_be_set_and_its_errors_are_named(data, write_module):
+    write_module(8)
+    assert document("verify", data.root, "--method", "mine:Rows", "--set", "every=2")["results"][0]["parameters"] == {
+        "Every": 2
+    }
+    assert "has no 'rows'" in refusal("verify", data.root, "--method", "mine:rows")
+    assert "cannot be imported" in refusal("verify", data.root, "--method", "absent:Rows")
+
+
+def test_a_plain_function_is_a_method(data, tmp_path):
+    def columns(image):
+        return image.mean(axis=0)
+
+    (result,) = evaluate(data, columns).results
+    assert (result.name, result.metric) == ("columns", "euclidean")
+    assert result.eer == fastlbp.verify(data.images().mean(axis=1), data.labels, metric="euclidean").eer
+    extract(data, columns, out=tmp_path / "f.h5").close()
+    with open_features(tmp_path / "f.h5") as stored:
+        np.testing.assert_array_equal(stored.features[columns][:], data.images().mean(axis=1))
+    with pytest.raises(InputError, match="closed"):
+        stored.features[columns][:]
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(lambda x: None, "numbers"), (lambda x: x[x > 128], "length|as many"), (lambda x: x * np.nan, "NaN")],
+)
+def test_a_function_that_gives_no_features_is_refused(data, function, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(data, function)
