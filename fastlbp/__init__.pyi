@@ -1,5 +1,4 @@
 from .captures.palm.frames import palm_roi as palm_roi
-from .captures.quality.assessment import Assessment as Assessment
 from .captures.quality.assessment import assess as assess
 from .captures.quality.assessment import featureless as featureless
 from .captures.roi import centroid_roi as centroid_roi

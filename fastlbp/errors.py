@@ -7,7 +7,13 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or the cause, and any keyword that would settle it."""
+    """Bad input. The message names the file or the cause, and any keyword that would settle it.
+
+    Examples
+    --------
+    >>> issubclass(fastlbp.InputError, ValueError)
+    True
+    """
 
 
 @contextmanager

@@ -22,13 +22,32 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 
 def set_num_threads(count: int | None) -> None:
-    """Use at most `count` threads in this process. None goes back to one for each core that it may use."""
+    """Use at most `count` threads in this process. None goes back to one for each core that it may use.
+
+    Parameters
+    ----------
+    count : int or None
+
+    Examples
+    --------
+    >>> fastlbp.set_num_threads(1)
+    """
     global _chosen
     _chosen = None if count is None else whole_number("the number of threads", count, 1)
 
 
 def get_num_threads() -> int:
-    """The number of threads that a call from here would use."""
+    """The number of threads that a call from here would use.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> fastlbp.get_num_threads() >= 1
+    True
+    """
     if _alone.get():
         return 1
     if numba := sys.modules.get("numba"):

@@ -107,6 +107,23 @@ def centroid_roi(images: ArrayLike, window: int = 360, size: int = 128) -> NDArr
 
     Takes (h, w) or (n, h, w). The window moves inwards where it would leave the frame, and a black
     image gives the middle of the frame. Only 8-bit images are rounded.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    window, size : int
+        In pixels.
+
+    Returns
+    -------
+    ndarray
+        Shaped (n, size, size) or (size, size).
+
+    Examples
+    --------
+    >>> fastlbp.centroid_roi(fastlbp.synthetic_veins(1, 1).images).shape
+    (2, 128, 128)
     """
     roi = Roi("centroid", size, window)
     grey = as_grey(images)

@@ -63,6 +63,23 @@ def synthetic_palms(
 
     An identity depends only on `seed` and its number, counted from `first`, so a large database can be
     made in pieces.
+
+    Parameters
+    ----------
+    identities, samples : int
+        How many hands, and how many images of each in each capture session.
+    sessions, seed, first : int
+        A hand depends only on `seed` and its number, counted from `first`.
+    size : int
+
+    Returns
+    -------
+    images, labels, sessions : ndarray
+
+    Examples
+    --------
+    >>> fastlbp.synthetic_palms(3, 2).images.shape
+    (12, 128, 128)
     """
     size = whole_number("size", size, 8, MAX_SIZE)
     camera = _Camera((size, size), 128 / size, _PALM_VARIATION)
@@ -76,6 +93,23 @@ def synthetic_veins(
 
     The arguments are those of `synthetic_palms`. Frames are 480 × 640 whatever the `size`, which belongs
     to the ROI. Identities are in turn the left and the right hand of a person.
+
+    Parameters
+    ----------
+    identities, samples : int
+        How many hands, and how many images of each in each capture session.
+    sessions, seed, first : int
+        A hand depends only on `seed` and its number, counted from `first`.
+    size : int
+
+    Returns
+    -------
+    images, labels, sessions : ndarray
+
+    Examples
+    --------
+    >>> fastlbp.synthetic_veins(1, 1).images.shape
+    (2, 480, 640)
     """
     whole_number("size", size, 8, MAX_SIZE)
     camera = _Camera(_VEIN_FRAME, 0.5, _VEIN_VARIATION)

@@ -38,6 +38,22 @@ def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: i
     """Synthetic whole hands on a dark ground, in grey frames of 480 × 640, which need the palm's ROI.
 
     The arguments are those of `synthetic_palms`. Identities are in turn the left and the right hand of a person.
+
+    Parameters
+    ----------
+    identities, samples : int
+        How many hands, and how many images of each in each capture session.
+    sessions, seed, first : int
+        A hand depends only on `seed` and its number, counted from `first`.
+
+    Returns
+    -------
+    images, labels, sessions : ndarray
+
+    Examples
+    --------
+    >>> fastlbp.synthetic_hands(1, 1).images.shape
+    (2, 480, 640)
     """
     return posed_hands(identities, samples, sessions=sessions, seed=seed, first=first).hands
 

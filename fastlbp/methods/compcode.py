@@ -14,7 +14,23 @@ from fastlbp.methods.gabor import GaborMethod
 
 @dataclass(frozen=True, kw_only=True)
 class CompCode(GaborMethod, CodingMethod):
-    """The winning orientation o as the bits [(o − k) mod 6 < 3], whose Hamming distance is the angle between two."""
+    """The winning orientation o as the bits [(o − k) mod 6 < 3], whose Hamming distance is the angle between two.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+
+    Examples
+    --------
+    >>> method = fastlbp.CompCode()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 1, 3, 32, 32)
+    """
 
     name: ClassVar[str] = "compcode"
 

@@ -16,6 +16,23 @@ from fastlbp.methods.gabor import GaborMethod
 class DRCC(GaborMethod, CodingMethod):
     """After a Gaussian `blur`: the winning orientation, and a bit set where the next responds at least as
     much as the one before. A cell costs 1 if the orientations differ, and ½ if only the bits do.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    blur : float
+        Its deviation in pixels.
+
+    Examples
+    --------
+    >>> method = fastlbp.DRCC()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 1, 4, 32, 32)
     """
 
     name: ClassVar[str] = "drcc"

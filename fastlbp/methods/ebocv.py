@@ -17,6 +17,22 @@ class EBOCV(GaborMethod, CodingMethod):
     """BOCV with a mask of the weakest `fragile` share of each plane. Planes alternate: sign, mask.
 
     A bit costs 0.45 where both are stable and differ, and 0.55 where only one is fragile.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    fragile : float
+
+    Examples
+    --------
+    >>> method = fastlbp.EBOCV()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 1, 12, 32, 32)
     """
 
     name: ClassVar[str] = "ebocv"

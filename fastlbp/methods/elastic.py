@@ -45,6 +45,25 @@ class Elastic(BOCV):
     shifts of up to `shift` cells, where a shift of 16 pixels adds `penalty`.
 
     Cells that show no skin are masked, and a blurred image's agreement counts for less.
+
+    Parameters
+    ----------
+    preset : {"palm", "vein"}
+        `evaluate` and the commands choose it by the data. Otherwise it is "palm".
+    views, turn, blocks, penalty
+        As above.
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+
+    Examples
+    --------
+    >>> method = fastlbp.Elastic()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 3, 6, 32, 32)
     """
 
     name: ClassVar[str] = "elastic"

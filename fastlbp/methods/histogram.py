@@ -49,6 +49,24 @@ def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid
 
     Blocks run row by row; incomplete ones at the right and bottom are dropped. `grid` divides the map into
     that many blocks a side instead. Counts are uint16, or uint32 for blocks of over 65,535 pixels.
+
+    Parameters
+    ----------
+    codes : array_like of int
+        Each from 0 to `bins` − 1.
+    block : int
+        A block's side in pixels.
+    bins : int
+    grid : int, optional
+
+    Returns
+    -------
+    ndarray of uint16 or uint32
+
+    Examples
+    --------
+    >>> fastlbp.block_histograms([[0, 1], [1, 1]], 2, bins=2).tolist()
+    [1, 3]
     """
     stack, shape = map_stack(codes, "codes")
     bins = whole_number("bins", bins, 1)

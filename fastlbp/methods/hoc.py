@@ -13,7 +13,23 @@ from fastlbp.methods.gabor import GaborMethod, rotated_axes
 
 @dataclass(frozen=True, kw_only=True)
 class HOC(GaborMethod, CodingMethod):
-    """The winning orientation of each half of the bank's lines. The distance is the share of unequal codes."""
+    """The winning orientation of each half of the bank's lines. The distance is the share of unequal codes.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+
+    Examples
+    --------
+    >>> method = fastlbp.HOC()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 1, 6, 32, 32)
+    """
 
     name: ClassVar[str] = "hoc"
 

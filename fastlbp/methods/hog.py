@@ -26,6 +26,17 @@ class HOG(BlockMethod):
     """Gradient magnitude by unsigned orientation in each cell, normalised by L2-Hys over 2×2 cells.
 
     `block` or `grid` sets the cells. The features are float32, in the order of scikit-image's `hog`.
+
+    Parameters
+    ----------
+    block, grid : int, optional
+        The side of a histogram's square in pixels, or else the number of squares a side.
+    orientations : int
+
+    Examples
+    --------
+    >>> fastlbp.HOG().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 324)
     """
 
     name: ClassVar[str] = "hog"
@@ -62,5 +73,22 @@ class HOG(BlockMethod):
 
 
 def hog_orientation(images: ArrayLike, orientations: int = 9) -> Array:
-    """The bin of the gradient's angle at each pixel, among equal parts of 0 to π."""
+    """The bin of the gradient's angle at each pixel, among equal parts of 0 to π.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    orientations : int
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.hog_orientation(fastlbp.synthetic_palms(1, 1).images).max().item()
+    8
+    """
     return HOG(orientations=orientations).codes(images)

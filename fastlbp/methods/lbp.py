@@ -19,7 +19,20 @@ _TIE = 1e-9
 
 @dataclass(frozen=True, kw_only=True)
 class LBP(BlockMethod):
-    """Block histograms of `lbp`. The vein preset is that paper's: `mapping="u2"` on a 4×4 grid."""
+    """Block histograms of `lbp`. The vein preset is that paper's: `mapping="u2"` on a 4×4 grid.
+
+    Parameters
+    ----------
+    block, grid : int, optional
+        The side of a histogram's square in pixels, or else the number of squares a side.
+    points, radius, mapping
+        As in `lbp`.
+
+    Examples
+    --------
+    >>> fastlbp.LBP().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 16384)
+    """
 
     name: ClassVar[str] = "lbp"
     _default_division: ClassVar[tuple[str, int]] = ("block", 16)
@@ -75,5 +88,23 @@ def lbp(images: ArrayLike, points: int | None = None, radius: float | None = Non
 
     `mapping` is "none", "u2" (uniform patterns in rising order, then one class for the rest), "ri"
     (classes of rotations, by their least pattern) or "riu2" (the ones of a uniform pattern, else P + 1).
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    points : int, optional
+    radius : float, optional
+    mapping : str
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.lbp([[9, 0, 0], [0, 5, 0], [0, 0, 0]])[1, 1].item()
+    128
     """
     return LBP(points=points, radius=radius, mapping=mapping).codes(images)

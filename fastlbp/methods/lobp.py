@@ -20,6 +20,21 @@ def gabor_orientation(images: ArrayLike, **bank: Any) -> tuple[NDArray[np.uint8]
 
     Orientation j is a dark line whose normal is at jπ/6; the lowest j wins a tie. Edges are replicated.
     `bank` takes LOBP's `frequency`, `sigma`, `kernel_size`, `orientations` and `envelope`.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    **bank
+
+    Returns
+    -------
+    orientation, confidence : ndarray
+
+    Examples
+    --------
+    >>> fastlbp.gabor_orientation(fastlbp.synthetic_palms(1, 1).images)[0].max().item()
+    5
     """
     return LOBP(**bank).orientation(images)
 
@@ -28,6 +43,20 @@ def obp(orientation: ArrayLike) -> NDArray[np.uint8]:
     """Orientation binary pattern (eq. 5) of maps shaped (..., h, w).
 
     A bit is set where the neighbour's orientation equals the centre's, so a flat map gives 255.
+
+    Parameters
+    ----------
+    orientation : array_like
+
+    Returns
+    -------
+    ndarray of uint8
+        In the same shape.
+
+    Examples
+    --------
+    >>> fastlbp.obp([[3, 3], [3, 3]]).tolist()
+    [[255, 255], [255, 255]]
     """
     stack, shape = map_stack(orientation, "orientation maps")
     return code_maps(stack, equal=True).reshape(shape)
@@ -37,6 +66,20 @@ def cbp(confidence: ArrayLike) -> NDArray[np.uint8]:
     """Confidence binary pattern (eq. 6) of maps shaped (..., h, w).
 
     A bit is set where the neighbour is strictly greater, so a flat map gives 0.
+
+    Parameters
+    ----------
+    confidence : array_like
+
+    Returns
+    -------
+    ndarray of uint8
+        In the same shape.
+
+    Examples
+    --------
+    >>> fastlbp.cbp([[0, 0, 0], [0, 1, 2], [0, 0, 0]])[1, 1].item()
+    16
     """
     stack, shape = map_stack(confidence, "confidence maps")
     return code_maps(stack, equal=False).reshape(shape)
@@ -44,7 +87,22 @@ def cbp(confidence: ArrayLike) -> NDArray[np.uint8]:
 
 @dataclass(frozen=True, kw_only=True)
 class LOBP(GaborMethod, HistogramMethod):
-    """Histograms of OBP in every `block` × `block` square, then those of CBP: 32,768 bins at 128×128."""
+    """Histograms of OBP in every `block` × `block` square, then those of CBP: 32,768 bins at 128×128.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    block : int
+        The side of a histogram's square in pixels.
+
+    Examples
+    --------
+    >>> fastlbp.LOBP().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 32768)
+    """
 
     name: ClassVar[str] = "lobp"
     bins: ClassVar[int] = 256
@@ -79,7 +137,22 @@ class LOBP(GaborMethod, HistogramMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class OBP(LOBP):
-    """The orientation half of LOBP."""
+    """The orientation half of LOBP.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    block : int
+        The side of a histogram's square in pixels.
+
+    Examples
+    --------
+    >>> fastlbp.OBP().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 16384)
+    """
 
     name: ClassVar[str] = "obp"
     _with_cbp: ClassVar[bool] = False
@@ -87,7 +160,22 @@ class OBP(LOBP):
 
 @dataclass(frozen=True, kw_only=True)
 class CBP(LOBP):
-    """The confidence half of LOBP."""
+    """The confidence half of LOBP.
+
+    Parameters
+    ----------
+    frequency, sigma, kernel_size, orientations
+        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    envelope : {"gaussian", "printed"}
+        The second is the LOBP paper's formula as it is printed.
+    block : int
+        The side of a histogram's square in pixels.
+
+    Examples
+    --------
+    >>> fastlbp.CBP().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 16384)
+    """
 
     name: ClassVar[str] = "cbp"
     _with_obp: ClassVar[bool] = False

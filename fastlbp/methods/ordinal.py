@@ -13,7 +13,22 @@ from fastlbp.methods.gabor import rotated_axes
 
 @dataclass(frozen=True, kw_only=True)
 class OrdinalCode(CodingMethod):
-    """The signs of an elongated Gaussian less the same turned by 90°, at 0°, 30° and 60°."""
+    """The signs of an elongated Gaussian less the same turned by 90°, at 0°, 30° and 60°.
+
+    Parameters
+    ----------
+    sigma_along, sigma_across : float
+        The Gaussian's deviations in pixels.
+    kernel_size, orientations : int
+    step, shift : int
+        Pixels between cells, and the cells by which two templates may be moved on each axis.
+
+    Examples
+    --------
+    >>> method = fastlbp.OrdinalCode()
+    >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
+    (2, 1, 3, 32, 32)
+    """
 
     name: ClassVar[str] = "ordinal"
 

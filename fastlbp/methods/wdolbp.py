@@ -17,7 +17,20 @@ _CLASSES = 59
 
 @dataclass(frozen=True, kw_only=True)
 class WDOLBP(BlockMethod):
-    """Histograms of sector × 59 + u2 code in each cell of a 4×4 grid: 7,552 bins."""
+    """Histograms of sector × 59 + u2 code in each cell of a 4×4 grid: 7,552 bins.
+
+    Parameters
+    ----------
+    block, grid : int, optional
+        The side of a histogram's square in pixels, or else the number of squares a side.
+    sectors : int
+        Of the gradient's orientation.
+
+    Examples
+    --------
+    >>> fastlbp.WDOLBP().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 7552)
+    """
 
     name: ClassVar[str] = "wdolbp"
 
@@ -42,5 +55,22 @@ class WDOLBP(BlockMethod):
 
 
 def wdolbp(images: ArrayLike, sectors: int = 8) -> Array:
-    """The joint code that `WDOLBP` counts, at each pixel."""
+    """The joint code that `WDOLBP` counts, at each pixel.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    sectors : int
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.wdolbp(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 128, 128)
+    """
     return WDOLBP(sectors=sectors).codes(images)

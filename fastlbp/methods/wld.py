@@ -23,6 +23,22 @@ def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
     """The sector of atan2(below − above, right − left) at each pixel, 0 on a flat patch.
 
     Sectors are centred on multiples of 2π / sectors. Edges are replicated.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    sectors : int
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.wld_orientation([[0, 0], [9, 9]]).tolist()
+    [[2, 2], [2, 2]]
     """
     return weber_codes(image_stack(images), even_sectors(sectors), 1).reshape(np.shape(images))
 
@@ -31,6 +47,22 @@ def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
     """The bin of arctan(Σ(neighbour − centre) / centre) at each pixel, among equal parts of ±π/2.
 
     At a black centre the excitation is π/2, or 0 if the neighbours are black too.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    bins : int
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.wld_excitation([[9, 9], [9, 9]]).tolist()
+    [[12, 12], [12, 12]]
     """
     return weber_codes(image_stack(images), 0, 1, whole_number("bins", bins, 1, 1024)).reshape(np.shape(images))
 
@@ -40,6 +72,17 @@ class WLD(BlockMethod):
     """Joint histograms of excitation, in M `segments` of S `segment_bins`, and T `sectors` of orientation.
 
     The code is (segment × T + sector) × S + the bin within the segment.
+
+    Parameters
+    ----------
+    block, grid : int, optional
+        The side of a histogram's square in pixels, or else the number of squares a side.
+    segments, segment_bins, sectors : int
+
+    Examples
+    --------
+    >>> fastlbp.WLD().transform(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 3072)
     """
 
     name: ClassVar[str] = "wld"
@@ -70,5 +113,22 @@ class WLD(BlockMethod):
 
 
 def wld(images: ArrayLike, segments: int = 6, segment_bins: int = 4, sectors: int = 8) -> Array:
-    """The joint code that `WLD` counts, at each pixel."""
+    """The joint code that `WLD` counts, at each pixel.
+
+    Parameters
+    ----------
+    images : array_like
+        Grey images, shaped (n, h, w) or (h, w).
+    segments, segment_bins, sectors : int
+
+    Returns
+    -------
+    ndarray of int
+        Shaped like `images`.
+
+    Examples
+    --------
+    >>> fastlbp.wld(fastlbp.synthetic_palms(1, 1).images).shape
+    (2, 128, 128)
+    """
     return WLD(segments=segments, segment_bins=segment_bins, sectors=sectors).codes(images)

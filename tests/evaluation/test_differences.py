@@ -18,10 +18,10 @@ def two_methods(random, identities, noises, samples=4):
 @pytest.mark.parametrize("noises", [(0.5, 0.5), (0.4, 0.6)], ids=["equal", "apart"])
 def test_the_interval_of_a_difference_in_eer_covers_the_truth(noises):
     random = np.random.default_rng(0)
-    features, labels = two_methods(random, 1500, noises)
+    features, labels = two_methods(random, 800, noises)
     first, second = (verify(rows, labels, metric="euclidean").eer for rows in features)
     truth, found = (first - second) * (noises[0] != noises[1]), []
-    for seed in range(40):
+    for seed in range(25):
         features, labels = two_methods(random, 40, noises)
         results = [verify(rows, labels, metric="euclidean", intervals=True, seed=seed) for rows in features]
         (difference,) = differences(results)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -6,6 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from fastlbp import PCA, InputError, identify, verify
+from fastlbp.evaluation import experiment
 from tests.naive import scores as naive
 from tests.samples import population, sparse_counts
 
@@ -31,20 +34,20 @@ def test_identification_equals_a_scikit_learn_pipeline():
 
 
 def test_verification_fits_on_the_first_session():
-    first = SESSIONS == 1
+    first = naive.enrolled(LABELS, SESSIONS)
     coordinates = decomposition.PCA(8, svd_solver="full").fit(ROWS[first].astype(float)).transform(ROWS.astype(float))
     scores, same = naive.distances(coordinates[~first], coordinates[first]), LABELS[~first, None] == LABELS[first]
     assert verify(ROWS, LABELS, sessions=SESSIONS, pca=8).eer == pytest.approx(naive.eer(scores[same], scores[~same]))
 
 
 def test_changing_the_probes_cannot_change_what_is_fitted(monkeypatch):
-    fitted, fit = [], PCA.fit
+    fitted, fit = [], experiment.fit_pca
 
     def recorded(*arguments):
         fitted.append(fit(*arguments))
         return fitted[-1]
 
-    monkeypatch.setattr(PCA, "fit", recorded)
+    monkeypatch.setattr(experiment, "fit_pca", recorded)
     probes = identify(ROWS, LABELS, train=2, repeats=1, pca=0.9).ranks > 0
     identify(np.where(probes, ROWS[::-1] * 9, ROWS), LABELS, train=2, repeats=1, pca=0.9)
     before, after = fitted
@@ -68,3 +71,16 @@ def test_changing_the_probes_cannot_change_what_is_fitted(monkeypatch):
 def test_bad_input_is_refused(rows, keep, cause):
     with pytest.raises(InputError, match=cause):
         PCA.fit(rows, keep)
+
+
+def test_pca_keeps_to_the_memory_allowed():
+    rows, labels = np.random.default_rng(0).poisson(1, (400, 4000)).astype(np.uint16), np.arange(400) // 4
+    with pytest.raises(InputError, match="PCA of 200 images needs"):
+        identify(rows, labels, train=2, repeats=1, pca=0.9, memory="10MB")
+    identify(rows, labels, train=2, repeats=1, pca=0.9)  # loading and compiling are not counted
+    tracemalloc.start()
+    try:
+        identify(rows, labels, train=2, repeats=1, pca=0.9, memory="24MB")
+        assert tracemalloc.get_traced_memory()[1] < 24e6
+    finally:
+        tracemalloc.stop()

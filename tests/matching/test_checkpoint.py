@@ -102,7 +102,9 @@ def test_damaged_tiles_are_computed_again(jobs, tmp_path):
 
 def test_a_command_keeps_finished_walks_until_it_ends(jobs, palm_folder):
     def call():
-        return document("verify", palm_folder, "--method", "lobp,bocv", "--pairs", "all,cross-session")["results"]
+        return document("verify", palm_folder, "--method", "lobp,bocv", "--pairs", "best-template,cross-session")[
+            "results"
+        ]
 
     def interrupt():
         raise KeyboardInterrupt
@@ -113,8 +115,20 @@ def test_a_command_keeps_finished_walks_until_it_ends(jobs, palm_folder):
     assert CacheFolder().files("tiles-*") == []
 
     jobs.done, jobs.fatal, jobs.end = 0, total - 1, interrupt
-    assert run("verify", palm_folder, "--method", "lobp,bocv", "--pairs", "all,cross-session").exit_code == 130
+    assert (
+        run("verify", palm_folder, "--method", "lobp,bocv", "--pairs", "best-template,cross-session").exit_code == 130
+    )
     assert jobs.of(call) == (right, 1)
+
+
+@pytest.mark.parametrize("options", ["--fuse", "--pairs all,cross-session"])
+def test_a_pass_that_several_results_share_resumes(jobs, palm_folder, options):
+    def call():
+        return document("verify", palm_folder, "--method", "lobp,bocv", *options.split())["results"]
+
+    right, total = jobs.of(call)
+    jobs.kill_after(5, call)
+    assert jobs.of(call) == (right, total - 5)
 
 
 def test_another_shift_is_another_input(jobs, palm_folder):

@@ -8,7 +8,7 @@ from tests.naive import scores as naive
 from tests.samples import population, textures
 
 ROWS, LABELS, SESSIONS = population(80)
-FIRST = SESSIONS == 1
+FIRST = naive.enrolled(LABELS, SESSIONS)
 PROBES, GALLERY, NAMES = ROWS[~FIRST], ROWS[FIRST], LABELS[FIRST]
 COHORT = population(10, seed=1)[0]
 

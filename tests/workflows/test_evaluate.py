@@ -107,7 +107,7 @@ def test_a_missing_score_is_named(data, counts):
         evaluate(data, [], scores={"a": matrix})
 
 
-@pytest.mark.parametrize("memory", [None, "12MB"])
+@pytest.mark.parametrize("memory", [None, "18MB"])
 def test_a_fusion_is_the_sum_of_standardised_distances(data, memory):
     methods, images, (i, j) = [LOBP(block=32), BOCV()], data.images(), np.triu_indices(60, 1)
     parts = [fastlbp.pdist(method.transform(images), method=method) for method in methods]

@@ -8,6 +8,7 @@ from PIL import Image
 import fastlbp
 from fastlbp import InputError, compare, evaluate, load_dataset
 from tests.cli.running import document, refusal
+from tests.palm.hands import posed
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,8 @@ def with_no_hand(hand_folder, tmp_path):
 def test_a_known_layout_finds_its_palms(data):
     frames = [cv2.imread(str(path)) for path in data.paths]
     assert data.roi.mode == "palm"
-    np.testing.assert_allclose(data.images(), fastlbp.palm_roi(frames, channels="bgr").rois, atol=1)
+    cut = load_dataset(data.root, assess=False).images()
+    np.testing.assert_allclose(cut, fastlbp.palm_roi(frames, channels="bgr").rois, atol=1)
     assert evaluate(data, "elastic").results[0].eer == 0
     by_file = compare(data.paths[0], data.paths[1], "elastic", threshold=0.35)
     assert by_file.match and compare(*frames[:2], "elastic", roi="palm", channels="bgr").distance == pytest.approx(
@@ -72,8 +74,7 @@ def test_show_draws_the_search_as_far_as_it_came(with_no_hand, tmp_path):
 
 def test_landmarks_cut_the_palm_and_are_part_of_the_cache_s_key(data, tmp_path):
     def table(shift):
-        points = np.zeros((21, 2))
-        points[[0, 5, 9, 13, 17]] = (320, 400), (260, 220), (302, 212), (342, 218), (378, 236)
+        points = posed().landmarks[0]
         header = ",".join(f"x{k},y{k}" for k in range(21))
         rows = [f"{path},{','.join(map(str, points.ravel() + shift))}" for path in data.paths[1:]]
         (tmp_path / "points.csv").write_text("\n".join([f"path,{header}", *rows]))

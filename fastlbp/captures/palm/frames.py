@@ -63,8 +63,7 @@ def palm_roi(
 
     Examples
     --------
-    >>> from fastlbp.datasets.synthetic_hands import synthetic_hands
-    >>> palms = palm_roi(synthetic_hands(2, 1).images)
+    >>> palms = fastlbp.palm_roi(fastlbp.synthetic_hands(2, 1).images)
     >>> palms.rois[palms.found].shape
     (4, 128, 128)
     """
