@@ -56,7 +56,7 @@ def _members(kind: type) -> Iterator[str]:
 def page() -> str:
     parts = [
         "# API reference",
-        "Every name is in `fastlbp`. `python data_tools/write_api.py` makes this page from the docstrings.",
+        "Every name is in `fastlbp`. `data_tools/write_api.py` makes this from the docstrings.",
     ]
     left = {name: getattr(fastlbp, name) for name in sorted(fastlbp.__all__, key=lambda name: (name.lower(), name))}
     for title, packages in _GROUPS.items():
@@ -66,7 +66,7 @@ def page() -> str:
         for name in own:
             one = left.pop(name)
             made_by_users = not inspect.isclass(one) or "Parameters" in one.__doc__
-            parts += [f"### {name}", *[f"`{name}{_signature(one)}`"] * made_by_users, *_text(one)]
+            parts += [f"### {name}", *([f"`{name}{_signature(one)}`"] if made_by_users else []), *_text(one)]
             parts += _members(one) if inspect.isclass(one) else []
     return "\n\n".join(parts) + "\n"
 

@@ -126,7 +126,9 @@ class Experiment:
         if not self.scores.comparison.normalize:
             return self.images
         if self.scores.cohort is None:
-            raise InputError("all pairs have no gallery to normalise by: give a separate cohort=, or use cross-session pairs")
+            raise InputError(
+                "all pairs have no gallery to normalise by: give a separate cohort=, or use cross-session pairs"
+            )
         return standardised(self.matcher, self.images, self.scores.cohort, self.run)
 
     def fitted(self, probes: Rows, gallery: Rows) -> tuple[Matcher, Rows, Rows]:
