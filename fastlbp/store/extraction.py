@@ -3,9 +3,9 @@
 import logging
 import math
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -94,14 +94,13 @@ def _on_worker(task: bytes) -> _Encoded:
 
 def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
     import cloudpickle
-    from distributed import wait
 
+    finished = threading.Event()
     with cluster_errors():
         future = client.submit(_on_worker, cloudpickle.dumps(task), key=f"extract-{uuid.uuid4()}")
-        while not future.done():
+        future.add_done_callback(lambda _: finished.set())
+        while not (finished.wait(_CLUSTER_WAIT_SECONDS) or future.done() or client.status != "running"):
             stop_if_abandoned()
-            with suppress(TimeoutError):
-                wait(future, _CLUSTER_WAIT_SECONDS)
         return future.result()  # with a time limit, a slow download would start again and again
 
 

@@ -1,6 +1,7 @@
 import os
 import pickle
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ def test_all_unreadable_files_are_in_one_error(data):
 
 
 def test_a_deep_file_keeps_its_detail_beside_8_bit_files(data):
-    before = data.images()
+    before = (data := replace(data, assess=False)).images()
     deep = np.arange(1024, dtype=np.uint16).reshape(32, 32)
     Image.fromarray(deep).save(data.paths[3], "PNG")
     images = data.images()
@@ -59,7 +60,7 @@ def test_names_that_are_not_utf8(tmp_path):
     folder = tmp_path / os.fsdecode(b"Jos\xe9")
     folder.mkdir()
     Image.new("L", (8, 8), 7).save(folder / "1.png")
-    data = load_dataset(tmp_path)
+    data = load_dataset(tmp_path, assess=False)
     assert (data.names, list(data.labels)) == (["Jos\\xe9/1.png"], ["Jos\\xe9"])
     assert (data.images() == 7).all()
 
