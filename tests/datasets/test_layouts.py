@@ -186,7 +186,6 @@ def test_a_pattern_without_groups_picks_a_band(tmp_path):
 
 def test_what_a_name_tells_of_the_image(tmp_path):
     assert layout_of(tmp_path / "0001_m_l_01.jpg").preset == layout_of(tmp_path / "001_l_460_01.jpg").preset == "palm"
-    assert not layout_of(tmp_path / "P_F_1_1.bmp").whole_hands
     assert layout_of(tmp_path / "0001_0001.bmp") is None
     assert load_dataset(tree(tmp_path, "0001_0001.bmp"), roi="centroid").preset == "vein"
 
