@@ -33,10 +33,17 @@ def _run(arguments: list[str], environment: dict[str, str], scratch: Path) -> li
 @click.option("--veins", type=_FOLDER, help="A database of whole dorsal hands.  [default: synthetic]")
 @click.option("-k", "chosen", help="Only the cases whose names match, as in pytest: 'chi2 and LOBP'.")
 @click.option("--scale", is_flag=True, help="Add the large cases: ten more minutes, 15 GB of memory.")
+@click.option("--targets", is_flag=True, help="Repeat on one thread and, on AVX-512, for AVX2.")
 @click.option("--tiny", is_flag=True, help="Run each case once on tiny input, to see that it works.")
 @click.option("--page", "target", type=click.Path(path_type=Path), help="Write the performance page here.")
 def main(
-    palms: Path | None, veins: Path | None, chosen: str | None, scale: bool, tiny: bool, target: Path | None
+    palms: Path | None,
+    veins: Path | None,
+    chosen: str | None,
+    scale: bool,
+    targets: bool,
+    tiny: bool,
+    target: Path | None,
 ) -> None:
     """Time fastlbp against its peers, and give each ratio and the error against float64."""
     threads, native = (
@@ -44,7 +51,7 @@ def main(
         {64: "AVX-512", 32: "AVX2"}.get(SHUFFLE_BYTES, "native"),
     )
     settings = {f"{threads} threads": {}}
-    if not tiny:
+    if targets:
         settings |= {"1 thread": {"NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}} if threads > 1 else {}
         settings |= {f"AVX2, {threads} threads": _AVX2} if native == "AVX-512" else {}
     arguments = [f"--{name}={path}" for name, path in (("palms", palms), ("veins", veins)) if path] + ["--tiny"] * tiny
@@ -53,9 +60,8 @@ def main(
         for name, environment in settings.items():
             filters = [f"({chosen})"] * bool(chosen) + ["not Scale"] * (bool(runs) or not scale)
             runs[name] = _run([*arguments, "-k", " and ".join(filters)], environment, Path(scratch))
-        if target is None:
-            click.echo(page.tables(runs))
-        else:
+        click.echo(page.tables(runs))
+        if target is not None:
             inputs = Inputs(palms, veins, Path(scratch), tiny)
             target.write_text(page.render(runs, inputs, native, limits.measure(inputs.images(100))), "utf-8")
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+FASTEST = "the fastest"  # in a goal, whichever peer that is
+
 _LONG_SECONDS = 1.5
 
 
@@ -24,6 +26,7 @@ class Trial:
     peers: dict[str, Peer] = field(default_factory=dict)
     error: Callable[[Any], float] | None = None  # of `run`'s result, against float64
     notes: Callable[[Any], str] | None = None
+    lookups: int = 0  # for a pair of bit templates
     once: bool = False  # too long, or too cold, to warm up and repeat
 
 

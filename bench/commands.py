@@ -9,6 +9,7 @@ from functools import partial
 import fastlbp
 from bench import peers
 from bench.case import Case, Peer, Trial
+from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.resources import format_size
 
 # A child's peak memory counts its parent's at the fork, so a small process starts the one that is measured.
@@ -78,6 +79,11 @@ def _compare(method, inputs):
     return Trial(run, 1, "run", {"import numba": Peer(partial(python, "-c", "import numba"))})
 
 
+def _whole_run(kind, arguments, inputs):
+    folder = inputs.folder() if kind == "palms" else inputs.synthetic(kind, 30, 5)
+    return Trial(partial(command, arguments[0], folder, "--no-cache", *arguments[1:]), 1, "run", notes=peak, once=True)
+
+
 def _first_demo(inputs):
     def run():
         with tempfile.TemporaryDirectory() as empty:
@@ -89,14 +95,14 @@ def _first_demo(inputs):
 CASES = [
     Case("Commands", name, partial(_experiment, arguments, share), goal)
     for name, arguments, share, goal in (
-        ("verify --no-cache", ["verify", "--no-cache"], 1, ("OpenCV pipeline", 80)),
+        ("verify --no-cache", ["verify", "--no-cache"], 1, ("OpenCV pipeline", 80 if VECTOR_BYTES == 64 else 60)),
         ("verify, from the cache", ["verify", "--cache", "{}/cache"], 1, None),
         ("identify --no-cache", ["identify", "--no-cache"], 0.5, None),
         ("extract --no-cache", ["extract", "--no-cache", "-o", "{}/features.h5"], 0, None),
     )
 ]
 CASES += [
-    Case("Commands", f"verify --no-cache, {count:,} synthetic palms", partial(_small, count)) for count in (100, 10_000)
+    Case("Commands", f"verify --no-cache, {count:,} synthetic palms", partial(_small, count)) for count in (100, 2000)
 ]
 CASES += [
     Case("Commands", "whole hands from the cache, start-up aside", _veins, ("the same with no cache", 3)),
@@ -104,4 +110,12 @@ CASES += [
     Case("Commands", "compare --method elastic", partial(_compare, "elastic")),
     Case("Commands", "demo", lambda inputs: Trial(partial(command, "demo"), 1, "run", notes=peak)),
     Case("Commands", "demo, the first time", _first_demo),
+]
+CASES += [
+    Case("Commands", f"{arguments}, {kind}", partial(_whole_run, kind, arguments.split()))
+    for kind, arguments in (
+        ("palms", "verify --method elastic"),
+        ("palms", "verify --method lobp,bocv --fuse --pairs cross-session"),
+        ("hands", "verify --roi palm --method elastic"),
+    )
 ]

@@ -9,15 +9,29 @@ import fastlbp
 import fastlbp.skimage
 from bench import peers
 from bench.case import Case, Peer, Trial
+from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.methods.table import METHODS, method_class
+from tests.naive import codes
 
 _SAMPLE = 8
-_SHAPES = ((1, 128), (100, 128), (10_000, 128), (100, 64), (100, 150), (100, 360))
-_GOALS = {"lobp": 20, "wdolbp": 20, "wld": 20, "hog": 15}
+_SHAPES = ((1, 128), (100, 128), (3000, 128), (100, 150))
+_GOALS = {"lobp": 25 if VECTOR_BYTES == 64 else 16, "wdolbp": 20, "wld": 20, "hog": 15}
 
 
 def _peer_name(name):
     return "scikit-image" if name == "hog" else "NumPy" if name in ("lbp", "wld", "wdolbp") else "OpenCV + NumPy"
+
+
+def _exact_bits(method, image):
+    """Of the upright view, by the tests' reference, which has filters of its own."""
+    if isinstance(method, fastlbp.Elastic):
+        return codes.bocv(image, frequency=method.frequency, sigma=method.sigma, kernel_size=method.kernel_size)
+    found = getattr(codes, method.name)(image)
+    if method.name == "compcode":
+        return (found - np.arange(3)[:, None, None]) % 6 < 3
+    if method.name in ("hoc", "drcc"):
+        return np.array([code >> bit & 1 for code in found for bit in range(3)])[: method.planes]
+    return found.swapaxes(0, 1).reshape(-1, *found.shape[2:]) if method.name == "ebocv" else found
 
 
 def _features(name, count, size, inputs):
@@ -26,9 +40,10 @@ def _features(name, count, size, inputs):
 
     def error(features):
         """The share of pixels or bits that differ; for HOG, the largest difference."""
-        exact = np.array([peer(method, image, np.float64) for image in sample])
         if features.dtype.names:
-            return (method.bits(features[:_SAMPLE]) != exact).mean()
+            views = method.bits(features[:1])[0]
+            return np.mean(views[len(views) // 2] != _exact_bits(method, images[0]))
+        exact = np.array([peer(method, image, np.float64) for image in sample])
         difference = abs(features[:_SAMPLE] - exact)
         return difference.max() if name == "hog" else difference.sum() / 2 / exact.sum()
 
@@ -60,7 +75,7 @@ CASES = [
         "Extraction",
         f"{name}, {count:,} of {size}×{size}",
         partial(_features, name, count, size),
-        (_peer_name(name), _GOALS[name]) if name in _GOALS and count == 10_000 else None,
+        (_peer_name(name), _GOALS[name]) if name in _GOALS and count == 3000 else None,
     )
     for name in METHODS
     for count, size in _SHAPES

@@ -5,13 +5,18 @@ from functools import partial
 import faiss
 import numpy as np
 import scipy.spatial.distance
+import simsimd
 
 import fastlbp
 from bench import peers
-from bench.case import Case, Peer, Trial
-from fastlbp.matching.matchers.vectors import METRICS
+from bench.case import FASTEST, Case, Peer, Trial
+from fastlbp.kernels.compiling.target import VECTOR_BYTES
+from fastlbp.kernels.distances.hamming import lookups
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.metrics import METRICS
+from fastlbp.methods.table import method_class
 
-_SHAPES = ((1, 1), (1, 3000), (3000, 1), (100, 100), (3000, 3000))
+_SHAPES = ((1, 1), (1, 3000), (100, 100), (3000, 3000))
 _FEATURES = {
     "LOBP counts": lambda inputs: inputs.features(fastlbp.LOBP()),
     "WDOLBP counts": lambda inputs: inputs.features(fastlbp.WDOLBP()),
@@ -19,9 +24,9 @@ _FEATURES = {
     "512 float32": lambda inputs: inputs.embeddings,
 }
 _COUNT_GOALS = {
-    "cityblock": ("faiss", 8),
-    "chebyshev": ("SciPy", 25),
-    "minkowski": ("SciPy", 25),
+    "cityblock": (FASTEST, 8),
+    "chebyshev": (FASTEST, 2),
+    "minkowski": (FASTEST, 8),
     "euclidean": ("float32 GEMM", 1),
     "cosine": ("float32 GEMM", 1),
 }
@@ -71,8 +76,11 @@ def _distances(features, metric, shape, inputs, dtype=None):
         )
     if metric in _FAISS:
         rivals["faiss"] = sampled(partial(faiss.pairwise_distances, metric=_FAISS[metric]), np.float32, 10**8)
+    kind = np.float64 if a.dtype == np.float64 else np.float32
+    if metric != "cosine":
+        rivals["Numba loop"] = sampled(peers.numba_loop(metric), kind, 10**8)
     if metric in ("euclidean", "cosine"):
-        kind = np.float64 if a.dtype == np.float64 else np.float32
+        rivals["SimSIMD"] = sampled(partial(simsimd.cdist, metric=metric), kind, 10**8)
         values = 10**8 if 1 in shape else 5 * 10**9
         rivals[f"{kind.__name__} GEMM"] = sampled(partial(_gemm, metric=metric), kind, values)
 
@@ -83,33 +91,59 @@ def _distances(features, metric, shape, inputs, dtype=None):
     return Trial(lambda: fastlbp.cdist(a, b, metric), pairs, "pair", rivals, error)
 
 
-def _goal(features, metric):
+def _goal(features, metric, shape):
     if (features, metric) == ("LOBP counts", "chi2"):
-        return "OpenCV", 200
+        return {(1, 1): ("OpenCV", 2), (3000, 3000): ("OpenCV", 140 if VECTOR_BYTES == 64 else 100)}.get(shape)
+    if shape == (1, 1):
+        return ("SciPy", 0.8) if features == "200 float64" and metric in ("euclidean", "cosine") else None
+    if min(shape) <= 100:
+        return None
     if features.endswith("counts"):
-        return _COUNT_GOALS.get(metric)
-    return ("SciPy", 4) if features == "200 float64" and metric != "chi2" else None
+        return _COUNT_GOALS.get(metric) if features == "LOBP counts" else None
+    return (f"{features.split()[1]} GEMM", 0.9) if metric in ("euclidean", "cosine") else None
 
 
-def _codes(method, kind, shape, inputs):
-    a, b = _two_sets(inputs.features(method, kind), shape)
+def _packed_bits(bits, shape, inputs):
+    a, b = _two_sets(np.random.default_rng(0).integers(0, 256, (inputs.count(6000), bits // 8), np.uint8), shape)
+    pairs, index = len(a) * len(b), faiss.IndexBinaryFlat(bits)
+    index.add(b)
+
+    def matrix():
+        out = np.empty((len(a), len(b)), np.int32)
+        faiss.hammings(faiss.swig_ptr(a), faiss.swig_ptr(b), len(a), len(b), bits // 8, faiss.swig_ptr(out))
+
+    rivals = {
+        "faiss": Peer(matrix, 1, pairs),
+        "faiss, the nearest alone": Peer(lambda: index.search(a, 1), 1, pairs),
+        "SimSIMD": Peer(lambda: simsimd.cdist(a, b, "hamming", dtype="bin8"), 1, pairs),
+    }
+
+    def error(scores):
+        return abs(scores[:4] - np.bitwise_count(a[:4, np.newaxis] ^ b).sum(axis=2) / bits).max()
+
+    return Trial(lambda: fastlbp.cdist(a, b, "hamming"), pairs, "pair", rivals, error)
+
+
+def _lookups(method, templates):
+    return lookups(Comparison.of(method).matcher(templates)[0].plan)
+
+
+def _codes(method, shape, inputs):
+    a, b = _two_sets(inputs.features(method), shape)
     pairs, search = len(a) * len(b), method.search()
-    rivals = {}
-    if search.views == 1:
-        probes, gallery = (
-            np.ascontiguousarray(method.packed_bits(rows)).reshape(len(rows), -1) for rows in (a[:256], b)
-        )
-        index = faiss.IndexBinaryFlat(8 * gallery.shape[1])
-        index.add(gallery)
-        scale = len(search.shifts) * len(a) / len(probes)
-        rivals["faiss, 49 searches"] = Peer(lambda: index.search(probes, 1), scale, pairs)
-    else:
-        plain = fastlbp.BOCV()
-        p, q = _two_sets(inputs.features(plain, kind), shape)
-        rivals["fastlbp's BOCV"] = Peer(
-            lambda: fastlbp.cdist(p[:512], q, method=plain), len(p) / len(p[:512]), pairs / 128
-        )
-    return Trial(lambda: fastlbp.cdist(a, b, method=method), pairs, "pair", rivals)
+    probes, gallery = (np.ascontiguousarray(method.packed_bits(rows)).reshape(len(rows), -1) for rows in (a[:256], b))
+    index = faiss.IndexBinaryFlat(8 * gallery.shape[1])
+    index.add(gallery)
+    scale = len(search.shifts) * len(a) / len(probes)
+    rivals = {"faiss, 49 searches": Peer(lambda: index.search(probes, 1), scale, pairs)}
+    return Trial(lambda: fastlbp.cdist(a, b, method=method), pairs, "pair", rivals, lookups=_lookups(method, a))
+
+
+def _elastic(name, preset, shape, inputs):
+    """No library searches blocks, so there is no peer."""
+    method, images = method_class(name)(preset=preset), inputs.images(sum(shape), kind=f"{preset}s")
+    a, b = _two_sets(method.transform(images), shape)
+    return Trial(lambda: fastlbp.cdist(a, b, method=method), len(a) * len(b), "pair", lookups=_lookups(method, a))
 
 
 def _shape(shape):
@@ -121,7 +155,7 @@ CASES = [
         "Distances",
         f"{metric}, {name}, {_shape(shape)}",
         partial(_distances, features, metric, shape),
-        _goal(name, metric) if min(shape) > 100 else None,
+        _goal(name, metric, shape),
     )
     for name, features in _FEATURES.items()
     for metric in METRICS
@@ -145,20 +179,31 @@ CASES += [
 ]
 CASES += [
     Case(
+        "Distances",
+        f"hamming, {bits:,} bits, {_shape(shape)}",
+        partial(_packed_bits, bits, shape),
+        ("faiss", 1) if min(shape) > 100 else None,
+    )
+    for bits in (256, 4096)
+    for shape in _SHAPES
+]
+CASES += [
+    Case(
         "Bit templates",
         f"{method.name}, {_shape(shape)}",
-        partial(_codes, method, "palms", shape),
-        ("faiss, 49 searches", 2) if min(shape) > 100 else None,
+        partial(_codes, method, shape),
+        ("faiss, 49 searches", 2) if min(shape) > 100 and method.name == "bocv" else None,
     )
     for method in _CODES
     for shape in (*_SHAPES[:-1], (1024, 1024))
 ]
 CASES += [
-    Case(
-        "Bit templates",
-        f"elastic, {preset}s, {_shape(shape)}",
-        partial(_codes, fastlbp.Elastic(preset=preset), f"{preset}s", shape),
-        ("fastlbp's BOCV", 1 / most),
+    Case("Bit templates", f"{name}, {preset}s, {_shape(shape)}", partial(_elastic, name, preset, shape))
+    for name, preset, shape in (
+        ("elastic", "palm", (1, 1)),
+        ("elastic", "palm", (1024, 1024)),
+        ("elastic", "vein", (512, 512)),
+        ("elastic-wide", "palm", (256, 256)),
+        ("elastic-wide", "vein", (128, 256)),
     )
-    for preset, shape, most in (("palm", (1024, 1024), 3), ("vein", (512, 512), 25))
 ]

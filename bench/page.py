@@ -6,13 +6,21 @@ from itertools import groupby
 from pathlib import Path
 
 import jinja2
-import psutil
 from cpuinfo import get_cpu_info
 
 import fastlbp
-from fastlbp.resources import format_size
+from bench.case import FASTEST
 
-_PACKAGES = ("numba", "numpy", "scipy", "opencv-python-headless", "scikit-image", "scikit-learn", "faiss-cpu")
+_PACKAGES = (
+    "numba",
+    "numpy",
+    "scipy",
+    "opencv-python-headless",
+    "scikit-image",
+    "scikit-learn",
+    "faiss-cpu",
+    "simsimd",
+)
 
 
 def duration(seconds: float) -> str:
@@ -38,18 +46,40 @@ def _by_name(runs: dict[str, list[dict]]) -> list[dict[str, dict]]:
     return [{row["name"]: row for row in rows} for rows in runs.values()]
 
 
-def goals(runs: dict[str, list[dict]]) -> str:
-    rows = [
-        [
-            name,
-            row["goal"][0],
-            _ratio(row["goal"][1]),
-            *(_against(run.get(name), row["goal"][0]) for run in _by_name(runs)),
-        ]
-        for name, row in _by_name(runs)[0].items()
-        if row["goal"]
-    ]
-    return _table(rows, ["Case", "Peer", "Aim", *runs])
+def _fastest(row: dict) -> str | None:
+    return min(row["peers"], key=row["peers"].get, default=None)
+
+
+def _each(row: dict) -> str:
+    return (
+        f"{duration(row['seconds'] / row['count'])} / {row['unit']}" if row["count"] > 1 else duration(row["seconds"])
+    )
+
+
+def _error(row: dict) -> str:
+    return "" if row["error"] is None else f"{row['error']:.0e}" if row["error"] else "0"
+
+
+def goals(rows: list[dict]) -> str:
+    """A win over one peer stands beside the result against the fastest."""
+    lines = []
+    for row in rows:
+        if row["goal"]:
+            peer = _fastest(row) if row["goal"][0] == FASTEST else row["goal"][0]
+            fastest = "" if _fastest(row) == peer else f"{_against(row, _fastest(row))} {_fastest(row)}"
+            lines.append(
+                [row["name"], _each(row), peer, _against(row, peer), _ratio(row["goal"][1]), fastest, _error(row)]
+            )
+    return _table(lines, ["Case", "fastlbp", "Peer", "Ratio", "Aim", "Against a faster peer", "Error"])
+
+
+def losses(rows: list[dict]) -> str:
+    lost: dict[str, list[str]] = {}
+    for row in rows:
+        if (peer := _fastest(row)) and row["peers"][peer] < row["seconds"]:
+            kind, _, rest = row["name"].partition(", ")
+            lost.setdefault(rest or row["group"], []).append(f"{kind} {_against(row, peer)} {peer}")
+    return _table([[case, "; ".join(found)] for case, found in lost.items()], ["Input", "Ratio to the fastest peer"])
 
 
 def tables(runs: dict[str, list[dict]]) -> str:
@@ -57,12 +87,21 @@ def tables(runs: dict[str, list[dict]]) -> str:
     for group, found in groupby(next(iter(runs.values())), lambda row: row["group"]):
         rows = []
         for row in found:
-            peer = min(row["peers"], key=row["peers"].get, default=None)
-            each = f"{duration(row['seconds'] / row['count'])} / {row['unit']}" if row["count"] > 1 else ""
+            peer = _fastest(row)
             ratios = [_against(run.get(row["name"]), peer) for run in _by_name(runs)]
-            error = "" if row["error"] is None else f"{row['error']:.0e}" if row["error"] else "0"
             theirs = duration(row["peers"][peer]) if peer else ""
-            rows.append([row["name"], duration(row["seconds"]), each, peer or "", theirs, *ratios, error, row["notes"]])
+            rows.append(
+                [
+                    row["name"],
+                    duration(row["seconds"]),
+                    _each(row),
+                    peer or "",
+                    theirs,
+                    *ratios,
+                    _error(row),
+                    row["notes"],
+                ]
+            )
         headers = ["Case", "fastlbp", "Each", "Fastest peer", "Its time", *(f"Ratio, {name}" for name in runs)]
         parts.append(f"### {group}\n\n{_table(rows, [*headers, 'Error', 'Notes'])}")
     return "\n\n".join(parts)
@@ -74,14 +113,12 @@ def render(runs: dict[str, list[dict]], inputs, target: str, limits) -> str:
         cpu=get_cpu_info(),
         target=target,
         threads=fastlbp.get_num_threads(),
-        memory=format_size(psutil.virtual_memory().total),
         versions=", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]),
         palms=inputs.palms,
         veins=fastlbp.load_dataset(inputs.folder("veins")),
         rows=_by_name(runs)[0],
-        alone=_by_name(runs)[min(1, len(runs) - 1)],
         limits=limits,
-        goals=goals(runs),
-        tables=tables(runs),
+        goals=goals(first := next(iter(runs.values()))),
+        losses=losses(first),
         duration=duration,
     )

@@ -1,6 +1,6 @@
-"""The features as one would make them from OpenCV, scikit-image and vectorised NumPy.
+"""Features and distances as one would make them from OpenCV, scikit-image, vectorised NumPy and plain Numba.
 
-Each takes one image. In float64 they are also the reference for the error column.
+An extractor takes one image. In float64 they are also the histograms' reference for the error column.
 """
 
 from functools import cache
@@ -8,6 +8,8 @@ from functools import cache
 import cv2
 import numpy as np
 import skimage.feature
+from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 
 import fastlbp
 
@@ -89,15 +91,22 @@ def hog(method, image, dtype):
     return skimage.feature.hog(image.astype(dtype), 9, (side, side), (2, 2))
 
 
+def _at_cells(method, image, dtype):
+    """The responses at the cells that are kept, and nowhere else: their patches times the filters."""
+    filters, first = _filters(method, dtype), method.step // 2
+    size = filters.shape[1]
+    dark = cv2.copyMakeBorder(255 - image.astype(dtype), *[size // 2] * 4, cv2.BORDER_REPLICATE)
+    patches = sliding_window_view(dark, (size, size))[first :: method.step, first :: method.step]
+    return (filters.reshape(len(filters), -1) @ patches.reshape(-1, size * size).T).reshape(-1, *patches.shape[:2])
+
+
 def code_bits(method, image, dtype):
-    """OpenCV's filters, then the method's own NumPy rule for its bits."""
-    views = [image]
-    if isinstance(method, fastlbp.Elastic):
-        middle, turns = ((len(image) - 1) / 2,) * 2, method.turn * (np.arange(method.views) - method.views // 2)
-        matrices = [cv2.getRotationMatrix2D(middle, turn, 1) for turn in turns]
+    """BLAS for the filters, then the method's own NumPy rule for its bits."""
+    views, middle = [image], ((len(image) - 1) / 2,) * 2
+    if (count := method.search().views) > 1:
+        matrices = [cv2.getRotationMatrix2D(middle, method.turn * (view - count // 2), 1) for view in range(count)]
         views = [cv2.warpAffine(image.astype(dtype), m, image.shape, borderMode=cv2.BORDER_REPLICATE) for m in matrices]
-    responses = np.array([_responses(method, view, dtype)[:, 2::4, 2::4] for view in views], np.float32)
-    return method._bits(responses)
+    return method._bits(np.array([_at_cells(method, view, dtype) for view in views], np.float32))
 
 
 EXTRACTORS = {"lobp": lobp, "obp": lobp, "cbp": lobp, "lbp": lbp, "wdolbp": wdolbp, "wld": wld, "hog": hog}
@@ -111,3 +120,31 @@ def opencv_pipeline(paths):
 
 def compare_hist(a, b):
     return [[cv2.compareHist(p, q, cv2.HISTCMP_CHISQR_ALT) for q in b] for p in a]
+
+
+_TERMS = {
+    "chi2": lambda total, p, q: total + (p - q) * (p - q) / (abs(p) + abs(q) + np.float32(1e-30)),
+    "cityblock": lambda total, p, q: total + abs(p - q),
+    "euclidean": lambda total, p, q: total + (p - q) * (p - q),
+    "minkowski": lambda total, p, q: total + (p - q) * (p - q) * abs(p - q),
+    "chebyshev": lambda total, p, q: max(total, abs(p - q)),
+}
+
+
+@cache
+def numba_loop(metric):
+    """The loop that a user would write, with fast mathematics. Like every peer, it is credited with all threads."""
+    fold, root = njit(_TERMS[metric], inline="always"), {"euclidean": 2, "minkowski": 3}.get(metric, 1)
+
+    @njit(fastmath=True, error_model="numpy")
+    def distances(a, b):
+        out = np.empty((len(a), len(b)))
+        for i in range(len(a)):
+            for j in range(len(b)):
+                total = a.dtype.type(0)
+                for k in range(a.shape[1]):
+                    total = fold(total, a[i, k], b[j, k])
+                out[i, j] = total if root == 1 else np.sqrt(total) if root == 2 else np.cbrt(total)
+        return out
+
+    return distances

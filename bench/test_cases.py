@@ -35,7 +35,7 @@ def test_case(case, inputs, benchmark):
             for name, peer in trial.peers.items()
         }
     error = float(trial.error(result)) if trial.error else None
-    benchmark.extra_info.update(group=case.group)
+    benchmark.extra_info.update(group=case.group, lookups=trial.lookups)
     benchmark.extra_info.update(name=case.name, goal=case.goal, count=trial.count, unit=trial.unit, peers=peers)
     benchmark.extra_info.update(error=error, notes=trial.notes(result) if trial.notes else "")
     assert result is not None

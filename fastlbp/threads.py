@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastlbp.errors import whole_number
 
@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _chosen: int | None = None
+_blas_lock = threading.Lock()
+_blas_users: list[list[tuple[Any, int]]] = []  # for each, every library's own number of threads
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
@@ -78,6 +80,29 @@ def single_threaded() -> Iterator[None]:
         yield
     finally:
         _alone.reset(token)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that is already spread over threads. The setting is the whole process's, so the last to leave resets it."""
+    with _blas_lock:
+        _blas_users.append(_blas_users[0] if _blas_users else [(one, one.num_threads) for one in _blas_libraries()])
+        for library in _blas_libraries():
+            library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            own_counts = _blas_users.pop()
+            for library, count in () if _blas_users else own_counts:
+                library.set_num_threads(count)
 
 
 def stop_if_abandoned() -> None:

@@ -12,7 +12,9 @@ from fastlbp.matching.features import as_counts, as_features, blank_by_content
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.matching.matchers.masked import MaskedMatcher
-from fastlbp.matching.matchers.vectors import Metric, VectorMatcher
+from fastlbp.matching.matchers.packed_bits import PackedBitMatcher
+from fastlbp.matching.matchers.vectors import VectorMatcher
+from fastlbp.matching.metrics import HAMMING, Metric
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
@@ -62,6 +64,10 @@ class Comparison:
         if len({rows.shape[1] for rows in sets}) > 1:
             raise InputError(f"the features differ in length: shapes {' and '.join(str(rows.shape) for rows in sets)}")
         metric = self.metric or self._usual_metric(sets)
+        if metric.name == HAMMING:
+            if method is not None and method.built_in:
+                raise InputError(f"{HAMMING} compares packed bits, and {method.name} gives histograms")
+            return PackedBitMatcher({rows.dtype for rows in sets}, sets[0].shape[1]), sets
         counts = as_counts(sets)
         single = all(rows.dtype.kind == "f" and rows.dtype.itemsize <= 4 for rows in sets)
         dtype = np.dtype(np.uint16 if counts else np.float32 if single else np.float64)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastlbp.kernels.reducing import condense
 from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.direct import direct_distances
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.base import Part, Reducer
 from fastlbp.matching.tiling.rows import Rows
@@ -49,8 +50,8 @@ def cdist(
     ----------
     a, b : array_like
         Features, shaped (n, d) and (m, d).
-    metric : {"chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine"}, optional
-        Counts get chi-square by default.
+    metric : {"chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine", "hamming"}, optional
+        Counts get chi-square by default. "hamming" is the share of differing bits in rows from `np.packbits`.
     method : Method, optional
         What made the features. Bit templates need it, and with it a failed capture matches nothing.
     p : float, optional
@@ -65,6 +66,11 @@ def cdist(
     >>> fastlbp.cdist([[4, 0], [1, 3]], [[4, 0]], "cityblock").tolist()
     [[0.0], [6.0]]
     """
+    plain = (
+        method is None and p is None and type(a) is type(b) is np.ndarray and (metric is None or type(metric) is str)
+    )
+    if plain and (scores := direct_distances(a, b, metric)) is not None:
+        return scores
     matcher, (probes, gallery) = _rows(Comparison.of(method, metric, p), a, b)
     run = Run()
     run.require(8 * len(probes) * len(gallery), f"a matrix of {len(probes):,} × {len(gallery):,} distances")

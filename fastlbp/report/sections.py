@@ -11,7 +11,7 @@ from fastlbp.arrays import Array
 from fastlbp.evaluation.experiment import Setting
 from fastlbp.evaluation.identification import FPIR_LEVELS
 from fastlbp.evaluation.rates import FMR_LEVELS
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.metrics import METRICS
 from fastlbp.report.document import Chart, Picture, Section
 from fastlbp.report.tables import Number, Table, percentage
 from fastlbp.report.text import (

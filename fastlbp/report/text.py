@@ -15,7 +15,7 @@ from fastlbp.evaluation.doubts import warnings_of
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.metrics import METRICS
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:

@@ -85,7 +85,14 @@ def counts():
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
     assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)
+    floats = np.float32(rows[10:29, :37] + 0.5)
+    assert_allclose(fastlbp.cdist(floats, floats, "euclidean"), scores.distances(floats, floats, "euclidean"), 1e-5)
+    assert_allclose(
+        fastlbp.cdist(floats[:2], floats, "cosine"), scores.distances(floats[:2], floats, "cosine"), 0, 1e-6
+    )
     octets = rows.astype(np.uint8)
+    unpacked = np.unpackbits(octets, axis=1)
+    assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), scores.distances(unpacked, unpacked, "hamming"))
     assert_array_equal(sparse.expand(sparse.shrink(octets), 333), octets)
 
 

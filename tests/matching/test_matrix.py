@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -7,10 +9,11 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import squareform
 from sklearn.metrics.pairwise import additive_chi2_kernel
+from threadpoolctl import threadpool_info
 
 import fastlbp
 from fastlbp import InputError, cdist, pdist
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.metrics import METRICS
 from fastlbp.threads import single_threaded
 from tests.naive.scores import distances
 from tests.samples import sparse_counts, textures
@@ -31,18 +34,20 @@ COUNTS = {
 }
 
 
-def assert_every_route_agrees(rows, **options):
-    """Returns the matrix."""
-    matrix = cdist(rows, rows, **options)
-    assert_array_equal(matrix, matrix.T)
-    assert_array_equal(squareform(pdist(rows, **options)), matrix)
-    assert_array_equal(cdist(rows[:3], rows, **options), matrix[:3])  # too few rows for tables
-    assert_array_equal(cdist(rows[::-1], rows[5], **options)[::-1, 0], matrix[5])
+def assert_every_route_agrees(rows, within=0, **options):
+    """To the last bit, unless `within` allows more. Returns the matrix."""
+    matrix, assert_same = cdist(rows, rows, **options), partial(assert_allclose, rtol=within, atol=within)
+    assert_same(matrix, matrix.T)
+    assert_same(squareform(pdist(rows, **options)), matrix)
+    assert_same(cdist(rows[:3], rows, **options), matrix[:3])  # too few rows for tables
+    assert_same(cdist(rows[::-1], rows[5], **options)[::-1, 0], matrix[5])
+    assert_same(cdist(rows, rows[5:7], **options), matrix[:, 5:7])
+    assert_same([cdist(rows[1], row, **options).item() for row in rows[:4]], matrix[1, :4])
     with single_threaded():
-        assert_array_equal(cdist(rows[1:], rows[:-2], **options), matrix[1:, :-2])
+        assert_same(cdist(rows[1:], rows[:-2], **options), matrix[1:, :-2])
     nearest = fastlbp.search(rows[:2], fastlbp.Gallery(rows, **options), len(rows)).distances
     if "method" in options or rows.any(axis=1).all():  # a search takes a row of zeros for a failed capture
-        assert_array_equal(nearest, np.sort(matrix[:2]))
+        assert_same(nearest, np.sort(matrix[:2]))
     return matrix
 
 
@@ -60,8 +65,45 @@ def test_signed_floats(dtype, metric):
     for shape in [(9, 2), (67, 17), (131, 1031)]:
         rows = np.random.default_rng(1).normal(size=shape).astype(dtype)
         rows[::2, 0] = 0
-        matrix, error = assert_every_route_agrees(rows, metric=metric), 50 * np.finfo(dtype).eps
+        error = 50 * np.finfo(dtype).eps
+        matrix = assert_every_route_agrees(rows, error * (metric in ("euclidean", "cosine")), metric=metric)
         assert_allclose(matrix, distances(rows, rows, metric), error, error * (metric == "cosine"))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-11)])
+@pytest.mark.parametrize("offset", [0, 3, 1000])
+def test_blas_loses_nothing_on_near_pairs(metric, dtype, error, offset):
+    random = np.random.default_rng(0)
+    nearness = np.geomspace(1e-3, 1, 90)[:, np.newaxis]
+    rows = (offset + random.normal(size=512) + nearness * random.normal(size=(90, 512))).astype(dtype)
+    exact = np.longdouble(rows) / (
+        np.linalg.norm(np.longdouble(rows), axis=1, keepdims=True) if metric == "cosine" else 1
+    )
+    squares = np.float64(((exact[:, np.newaxis] - exact) ** 2).sum(axis=2))
+    found = cdist(rows, rows, metric)
+    assert_allclose(found, squares / 2 if metric == "cosine" else squares**0.5, error, 1e-12 * (metric == "cosine"))
+    assert not found.diagonal().any()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_blas_takes_extreme_rows_and_keeps_its_threads(metric):
+    rows, before = np.random.default_rng(0).normal(size=(40, 30)).astype(np.float32), threadpool_info()
+    rows[3], rows[4], rows[5] = 0, rows[4] * 1e25, rows[5] * 1e-25
+    expected = distances(rows, rows, metric)
+    assert_allclose(cdist(rows, rows, metric), np.nan_to_num(expected, nan=1), 1e-5, 1e-12)
+    rows[7, 7] = np.nan
+    with pytest.raises(InputError, match="row 7"):
+        cdist(rows, rows, metric)
+    assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("bits", [8, 64, 256, 1000, 4104])
+def test_packed_bits_equal_scipy(bits):
+    codes = np.random.default_rng(bits).random((301, bits)) < 0.5
+    expected, packed = distances(codes, codes, "hamming"), np.packbits(codes, axis=1)
+    for form in [codes, packed, packed.view(np.uint64 if bits % 64 == 0 else np.int8)]:
+        assert_array_equal(assert_every_route_agrees(form, metric="hamming"), expected)
 
 
 @pytest.mark.parametrize("p", [0.1, 1.5, 9, 50])
@@ -154,7 +196,8 @@ def test_rows_of_zeros():
         ([["a", "b"]], {}, "real numbers"),
         (np.zeros((2, 2, 2)), {}, "transform"),
         (np.zeros((2, 0)), {}, "shaped"),
-        ([[1, 2]], {"metric": "hamming"}, "one of"),
+        ([[1, 2]], {"metric": "jaccard"}, "one of"),
+        ([[1, 2]], {"metric": "hamming"}, "packbits"),
         ([[1, 2]], {"p": 2}, "minkowski"),
         ([[1, 2]], {"metric": "minkowski", "p": 0}, "p must"),
     ],

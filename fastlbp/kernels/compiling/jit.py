@@ -28,7 +28,7 @@ from fastlbp.threads import get_num_threads
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
-_WORTH_THREADS_NS = 1.5e5
+WORTH_THREADS_NS = 1.5e5
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4
 _BETWEEN_INTERRUPTS_NS = 2e8
@@ -116,7 +116,7 @@ class Kernel:
         if tasks == 0:
             return
         task_ns = max(task_ns, 1.0)
-        worth = _WORTH_THREADS_NS if numba_private.pool_started() else _WORTH_STARTING_THREADS_NS
+        worth = WORTH_THREADS_NS if numba_private.pool_started() else _WORTH_STARTING_THREADS_NS
         workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > worth else 1
         if workers == 1 or _pool_inherited or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
@@ -131,15 +131,19 @@ class Kernel:
         finally:
             _pool_free.release()
 
+    def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
+        """The code for arguments like these. A caller that keeps the serial one spares all checks, and must make them."""
+        key = (parallel, *map(_kind, arguments))
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(parallel, arguments)
+        return self._compiled[key]
+
     def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:
         arguments = tuple(
             aligned_empty((workers, round_up(item.size, CACHE_LINE)), item.dtype) if isinstance(item, Scratch) else item
             for item in arguments
         )
-        key = (workers > 1, *map(_kind, arguments))
-        if key not in self._compiled:
-            self._compiled[key] = self._compile(workers > 1, arguments)
-        compiled = self._compiled[key]
+        compiled = self.compiled(arguments, workers > 1)
         batch = workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
         for start in range(0, tasks, batch):
             stop = min(start + batch, tasks)

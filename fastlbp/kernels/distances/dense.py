@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, RealPower, fold
+from fastlbp.kernels.distances.terms import FIXED_POINT, FixedChiSquare, Largest, LargestCount, RealPower, fold
 from fastlbp.kernels.vectors.copying import copy
 from fastlbp.kernels.vectors.simd import (
     convert,
@@ -33,6 +33,8 @@ SEGMENT_BYTES = 2048
 MOST_ROWS = 64
 ROWS_IN_L1 = 8
 FEW = 3
+SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
+SAFE_NORM = 1e20  # with squared lengths this near 1, products neither overflow nor vanish
 _BYTES_AHEAD = 1024
 _NO_LIMITS = np.empty(0)
 
@@ -133,50 +135,97 @@ def _in_blocks(
             copy(scores, i * MOST_ROWS, out, (top + i) * m + left, columns)
 
 
+@inline
+def _pair(
+    metric: Any, largest: bool, rows: Array, a: int, others: Array, b: int, work: Array, total_type: Array
+) -> float:
+    """Σₖ term(rows.flat[a + k], others.flat[b + k]) over one row's bins, in the order of `_in_blocks`."""
+    bins, step, line = rows.shape[1], SEGMENT_BYTES // work.itemsize, zeros_like(load_line(work, 0))
+    lanes, ahead, score = lane_count(line), _BYTES_AHEAD // others.itemsize, 0.0
+    for first in range(0, bins, step):
+        total, end = convert(line, total_type), min(first + step, bins)
+        whole = end - end % lanes
+        for k in range(first, whole, lanes):
+            prefetch(others, b + k + ahead)
+            p, q = load_like(rows, a + k, line), load_like(others, b + k, line)
+            total = fold(metric, total, convert(p, work), convert(q, work))
+        if whole < end:
+            store(work, 0, line)
+            store(work, lanes, line)
+            copy(rows, a + whole, work, 0, end - whole)
+            copy(others, b + whole, work, lanes, end - whole)
+            total = fold(metric, total, load_line(work, 0), load_line(work, lanes))
+        score = max(score, lane_max(total)) if largest else score + lane_sum(total)
+    return score
+
+
 @Kernel
-def _streamed(
+def streamed(
     start: int,
     stop: int,
     worker: int,
     metric: Any,
-    largest: bool,
+    finish: int,
     probes: Array,
     gallery: Array,
     scratch: Array,
     total_type: Array,
     out: Array,
 ) -> None:
-    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]), in the order of `_in_blocks`. A task is a gallery row.
+    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]), with the gallery read once and in place. A task is its row.
 
     metric      a tuple from terms.py, whose type chooses the term
-    largest     take the maximum of the terms in place of their sum
+    finish      what is made of the terms: SUM, LARGEST, ROOT or UNSCALED
     probes      (n ≤ FEW, bins)
-    gallery     (m, bins), read once and in place
+    gallery     (m, bins)
     scratch     (workers, two lines) in the working type: the last bins of a pair, filled up with zeros
     total_type  (0,): its type is the one in which a segment's terms are summed
     out         (n, m) float64
     """
-    work, bins, step = scratch[worker], probes.shape[1], SEGMENT_BYTES // scratch.itemsize
-    line = zeros_like(load_line(work, 0))
-    lanes, ahead = lane_count(line), _BYTES_AHEAD // gallery.itemsize
+    work, bins, m = scratch[worker], probes.shape[1], len(gallery)
     for column in range(start, stop):
         for row in range(len(probes)):
-            a, b, score = row * bins, column * bins, 0.0
-            for first in range(0, bins, step):
-                total, end = convert(line, total_type), min(first + step, bins)
-                whole = end - end % lanes
-                for k in range(first, whole, lanes):
-                    prefetch(gallery, b + k + ahead)
-                    p, q = load_like(probes, a + k, line), load_like(gallery, b + k, line)
-                    total = fold(metric, total, convert(p, work), convert(q, work))
-                if whole < end:
-                    store(work, 0, line)
-                    store(work, lanes, line)
-                    copy(probes, a + whole, work, 0, end - whole)
-                    copy(gallery, b + whole, work, lanes, end - whole)
-                    total = fold(metric, total, load_line(work, 0), load_line(work, lanes))
-                score = max(score, lane_max(total)) if largest else score + lane_sum(total)
-            poke(out, row * len(gallery) + column, score)
+            score = _pair(metric, finish == LARGEST, probes, row * bins, gallery, column * bins, work, total_type)
+            poke(
+                out,
+                row * m + column,
+                np.sqrt(score) if finish == ROOT else score / FIXED_POINT if finish == UNSCALED else score,
+            )
+
+
+@Kernel
+def streamed_cosine(
+    start: int,
+    stop: int,
+    worker: int,
+    metric: Any,
+    finish: int,
+    probes: Array,
+    gallery: Array,
+    scratch: Array,
+    total_type: Array,
+    out: Array,
+) -> None:
+    """out[i, j] = 1 − p · q / (|p| |q|), or NaN if a squared length is further from 1 than SAFE_NORM.
+
+    A task, and the arguments metric, finish, probes, gallery, scratch, total_type and out, are as in `streamed`.
+    """
+    work, bins, m = scratch[worker], probes.shape[1], len(gallery)
+    for row in range(len(probes)):
+        own = _pair(metric, False, probes, row * bins, probes, row * bins, work, total_type)
+        for column in range(start, stop):
+            poke(out, row * m + column, own)
+    for column in range(start, stop):
+        other = _pair(metric, False, gallery, column * bins, gallery, column * bins, work, total_type)
+        for row in range(len(probes)):
+            product = _pair(metric, False, probes, row * bins, gallery, column * bins, work, total_type)
+            own = peek(out, row * m + column)
+            safe = 1 / SAFE_NORM <= own <= SAFE_NORM and 1 / SAFE_NORM <= other <= SAFE_NORM
+            poke(out, row * m + column, min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan)
+
+
+def total_type_of(metric: Any, work: type) -> Array:
+    return np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
 
 
 def bin_ns(metric: Any, work: type) -> float:
@@ -203,18 +252,19 @@ def dense_sums(
     if m <= FEW < n:
         return np.ascontiguousarray(dense_sums(metric, work, gallery, probes).T)
     out = np.empty((n, m))
-    rows = metric, isinstance(metric, Largest | LargestCount), probes, gallery
-    total_type: Array = np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
+    largest, total_type = isinstance(metric, Largest | LargestCount), total_type_of(metric, work)
     pair_ns = 3 + probes.shape[1] * bin_ns(metric, work)
     if n <= FEW:
-        _streamed.run(m, 2 * n * pair_ns, *rows, Scratch(64, work), total_type, out)
+        streamed.run(
+            m, 2 * n * pair_ns, metric, LARGEST if largest else SUM, probes, gallery, Scratch(64, work), total_type, out
+        )
         return out
     scratch = Scratch(2 * MOST_ROWS * SEGMENT_BYTES // np.dtype(work).itemsize, work), Scratch(MOST_ROWS**2, float)
     tasks = -(-n // MOST_ROWS) * -(-m // MOST_ROWS)
     _in_blocks.run(
         tasks,
         n * m / max(tasks, 1) * pair_ns,
-        *rows,
+        *(metric, largest, probes, gallery),
         n if diagonal_offset is None else diagonal_offset,
         limits,
         *scratch,

@@ -1,70 +1,24 @@
 """The plain metrics, on counts and on signed floats."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, real_number
-from fastlbp.kernels.distances import tables, terms
-from fastlbp.kernels.distances.dense import bin_ns, dense_sums
+from fastlbp.kernels.distances import products, tables, terms
+from fastlbp.kernels.distances.dense import FEW, SAFE_NORM, bin_ns, dense_sums
 from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.matching.metrics import Metric, float_chi_square
 from fastlbp.methods.base import Method
-from fastlbp.threads import thread_map
-
-METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
-_ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
-_POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
+from fastlbp.threads import get_num_threads, one_blas_thread, thread_map
 
 # Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
 # that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
-_CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
-# For cosine, a row whose squared length is further from 1 is scaled by a power of two, lest products overflow.
-_SAFE_NORM = 1e20
+CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    power: float | None = None
-
-    @classmethod
-    def named(cls, name: str, p: float | None = None) -> "Metric":
-        name = _ALIASES.get(str(name).lower(), str(name).lower())
-        if name not in METRICS:
-            raise InputError(f"metric must be one of {', '.join(METRICS)}, not {name!r}")
-        if p is not None and name != "minkowski":
-            raise InputError(f"p belongs to the metric minkowski, not to {name}")
-        if p == math.inf:
-            return cls("chebyshev")
-        return cls(name, _POWERS.get(name) if p is None else real_number("p", p, 0.1, 50))
-
-    def __str__(self) -> str:
-        return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
-
-    def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
-        """The kernel's metric for rows of a type, and the type that it computes in."""
-        counts = dtype == np.uint16
-        floats = np.float64 if counts else dtype.type
-        if self.name == "chi2":
-            return (terms.FixedChiSquare(), np.float32) if counts else (_float_chi_square(floats), floats)
-        if self.name == "chebyshev":
-            return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
-        if counts and self.power == 1:
-            return terms.WholePower((0,)), np.int32
-        if self.power is None:
-            return terms.Product(), floats
-        if self.power.is_integer() and self.power <= 8:
-            return terms.WholePower((0,) * int(self.power)), floats if self.power <= 2 else np.float64
-        return terms.RealPower(self.power), np.float64
-
-
-def _float_chi_square(dtype: type[np.floating[Any]]) -> terms.ChiSquare:
-    return terms.ChiSquare(float(np.finfo(dtype).tiny))
+_PRODUCTS_AT_A_TIME = 1 << 20
 
 
 class _Probes(NamedTuple):
@@ -94,6 +48,9 @@ class VectorMatcher(Matcher):
             return TableMatcher(self.metric, self.dtype, self.bins, self.method)
         if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
             return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
+        by_products = self.metric.name == "cosine" or self.metric.power == 2
+        if self.dtype.kind == "f" and by_products and min(probes, gallery, self.bins) >= 16:
+            return ProductMatcher(self.metric, self.dtype, self.bins, self.method)
         return self if type(self) is VectorMatcher else VectorMatcher(self.metric, self.dtype, self.bins, self.method)
 
     def identity(self) -> str:
@@ -108,7 +65,8 @@ class VectorMatcher(Matcher):
         if self.metric.name != "cosine":
             return _Probes(rows, None)
         norms = self._norms(rows)
-        if self.may_overflow and (extreme := (norms > _SAFE_NORM) | (norms < 1 / _SAFE_NORM)).any():
+        if self.may_overflow and (extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)).any():
+            # Scaled by a power of two, lest their products overflow.
             exponents = np.frexp(abs(rows).max(axis=1))[1]
             rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
             norms = self._norms(rows)
@@ -140,18 +98,62 @@ class VectorMatcher(Matcher):
         return sums
 
     def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, diagonal_offset: int) -> None:
-        limit = _CHI2_SURE_PER_BIN * self.bins
+        limit = CHI2_SURE_PER_BIN * self.bins
         for row in np.flatnonzero(scores.min(axis=1) < limit):
             first = max(0, int(row) - diagonal_offset + 1)
             line = scores[row, first:]
             near = np.flatnonzero((line > 0) & (line < limit))
             if len(near):
-                near = near[line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(probes[row])]
+                near = near[line[near] < CHI2_SURE_PER_BIN * np.count_nonzero(probes[row])]
             if len(near):
                 others = self._gallery_rows(gallery, first + near)
-                unsure = line[near] < _CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
-                exact = dense_sums(_float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
+                unsure = line[near] < CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
+                exact = dense_sums(float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
                 line[near[unsure]] = exact[0, unsure]
+
+
+class ProductMatcher(VectorMatcher):
+    """Euclidean and cosine distances of floats, by BLAS. Their last digits depend on the tile."""
+
+    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+        super().__init__(metric, dtype, bins, method)
+        self.pair_ns, self.scores_in_place = 3 + bins * dtype.itemsize / 180, True
+
+    def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        if shape[1] < products.LANES or shape[0] <= FEW:
+            return super().score(probes, gallery, shape, diagonal_offset)
+        rows, norms = (probes.rows[: shape[0]], gallery.by_panel[0]), (probes.norms, *gallery.by_row)
+        with np.errstate(all="ignore"):  # the walk reports values that are not finite
+            (left, right), (own, others) = self._factors(rows, None if probes.norms is None else norms)
+        out, threads = np.empty(shape), get_num_threads() if shape[0] * shape[1] * self.pair_ns > 2e6 else 1
+        height = min(-(-shape[0] // threads), max(_PRODUCTS_AT_A_TIME // shape[1], 256))
+
+        def fill(top: int) -> None:
+            part = slice(top, top + height)
+            with np.errstate(all="ignore"):
+                found = left[part] @ right.T
+            some = products.Factors(*(array[part] for array in own))
+            arguments = probes.norms is not None, products.NEAR[self.dtype], found, some, others, out[part]
+            products.finish.run(len(found), shape[1], *arguments, most_workers=1)
+
+        with one_blas_thread():
+            thread_map(fill, range(0, shape[0], height), threads)
+        if probes.norms is not None:
+            out[own.scales == 0] = out[:, others.scales == 0] = 1
+        return out
+
+    def _factors(self, rows: Sequence[Array], norms: Any) -> tuple[Sequence[Array], list[products.Factors]]:
+        """With `norms` the rows get unit length, so that their cosine distance is half of a squared Euclidean one."""
+        factors, scales = rows, [np.ones(len(own)) for own in rows]
+        sizes = [self._norms(own) for own in rows] if norms is None else scales
+        if norms is not None:
+            scales = [np.where(own == 0, 0, own**-0.5) for own in (norms[0][: len(rows[0])], norms[1])]
+            factors = [own * scale.astype(self.dtype)[:, np.newaxis] for own, scale in zip(rows, scales, strict=True)]
+        centre = (sample := factors[0][:: 1 + len(factors[0]) // 8]).sum(axis=0) / len(sample)
+        if centre @ centre > sizes[0][0] / 2:  # from an origin among them, few pairs are near
+            factors = [own - centre for own in factors]
+            sizes = [self._norms(own) for own in factors]
+        return factors, list(map(products.Factors, rows, scales, sizes))
 
 
 class PeaksFirstMatcher(VectorMatcher):

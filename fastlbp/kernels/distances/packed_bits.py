@@ -1,0 +1,76 @@
+"""The Hamming distance of plain rows of packed bits."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.vectors.simd import convert, count_ones, keep_rolled, lane_sum, load, poke, splat, store
+
+WORDS = 4  # of 64 bits: rows are a whole number of these groups
+_BLOCK_BYTES = 1 << 14  # of the gallery, which stay in L1 while the probes go by
+_BLOCK_PROBES = 256
+
+
+@inline
+def _four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
+    """The differing bits of the row at `a` against four rows, `step` apart from `b`."""
+    t0 = t1 = t2 = t3 = splat(np.uint64(0), WORDS)
+    for k in range(0, probes.shape[1], WORDS):
+        keep_rolled()
+        probe = load(probes, a + k, WORDS)
+        t0 += count_ones(probe ^ load(gallery, b + k, WORDS))
+        t1 += count_ones(probe ^ load(gallery, b + step + k, WORDS))
+        t2 += count_ones(probe ^ load(gallery, b + 2 * step + k, WORDS))
+        t3 += count_ones(probe ^ load(gallery, b + 3 * step + k, WORDS))
+    return convert(convert(lane_sum((t0, t1, t2, t3)), np.int32), np.float64)
+
+
+@Kernel
+def _shares(
+    start: int,
+    stop: int,
+    worker: int,
+    probes: Array,
+    gallery: Array,
+    bits: int,
+    block: int,
+    diagonal_offset: int,
+    out: Array,
+) -> None:
+    """out[i, j] = popcount(probes[i] xor gallery[j]) / bits. A task is _BLOCK_PROBES × `block` pairs.
+
+    probes           (n, words) uint64, filled up with zeros to whole groups of WORDS
+    gallery          (m, words) likewise
+    bits             in a row, before it was filled up
+    block            the gallery rows of a task, a multiple of 4
+    diagonal_offset  pairs with i ≥ j + diagonal_offset may be left as they are
+    out              (n, m) float64
+    """
+    (n, m), words = out.shape, probes.shape[1]
+    across = (m + block - 1) // block
+    for task in range(start, stop):
+        top, left = task // across * _BLOCK_PROBES, task % across * block
+        right = min(left + block, m)
+        for row in range(top, min(top + _BLOCK_PROBES, n, right + diagonal_offset)):
+            for column in range(left, right - 3, 4):
+                store(out, row * m + column, _four(probes, row * words, gallery, column * words, words) / bits)
+            for column in range(right - (right - left) % 4, right):
+                poke(out, row * m + column, lane_sum(_four(probes, row * words, gallery, column * words, 0)) / 4 / bits)
+
+
+def as_words(rows: Array) -> Array:
+    """Rows of packed integers, or of truth values, as the kernel takes them."""
+    octets = np.packbits(rows, axis=1) if rows.dtype == bool else np.ascontiguousarray(rows).view(np.uint8)
+    spare = -octets.shape[1] % (8 * WORDS)
+    return (np.pad(octets, ((0, 0), (0, spare))) if spare else octets).view(np.uint64)
+
+
+def differing_shares(probes: Array, gallery: Array, bits: int, diagonal_offset: int) -> Array:
+    """Of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    (n, words), m = probes.shape, len(gallery)
+    out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // 4 * 4, 16)
+    tasks = -(-n // _BLOCK_PROBES) * -(-m // block)
+    _shares.run(tasks, n * m * (1 + words / 5) / max(tasks, 1), probes, gallery, bits, block, diagonal_offset, out)
+    return out
