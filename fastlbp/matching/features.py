@@ -62,10 +62,13 @@ def blank_by_content(rows: Array) -> Array:
     blank = np.zeros(len(rows), bool)
     if (width := rows.shape[1]) < _FEWEST_VALUES:
         return blank
-    start = rows[:, :1024]
-    highest = start.max(axis=1, keepdims=True)
-    for row in np.flatnonzero(((start == 0) | (start == highest)).all(axis=1)):
-        values = rows[row][rows[row] != 0]
-        even = len(values) and not width % len(values) and np.ptp(values) == 0 and values.sum() >= _FEWEST_PIXELS
-        blank[row] = flat_histograms(rows[row : row + 1], width // len(values))[0] if even else not len(values)
-    return blank & (np.count_nonzero(start, axis=1) < start.shape[1] / 2) if blank.any() else blank
+    # A few columns rule out nearly every row, and some more the rest.
+    likely = np.flatnonzero(np.count_nonzero(rows[:, :3], axis=1) <= 1)
+    highest = (start := rows[likely, :512]).max(axis=1, initial=0)
+    two_valued = ((start == 0) | (start == highest[:, np.newaxis])).all(axis=1)
+    for row in likely[two_valued & (highest != 1)]:
+        if not len(values := rows[row][rows[row] != 0]):
+            blank[row] = True
+        elif not width % len(values) and values.min() == values.max() and values.sum() >= _FEWEST_PIXELS:
+            blank[row] = flat_histograms(rows[row : row + 1], width // len(values))[0]
+    return blank
