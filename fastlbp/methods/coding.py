@@ -3,6 +3,7 @@
 import json
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -26,9 +27,11 @@ class Symbol(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Where two templates may lie against each other. View i of one meets view `views − 1 − i` of the other.
+    """Where two templates may lie against each other. A pose is a pair of views and a shift.
 
-    The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose.
+    The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose. If the
+    blocks are `tethered`, the hand takes one pose and each block shifts by at most a cell from it; a cell that is then
+    not on both templates costs what chance costs.
     """
 
     shifts: list[tuple[int, int]]  # in cells, (0, 0) first
@@ -36,6 +39,14 @@ class Search(NamedTuple):
     patches: int = 1
     checkerboard: bool = False  # compare every second cell only
     penalty: float = 0.0  # for each squared cell of shift
+    # The view of each template, and a penalty. For a symmetric distance, list every pair both ways round.
+    view_pairs: Sequence[tuple[int, int, float]] = ()
+    row_step: int = 1  # compare only the rows that are a multiple of this
+    tethered: bool = False
+
+    def meetings(self) -> Sequence[tuple[int, int, float]]:
+        """The `view_pairs`. Without any, view i of one template meets view `views − 1 − i` of the other."""
+        return self.view_pairs or [(view, self.views - 1 - view, 0.0) for view in range(self.views)]
 
 
 def hamming_costs(bits: int) -> Array:

@@ -1,4 +1,4 @@
-"""Counts differing bits between templates, over a search of shifts and rotations.
+"""Counts differing bits between templates, over a search of shifts and views.
 
 The gallery lies across the lanes, a byte for each image, and a byte holds a symbol of up to four bits. For a
 probe's symbol, popcount(probe ^ gallery) is then one 16-entry shuffle for a whole register of images, on any
@@ -40,7 +40,7 @@ SOURCE = np.dtype([("plane", np.int64), ("cells_on", np.int64)], align=True)
 NO_PLANE = -1
 # A range of `Plan.offsets` whose costs fit a byte. They go to patch `target`, or replace those of patch `~target`.
 SEGMENT = np.dtype([("first_lookup", np.int64), ("end_lookup", np.int64), ("target", np.int64)], align=True)
-# A rotation and a shift, as what is added to an offset in each of the two templates.
+# A pair of views and a shift, as what is added to an offset in each of the two templates.
 POSE = np.dtype([("probe_at", np.int64), ("gallery_at", np.int64)], align=True)
 # Poses that compare the same cells, so that their sums compare as integers.
 POSE_CLASS = np.dtype(
@@ -60,7 +60,10 @@ class Plan(NamedTuple):
     classes: Array  # (classes,) POSE_CLASS
     members: Array  # (blocks, ·) int64: the patches of each block; a patch's costs fit 16 bits
     totals: Array  # (classes, blocks) float32: the cost if every compared bit differed; 0 if none is compared
-    penalties: Array  # (classes,) float32: added to a block's distance
+    penalties: Array  # (classes,) float32: added to the distance
+    # Where blocks are tethered to the hand, each class is one pose, and each pair of views has a square of shifts.
+    side: int  # of that square, which is listed row by row; 0 where the blocks are free
+    unseen: Array  # (classes, blocks) uint32: the cost of a tethered block's cells that are not compared
 
 
 @inline
@@ -165,11 +168,30 @@ def _sum_patches(
 
 
 @inline
+def _block_sum(plan: Plan, block: int, sums: Array, lanes: int, lane: int, like: Array) -> Any:
+    """Σ sums[patch] over the block's members, for PANEL lanes from `lane`, in the type of `like`."""
+    size = plan.members.shape[1]
+    total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), like)
+    for member in range(1, size):
+        keep_rolled()
+        total += convert(load(sums, peek(plan.members, block * size + member) * lanes + lane, PANEL), like)
+    return total
+
+
+@inline
+def _keep_least(best: Array, at: int, distances: Any) -> None:
+    """best = min(best, distances), for 32 lanes from `at`."""
+    # As integers, since LLVM makes a slow masked store of a minimum of floats.
+    least = minimum(reinterpret(distances, np.int32), reinterpret(load(best, at, 32), np.int32))
+    store(best, at, reinterpret(least, best))
+
+
+@inline
 def _search(
     plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array
 ) -> None:
     """best[block] = min over the poses of (Σ sums[patch] over its members) / total + penalty, and at most 1."""
-    (blocks, size), lanes = plan.members.shape, lane_count(zeros)
+    blocks, lanes = len(plan.members), lane_count(zeros)
     for at in range(0, blocks * lanes, PANEL):
         store(best, at, splat(np.float32(1), PANEL))
     for number in range(len(plan.classes)):
@@ -179,21 +201,55 @@ def _search(
             _sum_patches(plan, pose_class, peek(plan.poses, pose), probes, starts, symbols, zeros, sums)
             for block in range(blocks):
                 for lane in range(0, lanes, PANEL):
-                    total = convert(load(sums, peek(plan.members, block * size) * lanes + lane, PANEL), lowest)
-                    for member in range(1, size):
-                        keep_rolled()
-                        patch = peek(plan.members, block * size + member)
-                        total += convert(load(sums, patch * lanes + lane, PANEL), lowest)
-                    at = block * lanes + lane
+                    total, at = _block_sum(plan, block, sums, lanes, lane, lowest), block * lanes + lane
                     store(lowest, at, total if pose == first else minimum(total, load(lowest, at, PANEL)))
         for block in range(blocks):
             whole = peek(plan.totals, number * blocks + block)
             if whole:
                 for at in range(block * lanes, (block + 1) * lanes, 32):
                     cost = convert(load(lowest, at, 32), np.float32) / whole + peek(plan.penalties, number)
-                    # As integers, since LLVM makes a slow masked store of a minimum of floats.
-                    least = minimum(reinterpret(cost, np.int32), reinterpret(load(best, at, 32), np.int32))
-                    store(best, at, reinterpret(least, best))
+                    _keep_least(best, at, cost)
+
+
+@inline
+def _least_of_three(costs: Any, earlier: Array, older: int, newer: int) -> Any:
+    """The least of `costs` and the two before it, which lie at `older` and `newer`. It takes the older one's place."""
+    least = minimum(minimum(costs, load(earlier, older, PANEL)), load(earlier, newer, PANEL))
+    store(earlier, older, costs)
+    return least
+
+
+@inline
+def _search_tethered(
+    plan: Plan, probes: Array, starts: Any, symbols: Array, zeros: Any, sums: Array, lowest: Array, best: Array
+) -> None:
+    """best[0] = min over the hand's poses of Σ (each block's least cost in the 3×3 shifts around) / Σ totals + penalty.
+
+    The least of 3×3 is taken across and then down, as the shifts go by. `lowest` holds a line of lanes for the hand's
+    cost, and then slots of a line for each block: two for the last shifts, and two for each column's last rows.
+    """
+    blocks, lanes, side = len(plan.members), lane_count(zeros), plan.side
+    slot, whole = blocks * lanes, np.float32(0)
+    for block in range(blocks):
+        whole += peek(plan.totals, block)
+    for at in range(0, lanes, PANEL):
+        store(best, at, splat(np.float32(1), PANEL))
+    for number in range(len(plan.classes)):
+        y, x = number // side % side, number % side
+        _sum_patches(plan, peek(plan.classes, number), peek(plan.poses, number), probes, starts, symbols, zeros, sums)
+        for lane in range(0, lanes, PANEL):
+            hand = convert(splat(np.uint8(0), PANEL), lowest)
+            for block in range(blocks):
+                cost = _block_sum(plan, block, sums, lanes, lane, lowest) + peek(plan.unseen, number * blocks + block)
+                at = (1 + block) * lanes + lane
+                across = _least_of_three(cost, lowest, at + x % 2 * slot, at + (1 - x % 2) * slot)
+                at += 2 * (1 + x) * slot
+                hand += _least_of_three(across, lowest, at + y % 2 * slot, at + (1 - y % 2) * slot)
+            store(lowest, lane, hand)
+        if y >= 2 and x >= 2:  # this shift completes the 3×3 around the one above and left of it
+            penalty = peek(plan.penalties, number - side - 1)
+            for at in range(0, lanes, 32):
+                _keep_least(best, at, convert(load(lowest, at, 32), np.float32) / whole + penalty)
 
 
 @Kernel
@@ -218,8 +274,8 @@ def _distances(
 
         out[p, g] = mean over blocks of min(1, min over poses of Σ cost(p's symbol, g's symbol) / total + penalty)
 
-    The sum is over the block's look-ups. A task is `share` probes against one panel. They go `together` at a time, so
-    that a vector has lanes = together · PANEL pairs.
+    The sum is over the block's look-ups. For tethered blocks, out[p, g] is what `_search_tethered` gives. A task is
+    `share` probes against one panel. They go `together` at a time, so that a vector has lanes = together · PANEL pairs.
 
     plan             see `Plan`
     probes           (≥ n, views, layers, cells) uint16: from `table_offsets`
@@ -229,13 +285,13 @@ def _distances(
     share            the probes of a task, a multiple of `together`
     symbols          (workers, views · layers · cells · PANEL) uint8, scratch: the panel, unpacked
     sums             (workers, patches · lanes) uint16, scratch: each patch's cost in this pose
-    lowest           (workers, blocks · lanes) uint16 or uint32, scratch: each block's least cost in this class of poses
+    lowest           (workers, ·) uint16 or uint32, scratch: each block's least cost in this class of poses, or nearby
     best             (workers, blocks · lanes) float32, scratch: each block's least distance in any class
     means            (workers, PANEL) float64, scratch: one probe's distances
     out              (n, m) float64
     """
     (n, m), cells = out.shape, probes.shape[3]
-    blocks, together = len(plan.members), len(starts)
+    blocks, together = 1 if plan.side else len(plan.members), len(starts)  # tethered ones come summed
     zeros = zeros_like(look_up(plan.costs, gather_offsets(probes, starts, 0), splat(np.uint8(0), PANEL)))
     for task in range(start, stop):
         panel, top = task % len(panels), task // len(panels) * share
@@ -245,7 +301,11 @@ def _distances(
         _unpack(panels, panel, plan.sources, cells, symbols[worker], 0)
         for first in range(top, min(bottom, left + PANEL + diagonal_offset), together):
             probe = min(first, n - together)  # the last few overlap those before
-            _search(plan, probes[probe:], starts, symbols[worker], zeros, sums[worker], lowest[worker], best[worker])
+            some, panel_symbols = probes[probe:], symbols[worker]
+            if plan.side:
+                _search_tethered(plan, some, starts, panel_symbols, zeros, sums[worker], lowest[worker], best[worker])
+            else:
+                _search(plan, some, starts, panel_symbols, zeros, sums[worker], lowest[worker], best[worker])
             for k in range(first - probe, together):
                 for lane in range(0, PANEL, 16):
                     total = splat(0.0, 16)
@@ -272,10 +332,12 @@ def code_distances(
     starts = tuple(range(0, together * size, size))
     share = 2 * max(1, min(_PROBES_A_TASK // 2, int(1.5e7 / (PANEL * pair_ns)), n // 8))
     patches, blocks, lanes = int(plan.members.max()) + 1, len(plan.members), together * PANEL
+    lines = 1 + 2 * (1 + plan.side) * blocks if plan.side else blocks
+    most = plan.totals[0].sum() if plan.side else plan.totals.max()
     scratch = (
         Scratch(size * PANEL, np.uint8),
         Scratch(patches * lanes, np.uint16),
-        Scratch(blocks * lanes, np.uint16 if plan.totals.max() < 2**16 else np.uint32),
+        Scratch(lines * lanes, np.uint16 if most < 2**16 else np.uint32),
         Scratch(blocks * lanes, np.float32),
         Scratch(PANEL, np.float64),
     )

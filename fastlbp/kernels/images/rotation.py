@@ -1,4 +1,4 @@
-"""Rotates images about their middle."""
+"""Rotates and magnifies images about their middle."""
 
 from functools import lru_cache
 
@@ -33,18 +33,21 @@ def _sample(start: int, stop: int, worker: int, images: Array, corners: Array, s
 
 
 @lru_cache(maxsize=4)
-def _sources(height: int, width: int, degrees: tuple[float, ...]) -> tuple[Array, Array]:
+def _sources(height: int, width: int, degrees: tuple[float, ...], zooms: tuple[float, ...] | None) -> tuple[Array, Array]:
     middle = complex(width - 1, height - 1) / 2
     pixels = np.arange(width) + 1j * np.arange(height)[:, np.newaxis] - middle
-    sources = np.multiply.outer(np.exp(1j * np.radians(degrees)), pixels) + middle
+    sources = np.multiply.outer(np.exp(1j * np.radians(degrees)) / (zooms or 1), pixels) + middle
     places = np.stack([sources.imag, sources.real], axis=-1).clip(0, (height - 1, width - 1))
     corners = np.minimum(places.astype(np.int32), np.maximum((height - 2, width - 2), 0))
     return corners @ (width, 1), (places - corners).astype(np.float32)
 
 
-def rotated(images: Array, degrees: tuple[float, ...]) -> Array:
-    """Float32 (n, rotations, h, w): each image rotated anticlockwise, bilinearly, with its edges replicated."""
-    corners, shares = _sources(*images.shape[1:], degrees)
+def rotated(images: Array, degrees: tuple[float, ...], zooms: tuple[float, ...] | None = None) -> Array:
+    """Float32 (n, rotations, h, w): each image rotated anticlockwise, bilinearly, with its edges replicated.
+
+    `zooms` has a magnification for each rotation.
+    """
+    corners, shares = _sources(*images.shape[1:], degrees, zooms)
     out = np.empty((len(images), *corners.shape), np.float32)
     _sample.run(len(images), 2 * corners.size, images, corners, shares, out)
     return out

@@ -9,7 +9,7 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.kernels.distances import hamming
 from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs
+from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, square_shifts
 
 MOST_LOOKUPS = 200_000_000
 
@@ -46,7 +46,7 @@ class _Layers:
 
 
 class _Reach(NamedTuple):
-    """The shifts (±dy, ±dx), which compare the same cells. In each view they are one class of poses."""
+    """The shifts (±dy, ±dx), which compare the same cells. In each pair of views they are one class of poses."""
 
     shifts: list[tuple[int, int]]
     segments: range
@@ -64,7 +64,7 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, height * width
     layers = _Layers(symbols, stride)
-    if search.views * len(search.shifts) * cells * len(layers.costs) > MOST_LOOKUPS:
+    if len(search.meetings()) * len(search.shifts) * cells * len(layers.costs) // search.row_step**3 > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
@@ -75,6 +75,9 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
+    farthest = max(map(max, shifts))
+    if search.tethered:  # it takes a whole square of shifts. Those left out count as one that leaves no overlap.
+        shifts[height, width] = [shift for shift in _square(farthest) if shift not in search.shifts]
 
     offsets: list[Array] = []
     segments: list[tuple[int, int, int]] = []
@@ -84,7 +87,8 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
         first, compared = len(segments), []
         areas = product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x))
         for patch, (ys, xs) in enumerate(areas):
-            runs = [(y, xs[(xs.start + y) % stride :: stride]) for y in ys]
+            lines = ys[-ys.start % search.row_step :: search.row_step]
+            runs = [(y, xs[(xs.start + y // search.row_step) % stride :: stride]) for y in lines]
             compared.append(sum(len(run) for _, run in runs))
             rows = [row_offsets[len(run)] + (y * width + run.start) for y, run in runs]
             end = entries + sum(map(len, rows))
@@ -98,7 +102,13 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):
         raise InputError(f"a grid of {height}×{width} cells is too small for the shifts and blocks of {method.name}")
 
-    poses, classes = _poses(reaches, search.views, len(layers.costs) * cells, width)
+    side = 2 * farthest + 1 if search.tethered else 0
+    if search.tethered:
+        alone = {shift: reach._replace(shifts=[shift]) for reach in reaches for shift in reach.shifts}
+        reaches = [alone[shift] for shift in _square(farthest)]
+    compared_totals = np.array([reach.totals for reach in reaches] * len(search.meetings()))
+    totals = np.broadcast_to(compared_totals.max(axis=0), compared_totals.shape) if side else compared_totals
+    poses, classes = _poses(reaches, search, len(layers.costs) * cells, width)
     return hamming.Plan(
         sources=layers.sources(),
         costs=layers.cost_tables(),
@@ -107,21 +117,28 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
         poses=poses,
         classes=classes,
         members=np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
-        totals=np.array([reach.totals for reach in reaches] * search.views, np.float32),
-        penalties=np.array([reach.penalty for reach in reaches] * search.views, np.float32),
+        totals=np.ascontiguousarray(totals, np.float32),
+        penalties=np.array([reach.penalty + more for *_, more in search.meetings() for reach in reaches], np.float32),
+        side=side,
+        unseen=((totals - compared_totals) // 2).astype(np.uint32),  # by chance, half of the bits differ
     )
 
 
-def _poses(reaches: list[_Reach], views: int, view_size: int, width: int) -> tuple[Array, Array]:
-    """The plan's poses and their classes: every shift in every view."""
+def _square(reach: int) -> list[tuple[int, int]]:
+    """Shifts, row by row."""
+    return sorted(square_shifts(reach))
+
+
+def _poses(reaches: list[_Reach], search: Search, view_size: int, width: int) -> tuple[Array, Array]:
+    """The plan's poses and their classes: every shift in every pair of views."""
     poses: list[tuple[int, int]] = []
     classes = []
-    for view, reach in product(range(views), reaches):
+    for (probe_view, gallery_view, _), reach in product(search.meetings(), reaches):
         classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
         for dy, dx in reach.shifts:
             # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
-            probe_at = view * view_size - (-dy // 2) * width - (-dx // 2)
-            gallery_at = (views - 1 - view) * view_size - dy // 2 * width - dx // 2
+            probe_at = probe_view * view_size - (-dy // 2) * width - (-dx // 2)
+            gallery_at = gallery_view * view_size - dy // 2 * width - dx // 2
             poses.append((probe_at, gallery_at))
     return np.array(poses, hamming.POSE), np.array(classes, hamming.POSE_CLASS)
 
