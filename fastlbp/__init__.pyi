@@ -27,6 +27,7 @@ from .methods.custom import FunctionMethod as FunctionMethod
 from .methods.drcc import DRCC as DRCC
 from .methods.ebocv import EBOCV as EBOCV
 from .methods.elastic import Elastic as Elastic
+from .methods.elastic_wide import ElasticWide as ElasticWide
 from .methods.histogram import block_histograms as block_histograms
 from .methods.hoc import HOC as HOC
 from .methods.hog import HOG as HOG

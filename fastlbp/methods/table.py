@@ -24,6 +24,7 @@ METHODS = {
     "hoc": ("hoc", "HOC"),
     "drcc": ("drcc", "DRCC"),
     "elastic": ("elastic", "Elastic"),
+    "elastic-wide": ("elastic_wide", "ElasticWide"),
 }
 
 

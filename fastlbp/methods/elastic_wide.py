@@ -1,0 +1,81 @@
+"""Elastic matching for loosely cut ROIs: a far wider search, with scale, in which the hand takes one pose."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.images.rotation import rotated
+from fastlbp.methods.coding import Search
+from fastlbp.methods.elastic import _LEFT_OUT, Elastic
+
+
+def _around_zero(count: int) -> range:
+    return range(-(count // 2), count // 2 + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElasticWide(Elastic):
+    """`Elastic` for ROIs that differ much in shift, rotation and scale. A pair costs many times as much.
+
+    The hand takes one rotation, scale and shift, and each block shifts by at most a cell from there. The distance is
+    the least share of differing bits over all the blocks, where cells that leave the other image cost ½.
+
+    Parameters
+    ----------
+    preset : {"palm", "vein"}
+        Gives every parameter that is left out.
+    views, turn : int and float
+        A template holds `views` rotations, `turn` degrees apart. Two images can differ by `(views − 1) · turn`.
+    scales, zoom : int and float
+        It holds each at `scales` sizes, a factor of `zoom` apart. Two images can differ by `zoom ** (scales − 1)`.
+    shift : int
+        The farthest that a block moves, in cells of `step` pixels.
+    blocks : int
+        Blocks a side.
+    penalty : float
+        Added when the hand shifts by 16 pixels. It grows with the square.
+    frequency, sigma, kernel_size, orientations, envelope, step
+        The filters and their grid, as in `Elastic`.
+
+    Examples
+    --------
+    >>> method = fastlbp.ElasticWide()
+    >>> palm = fastlbp.synthetic_palms(1, 1).images[0]
+    >>> templates = method.transform([palm[:100, :100], palm[24:124, 20:120]])
+    >>> bool(fastlbp.pdist(templates, method=method)[0] < 0.3)
+    True
+    """
+
+    name: ClassVar[str] = "elastic-wide"
+    version: ClassVar[int] = Elastic.version  # it makes each view in the same way
+    _presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "palm": Elastic._presets["palm"] | {"turn": 6.0, "shift": 8, "penalty": 0.0, "scales": 3, "zoom": 1.15},
+        "vein": Elastic._presets["vein"] | {"shift": 10, "penalty": 0.0, "scales": 3, "zoom": 1.15},
+    }
+
+    scales: int = _LEFT_OUT
+    zoom: float = _LEFT_OUT
+
+    def _check(self) -> None:
+        super()._check()
+        self._whole("shift", 1, 32)
+        self._odd("scales", 1, 15)
+        self._real("zoom", 1, 2)
+
+    def _steps(self) -> list[tuple[int, int]]:
+        """Each view's steps of scale and of rotation. The middle one is the image as it is."""
+        return list(product(_around_zero(self.scales), _around_zero(self.views)))
+
+    def _views(self, images: Array) -> Array:
+        zooms, degrees = zip(*((self.zoom**size, self.turn * angle) for size, angle in self._steps()), strict=True)
+        return rotated(images, degrees, zooms).reshape(-1, *images.shape[1:])
+
+    def search(self) -> Search:
+        steps = self._steps()
+        # Each template goes half of the way, the odd step always the same way round: that is symmetric.
+        pairs = [
+            (steps.index((-(-size // 2), -(-angle // 2))), steps.index((-(size // 2), -(angle // 2))), 0.0)
+            for size, angle in product(_around_zero(2 * self.scales - 1), _around_zero(2 * self.views - 1))
+        ]
+        return super().search()._replace(views=len(steps), view_pairs=pairs, row_step=2, tethered=True)
