@@ -1,24 +1,28 @@
 """How far two captures of a hand lie apart in shift, rotation and scale, from their elastic templates alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.matching.mated import Pairs
 from fastlbp.matching.tiling.rows import Rows
+from fastlbp.methods.base import Method
 from fastlbp.methods.elastic import Elastic
 from fastlbp.methods.elastic_wide import ElasticWide
 
 _TURN, _ZOOM = 6.0, 1.12  # between the poses that are tried
 _POSES = np.array(list(product(range(-5, 6), range(-5, 6))))  # up to 30° and a scale of 1.76
 _MOST_CELLS = 40  # a side; finer grids are thinned
-_STRANGERS = 12
-_SURE = 1.35  # measured: times the strength of typical strangers, which few reach
+_STRANGERS, _REJECTED, _MATED = 9, 24, 120  # the most pairs that are aligned
+_FEW, _RARE = 3, 0.002  # a number and a share of mates that are not worth a wider search
+# Measured, as multiples of typical strangers' strength: few reach the first, and the likest of many not the second.
+_SURE, _BEYOND_DOUBT = 1.4, 2.0
 _STRETCH = 1.12  # measured: the scale that free blocks make up for
 
 
@@ -46,6 +50,8 @@ def _peak(line: Array, at: int) -> float:
 
 def offset_of(first: Array, second: Array, step: int) -> Offset:
     """From the signs of filters of evenly spaced orientations, shaped (orientations, rows, columns); 0 is unknown."""
+    from scipy import fft  # slow to import, and seldom needed
+
     count, rows, columns = first.shape
     margins = (0, 0), (rows // 4 + 1,) * 2, (columns // 4 + 1,) * 2
     first, second = (np.pad(signs, margins) for signs in (first, second))
@@ -65,3 +71,91 @@ def offset_of(first: Array, second: Array, step: int) -> Offset:
         for axis in range(4)
     )
     return Offset(dy * step, dx * step, turn * _TURN, _ZOOM**zoom, float(found[best]))
+
+
+def _spread(count: int, most: int) -> Array:
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def _sampled(pairs: Pairs, most: int) -> Pairs:
+    return pairs.take(_spread(len(pairs.rows), most))
+
+
+@dataclass(frozen=True)
+class Aligner:
+    """Aligns the captures of `rows` with those of `columns`. Both hold templates of `method`, and identities."""
+
+    method: Elastic
+    rows: Rows
+    columns: Rows
+
+    def _signs(self, images: Rows, row: int) -> tuple[Array, int]:
+        """The upright view's signs less their means, and the pixels between them."""
+        template = images.take(slice(row, row + 1)).load()
+        bits, masks = self.method.bits(template)[0], self.method.mask(template)[0]
+        thin = -(-max(bits.shape[2:]) // _MOST_CELLS)
+        signs, masked = bits[len(bits) // 2, :, ::thin, ::thin], masks[len(bits) // 2, ::thin, ::thin]
+        centred = signs - signs.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
+        return centred * ~masked, thin * self.method.step
+
+    def offset(self, row: int, column: int) -> Offset:
+        (first, step), (second, _) = self._signs(self.rows, row), self._signs(self.columns, column)
+        return offset_of(first, second, step)
+
+    @cached_property
+    def chance(self) -> float:
+        """The strength at which typical strangers align."""
+        assert self.rows.ids is not None and self.columns.ids is not None
+        rows, columns = (np.flatnonzero(~images.failed) for images in (self.rows, self.columns))
+        strengths = []
+        for row in rows[_spread(len(rows), _STRANGERS)]:
+            if len(others := columns[self.columns.ids[columns] != self.rows.ids[row]]):
+                strengths.append(self.offset(row, others[(row + len(others) // 2) % len(others)]).strength)
+        return float(np.median(strengths)) if strengths else np.inf
+
+    def is_sure(self, offset: Offset) -> bool:
+        """Whether it is stronger than strangers give."""
+        return offset.strength > _SURE * self.chance
+
+    def is_beyond_doubt(self, offset: Offset) -> bool:
+        """The same, for a pair that was picked from many because it is alike."""
+        return offset.strength > _BEYOND_DOUBT * self.chance
+
+    def is_out_of_reach(self, offset: Offset) -> bool:
+        """Whether it is sure, and farther than the method searches."""
+        method = self.method
+        shift, degrees, scale = offset.sizes
+        most_scale = _STRETCH * (method.zoom ** (method.scales - 1) if isinstance(method, ElasticWide) else 1)
+        most_degrees = method.turn * (method.views - 0.5)
+        beyond = shift > method.step * (method.shift + 0.5) or degrees > most_degrees or scale > most_scale
+        return beyond and self.is_sure(offset)
+
+    def offsets(self, pairs: Pairs) -> Iterator[Offset]:
+        return map(self.offset, pairs.rows, pairs.columns)
+
+    def wants_reach(self, mated: Pairs, threshold: float) -> bool:
+        """Whether `elastic` rejects many mates at this threshold that `elastic-wide` would reach."""
+        mated = mated.take(~self.rows.failed[mated.rows] & ~self.columns.failed[mated.columns])
+        rejected = mated.take(mated.scores > threshold)
+        if isinstance(self.method, ElasticWide) or len(rejected.rows) < max(_FEW, _RARE * len(mated.rows)):
+            return False
+        offsets = list(self.offsets(_sampled(rejected, _REJECTED)))
+        return sum(map(self.is_out_of_reach, offsets)) >= max(_FEW, len(offsets) / 4)
+
+    def summary(self, mated: Pairs) -> dict[str, Any]:
+        """How far apart a sample of the mates lie."""
+        offsets = list(self.offsets(_sampled(mated, _MATED)))
+        sizes = np.array([offset.sizes for offset in offsets if self.is_sure(offset)]).reshape(-1, 3)
+        found: dict[str, Any] = {"pairs": len(offsets), "aligned": len(sizes)}
+        found["out_of_reach"] = sum(map(self.is_out_of_reach, offsets))
+        for name, values in zip(("shift", "rotation", "scale"), sizes.T, strict=True):
+            quantiles = np.quantile(values, (0.5, 0.95)).round(2).tolist() if len(values) else (None, None)
+            found[name] = dict(zip(("median", "p95"), quantiles, strict=True))
+        return found
+
+
+def aligner_of(method: Method | None, rows: Rows, columns: Rows) -> Aligner | None:
+    """None unless the rows are elastic templates."""
+    if isinstance(method, Elastic) and all(one.source is not None and one.source.dtype.names for one in (rows, columns)):
+        return Aligner(method, rows, columns)
+    return None

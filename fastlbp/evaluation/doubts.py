@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlbp.datasets.listing import some
+from fastlbp.evaluation.alignment import aligner_of
 from fastlbp.evaluation.rates import Rates
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.mated import Pairs
@@ -23,6 +24,10 @@ _CAUSES = (
     "`inspect` looks for these."
 )
 NEAREST_ANOTHER = f"Most images lie nearest to an image of another label. {_CAUSES}"
+OUT_OF_REACH = (
+    "Many rejected mates lie farther apart in shift, rotation or scale than `elastic` reaches: the ROIs are loosely "
+    'cut. Use method="elastic-wide".'
+)
 
 
 def warnings_of(results: Sequence[Any]) -> list[str]:
@@ -43,6 +48,9 @@ def failure_doubts(fta: float) -> list[str]:
 def verification_doubts(
     rates: Rates, mated: Pairs, matcher: Matcher, probes: Rows, gallery: Rows | None, run: Run
 ) -> list[str]:
+    aligner = aligner_of(matcher.method, probes, gallery or probes)
+    if aligner and aligner.wants_reach(mated, rates.eer_threshold):
+        return [OUT_OF_REACH]
     if rates.eer_acquired >= _NEAR_CHANCE:
         return [f"The result is near chance. {_CAUSES}"]
     nearest_mate = np.full(len(probes), np.inf)

@@ -246,4 +246,13 @@ def inspection_text(findings: dict[str, Any]) -> str:
             for doubt in findings["doubtful_labels"]
         ],
     }
-    return "\n".join(line for title, items in sections.items() for line in listed(title, items))
+    lines = [line for title, items in sections.items() for line in listed(title, items)]
+    if alignment := findings["alignment"]:
+        lines += listed("Badly cut, but rightly labelled", alignment["badly_cut"])
+        counts = "Alignment: of {pairs} mated pairs, {aligned} could be aligned and {out_of_reach} lie out of reach"
+        lines.append(counts.format(**alignment))
+        for name, form in {"shift": "{:.0f} px", "rotation": "{:.0f}°", "scale": "{:.2f}×"}.items():
+            if alignment["aligned"]:
+                median, most = map(form.format, alignment[name].values())
+                lines.append(f"  {name}: median {median}, 95% within {most}")
+    return "\n".join(lines + [f"Warning: {in_options(doubt)}" for doubt in findings["doubts"]])

@@ -10,10 +10,13 @@ import numpy as np
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.datasets.dataset import Dataset
 from fastlbp.errors import InputError
-from fastlbp.evaluation.inspection import doubtful_labels
-from fastlbp.matching.comparison import Comparison
+from fastlbp.evaluation.doubts import OUT_OF_REACH
+from fastlbp.evaluation.inspection import findings
+from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.methods.custom import MethodLike
+from fastlbp.methods.elastic import Elastic
 from fastlbp.report.text import dataset_summary, inspection_text
+from fastlbp.store.feature_set import FeatureSet
 from fastlbp.threads import thread_map
 from fastlbp.workflows.reading import Data, Reader, ReadOptions, holds_features
 
@@ -35,6 +38,13 @@ class Inspection:
     single_image_identities : list of str
     doubtful_labels : list of dict
         The `identities`, the `images` and the `reason` of each doubt.
+    alignment : dict or None
+        How far apart a sample of mated `pairs` lie. Of those that could be `aligned`, it has the `median` and `p95` of
+        the `shift` in pixels, the `rotation` in degrees and the `scale` as a factor, and how many are `out_of_reach` of
+        the elastic method. `loose` says that `elastic` fails for want of reach. `badly_cut` names the images that match
+        a mate only once aligned. None without mates and strangers, or for a feature file without elastic templates.
+    doubts : list of str
+        Advice on the data as a whole.
 
     Examples
     --------
@@ -51,6 +61,8 @@ class Inspection:
     odd_sizes: dict[str, str]
     single_image_identities: list[str]
     doubtful_labels: list[dict[str, Any]]
+    alignment: dict[str, Any] | None
+    doubts: list[str]
 
     def summary(self) -> dict[str, Any]:
         """The findings as plain values."""
@@ -61,7 +73,7 @@ class Inspection:
 
 
 def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[ReadOptions]) -> Inspection:
-    """Find unusable captures, duplicates, odd sizes, lone images and likely wrong labels.
+    """Find unusable captures, duplicates, odd sizes, lone images, likely wrong labels and loosely cut ROIs.
 
     Parameters
     ----------
@@ -95,6 +107,8 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
         sizes = {name: size for name, size in measured if size}
     usual = Counter(sizes.values()).most_common(1)[0][0] if sizes else None
     identities, images = np.unique(found.labels, return_counts=True)
+    elastic = scores if isinstance(chosen, Elastic) else _elastic_scores(reader, found, dataset)
+    doubtful_labels, alignment = findings(scores, elastic, np.array(found.names), found.labels, reader.run)
     return Inspection(
         dataset=(summary := dataset_summary(found)),
         unreadable=summary["skipped"],
@@ -104,8 +118,18 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
         usual_size=usual,
         odd_sizes={name: size for name, size in sizes.items() if size != usual},
         single_image_identities=identities[images == 1].tolist(),
-        doubtful_labels=doubtful_labels(scores, np.array(found.names), found.labels, reader.run),
+        doubtful_labels=doubtful_labels,
+        alignment=alignment,
+        doubts=[OUT_OF_REACH] if alignment and alignment["loose"] else [],
     )
+
+
+def _elastic_scores(reader: Reader, found: FeatureSet, dataset: Dataset | None) -> Scores | None:
+    """Of templates made from the images, or else of those that a feature file holds."""
+    if dataset is not None:
+        found = reader.extract(dataset, [Elastic().adapted(dataset.preset, dataset.roi.size)])
+    method = next((method for method in found.features if isinstance(method, Elastic)), None)
+    return method and Comparison.of(method).scores(found.features[method], failed=found.failed_rows)
 
 
 def _size(dataset: Dataset, row: int) -> str | None:
