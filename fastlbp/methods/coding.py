@@ -39,14 +39,12 @@ class Search(NamedTuple):
     patches: int = 1
     checkerboard: bool = False  # compare every second cell only
     penalty: float = 0.0  # for each squared cell of shift
-    # The view of each template, and a penalty. For a symmetric distance, list every pair both ways round.
-    view_pairs: Sequence[tuple[int, int, float]] = ()
-    row_step: int = 1  # compare only the rows that are a multiple of this
+    view_pairs: Sequence[tuple[int, int]] = ()  # each also the other way round, for the distance to be symmetric
     tethered: bool = False
 
-    def meetings(self) -> Sequence[tuple[int, int, float]]:
+    def meetings(self) -> Sequence[tuple[int, int]]:
         """The `view_pairs`. Without any, view i of one template meets view `views − 1 − i` of the other."""
-        return self.view_pairs or [(view, self.views - 1 - view, 0.0) for view in range(self.views)]
+        return self.view_pairs or [(view, self.views - 1 - view) for view in range(self.views)]
 
 
 def hamming_costs(bits: int) -> Array:

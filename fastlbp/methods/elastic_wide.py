@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.images.rotation import rotated
-from fastlbp.methods.coding import Search
+from fastlbp.methods.coding import Search, square_shifts
 from fastlbp.methods.elastic import _LEFT_OUT, Elastic
 
 
@@ -50,8 +50,8 @@ class ElasticWide(Elastic):
     name: ClassVar[str] = "elastic-wide"
     version: ClassVar[int] = Elastic.version  # it makes each view in the same way
     _presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "palm": Elastic._presets["palm"] | {"turn": 6.0, "shift": 8, "penalty": 0.0, "scales": 3, "zoom": 1.15},
-        "vein": Elastic._presets["vein"] | {"shift": 10, "penalty": 0.0, "scales": 3, "zoom": 1.15},
+        preset: Elastic._presets[preset] | {"scales": 3, "zoom": 1.15, "blocks": 4, "penalty": 0.0} | own
+        for preset, own in {"palm": {"turn": 6.0, "shift": 9}, "vein": {"shift": 11}}.items()
     }
 
     scales: int = _LEFT_OUT
@@ -75,7 +75,10 @@ class ElasticWide(Elastic):
         steps = self._steps()
         # Each template goes half of the way, the odd step always the same way round: that is symmetric.
         pairs = [
-            (steps.index((-(-size // 2), -(-angle // 2))), steps.index((-(size // 2), -(angle // 2))), 0.0)
+            (steps.index((-(-size // 2), -(-angle // 2))), steps.index((-(size // 2), -(angle // 2))))
             for size, angle in product(_around_zero(2 * self.scales - 1), _around_zero(2 * self.views - 1))
+            # The blocks make up for one step. Half of the poses serve better than half of the cells.
+            if (size + angle) % 2 == 0 or min(self.scales, self.views) == 1
         ]
-        return super().search()._replace(views=len(steps), view_pairs=pairs, row_step=2, tethered=True)
+        shifts = [(dy, dx) for dy, dx in square_shifts(self.shift) if dy * dy + dx * dx <= self.shift**2 + 1]
+        return super().search()._replace(shifts=shifts, views=len(steps), view_pairs=pairs, tethered=True)

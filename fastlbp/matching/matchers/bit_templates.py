@@ -64,7 +64,7 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, height * width
     layers = _Layers(symbols, stride)
-    if len(search.meetings()) * len(search.shifts) * cells * len(layers.costs) // search.row_step**3 > MOST_LOOKUPS:
+    if len(search.meetings()) * len(search.shifts) * cells * len(layers.costs) > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
@@ -87,8 +87,7 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
         first, compared = len(segments), []
         areas = product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x))
         for patch, (ys, xs) in enumerate(areas):
-            lines = ys[-ys.start % search.row_step :: search.row_step]
-            runs = [(y, xs[(xs.start + y // search.row_step) % stride :: stride]) for y in lines]
+            runs = [(y, xs[(xs.start + y) % stride :: stride]) for y in ys]
             compared.append(sum(len(run) for _, run in runs))
             rows = [row_offsets[len(run)] + (y * width + run.start) for y, run in runs]
             end = entries + sum(map(len, rows))
@@ -118,7 +117,7 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
         classes=classes,
         members=np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
         totals=np.ascontiguousarray(totals, np.float32),
-        penalties=np.array([reach.penalty + more for *_, more in search.meetings() for reach in reaches], np.float32),
+        penalties=np.array([reach.penalty for reach in reaches] * len(search.meetings()), np.float32),
         side=side,
         unseen=((totals - compared_totals) // 2).astype(np.uint32),  # by chance, half of the bits differ
     )
@@ -133,7 +132,7 @@ def _poses(reaches: list[_Reach], search: Search, view_size: int, width: int) ->
     """The plan's poses and their classes: every shift in every pair of views."""
     poses: list[tuple[int, int]] = []
     classes = []
-    for (probe_view, gallery_view, _), reach in product(search.meetings(), reaches):
+    for (probe_view, gallery_view), reach in product(search.meetings(), reaches):
         classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
         for dy, dx in reach.shifts:
             # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
