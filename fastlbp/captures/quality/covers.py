@@ -18,6 +18,7 @@ _FAINT, _FLAT = 0.1, 0.04  # detail: a share of the skin's, and grey levels
 _WHITE, _WHITER_THAN_SKIN = 0.11, 0.15  # detail over grain; white noise has 0.06
 _GRAINY, _SMEARED = 0.9, 0.11  # grain: grey levels, and a share of the skin's
 _NARROW = 0.25  # as _WHITER_THAN_SKIN
+_STATIC, _STATIC_GRAIN = 2.5, 10  # a step, times the skin's; grain in grey levels
 _LOUD, _LOUD_VEINS = 3, 4.2
 _STEEP, _STEEP_VEINS, _LEAST_STEEP = 8, 5, 20  # a step: times the skin's, and grey levels
 _CLIFF, _LEAST_CLIFF = 3.5, 0.37
@@ -136,11 +137,13 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
     # Overexposure fades into good skin, so it needs no margin.
     constant = constant & ~bright
     plain = _patches(constant & ~dark)  # its extent is known to the cell, which that of a flat window is not
-    flat = flat & ~dark & ~_grown(bright, 1) & ~_grown(plain, 1)
+    static = _static(survey, flat | narrow, rest)  # and so is this one's
+    flat = flat & ~dark & ~_grown(bright, 1) & ~_grown(plain, 1) & ~_grown(static, 2)
+    narrow = narrow & ~_grown(static, 2)
     sharp = _grown(edge, 2)  # there, the cells of the edge itself are margin enough
     frame = edge & _BORDER & (np.count_nonzero(edge & _BORDER) >= CELLS)
     edge = edge | cliff & ~sharp
-    solid = dark | bright | constant | _grown(flat, WINDOW // 2)
+    solid = dark | bright | constant | static | _grown(flat, WINDOW // 2)
     loud = loud & ~_grown(solid | frame, 4)  # a plain cover's own edge is loud
     narrow = narrow & ~_grown(solid, 1)
     solid |= _grown(narrow, 1)
@@ -148,12 +151,20 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
     hidden = solid | loud | edge | _outlined((edge | loud) & ~_grown(solid, 2))
     inner = (hidden & ~solid | constant) & ~_BORDER  # nor does a thin frame
     margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2) | _grown(glare, 3)
-    margin |= _grown(narrow, 3)
+    margin |= _grown(narrow | plain, 3)
     spoiled = hidden | _grown(plain, 1) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 1) | margin & ~sharp
     if edge.any():
         cut_off = _cut_off(spoiled, solid, survey)
         hidden, spoiled = hidden | cut_off, spoiled | cut_off
     return Cover(hidden, spoiled)
+
+
+def _static(survey: Survey, flat: Array, skin: Array) -> Array:
+    """Patches of strong noise, beside the cells that are `flat` in spite of it."""
+    noisy = flat & (survey.grain[0] > _STATIC_GRAIN)
+    if not (noisy.any() and skin.any()):
+        return np.zeros_like(flat)
+    return _patches(survey.step[0] > _STATIC * typical(survey.step, skin)[0]) & _grown(noisy, 4)
 
 
 def _outlined(cells: Array) -> Array:

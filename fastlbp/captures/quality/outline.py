@@ -6,7 +6,8 @@ import numpy as np
 from fastlbp.arrays import Array
 
 _LEAST_GROUND = 0.28
-_LEAST_CONTRAST = 1.5
+_LEAST_CONTRAST, _CLEAR_CONTRAST = 1.5, 2.4
+_LEAST_PALM = 0.25  # its radius, of the root of the hand's area: a bar is thinner
 _FINGER_GAP = 0.18  # of the root of the hand's area
 
 
@@ -33,8 +34,10 @@ def shows_whole_hand(level: Array, detail: Array, covered: float) -> bool:
     outline = max(cv2.findContours(hand.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
     area, (_, (width, height), _) = cv2.contourArea(outline), cv2.minAreaRect(outline)
     palm = cv2.distanceTransform(np.pad(hand, 1).view(np.uint8), cv2.DIST_L2, 3).max()
-    plain_ground = np.quantile(detail[~hand], 0.25) < 0.6 * np.quantile(detail[hand], 0.25)
-    if palm < 3 or not plain_ground:
+    # Skin around a cover can pass for a ground, so a weak outline needs a ground far plainer than skin.
+    plainness = 0.55 if max(contrast, 1 / contrast) > _CLEAR_CONTRAST else 0.17
+    plain_ground = np.quantile(detail[~hand], 0.25) < plainness * np.quantile(detail[hand], 0.25)
+    if palm < max(3, _LEAST_PALM * hand.sum() ** 0.5) or not plain_ground:
         return False
     hull = cv2.convexHull(outline)
     depths = np.array([cv2.pointPolygonTest(hull, point, True) for point in outline[:, 0].astype(float).tolist()])
