@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 import fastlbp
-from bench.flaws import FAMILIES, SENSORS, Spoil, spoiled
+from bench.flaws import COVERS, FAMILIES, SENSORS, SHAPES, Spoil, spoiled
 from fastlbp.captures.quality.assessment import screened
 from fastlbp.methods.table import METHODS, method_class
 
@@ -25,18 +25,19 @@ class Hands(NamedTuple):
 
     @classmethod
     def of(cls, images: NDArray, labels: NDArray, sessions: NDArray, preset: str) -> "Hands":
-        """The last quarter of the hands is the cohort."""
+        """The first quarter of the hands is the cohort."""
         names, first_rows, labels = np.unique(labels, return_index=True, return_inverse=True)
-        tested, early = labels < 0.75 * len(names), sessions == sessions[first_rows][labels]
+        tested, early = labels >= 0.25 * len(names), sessions == sessions[first_rows][labels]
         rows = [np.flatnonzero(chosen) for chosen in (tested & early, tested & ~early)]
         rows = [some[:: -(-len(some) // _CLEAN_IMAGES)] for some in rows]
         cohort = images[~tested][:: -(-(~tested).sum() // 150)]
         return cls(preset, (images[rows[0]], images[rows[1]]), (labels[rows[0]], labels[rows[1]]), cohort)
 
     def pairs(self, count: int) -> NDArray:
-        """(2, hands, h, w): an image of each hand from each visit."""
+        """(2, hands, h, w): an image from each visit, of the last hands. Limits were chosen on the first half."""
         _, *rows = np.intersect1d(*self.labels, return_indices=True)
-        return np.stack([images[some[:count]] for images, some in zip(self.visits, rows, strict=True)])
+        count = min(count, max(2 * len(rows[0]) // 3, 2))
+        return np.stack([images[some[-count:]] for images, some in zip(self.visits, rows, strict=True)])
 
 
 class Scorer:
@@ -124,6 +125,22 @@ def table(groups: dict[str, list[Outcome]], names: list[str]) -> str:
     return tabulate(rows, ["Flaw", "Refused", *columns, "Mates"], "github", disable_numparse=True)
 
 
+def unlike_covers(pairs: NDArray, scorer: Scorer) -> str:
+    """Elastic with a black cover on the first image, and on the second the same, none, or each of the others."""
+    first, second = (
+        [scorer.method.transform(spoiled(images, COVERS[f"black {shape}"])) for shape in SHAPES] for images in pairs
+    )
+    clean, mated, rows = scorer.method.transform(pairs[1]), np.eye(pairs.shape[1], dtype=bool), []
+    for k, shape in enumerate(SHAPES):
+        row = [shape]
+        for others in (second[k : k + 1], [clean], second[:k] + second[k + 1 :]):
+            passed = fastlbp.cdist(first[k], np.concatenate(others), method=scorer.method) <= scorer.thresholds[0]
+            same = np.tile(mated, len(others))
+            row.append(f"{100 * passed[same].mean():.0f} / {100 * passed[~same].mean():.2f}")
+        rows.append(row)
+    return tabulate(rows, ["Mates / strangers", "The same cover", "No cover", "Another cover"], "github")
+
+
 def report(hands: Hands, count: int, names: list[str], only: str) -> str:
     scorers, pairs = {name: Scorer(name, hands) for name in names}, hands.pairs(count)
     families = {
@@ -131,24 +148,28 @@ def report(hands: Hands, count: int, names: list[str], only: str) -> str:
         for family, kinds in {"None": {"none": lambda x, rng: x}, **FAMILIES}.items()
     }
     kinds = {kind: [outcome] for outcomes in families.values() for kind, outcome in outcomes.items()}
-    within = {name: sum(one.strangers[name].max() <= MOST_STRANGERS for (one,) in kinds.values()) for name in names}
+    within = {name: sum(one.strangers[name] <= MOST_STRANGERS for (one,) in kinds.values()) for name in names}
     parts = [
         table(kinds, names),
         table({family: list(outcomes.values()) for family, outcomes in families.items() if outcomes}, names),
         tabulate(
-            [[name, *scorers[name].thresholds, f"{within[name]} of {len(kinds)}"] for name in names],
-            ["Method", "Threshold", "Normalised", f"Kinds within {MOST_STRANGERS:.1%}"],
+            [[name, *scorers[name].thresholds, *within[name]] for name in names],
+            ["Method", "Threshold", "Normalised", f"Of {len(kinds)} kinds, within {MOST_STRANGERS:.1%}", "Normalised"],
         ),
     ]
+    if "elastic" in names and not only:
+        parts.append(unlike_covers(pairs, scorers["elastic"]))
     if hands.preset == "palm" and not only:
-        refused = {name: ~fastlbp.assess(spoiled(hands.visits[0], spoil)).usable for name, spoil in SENSORS.items()}
+        refused = {
+            name: ~fastlbp.assess(spoiled(hands.visits[0][-500:], spoil)).usable for name, spoil in SENSORS.items()
+        }
         parts.append(tabulate([[name, r.sum(), len(r)] for name, r in refused.items()], ["Sensor", "Refused", "Of"]))
     return "\n\n".join(parts)
 
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--hands", default=60, type=click.IntRange(2), help="Spoil two images of so many hands.")
+@click.option("--hands", default=60, type=click.IntRange(2), help="Spoil two images of so many hands, at most half.")
 @click.option("--method", "methods", multiple=True, type=click.Choice(list(METHODS)), help="By default, all.")
 @click.option("--only", default="", help="Take only the flaws whose names hold this.")
 def main(folders: tuple[Path, ...], hands: int, methods: tuple[str, ...], only: str) -> None:

@@ -50,7 +50,7 @@ def test_good_captures_of_other_sensors_are_usable(palms, sensor):
 @pytest.mark.parametrize(
     ("kind", "flaw"),
     [
-        ("black three quarters", Flaw.COVERED),
+        ("black three quarters", Flaw.EMPTY),
         ("80% saturated", Flaw.GLARE),
         ("gain 0.1", Flaw.DARK),
         ("vignette of σ 35", Flaw.UNEVEN),
@@ -90,6 +90,14 @@ def test_a_shared_cover_brings_strangers_no_nearer(palms, kind, method):
     assert covered[~mated].min() > 0.97 * clean[~mated].min()
     if method.masks:
         assert covered[mated].max() < clean[~mated].min()
+
+
+def test_a_large_cover_is_refused(palms):
+    images = palms.copy()
+    images[:, :72] = 0
+    found = fastlbp.assess(images)
+    assert set(found.reasons) == {Flaw.COVERED}
+    assert np.median(found.covered) == pytest.approx(72 / 128, abs=0.06)
 
 
 def test_screening_changes_only_what_is_flawed(palms):

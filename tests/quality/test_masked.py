@@ -28,7 +28,11 @@ def templates_with_masks(method, count):
 def test_masked_distance_equals_its_reference(parameters, power):
     method = fastlbp.Elastic(shift=2, **parameters)
     templates = templates_with_masks(method, 135)
-    bits, cells, found = method.bits(templates), method.mask(templates), fastlbp.cdist(templates, templates, method=method)
+    bits, cells, found = (
+        method.bits(templates),
+        method.mask(templates),
+        fastlbp.cdist(templates, templates, method=method),
+    )
     assert_allclose(found, found.T, atol=1e-7)
     for pair in ([i, j] for i in range(4) for j in (1, 64, 129, 130, 131)):
         expected = masks.distance(bits[pair], cells[pair], templates["weight"][pair], method.blocks, 2, power)

@@ -21,6 +21,7 @@ from fastlbp.threads import thread_map
 
 MOST_COVERED = 0.55
 
+_LEAST_SPOILED = 3  # cells; a speck makes nobody match
 _IMAGES_A_TASK = 128
 _LEAST_JUDGED_SIDE = 24  # a smaller image has too little texture to tell anything by
 
@@ -203,7 +204,7 @@ def _by_cover(image: Array, found: Survey, preset: str, veins: bool) -> tuple[Ju
     """None if nothing covers the image. Also gives whether what is left may be dorsal veins."""
     hidden, spoiled = find_cover(found, veins)
     covered = float(hidden.mean())
-    if not spoiled.any():
+    if spoiled.sum() < _LEAST_SPOILED:
         return None, False
     if shows_whole_hand(found.level[0], found.detail[0], covered):
         return Judgement(Flaw.WHOLE_HAND, covered=covered), False

@@ -24,6 +24,7 @@ _STEEP, _STEEP_VEINS, _LEAST_STEEP = 8, 5, 20  # a step: times the skin's, and g
 _CLIFF, _LEAST_CLIFF = 3.5, 0.37
 _STRAIGHT_RUNS, _STRAIGHT_SHARE = 4, 0.88
 _MOST_OUTLINED, _LEAST_PART = 0.36, 24  # a share, and cells
+_FEWEST = 20  # cells that are loud or steep, away from a plain cover: a deep line has a few
 _MOST_GROUND = 0.2  # beside the back of a hand
 _SHADE = 1.15  # the ratio of levels across an edge, past which the lesser side is not the same skin
 _BORDER = np.pad(np.zeros((CELLS - 2,) * 2, bool), 1, constant_values=True)
@@ -39,6 +40,7 @@ class Signs(NamedTuple):
     narrow: Array  # the same of its 3×3 cells, where enough are so
     loud: Array  # it holds far more than the lines of a hand
     edge: Array
+    steep: Array  # a lesser edge, which counts only in infrared, where skin is smooth
     cliff: Array  # a soft edge, such as a shadow's
 
     def any(self) -> Array:
@@ -76,8 +78,7 @@ def signs_of_cover(survey: Survey, veins: Array, skin: Array | None = None) -> S
     flat |= _at_least(48, survey.grain < _SMEARED * grain * grainy)
     narrow = survey.local_detail < survey.grain * np.minimum(_NARROW * usual_structure, _WHITE)
     edge = survey.step > np.maximum(_STEEP * step, _LEAST_STEEP)
-    if veins.any():  # skin is smooth in infrared
-        edge |= _at_least(20, survey.step > np.maximum(_STEEP_VEINS * step, _LEAST_STEEP)) & veins
+    steep = survey.step > np.maximum(_STEEP_VEINS * step, _LEAST_STEEP) if veins.any() else np.zeros_like(edge)
     _mark_straight(survey.upright_edges, edge)
     _mark_straight(survey.level_edges.swapaxes(1, 2), edge.swapaxes(1, 2))
     return Signs(
@@ -88,6 +89,7 @@ def signs_of_cover(survey: Survey, veins: Array, skin: Array | None = None) -> S
         _at_least(24, narrow),
         _at_least(40, survey.detail > np.where(veins, _LOUD_VEINS, _LOUD).astype(np.float32) * detail),
         edge,
+        _at_least(_FEWEST, steep),
         _at_least(4, survey.cliff > np.maximum(_CLIFF * cliff, _LEAST_CLIFF) + veins),
     )
 
@@ -123,11 +125,18 @@ class Cover(NamedTuple):
 def find_cover(survey: Survey, veins: bool) -> Cover:
     """`survey` is of one image. With `veins`, the dark ground beside the back of a hand is part of the capture."""
     signs = signs_of_cover(survey, np.array([veins]))
-    rest = ~_grown(signs.flat[0] | signs.loud[0] | (survey.level[0] > _CLIPPED), WINDOW // 2)
+    rest = ~_grown(signs.edge[0], WINDOW // 2 + 1)
+    if 0.15 < rest.mean() < 0.7:  # beside so much edge, smooth skin looks flat
+        signs = signs_of_cover(survey, np.array([veins]), rest)
+    else:
+        rest[:] = True
+    rest &= ~_grown(signs.flat[0] | signs.loud[0] | (survey.level[0] > _CLIPPED), WINDOW // 2)
     if rest.any():  # a large cover misleads the first look
         signs = signs_of_cover(survey, np.array([veins]), rest)
-    dark, bright, constant, flat, narrow, loud, edge, cliff = (cells[0] for cells in signs)
+    dark, bright, constant, flat, narrow, loud, edge, steep, cliff = (cells[0] for cells in signs)
     level = survey.level[0]
+    if (steep & ~_grown(dark | bright | constant | _grown(flat, 3), 2)).sum() >= _FEWEST:
+        edge = edge | steep
     if veins:
         ground = _ground(dark, edge)
         dark, constant = dark & ~ground, constant & ~ground
@@ -145,13 +154,14 @@ def find_cover(survey: Survey, veins: bool) -> Cover:
     edge = edge | cliff & ~sharp
     solid = dark | bright | constant | static | _grown(flat, WINDOW // 2)
     loud = loud & ~_grown(solid | frame, 4)  # a plain cover's own edge is loud
+    loud &= loud.sum() >= _FEWEST
     narrow = narrow & ~_grown(solid, 1)
     solid |= _grown(narrow, 1)
     glare = bright & (level > _HIGHLIGHT * np.median(level))  # its flanks are as steep as a line's
     hidden = solid | loud | edge | _outlined((edge | loud) & ~_grown(solid, 2))
     inner = (hidden & ~solid | constant) & ~_BORDER  # nor does a thin frame
-    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2) | _grown(glare, 3)
-    margin |= _grown(narrow | plain, 3)
+    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2)
+    margin |= _grown((glare | narrow | plain) & ~sharp, 3)
     spoiled = hidden | _grown(plain, 1) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 1) | margin & ~sharp
     if edge.any():
         cut_off = _cut_off(spoiled, solid, survey)

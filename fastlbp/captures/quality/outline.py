@@ -8,6 +8,7 @@ from fastlbp.arrays import Array
 _LEAST_GROUND = 0.28
 _LEAST_CONTRAST, _CLEAR_CONTRAST = 1.5, 2.4
 _LEAST_PALM = 0.25  # its radius, of the root of the hand's area: a bar is thinner
+_SOLID = 0.76  # a fist fills so much of its hull; a cover cuts a deeper notch
 _FINGER_GAP = 0.18  # of the root of the hand's area
 
 
@@ -35,8 +36,8 @@ def shows_whole_hand(level: Array, detail: Array, covered: float) -> bool:
     area, (_, (width, height), _) = cv2.contourArea(outline), cv2.minAreaRect(outline)
     palm = cv2.distanceTransform(np.pad(hand, 1).view(np.uint8), cv2.DIST_L2, 3).max()
     # Skin around a cover can pass for a ground, so a weak outline needs a ground far plainer than skin.
-    plainness = 0.55 if max(contrast, 1 / contrast) > _CLEAR_CONTRAST else 0.17
-    plain_ground = np.quantile(detail[~hand], 0.25) < plainness * np.quantile(detail[hand], 0.25)
+    share, plainness = (0.25, 0.55) if max(contrast, 1 / contrast) > _CLEAR_CONTRAST else (0.5, 0.25)
+    plain_ground = np.quantile(detail[~hand], share) < plainness * np.quantile(detail[hand], share)
     if palm < max(3, _LEAST_PALM * hand.sum() ** 0.5) or not plain_ground:
         return False
     hull = cv2.convexHull(outline)
@@ -44,4 +45,4 @@ def shows_whole_hand(level: Array, detail: Array, covered: float) -> bool:
     deep = depths > _FINGER_GAP * area**0.5
     fingers = (deep & ~np.roll(deep, 1)).sum() >= 2
     fist = contrast > 3 and hand.mean() < 0.63 and hand[border].mean() < 0.27 and area < 0.9 * width * height
-    return bool(fingers or fist)
+    return bool(fingers or (fist and area > _SOLID * cv2.contourArea(hull)))

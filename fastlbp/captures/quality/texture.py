@@ -22,7 +22,7 @@ _TO_EQUAL_LAGS = np.array([(2 / np.hypot(*lag)) ** 0.7 for lag in LAGS], np.floa
 
 
 def _passbands(frequency: float = 0.085, sigma: float = 6) -> Array:
-    """(512, 6): the power that six Gabor filters take from each wave of the spectrum, over that of the survey's band."""
+    """(512, 6): the power that six Gabor filters take from each wave of the spectrum, over what the band takes."""
     angles = np.arange(6) * np.pi / 6
     down, across = (waves.reshape(-1, 1) / SPAN for waves in (_DOWN, _ACROSS))
     blur, squares = -2 * np.pi**2, down**2 + across**2
@@ -109,20 +109,26 @@ class Texture(NamedTuple):
         blocks = (self.whiteness > 1.5) & (self.grain < 1)
         return (self.contrast < 0.001) | (self.slope < np.where(self.contrast < 0.004, 0.27, 0.14)) | blocks
 
-    def patterned(self) -> Array:
-        """Stripes, a mesh or rings. A smooth image has few waves, so its strongest may hold more."""
-        peak = np.interp(self.sharpness, (0.2, 0.36, 0.4), (0.36, 0.25, 0.125))
+    def regularity(self) -> Array:
+        """The strongest wave or wavelength, over its limit. A smooth image has few waves, so each may hold more."""
+        peak = np.interp(self.sharpness, (0.2, 0.3, 0.385), (0.36, 0.27, 0.135))
         ring = np.interp(self.sharpness, (0.3, 0.4), (0.45, 0.29))
+        one_way = (self.evenness < 0.56) & (self.contrast > 0.006)  # as dorsal veins run; `tone` tells stripes
+        return np.maximum(self.peak / np.maximum(peak, 0.38 * one_way), (self.ring / ring) ** 2)
+
+    def patterned(self) -> Array:
+        """Stripes, a mesh or rings."""
         flatness = np.interp(self.sharpness, (0.3, 0.4), (0.89, 0.83))
-        few_waves = (self.peak > peak) | (self.ring > ring) | (self.tone > 0.265)
-        return few_waves | (self.flatness > flatness) | (self.sharpness > 0.53)
+        return (self.regularity() > 1) | (self.tone > 0.265) | (self.flatness > flatness) | (self.sharpness > 0.53)
 
     def noisy(self) -> Array:
-        return (self.grain > 7) & (self.whiteness > np.where(self.grain > 13, 0.65, 0.77))
+        grain = self.grain / np.maximum(self.level / 140, 1)  # more gain adds no noise
+        return (grain > 7) & (self.whiteness > np.where(grain > 13, 0.65, 0.77))
 
     def blurred(self, veins: Array) -> Array:
         """Out of focus, smeared along one direction, or smoother than the noise of any sensor allows."""
-        smooth = np.where(veins, self.focus < 0.14, (self.focus < 0.225) | (self.evenness < 0.58))
+        smeared = (self.evenness < 0.58) & (self.sharpness < 0.42)
+        smooth = np.where(veins, self.focus < 0.14, (self.focus < 0.225) | smeared)
         return smooth | ((self.roughness < 0.0022) & (self.sharpness < 0.39))
 
     def weight(self, veins: Array) -> Array:
@@ -130,9 +136,10 @@ class Texture(NamedTuple):
         palm = [
             np.interp(self.sharpness, (0.15, 0.34, 0.368), (0.45, 0.84, 1)),
             np.interp(self.sharpness * self.evenness**0.5, (0.15, 0.295, 0.312), (0.55, 0.88, 1)),
-            np.interp(self.focus, (0.12, 0.245, 0.26), (0.25, 0.82, 1)),
+            np.interp(self.focus, (0.12, 0.232, 0.246), (0.25, 0.78, 1)),
         ]
         vein = [np.interp(self.slope, (5.6, 6.2), (1, 0.84)), np.interp(self.focus, (0.08, 0.15), (0.3, 1))]
-        vein.append(np.interp(self.sharpness, (0.12, 0.185, 0.198), (0.5, 0.8, 1)))
+        vein.append(np.interp(self.sharpness, (0.12, 0.183, 0.194), (0.5, 0.8, 1)))
         sharp = np.where(veins, np.min(vein, axis=0), np.min(palm, axis=0))
-        return np.minimum(sharp, np.interp(self.tone, (0.238, 0.25, 0.4), (1, 0.8, 0.4))).astype(np.float32)
+        tone, regular = np.interp(self.tone, (0.238, 0.25, 0.4), (1, 0.8, 0.4)), self.regularity()
+        return np.min([sharp, tone, np.interp(regular, (0.8, 0.9, 2), (1, 0.8, 0.4))], axis=0).astype(np.float32)

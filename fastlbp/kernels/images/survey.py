@@ -78,30 +78,39 @@ class Survey(NamedTuple):
 
 @inline
 def _pair_sums(vector: Any) -> Any:
+    """out[k] = vector[2k] + vector[2k + 1], from (lanes,) to (lanes / 2,)."""
     even, odd = deinterleave(vector)
     return even + odd
 
 
 @inline
 def _pair_maxima(vector: Any) -> Any:
+    """out[k] = max(vector[2k], vector[2k + 1]), from (lanes,) to (lanes / 2,)."""
     even, odd = deinterleave(vector)
     return maximum(even, odd)
 
 
 @inline
 def _diagonal(upper: Any, lower: Any) -> Any:
+    """|a − b − c + d| for each square of 2×2 in two rows (lanes,), as (lanes / 2,)."""
     even, odd = deinterleave(upper - lower)
     return abs(even - odd)
 
 
 @inline
 def _row(padded: Array, at: int) -> Any:
+    """padded[at : at + 128] as int16. `padded` is (132 · 144,) uint8: the image with a margin of 2, row by row."""
     return convert(load(padded, at, SIDE), np.int16)
 
 
 @inline
 def _step(padded: Array, at: int, stride: int) -> Any:
-    """The size of each pixel's step to the next, and ±1 where it passes the steps on both sides by SHARP_STEP."""
+    """The size of each pixel's step to the next, and ±1 where it passes the steps on both sides by SHARP_STEP.
+
+    padded : (132 · 144,) uint8, in which a row of the image starts `at`
+    stride : 1 for steps rightwards, 144 for steps down
+    Both results are (128,).
+    """
     here, there = _row(padded, at), _row(padded, at + stride)
     before, step, after = here - _row(padded, at - stride), there - here, _row(padded, at + 2 * stride) - there
     rises, falls = step - maximum(before, after) >= SHARP_STEP, minimum(before, after) - step >= SHARP_STEP
@@ -110,6 +119,10 @@ def _step(padded: Array, at: int, stride: int) -> Any:
 
 @inline
 def _rough(padded: Array, at: int, stride: int) -> Any:
+    """(128,): 1 where |p₋₂ − 4p₋₁ + 6p₀ − 4p₁ + p₂| > ROUNDING_REACH, for pixels p that lie `stride` apart.
+
+    The arguments are those of `_step`.
+    """
     near = _row(padded, at - stride) + _row(padded, at + stride)
     far = _row(padded, at - 2 * stride) + _row(padded, at + 2 * stride)
     return convert(abs(far - near * 4 + _row(padded, at) * 6) > ROUNDING_REACH, np.int16)
@@ -117,7 +130,13 @@ def _rough(padded: Array, at: int, stride: int) -> Any:
 
 @inline
 def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grain: Array) -> None:
-    """Fill the maps that need every pixel, the half-size image, and the grain of single cells."""
+    """Fill the maps that need every pixel, the half-size image, and the grain of single cells.
+
+    padded : (132 · 144,) uint8, the image with a margin of 2
+    index : its row in `survey`, whose fields give the formulas and shapes
+    half : (64 · 64,) takes the mean of each square of 2×2 pixels
+    grain : (32 · 32,) takes the mean of |a − b − c + d| over each cell's four squares
+    """
     rough_across = rough_down = ties = small = splat(np.int16(0), SIDE)
     upright, coarse = splat(np.int8(0), SIDE), splat(np.int32(0), CELLS)
     for cell_row in range(CELLS):
@@ -157,7 +176,12 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
 
 @inline
 def _smooth(source: Array, side: int, taps: Any, lines: Array, target: Array) -> None:
-    """Filter a square map with `taps` along both axes. `lines` takes it between the two passes, with margins."""
+    """target[y, x] = Σᵢⱼ taps[i] · taps[j] · source[y + i − r, x + j − r], where r = len(taps) // 2.
+
+    source, target : (side · side,), which may be the same; `side` is 32 or 64
+    taps : a tuple of up to 17
+    lines : scratch of (side · (side + 16),), for the map between the two passes
+    """
     reach, stride = len(taps) // 2, side + 16
     for y in range(side):
         for x in range(0, side, CELLS):
@@ -177,7 +201,11 @@ def _smooth(source: Array, side: int, taps: Any, lines: Array, target: Array) ->
 
 @inline
 def _extremes(source: Array, sign: int, lines: Array, target: Array) -> None:
-    """The most (`sign` 1) or the least (−1) of each 3×3 of a map of cells."""
+    """The most (`sign` 1) or the least (−1) of each 3×3 of a map of cells.
+
+    source, target : (32 · 32,), which may be the same
+    lines : scratch of (32 · 64,)
+    """
     for y in range(CELLS):
         above, below = max(y - 1, 0) * CELLS, min(y + 1, CELLS - 1) * CELLS
         most = maximum(load(source, above, CELLS) * sign, load(source, below, CELLS) * sign)
@@ -191,6 +219,11 @@ def _extremes(source: Array, sign: int, lines: Array, target: Array) -> None:
 
 @inline
 def _find_cliffs(level: Array, closed: Array, lines: Array, cliff: Array) -> None:
+    """cliff = (max₃ C − min₃ C) / (max₃ C + 1), where C = min₃ max₃ level, and each is over 3×3 cells.
+
+    level, cliff : (32, 32)
+    closed, lines : scratch of (32 · 32,) and (32 · 64,)
+    """
     _extremes(level, 1, lines, closed)
     _extremes(closed, -1, lines, closed)
     _extremes(closed, 1, lines, cliff)
@@ -202,7 +235,12 @@ def _find_cliffs(level: Array, closed: Array, lines: Array, cliff: Array) -> Non
 
 @inline
 def _count_crossings(band: Array, signs: Array, crossings: Array) -> None:
-    """`signs` takes a word for each row of the band, and has as much again and two words to spare."""
+    """crossings[k] = the mean of s[y, x] ≠ s[y + down, x + right] at LAGS[k], where s = band > 0.002.
+
+    band : (64 · 64,)
+    signs : scratch of (130,) uint64: a word for each row of s, two to spare, and a count for each row
+    crossings : (8,)
+    """
     for y in range(HALF):
         poke(signs, y, bitmask(load(band, y * HALF, HALF) > _NO_SIGN))
     for k in range(len(LAGS)):
@@ -218,6 +256,7 @@ def _count_crossings(band: Array, signs: Array, crossings: Array) -> None:
 
 @inline
 def _flatness(band: Array) -> float:
+    """Σ|b| / (56 · √Σb² + 1) over the middle 56×56 of `band`, which is (64 · 64,)."""
     sizes = squares = splat(np.float32(0), 8)
     for y in range(_MARGIN, _MARGIN + _INNER):
         row_sizes = row_squares = splat(np.float32(0), 8)
@@ -230,7 +269,15 @@ def _flatness(band: Array) -> float:
 
 @inline
 def _power_spectrum(signs: Array, waves: Array, line: Array, spectrum: Array) -> None:
-    """A plain DFT, down and then across: so few frequencies are wanted that an FFT would be slower."""
+    """spectrum[u, v] = |Σ signs[y, x] · exp(−2πi · (uy + (v − 16)x) / 56)|² / 56⁴, over the middle 56×56.
+
+    A plain DFT, down and then across: so few frequencies are wanted that an FFT would be slower.
+
+    signs : (64 · 64,) of ±1
+    waves : (56, 2, 32) the cosine and sine, over 56, of each frequency at each place
+    line : scratch of (128,)
+    spectrum : (16, 32)
+    """
     for down in range(16):
         real = imaginary = splat(np.float32(0), HALF)
         for y in range(_INNER):
@@ -263,11 +310,13 @@ def _survey(
     words: Array,
     survey: Survey,
 ) -> None:
-    """Fill `survey`, whose fields give the formulas.
+    """Fill rows `start` to `stop` of `survey`, whose fields give the formulas and shapes.
 
     images : (n, 128, 128) uint8
     waves : (56, 2, 32) the cosine and sine of each frequency at each place
-    buffers, planes, words : scratch for the padded image, the float maps, and the band's signs as bits
+    buffers : (workers, 132 · 144) uint8, scratch for the padded image
+    planes : (workers, 2 · 64² + 32² + 64 · 80) float32, scratch for the maps
+    words : (workers, 130) uint64, scratch for the band's signs as bits
     """
     padded, work, signs = buffers[worker], planes[worker], words[worker]
     narrow, wide, cells, lines = work, work[_PLANE:], work[2 * _PLANE :], work[2 * _PLANE + CELLS * CELLS :]
