@@ -71,7 +71,9 @@ def main(source: str, every: int, roi: str | None, cuts: tuple[str, ...], seed: 
                 result = fastlbp.verify(features, labels, method=method, subset=subset)
                 figures.append(f"{percent(result.eer)} ({result.d_prime:.2f})")
         rows.append([cut, *figures])
-    click.echo(tabulate(rows, ["ROIs", "`elastic`, second half", "Whole", "`elastic-wide`, second half", "Whole"], "github"))
+    click.echo(
+        tabulate(rows, ["ROIs", "`elastic`, second half", "Whole", "`elastic-wide`, second half", "Whole"], "github")
+    )
 
 
 if __name__ == "__main__":

@@ -156,6 +156,8 @@ class Aligner:
 
 def aligner_of(method: Method | None, rows: Rows, columns: Rows) -> Aligner | None:
     """None unless the rows are elastic templates."""
-    if isinstance(method, Elastic) and all(one.source is not None and one.source.dtype.names for one in (rows, columns)):
+    if isinstance(method, Elastic) and all(
+        one.source is not None and one.source.dtype.names for one in (rows, columns)
+    ):
         return Aligner(method, rows, columns)
     return None

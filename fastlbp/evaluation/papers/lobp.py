@@ -10,7 +10,7 @@ from fastlbp.store.feature_set import FeatureSet
 
 CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")
 HALVES = ("obp", "cbp")
-METHODS = ("lobp", *CODING, "lbp", "elastic", *HALVES)
+METHODS = ("lobp", *CODING, "lbp", "elastic", "elastic-wide", *HALVES)
 PRESET = None  # the data's own
 MOST_TRAINING_IMAGES = 4
 REPEATS = 5

@@ -11,7 +11,8 @@ from fastlbp.matching.comparison import Comparison
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
 
-METHODS = ("lbp", "hog", "wdolbp", "elastic")
+_ELASTIC = ("elastic", "elastic-wide")
+METHODS = ("lbp", "hog", "wdolbp", *_ELASTIC)
 PRESET = "vein"
 DISTANCES = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev")
 FOLDS = 5
@@ -41,15 +42,21 @@ def _measure(study: Study, data: FeatureSet, side: str | None, rows: Array, seed
     if not across:
         study.notes.append("EER with PCA is left out: it needs a first capture session to fit on.")
     methods, shared = {method.name: method for method in data.features if method}, SharedPCA(VARIANCE)
-    descriptors = [("lbp", None), ("hog", None), ("wdolbp", None), ("wdolbp", shared), ("elastic", None)]
+    descriptors = [
+        ("lbp", None),
+        ("hog", None),
+        ("wdolbp", None),
+        ("wdolbp", shared),
+        *((name, None) for name in _ELASTIC),
+    ]
     for name, pca in descriptors:
         features = data.features[methods[name]]
         protocols = ["all"] * (pca is None) + ["cross-session"] * across
-        for metric in [None] if name == "elastic" else DISTANCES:
+        for metric in [None] if name in _ELASTIC else DISTANCES:
             scores = Comparison.of(methods[name], metric).scores(features, failed=data.failed_rows)
             experiment = Experiment(scores, data.labels, data.sessions, rows, pca, run, side)
             study.identifications += identified(experiment, None, 1, folds, seed)
-            if name in ("wdolbp", "elastic"):
+            if name in ("wdolbp", *_ELASTIC):
                 study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
 
 

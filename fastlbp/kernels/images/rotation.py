@@ -33,7 +33,9 @@ def _sample(start: int, stop: int, worker: int, images: Array, corners: Array, s
 
 
 @lru_cache(maxsize=4)
-def _sources(height: int, width: int, degrees: tuple[float, ...], zooms: tuple[float, ...] | None) -> tuple[Array, Array]:
+def _sources(
+    height: int, width: int, degrees: tuple[float, ...], zooms: tuple[float, ...] | None
+) -> tuple[Array, Array]:
     middle = complex(width - 1, height - 1) / 2
     pixels = np.arange(width) + 1j * np.arange(height)[:, np.newaxis] - middle
     sources = np.multiply.outer(np.exp(1j * np.radians(degrees)) / (zooms or 1), pixels) + middle

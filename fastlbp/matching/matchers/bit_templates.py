@@ -64,7 +64,7 @@ def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) 
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, height * width
     layers = _Layers(symbols, stride)
-    if len(search.meetings()) * len(search.shifts) * cells * len(layers.costs) > MOST_LOOKUPS:
+    if len(search.meetings()) * len(search.shifts) * height * len(layers.along_row(width // stride)) > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     longest = 255 // max(int(costs.max()) for costs in layers.costs)
