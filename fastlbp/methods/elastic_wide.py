@@ -9,6 +9,8 @@ from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.coding import Search, square_shifts
 from fastlbp.methods.elastic import _LEFT_OUT, Elastic
 
+_BOTH_PRESETS = {"scales": 3, "zoom": 1.15, "blocks": 4, "penalty": 0.0}
+
 
 def _around_zero(count: int) -> range:
     return range(-(count // 2), count // 2 + 1)
@@ -50,8 +52,8 @@ class ElasticWide(Elastic):
     name: ClassVar[str] = "elastic-wide"
     version: ClassVar[int] = Elastic.version  # it makes each view in the same way
     _presets: ClassVar[dict[str, dict[str, Any]]] = {
-        preset: Elastic._presets[preset] | {"scales": 3, "zoom": 1.15, "blocks": 4, "penalty": 0.0} | own
-        for preset, own in {"palm": {"turn": 6.0, "shift": 9}, "vein": {"shift": 11}}.items()
+        "palm": Elastic._presets["palm"] | _BOTH_PRESETS | {"turn": 6.0, "shift": 9},
+        "vein": Elastic._presets["vein"] | _BOTH_PRESETS | {"shift": 11},
     }
 
     scales: int = _LEFT_OUT

@@ -129,7 +129,7 @@ def _elastic_scores(reader: Reader, found: FeatureSet, dataset: Dataset | None) 
     if dataset is not None:
         found = reader.extract(dataset, [Elastic().adapted(dataset.preset, dataset.roi.size)])
     method = next((method for method in found.features if isinstance(method, Elastic)), None)
-    return method and Comparison.of(method).scores(found.features[method], failed=found.failed_rows)
+    return Comparison.of(method).scores(found.features[method], failed=found.failed_rows) if method else None
 
 
 def _size(dataset: Dataset, row: int) -> str | None:
