@@ -350,8 +350,9 @@ def survey(images: Array) -> Survey:
     if images.dtype != np.uint8 or images.shape[1:] != (SIDE, SIDE):  # the kernel checks no bounds
         raise ValueError(f"the survey takes uint8 images of {SIDE}×{SIDE}, not {images.dtype} shaped {images.shape}")
     n = len(images)
+    maps = dict(zip(Survey._fields, np.empty((6, n, CELLS, CELLS), np.float32), strict=False))
     found = Survey(
-        *np.empty((6, n, CELLS, CELLS), np.float32),
+        **maps,
         spectrum=np.empty((n, 16, 32), np.float32),
         upright_edges=np.empty((n, SIDE // RUN, SIDE), np.int8),
         level_edges=np.empty((n, SIDE, SIDE // RUN), np.int8),

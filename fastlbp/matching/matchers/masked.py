@@ -107,9 +107,9 @@ class MaskedMatcher(BitMatcher):
         if masked_rows.any():
             scores[masked_rows] = self._rescored(bits[masked_rows], panels, shape[1])
         if masked_columns.any() and not masked_rows.all():
-            columns, rows = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
-            others = panels[columns // self.lanes, ..., columns % self.lanes]
-            scores[np.ix_(rows, columns)] = self._rescored(others, bit_panels(bits[rows]), len(rows)).T
+            masked, plain = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
+            unpacked = panels[masked // self.lanes, ..., masked % self.lanes]
+            scores[np.ix_(plain, masked)] = self._rescored(unpacked, bit_panels(bits[plain]), len(plain)).T
         rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
         for some, others in ((rows, np.ones_like(columns)), (~rows, columns)):
             if some.any() and others.any():
