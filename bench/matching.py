@@ -11,7 +11,7 @@ import fastlbp
 from bench import peers
 from bench.case import FASTEST, Case, Peer, Trial
 from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.distances.hamming import lookups
+from fastlbp.kernels.distances.hamming.plan import lookups
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.metrics import METRICS
 from fastlbp.methods.table import method_class

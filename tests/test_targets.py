@@ -22,8 +22,8 @@ ASSEMBLY = """
 import numpy as np
 import fastlbp
 from fastlbp.kernels.compiling import jit
-from fastlbp.kernels.distances import hamming, tables, terms
-from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.kernels.distances import tables, terms
+from fastlbp.matching.matchers.bit_templates import BitMatcher, Packed, Prepared
 
 def compile_only(kernel, tasks, cost, *arguments):
     arguments = [np.empty((1, 1), item.dtype) if isinstance(item, jit.Scratch) else item for item in arguments]
@@ -31,8 +31,8 @@ def compile_only(kernel, tasks, cost, *arguments):
     print(*kernel.dispatcher.inspect_asm().values(), "END OF KERNEL")
 
 jit.Kernel.run = compile_only
-plan = BitMatcher(fastlbp.BOCV(), (8, 8)).plan
-hamming.code_distances(plan, np.empty((2, 1, 3, 64), "u2"), np.empty((1, 1, 6, 8, 128), "u1"), (2, 2), 2, 1.0)
+probes, panels = Prepared(np.empty((4, 1, 4, 64), "u2"), True, 4), np.empty((1, 1, 6, 8, 128), "u1")
+BitMatcher(fastlbp.BOCV(), (8, 8)).score(probes, Packed(128, (panels,)), (2, 2), 2)
 jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)
 lists, panels = tables.probe_lists(rows), tables.gallery_panels(terms.FixedChiSquare(), rows)

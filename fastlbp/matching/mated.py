@@ -42,7 +42,7 @@ def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
     probe_ids, gallery_ids = probes.ids, gallery.ids
     probe_order, gallery_order = (np.argsort(ids, kind="stable") for ids in (probe_ids, gallery_ids))
     sorted_gallery, sorted_probe_ids = gallery.by_identity(), probe_ids[probe_order]
-    alone = matcher.sized(1, 1)
+    alone = matcher.sized(2, 2)
 
     def score(block: slice) -> list[Pairs]:
         columns = gallery_order[block]

@@ -19,6 +19,7 @@ from tests.kernels.listing import every_kernel
 from tests.naive import codes, descriptors, scores
 from tests.naive import outline as naive_outline
 from tests.palm.hands import posed
+from tests.quality.test_survey import check_survey
 from tests.samples import population, sparse_counts, textures
 
 SHAPES = [(1, 1), (1, 70), (70, 1), (2, 3), (15, 14), (33, 65), (37, 64), (18, 127)]
@@ -149,6 +150,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
-    for check in (gabor, patterns, bits, counts, reducing, valleys, edges):
+    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, check_survey):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

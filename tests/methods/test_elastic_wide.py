@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 from bench.loose_rois import loosened
-from fastlbp.kernels.distances import hamming
+from fastlbp.kernels.distances.hamming.plan import lookups
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from tests.naive.wide import wide_code, wide_distance
 from tests.samples import textures
@@ -78,7 +78,7 @@ def test_it_reaches_32_pixels_12_degrees_and_a_scale_of_1_3(preset):
 @pytest.mark.parametrize("preset", ["palm", "vein"])
 def test_its_cost_is_bounded(preset):
     wide, plain = fastlbp.ElasticWide(preset=preset), fastlbp.Elastic(preset=preset)
-    wide_lookups, plain_lookups = (hamming.lookups(BitMatcher(method, (32, 32)).plan) for method in (wide, plain))
+    wide_lookups, plain_lookups = (lookups(BitMatcher(method, (32, 32)).plan) for method in (wide, plain))
     assert wide_lookups <= 20 * plain_lookups
     assert wide.transform(textures(1, 128, 128)).nbytes <= 20_000
 

@@ -19,11 +19,11 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
             parts = [shuffle(builder, indices, indices, range(at, at + width)) for at in range(0, lanes, width)]
             return join(builder, [call(builder, name, part.type, repeated, part) for part in parts])
     # LLVM recognises this pattern as its target's own byte shuffle, such as Arm's TBL.
-    parts = []
+    parts, within = [], builder.and_(indices, ir.Constant(indices.type, [15] * lanes))
     for at in range(0, lanes, 16):
         part = ir.Constant(table.type, ir.Undefined)
         for lane in range(16):
-            index = builder.extract_element(indices, INT32(at + lane))
+            index = builder.extract_element(within, INT32(at + lane))
             part = builder.insert_element(part, builder.extract_element(table, index), INT32(lane))
         parts.append(part)
     return join(builder, parts)
@@ -31,7 +31,7 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
 
 @primitive
 def look_up(typing: Any, tables: Any, offsets: Any, indices: Any) -> Any:
-    """`tables[offset + indices]` for each of a tuple of offsets, end to end. Indices are under 16."""
+    """`tables[offset + indices]` for each of a tuple of offsets, end to end. A higher index than 15 gives 0, or any entry."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = [builder.extract_value(values[1], k) for k in range(offsets.count)]

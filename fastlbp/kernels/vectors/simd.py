@@ -221,6 +221,15 @@ def zeros_like(typing: Any, vector: Any) -> Any:
 
 
 @primitive
+def zero_bytes(typing: Any, units: Any, lanes: Any) -> Any:
+    """`lanes` zeros for each item of a tuple: the way to give a kernel the width of its vectors."""
+    vector = Vector(types.uint8, len(units) * lanes.literal_value)
+    return vector(units, lanes), lambda context, builder, signature, values: ir.Constant(
+        context.get_value_type(vector), None
+    )
+
+
+@primitive
 def lane_count(typing: Any, vector: Any) -> Any:
     return types.int64(vector), lambda context, builder, signature, values: INT64(vector.lanes)
 

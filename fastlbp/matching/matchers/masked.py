@@ -9,15 +9,15 @@ which lets strangers come as near as whole images do, and no nearer: one thresho
 the part of the cells that neither image masks, each counted by its worth.
 """
 
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances.hamming import bit_panels
+from fastlbp.kernels.distances.hamming.packing import PANEL, bit_panels
 from fastlbp.matching.matchers.base import Packed
-from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.matching.matchers.bit_templates import BitMatcher, Prepared
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
 _CHANCE = 0.5
@@ -72,8 +72,13 @@ def _masked_symbols(planes: int) -> list[Symbol]:
     return symbols
 
 
+@lru_cache(maxsize=16)
+def _with_masks(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
+    return BitMatcher(method, grid, _masked_symbols(method.planes))
+
+
 class _Probes(NamedTuple):
-    plain: Array
+    plain: Prepared
     templates: Array
     masked: Array
 
@@ -87,10 +92,6 @@ class MaskedMatcher(BitMatcher):
         super().__init__(method, grid)
         self._grid, self._worth = grid, cell_worth(grid, method.search().patches)
         self._power = _POWERS[getattr(method, "preset", "palm")]
-
-    @cached_property
-    def _with_masks(self) -> BitMatcher:
-        return BitMatcher(self.method, self._grid, _masked_symbols(self.method.planes))
 
     def probes(self, rows: Array) -> _Probes:
         return _Probes(super().probes(rows), rows, _has_mask(rows))
@@ -109,7 +110,7 @@ class MaskedMatcher(BitMatcher):
         if masked_columns.any() and not masked_rows.all():
             masked, plain = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
             unpacked = panels[masked // self.lanes, ..., masked % self.lanes]
-            scores[np.ix_(plain, masked)] = self._rescored(unpacked, bit_panels(bits[plain]), len(plain)).T
+            scores[np.ix_(plain, masked)] = self._rescored(unpacked, bit_panels(bits[plain], PANEL), len(plain)).T
         rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
         for some, others in ((rows, np.ones_like(columns)), (~rows, columns)):
             if some.any() and others.any():
@@ -123,8 +124,8 @@ class MaskedMatcher(BitMatcher):
 
     def _rescored(self, bits: Array, panels: Array, count: int) -> Array:
         """Templates (n, views, planes, bytes) against the first `count` images of `panels`."""
-        matcher = self._with_masks
-        return matcher.score(matcher.prepared(bits), Packed(self.lanes, (panels,)), (len(bits), count), len(bits))
+        matcher = _with_masks(self.method, self._grid).with_lanes(panels.shape[-1])
+        return matcher.score(matcher.prepared(bits), Packed(matcher.lanes, (panels,)), (len(bits), count), len(bits))
 
 
 def _has_mask(templates: Array) -> Array:
