@@ -130,7 +130,12 @@ def featureless(images: ArrayLike) -> NDArray[np.bool_]:
     >>> fastlbp.featureless(np.zeros((2, 128, 128))).tolist()
     [True, True]
     """
-    return np.array([reason in (Flaw.EMPTY, Flaw.GLARE) for reason in assess(images).reasons], bool)
+    grey = as_grey(images)
+    stack, reasons = grey.reshape(-1, *grey.shape[-2:]), assess(grey).reasons
+    found = np.array([reason in (Flaw.EMPTY, Flaw.GLARE) for reason in reasons], bool)
+    for row in np.flatnonzero(~found & np.array(reasons, bool)):  # noise or steep shading may be named first
+        found[row] = Texture.of(survey(_as_surveyed(stack[row : row + 1]))).empty()[0]
+    return found
 
 
 class Screened(NamedTuple):

@@ -54,4 +54,5 @@ class BitMatcher(Matcher):
         return Packed(self.lanes, (bit_panels(CodingMethod.packed_bits(rows), self.lanes),))
 
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        return code_distances(self.plan, *probes, gallery.by_panel[0], shape, diagonal_offset, self.pair_ns)
+        rows, paired, team = probes
+        return code_distances(self.plan, rows, paired, team, gallery.by_panel[0], shape, diagonal_offset, self.pair_ns)
