@@ -41,6 +41,9 @@ class Flaw(StrEnum):
     BLUR = "it is blurred: hold still, at the distance where the sensor is in focus"
 
 
+_OF_THE_WHOLE = (Flaw.EMPTY, Flaw.UNEVEN, Flaw.COARSE)
+
+
 class Judgement(NamedTuple):
     """Of one image."""
 
@@ -174,8 +177,8 @@ def judge(images: Array, preset: str) -> list[Judgement]:
         refused = with_cover and with_cover.flaw
         if preset != "vein" and rest_is_veins and (like_veins if refused else dorsal)[row]:
             with_cover, _ = _by_cover(images[row], one, preset, True)
-        if with_cover:  # masking the worst parts of these two flaws would hide them, and leave the rest
-            whole = judgements[row].flaw if judgements[row].flaw in (Flaw.UNEVEN, Flaw.COARSE) else None
+        if with_cover:  # masking the worst parts of these flaws would hide them, and leave the rest
+            whole = judgements[row].flaw if judgements[row].flaw in _OF_THE_WHOLE else None
             judgements[row] = with_cover._replace(flaw=with_cover.flaw or whole)
     return judgements
 
