@@ -60,6 +60,8 @@ from .workflows.evaluating import evaluate as evaluate
 from .workflows.evaluation import Evaluation as Evaluation
 from .workflows.inspecting import Inspection as Inspection
 from .workflows.inspecting import inspect as inspect
+from .workflows.rating import Rating as Rating
+from .workflows.rating import rate_files as rate_files
 from .workflows.reproducing import Reproduction as Reproduction
 from .workflows.reproducing import reproduce as reproduce
 

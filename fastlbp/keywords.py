@@ -8,6 +8,7 @@ _OPTIONS = {"parameters": "set", "client": "scheduler"}
 _KEYWORDS = (
     "cohort|degrade|export|export_format|features|folds|fmr|fpir|gallery|landmarks|layout|manifest|memory|method|metric"
     "|normalize|out|p|pair_list|pairs|parameters|pattern|pca|preset|roi|scores|sides|size|sweep|threshold|train|window"
+    "|direction|genuine|impostor|names"
 )
 _KEYWORD = re.compile(rf"""(?<![\w/.(=<-])({_KEYWORDS})=(?:"([^"]*)"|([-\d.e+]*\d)|(?='))?""")
 

@@ -1,4 +1,4 @@
-"""The histogram methods and nearest-neighbour search as scikit-learn estimators. Needs the `sklearn` extra."""
+"""The methods and nearest-neighbour search as scikit-learn estimators. Needs the `sklearn` extra."""
 
 import inspect
 import math
@@ -9,21 +9,22 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError
-from fastlbp.matching.comparison import Comparison
+from fastlbp.errors import InputError, whole_number
+from fastlbp.matching.comparison import Comparison, takes_metric
 from fastlbp.matching.search import search
 from fastlbp.methods.base import Method
-from fastlbp.methods.table import method_class
+from fastlbp.methods.table import METHODS, method_class
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Takes images (n, h, w), or flattened rows: square ones, or of `image_shape`.
 
     `fit` learns only the images' size: `n_features_in_` counts the pixels of one.
-    The other parameters are those of the fastlbp method of the same name.
+    The other parameters are those of the fastlbp method of the same name. A coding method gives one record for each
+    image, which only `NearestNeighbor(method=...)` can compare.
     """
 
     _method: ClassVar[type[Method]]
@@ -34,7 +35,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         if method is None:
             return
         cls._method, cls.__doc__ = method_class(method), _Transformer.__doc__
-        defaults = {field.name: field.default for field in fields(cls._method)} | {"image_shape": None}
+        defaults = {field.name: field.default for field in fields(cls._method) if field.repr} | {"image_shape": None}
 
         def initialise(self: Any, **parameters: Any) -> None:
             signature.bind(self, **parameters)
@@ -47,7 +48,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         cls.__init__ = initialise  # type: ignore[method-assign]
 
     def _configured(self) -> Method:
-        return self._method(**{field.name: getattr(self, field.name) for field in fields(self._method)})
+        return self._method(**{field.name: getattr(self, field.name) for field in fields(self._method) if field.repr})
 
     def _images(self, X: Any, reset: bool) -> Array:
         array = np.asarray(X)
@@ -64,7 +65,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return array.reshape(len(array), *shape)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._n_features_out = self._configured().transform(self._images(X, reset=True)[:1]).shape[1]
+        self._n_features_out = self._configured().transform(self._images(X, reset=True)[:1]).size
         return self
 
     def transform(self, X: Any) -> Array:
@@ -82,45 +83,94 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
 
-class LOBP(_Transformer, method="lobp"): ...
-
-
-class OBP(_Transformer, method="obp"): ...
-
-
-class CBP(_Transformer, method="cbp"): ...
-
-
-class LBP(_Transformer, method="lbp"): ...
-
-
-class WLD(_Transformer, method="wld"): ...
-
-
-class WDOLBP(_Transformer, method="wdolbp"): ...
-
-
-class HOG(_Transformer, method="hog"): ...
+LOBP: type[Any]
+OBP: type[Any]
+CBP: type[Any]
+LBP: type[Any]
+WLD: type[Any]
+WDOLBP: type[Any]
+HOG: type[Any]
+CompCode: type[Any]
+OrdinalCode: type[Any]
+BOCV: type[Any]
+EBOCV: type[Any]
+HOC: type[Any]
+DRCC: type[Any]
+Elastic: type[Any]
+ElasticWide: type[Any]
+for _name, (_, _class) in METHODS.items():
+    globals()[_class] = type(_class, (_Transformer,), {"__module__": __name__}, method=_name)
 
 
 class NearestNeighbor(ClassifierMixin, BaseEstimator):
-    """The label of the nearest training row, by a metric of `fastlbp.cdist`. The earlier row wins a tie."""
+    """The label of the nearest training row. The earlier row wins a tie.
 
-    def __init__(self, metric: str = "chi2", p: float | None = None) -> None:
-        self.metric, self.p = metric, p
+    Parameters
+    ----------
+    metric, p
+        As in `fastlbp.cdist`. The default is the method's own distance, or else chi-square.
+    method : transformer of this module, fastlbp.Method or name, optional
+        What made the features; bit templates need it. With it, X may also be images (n, h, w).
+
+    Examples
+    --------
+    >>> from fastlbp.sklearn import BOCV, NearestNeighbor
+    >>> palms = fastlbp.synthetic_palms(3, 1)
+    >>> model = NearestNeighbor(method=BOCV()).fit(palms.images, palms.labels)
+    >>> model.kneighbors(palms.images[:2], 1, return_distance=False).tolist()
+    [[0], [1]]
+    """
+
+    def __init__(self, metric: str | None = None, p: float | None = None, method: Any = None) -> None:
+        self.metric, self.p, self.method = metric, p, method
 
     def _distance(self) -> dict[str, Any]:
-        return {"metric": self.metric, "p": self.p if self.metric == "minkowski" else None}  # a grid may cross them
+        method = self.method._configured() if isinstance(self.method, _Transformer) else self.method
+        method = method_class(method)() if isinstance(method, str) else method
+        metric = self.metric or (None if method else "chi2")
+        # A grid may cross a metric with a method that takes none, and p with any metric.
+        metric = metric if takes_metric(method) else None
+        return {"method": method, "metric": metric, "p": self.p if metric == "minkowski" else None}
+
+    def _features(self, X: Any, reset: bool) -> Array:
+        method, array = Comparison.of(**self._distance()).method, np.asarray(X)
+        if method is not None and array.ndim == 3:
+            X = array = method.transform(array)
+        return array.copy() if array.dtype.names else validate_data(self, X, reset=reset, copy=reset)
 
     def fit(self, X: Any, y: Any) -> Self:
         # Plain rows, not a packed Gallery, whose layout suits only the processor that made it.
-        self.features_, labels = validate_data(self, X, y, copy=True)
+        features, labels = self._features(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(features, labels)
         check_classification_targets(labels)
-        Comparison.of(**self._distance()).matcher(self.features_[:1])
-        self.classes_, self.class_of_row_ = np.unique(labels, return_inverse=True)
+        Comparison.of(**self._distance()).matcher(features[:1])
+        self.features_, (self.classes_, self.class_of_row_) = features, np.unique(labels, return_inverse=True)
         return self
 
+    def kneighbors(self, X: Any = None, n_neighbors: int = 5, return_distance: bool = True) -> Any:
+        """The nearest training rows of each row of X, nearest first.
+
+        Parameters
+        ----------
+        X : array_like, optional
+            The default is the training rows, of which none is then its own neighbour.
+        n_neighbors : int
+        return_distance : bool
+
+        Returns
+        -------
+        distances, indices : ndarray, shaped (rows, n_neighbors)
+            Or the indices alone.
+        """
+        check_is_fitted(self, "features_")
+        k = whole_number("n_neighbors", n_neighbors, 1, len(self.features_) - (X is None))
+        probes = self.features_ if X is None else self._features(X, reset=False)
+        distances, indices = search(probes, self.features_, k + (X is None), **self._distance())
+        if X is None:
+            others = np.argsort(indices == np.arange(len(indices))[:, np.newaxis], axis=1, kind="stable")[:, :k]
+            distances, indices = (np.take_along_axis(array, others, axis=1) for array in (distances, indices))
+        return (distances, indices) if return_distance else indices
+
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        nearest = search(validate_data(self, X, reset=False), self.features_, k=1, **self._distance()).indices
-        return self.classes_[self.class_of_row_[nearest[:, 0]]]
+        nearest = self.kneighbors(X, 1, return_distance=False)[:, 0]
+        return self.classes_[self.class_of_row_[nearest]]

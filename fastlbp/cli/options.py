@@ -124,8 +124,13 @@ dataset_options = group(
     click.option("--skip-bad", is_flag=True, help="Go on without unreadable images, and list them."),
 )
 
-report_options = group(
+out_options = group(
     click.option("--out", type=FILE, metavar="DIR", help="Write a report, figures and tables, with intervals."),
+    click.option("--title", metavar="TEXT", help="For the report and its figures. An empty one leaves them bare."),
+)
+
+report_options = group(
+    out_options,
     click.option("--pictures", is_flag=True, help="Put pictures of the hardest hands in the report."),
 )
 

@@ -31,6 +31,7 @@ class Session:
         no_assess: bool = False,
         memory: str | None = None,
         scheduler: str | None = None,
+        title: str | None = None,
         **rest: Any,
     ) -> None:
         if cache and no_cache:
@@ -39,6 +40,7 @@ class Session:
             set_num_threads(threads)
         self._context, self.as_json, self.seed = click.get_current_context(), as_json, seed
         self._context.with_resource(keeping_tiles())  # until the report is written too
+        self._title = title
         self.dataset: dict[str, Any] = {}
         self.keywords: Any = rest | {"assess": not no_assess, "progress": True, "on_read": self._describe}
         self.keywords |= (
@@ -61,14 +63,15 @@ class Session:
     def check_report(self, out: Path | None, pictures: bool, sources: Sequence[Path]) -> None:
         if out is not None:
             report_folder(out, sources)
-        elif pictures:
-            raise InputError("--pictures belongs to --out")
+        elif pictures or self._title is not None:
+            raise InputError(f"--{'pictures' if pictures else 'title'} belongs to --out")
         if pictures and any(map(holds_features, sources)):
             raise InputError(NO_PICTURES)
 
     def report(self, outcome: Any, out: Path | None, pictures: bool) -> None:
-        """Print an `Evaluation` or a `Reproduction`, and save it if asked to."""
+        """Print an `Evaluation`, a `Rating` or a `Reproduction`, and save it if asked to."""
         self.show(outcome.summary(), outcome)
         if out is not None:
             outcome.record.update(recorded(str(self._context.command.name), self._context.params))
-            click.echo(f"Wrote {click.format_filename(outcome.save(out, pictures=pictures))}", err=True)
+            page = outcome.save(out, title=self._title, **({"pictures": True} if pictures else {}))
+            click.echo(f"Wrote {click.format_filename(page)}", err=True)

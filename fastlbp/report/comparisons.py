@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fastlbp.evaluation.differences import Difference
 from fastlbp.evaluation.trials import Degraded, Trial
+from fastlbp.report.styles import Name
 from fastlbp.report.tables import Number, Table, percentage
 from fastlbp.report.text import protocol_name
 
@@ -13,7 +14,7 @@ _MEASURES = {"eer": "EER", "rank1": "rank-1"}
 def differences_table(differences: Sequence[Difference]) -> Table:
     rows = [
         [
-            *(one.first, one.second, protocol_name(one)),
+            *(Name(one.first), Name(one.second), protocol_name(one)),
             *map(percentage, (one.difference, *one.interval)),
             "yes" if one.significant else "no",
         ]
@@ -27,7 +28,7 @@ def differences_table(differences: Sequence[Difference]) -> Table:
 def sweep_table(trials: Sequence[Trial]) -> Table:
     rows = [
         [
-            one.method,
+            Name(one.method),
             ", ".join(f"{key}={value}" for key, value in one.parameters.items()),
             percentage(one.error),
             "chosen" * one.chosen,
@@ -39,7 +40,7 @@ def sweep_table(trials: Sequence[Trial]) -> Table:
 
 
 def degradation_table(points: Sequence[Degraded]) -> Table:
-    methods = list(dict.fromkeys(point.method for point in points))
+    methods = list(dict.fromkeys(Name(point.method) for point in points))
     levels: dict[tuple[str, float | None], dict[str, Degraded]] = {}
     for point in points:
         levels.setdefault((point.kind, point.level), {})[point.method] = point

@@ -2,26 +2,27 @@
 
 import platform
 from base64 import b64encode
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fastlbp import __version__
+from fastlbp.report.curves import POINTS, points_table
+from fastlbp.report.styles import styles
 from fastlbp.report.tables import Table
 from fastlbp.report.text import as_json
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "opencv-python-headless", "matplotlib")
 
 
 class Chart(NamedTuple):
     name: str  # of its files
-    caption: str
-    draw: "Callable[[], Figure]"
+    figure: str  # the function in `figures` that draws it
+    what: str
+    title: str
+    results: dict[str, Any]  # by label
 
 
 class Picture(NamedTuple):
@@ -52,22 +53,34 @@ def versions() -> dict[str, str]:
     return found
 
 
-def report_files(title: str, sections: list[Section], record: dict[str, Any]) -> dict[str, bytes]:
+def _chart_files(charts: list[tuple[str, Chart]], title: str | None) -> dict[str, bytes]:
+    from fastlbp.report import figures  # only a run that writes figures waits for Matplotlib
+
+    files, looks = {}, styles(label for _, chart in charts for label in chart.results)
+    several = len({(prefix, chart.title) for prefix, chart in charts if chart.figure in POINTS}) > 1
+    for prefix, chart in charts:
+        # Figures of different databases or protocols must still be told apart.
+        shown = chart.title if title is None else f"{title}\n{chart.title}" if title and several else title
+        draw = partial(getattr(figures, chart.figure), shown, chart.results, looks)
+        files |= {f"{prefix}{chart.name}.{kind}": data for kind, data in figures.rendered(draw).items()}
+        if chart.figure in POINTS:
+            files[f"{prefix}{chart.name}.csv"] = points_table(chart.name, chart.figure, chart.results).csv().encode()
+    return files
+
+
+def report_files(heading: str, sections: list[Section], record: dict[str, Any], title: str | None) -> dict[str, bytes]:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    from fastlbp.report.figures import rendered
-
     files = {"record.json": as_json(record).encode()}
-    prefixes = [f"db{number}-" if len(sections) > 1 else "" for number in range(1, len(sections) + 1)]
-    for prefix, section in zip(prefixes, sections, strict=True):
+    prefixed = [(f"db{number}-" * (len(sections) > 1), section) for number, section in enumerate(sections, 1)]
+    for prefix, section in prefixed:
         for one in section.tables:
             files[f"{prefix}{one.name}.csv"] = one.csv().encode()
             files[f"{prefix}{one.name}.tex"] = one.latex().encode()
-        for chart in section.charts:
-            files |= {f"{prefix}{chart.name}.{kind}": data for kind, data in rendered(chart.draw).items()}
+    files |= _chart_files([(prefix, chart) for prefix, section in prefixed for chart in section.charts], title)
     pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
     page = pages.get_template("page.html.jinja").render(
-        title=title, sections=zip(prefixes, sections, strict=True), files=files, record=record
+        title=title or heading, sections=prefixed, files=files, record=record
     )
     return files | {"report.html": page.encode()}

@@ -17,10 +17,10 @@ LEDGER = ".fastlbp-report.json"
 # Every name that a report can use, so that a clash is known before there are results.
 _NAMES = re.compile(
     r"report\.html|record\.json"
-    r"|(db\d+-)?(roc|det|scores|errors|cmc|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
-    r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?\.(pdf|png)"
+    r"|(db\d+-)?(roc|det|scores|errors|cmc|open-set|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
+    r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?\.(pdf|png|csv)"
     r"|(db\d+-)?(claims|verification|fnmr|identification|rank1|folds|eer|hardest)\.(csv|tex)"
-    r"|(db\d+-)?(failed|fnir|differences|sweep|degradation)\.(csv|tex)",
+    r"|(db\d+-)?(failed|fnir|thresholds|differences|sweep|degradation)\.(csv|tex)|degradation\.(pdf|png)",
     re.IGNORECASE,
 )
 

@@ -6,8 +6,9 @@ from typing import Any
 from fastlbp.evaluation.papers.lobp import HALVES, REPEATS
 from fastlbp.evaluation.papers.study import Study
 from fastlbp.report import sections
-from fastlbp.report.document import Section
+from fastlbp.report.document import Chart, Section
 from fastlbp.report.sections import Hands, label
+from fastlbp.report.styles import Name
 from fastlbp.report.tables import Table, percentage
 from fastlbp.report.text import method_name, percent, result_documents, result_notes, setting_cells, with_interval
 from fastlbp.store.feature_set import FeatureSet
@@ -82,7 +83,7 @@ def _lobp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Se
     section.charts += [
         *sections.verification_charts(section.title, rivals, ["roc", "det"]),
         *sections.verification_charts(section.title, halves, ["roc"], "-halves"),
-        sections.chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
+        Chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
         *sections.cmc_charts(section.title, [run for run in searches if run.train == 1]),
         *sections.verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
     ]
@@ -96,7 +97,7 @@ def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> 
 
     def by_distance(name: str, caption: str, runs: Any, rate: str) -> Table:
         cells = (
-            ([method_name(r) + " with PCA" * bool(r.pca), setting_cells(r)[2]], r.metric, getattr(r, rate))
+            ([Name(method_name(r) + " with PCA" * bool(r.pca)), setting_cells(r)[2]], r.metric, getattr(r, rate))
             for r in runs
         )
         return _crossed(name, caption, ["Descriptor", "Protocol"], cells)

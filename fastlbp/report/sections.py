@@ -2,17 +2,19 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.evaluation.differences import titles
 from fastlbp.evaluation.experiment import Setting
 from fastlbp.evaluation.identification import FPIR_LEVELS
 from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.evaluation.trials import Degraded
 from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.report.document import Chart, Picture, Section
+from fastlbp.report.styles import Name
 from fastlbp.report.tables import Number, Table, percentage
 from fastlbp.report.text import (
     Identifications,
@@ -20,9 +22,12 @@ from fastlbp.report.text import (
     dataset_lines,
     dataset_summary,
     distance_text,
+    has_failures,
     holds_for,
+    method_name,
     result_notes,
     setting_cells,
+    threshold_text,
 )
 from fastlbp.store.feature_set import FeatureSet
 
@@ -41,30 +46,22 @@ _LISTED = 10
 _PICTURED = 4
 
 
-def label(result: Setting, name_chi2: bool = False) -> str:
+def label(result: Setting, name_chi2: bool = False) -> Name:
     """A result's name in a legend. Chi-square goes without saying, unless it is among other metrics."""
-    own = result.method and result.method.built_in and result.name == result.method.name
-    words = [type(result.method).__name__ if own else result.name or "Features"]
+    words = [method_name(result)]
     words += [result.metric] * (result.metric.split()[0] in METRICS and (name_chi2 or result.metric != "chi2"))
-    return ", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize))
+    return Name(", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)))
 
 
-def _draw(figure: str, title: str, results: dict[str, Any]) -> Any:
-    from fastlbp.report import figures  # only a run that writes figures waits for Matplotlib
-
-    return getattr(figures, figure)(title, results)
-
-
-def chart(name: str, figure: str, what: str, title: str, results: dict[str, Any]) -> Chart:
-    return Chart(name, f"{what}: {title}", partial(_draw, figure, title, results))
+def _names_chi2(runs: Sequence[Any]) -> bool:
+    return any(result.metric.split()[0] in METRICS and result.metric != "chi2" for result in runs)
 
 
 def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
-    name_chi2 = any(result.metric.split()[0] in METRICS and result.metric != "chi2" for result in runs)
     for result in runs:
-        groups.setdefault((result.protocol, result.side), {})[label(result, name_chi2)] = result
+        groups.setdefault((result.protocol, result.side), {})[label(result, _names_chi2(runs))] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
         parts = [split, side] if protocol in _PAIRS else [side, split]
@@ -74,14 +71,29 @@ def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict
 
 def verification_charts(database: str, runs: Verifications, kinds: Iterable[str], variant: str = "") -> list[Chart]:
     return [
-        chart(f"{kind}{variant}-{name}", *VERIFICATION_CHARTS[kind], title, results)
+        Chart(f"{kind}{variant}-{name}", *VERIFICATION_CHARTS[kind], title, results)
         for name, title, results in _groups(database, runs)
         for kind in kinds
     ]
 
 
 def cmc_charts(database: str, runs: Identifications) -> list[Chart]:
-    return [chart(f"cmc-{name}", "cmc", "CMC", title, results) for name, title, results in _groups(database, runs)]
+    return [Chart(f"cmc-{name}", "cmc", "CMC", title, results) for name, title, results in _groups(database, runs)]
+
+
+def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
+    return [
+        Chart(f"open-set-{name}", "open_set", "Open-set identification", title, results)
+        for name, title, results in _groups(database, runs)
+    ]
+
+
+def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
+    labels = {title: label(result, _names_chi2(runs)) for title, result in zip(titles(runs), runs, strict=True)}
+    series: dict[str, list[Degraded]] = {}
+    for point in points:
+        series.setdefault(labels.get(point.method, point.method), []).append(point)
+    return Chart("degradation", "degradation", "EER", f"{database}, degraded probes", series)
 
 
 def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
@@ -89,7 +101,7 @@ def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
 
 
 def verification_tables(runs: Verifications, folded: bool = False) -> list[Table]:
-    overall, by_fmr, failures = [], [], any(result.fta for result in runs)
+    overall, by_fmr, failures = [], [], has_failures(runs)
     for result in runs:
         setting = setting_cells(result)
         overall.append(
@@ -98,7 +110,7 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
                 *map(Number, (result.genuine_pairs, result.impostor_pairs)),
                 *_bounded(result.eer, result.eer_interval),
                 *[percentage(result.fta), percentage(result.eer_acquired)] * failures,
-                *map(Number, (distance_text(result.eer_threshold), f"{result.d_prime:.2f}")),
+                *map(Number, (threshold_text(result, result.eer_threshold), f"{result.d_prime:.2f}")),
             ]
         )
         by_fmr += [
@@ -106,7 +118,7 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
                 *setting,
                 Number(f"{100 * fmr:g}"),
                 *_bounded(result.fnmr_at(fmr), (result.fnmr_intervals or {}).get(fmr)),
-                Number(distance_text(result.threshold_at(fmr))),
+                Number(threshold_text(result, result.threshold_at(fmr))),
             ]
             for fmr in (*FMR_LEVELS, 0)
             if fmr == 0 or result.resolves(fmr)
@@ -116,8 +128,22 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
     fmr_headers = [*SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
     return [
         Table("verification", "Verification", headers, overall, folded),
-        Table("fnmr", "FNMR at each FMR that the impostor pairs resolve", fmr_headers, by_fmr, len(runs) > 3),
+        _fnmr_grid(runs, folded),
+        Table("thresholds", "The threshold and FNMR at each FMR, with intervals", fmr_headers, by_fmr, True),
     ]
+
+
+def _fnmr_grid(runs: Verifications, folded: bool) -> Table:
+    levels = [fmr for fmr in FMR_LEVELS if any(result.resolves(fmr) for result in runs)]
+    rows = [
+        [
+            *setting_cells(result),
+            *(percentage(result.fnmr_at(fmr) if fmr == 0 or result.resolves(fmr) else None) for fmr in (*levels, 0)),
+        ]
+        for result in runs
+    ]
+    headers = [*SETTING, *(f"FMR {100 * fmr:g}%" for fmr in levels), "No false match"]
+    return Table("fnmr", "FNMR (%) at each FMR that the impostor pairs resolve", headers, rows, folded)
 
 
 def identification_table(runs: Identifications, folded: bool = False) -> Table:
@@ -243,6 +269,6 @@ def identification_section(
     section.tables += [identification_table(runs), _fnir_table(runs)]
     if runs[0].folds:
         section.tables.append(folds_table(runs))
-    section.charts += cmc_charts(section.title, runs)
+    section.charts += cmc_charts(section.title, runs) + _open_set_charts(section.title, runs)
     _add_hardest_probes(section, runs, data, hands)
     return section

@@ -16,6 +16,7 @@ from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
 from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.report.styles import Name
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:
@@ -45,6 +46,18 @@ def distance_text(value: float) -> str:
     if not math.isfinite(value):
         return "none"
     return f"{Context(prec=7, rounding=ROUND_FLOOR).create_decimal(repr(float(value))).normalize():f}"
+
+
+def threshold_text(result: "Setting", value: float) -> str:
+    """As `distance_text`, but a similarity is rounded up."""
+    if result.metric != "similarity" or not math.isfinite(value):
+        return distance_text(value)
+    return distance_text(-abs(value)).lstrip("-") if value >= 0 else f"-{distance_text(-value)}"
+
+
+def has_failures(results: Verifications) -> bool:
+    """A score file may lack the scores of some pairs, though none of its captures failed throughout."""
+    return any(result.fta or result.eer_acquired != result.eer for result in results)
 
 
 def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
@@ -137,7 +150,7 @@ def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) ->
 
 def setting_cells(result: "Setting") -> list[str]:
     extras = [f"PCA {result.pca}"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)
-    return [method_name(result), ", ".join([result.metric, *extras]), protocol_name(result)]
+    return [Name(method_name(result)), ", ".join([result.metric, *extras]), protocol_name(result)]
 
 
 def protocol_name(result: Any) -> str:
@@ -167,8 +180,9 @@ def result_notes(results: Sequence[Any]) -> list[str]:
     return [*left_out_notes(results), *map(in_options, warnings_of(results))]
 
 
-def verification_text(results: Verifications, data: FeatureSet, cohort: str | None = None) -> list[str]:
-    failures = any(result.fta for result in results)
+def verification_text(results: Verifications, data: FeatureSet | None, cohort: str | None = None) -> list[str]:
+    """Score files have no `data`."""
+    failures = has_failures(results)
     rows = [
         [
             *setting_cells(result),
@@ -176,7 +190,7 @@ def verification_text(results: Verifications, data: FeatureSet, cohort: str | No
             f"{result.impostor_pairs:,}",
             with_interval(result.eer, result.eer_interval),
             *[percent(result.fta), percent(result.eer_acquired)] * failures,
-            distance_text(result.eer_threshold),
+            threshold_text(result, result.eer_threshold),
             f"{result.d_prime:.2f}",
         ]
         for result in results
@@ -189,13 +203,14 @@ def verification_text(results: Verifications, data: FeatureSet, cohort: str | No
             [
                 f"{100 * fmr:g}%",
                 with_interval(result.fnmr_at(fmr), intervals.get(fmr)),
-                distance_text(result.threshold_at(fmr)),
+                threshold_text(result, result.threshold_at(fmr)),
             ]
             if fmr == 0 or result.resolves(fmr)
             else [f"{100 * fmr:g}%", "too few impostor pairs", ""]
             for fmr in (*FMR_LEVELS, 0)
         ]
-        title = f"{', '.join(setting_cells(result))}\nThresholds hold for: {holds_for(result, data, cohort)}"
+        title = ", ".join(setting_cells(result))
+        title += "" if data is None else f"\nThresholds hold for: {holds_for(result, data, cohort)}"
         parts.append(f"{title}\n{table(rows, ['FMR', 'FNMR', 'Threshold'])}")
     return parts
 

@@ -82,10 +82,26 @@ class Evaluation(Generic[Result]):
         ]
         return "\n\n".join(filter(None, [*parts, notes]))
 
-    def save(self, folder: FilePath, *, pictures: bool = False) -> Path:
-        """Write the report, its figures and its tables, and give the page's path. `pictures` shows hard hands."""
+    def save(self, folder: FilePath, *, title: str | None = None, pictures: bool = False) -> Path:
+        """Write the report, its figures and its tables.
+
+        Parameters
+        ----------
+        folder : path
+        title : str, optional
+            For the page and the figures. "" leaves the figures bare, for a paper's own captions.
+        pictures : bool
+            Show the hardest hands.
+
+        Returns
+        -------
+        Path
+            Of the page.
+        """
         target, hands = report_folder(folder, self.source.paths), hands_of(self.source, pictures)
         lay_out: Any = sections.verification_section if self._verifies else sections.identification_section
         section = lay_out(self.source.title, self.data, self.results, hands, self.cohort)
         section.tables += self._comparisons()
-        return write_report(target, type(self.results[0]).__name__, [section], self.record | self.summary())
+        if self.degradation:
+            section.charts.append(sections.degradation_chart(section.title, self.results, self.degradation))
+        return write_report(target, type(self.results[0]).__name__, [section], self.record | self.summary(), title)

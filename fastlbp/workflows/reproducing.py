@@ -57,11 +57,11 @@ class Reproduction:
     def __str__(self) -> str:
         return "\n\n".join(section.text() for section in self._sections(False))
 
-    def save(self, folder: FilePath, *, pictures: bool = False) -> Path:
+    def save(self, folder: FilePath, *, pictures: bool = False, title: str | None = None) -> Path:
         """Write the report, as `Evaluation.save` does."""
         target = report_folder(folder, [path for source in self.sources for path in source.paths])
-        title = f"The {self.paper.upper()} paper, reproduced"
-        return write_report(target, title, self._sections(pictures), self.record | self.summary())
+        heading = f"The {self.paper.upper()} paper, reproduced"
+        return write_report(target, heading, self._sections(pictures), self.record | self.summary(), title)
 
 
 def reproduce(

@@ -49,6 +49,10 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else getattr(value, "name", type(value).__name__)
 
 
-def write_report(folder: ReportFolder, title: str, sections: list[Section], record: Mapping[str, Any]) -> Path:
-    folder.write(report_files(title, sections, {"command": record["command"], "versions": versions(), **record}))
+def write_report(
+    folder: ReportFolder, heading: str, sections: list[Section], record: Mapping[str, Any], title: str | None = None
+) -> Path:
+    """The user's `title` takes the place of `heading`, and of the figures' own titles."""
+    record = {"command": record["command"], "versions": versions(), **record}
+    folder.write(report_files(heading, sections, record, title))
     return folder.path / "report.html"

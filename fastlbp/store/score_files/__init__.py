@@ -1,0 +1,1 @@
+"""Reads the score files of this and other tools, a block at a time."""
