@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -81,6 +82,16 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
     assert located.corners is None and located.doubt == np.inf
     assert words in located.reason
     assert "ROI" not in stages(make())
+
+
+def test_few_blurred_faces_pass_for_a_hand():
+    """Faces of 25 × 25 pixels, enlarged, are as smooth as a palm. 7 of these 400 pass."""
+    faces = [
+        cv2.resize(face * 255, size, interpolation=cv2.INTER_CUBIC).clip(0, 255).astype(np.uint8)
+        for face in data.lfw_subset()[:100]
+        for size in ((250, 250), (320, 320), (300, 380), (480, 480))
+    ]
+    assert sum(locate(face).corners is not None for face in faces) < 10
 
 
 def test_cut_averages_the_grey_levels_of_the_square():
