@@ -4,19 +4,21 @@ Only plain lines are read here. The rest are marked, for Python to read or to re
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel, inline
-from fastlbp.kernels.vectors.simd import peek, poke
+from fastlbp.kernels.vectors.simd import peek, peek_row, poke
 
 READ, EMPTY, HARD = range(3)  # what became of a line
 SCORE, IGNORED = -1, -2  # the roles of columns that belong to no key
 
 _ORDINARY, _BLANK, _DELIMITER, _NEWLINE = range(4)
-_QUOTE, _COMMENT, _PLUS, _MINUS, _ZERO, _EXPONENT = b'"#+-0e'
+_QUOTE, _COMMENT, _PLUS, _MINUS, _ZERO, _NINE, _EXPONENT = b'"#+-09e'
 _LOWER_CASE = 32
 _INF, _NAN = (int.from_bytes(word) for word in (b"inf", b"nan"))
 _LEAST_POWER, _MOST_POWER = -307, 288  # of ten: 19 digits times these make a normal float
@@ -80,6 +82,20 @@ def _powers_of_ten() -> Array:
     return np.array(rows, np.uint64)
 
 
+@intrinsic
+def _leading_zeros(typing: Any, word: Any) -> Any:
+    return types.int64(word), lambda context, builder, _, values: builder.ctlz(
+        values[0], context.get_constant(types.boolean, False)
+    )
+
+
+@intrinsic
+def _float_of_bits(typing: Any, bits: Any) -> Any:
+    return types.float64(bits), lambda context, builder, _, values: builder.bitcast(
+        values[0], context.get_value_type(types.float64)
+    )
+
+
 @inline
 def _high_product(a: np.uint64, b: np.uint64) -> np.uint64:
     middle = (a >> _HALF) * (b & _LOW_HALF) + ((a & _LOW_HALF) * (b & _LOW_HALF) >> _HALF)
@@ -89,13 +105,11 @@ def _high_product(a: np.uint64, b: np.uint64) -> np.uint64:
 
 @inline
 def _rounded(digits: np.uint64, power: int, cut: bool, powers: Array) -> tuple[float, bool]:
-    """digits × 10^power by Eisel and Lemire's method, and whether that is sure. `cut` says that more digits followed."""
+    """digits × 10^power by Eisel and Lemire's method, and whether that is sure. With `cut`, more digits followed."""
     if digits == 0 or not _LEAST_POWER <= power <= _MOST_POWER:
         return 0.0, digits == 0
-    shift = 1023 + 62 - np.float64(np.int64(digits >> np.uint64(1)) | 1).view(np.int64) // 2**52
+    shift = _leading_zeros(digits)
     digits <<= np.uint64(shift)
-    if np.int64(digits) > 0:  # the conversion rounded up, or there was only one bit
-        digits, shift = digits << np.uint64(1), shift + 1
     row = 3 * (power - _LEAST_POWER)
     first = digits * peek(powers, row)
     low = first + _high_product(digits, peek(powers, row + 1))
@@ -107,7 +121,7 @@ def _rounded(digits: np.uint64, power: int, cut: bool, powers: Array) -> tuple[f
     doubt = half - _UNREAD_DIGITS <= rest <= half if cut else rest == half - (low != 0) and -2 <= np.int64(low) <= 0
     exponent = np.int64(peek(powers, row + 2)) + 62 + top - shift
     bits = (exponent << 52) + np.int64(high >> np.uint64(10 + top)) + (rest >= half)
-    return np.int64(bits).view(np.float64), not doubt
+    return _float_of_bits(bits), not doubt
 
 
 @inline
@@ -117,9 +131,9 @@ def _number(text: Array, at: int, point: int, powers: Array) -> tuple[int, float
     at += peek(text, at) == _MINUS or peek(text, at) == _PLUS
     digits, power, cut, first = np.uint64(0), 0, False, at
     for fraction in range(2):
-        while (digit := np.uint64(np.int64(peek(text, at)) - _ZERO)) < np.uint64(10):
+        while _ZERO <= peek(text, at) <= _NINE:
             if digits < _FULL:
-                digits, power = digits * np.uint64(10) + digit, power - fraction
+                digits, power = digits * np.uint64(10) + np.uint64(peek(text, at) - _ZERO), power - fraction
             else:
                 cut, power = True, power + 1 - fraction
             at += 1
@@ -127,14 +141,14 @@ def _number(text: Array, at: int, point: int, powers: Array) -> tuple[int, float
             break
         at, first = at + 1, first + 1
     if at == first:
-        word = 0
+        word, first = 0, first - fraction
         while word < 2**16 and peek(text, at) > 64:
             word, at = word << 8 | peek(text, at) | _LOWER_CASE, at + 1
         return at, sign * np.inf if word == _INF else np.nan, at - first == 3 and word in (_INF, _NAN)
     if peek(text, at) | _LOWER_CASE == _EXPONENT:
         negative, exponent = peek(text, at + 1) == _MINUS, 0
         first = at = at + 1 + (negative or peek(text, at + 1) == _PLUS)
-        while 0 <= peek(text, at) - _ZERO < 10 and at - first < 4:
+        while _ZERO <= peek(text, at) <= _NINE and at - first < 4:
             exponent, at = 10 * exponent + peek(text, at) - _ZERO, at + 1
         if at == first:
             return at, 0.0, False
@@ -155,7 +169,8 @@ def _past(text: Array, at: int, kinds: Array, most: int) -> int:
 def _digest(text: Array, at: int, syntax: Syntax, digest: int) -> tuple[int, int]:
     """Where the cell ends, and FNV-1a continued over it."""
     quoted, inside = peek(text, at) == _QUOTE, False
-    while peek(syntax.kinds, byte := peek(text, at)) < (_NEWLINE if inside else syntax.cell_end):
+    while peek(syntax.kinds, peek(text, at)) < (_NEWLINE if inside else syntax.cell_end):
+        byte = np.int64(peek(text, at))
         inside ^= quoted & (byte == _QUOTE)
         digest, at = (digest ^ byte) * _FNV_PRIME, at + 1
     return at, (digest ^ 256) * _FNV_PRIME
@@ -164,11 +179,11 @@ def _digest(text: Array, at: int, syntax: Syntax, digest: int) -> tuple[int, int
 @inline
 def _known(slots: Array, digest: int) -> int:
     slot = digest ^ digest >> 32
-    while found := peek(slots, 2 * (slot & len(slots) - 1)):
-        if found == digest:
-            return peek(slots, 2 * (slot & len(slots) - 1) + 1)
+    while True:
+        found, number = peek_row(slots, slot & len(slots) - 1, 2)
+        if found == digest or found == 0:
+            return number if found else digest
         slot += 1
-    return digest
 
 
 @Kernel

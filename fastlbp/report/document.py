@@ -56,7 +56,8 @@ def versions() -> dict[str, str]:
 def _chart_files(charts: list[tuple[str, Chart]], title: str | None) -> dict[str, bytes]:
     from fastlbp.report import figures  # only a run that writes figures waits for Matplotlib
 
-    files, looks = {}, styles(label for _, chart in charts for label in chart.results)
+    files: dict[str, bytes] = {}
+    looks = styles(label for _, chart in charts for label in chart.results)
     several = len({(prefix, chart.title) for prefix, chart in charts if chart.figure in POINTS}) > 1
     for prefix, chart in charts:
         # Figures of different databases or protocols must still be told apart.

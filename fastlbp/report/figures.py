@@ -64,9 +64,10 @@ def panels(count: int, most_columns: int, size: tuple[float, float]) -> tuple[Fi
 def _line(plot: Axes, label: str, style: Style, x: Any, y: Any, **options: Any) -> None:
     face = style.colour if style.filled else "white"
     look = {"color": style.colour, "linestyle": style.dashes, "marker": style.marker, "markerfacecolor": face}
+    look["markersize"] = 7 if style.marker == "*" else 4.5
     # Matplotlib leaves a label that starts with _ out of the legend.
     name = "\u200b" * label.startswith("_") + typeset(label)
-    plot.plot(x, y, label=name, **look | {"markersize": 7 if style.marker == "*" else 4.5} | options)
+    plot.plot(x, y, label=name, **look | options)
 
 
 def _plot(title: str, xlabel: str, ylabel: str, count: int) -> Axes:

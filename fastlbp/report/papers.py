@@ -1,6 +1,6 @@
 """A reproduced paper, laid out like the paper's own tables and figures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fastlbp.evaluation.papers.lobp import HALVES, REPEATS
@@ -53,7 +53,7 @@ def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
     return section
 
 
-def _crossed(name: str, caption: str, headers: list[str], cells: Iterable[tuple[list[str], str, float]]) -> Table:
+def _crossed(name: str, caption: str, headers: list[str], cells: Iterable[tuple[Sequence[str], str, float]]) -> Table:
     """A table from each rate's row and column."""
     rows: dict[tuple[str, ...], dict[str, float]] = {}
     for row, column, rate in cells:

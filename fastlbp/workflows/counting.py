@@ -94,7 +94,8 @@ def file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[
         raise file.error("it has no impostor pair")
     if counts.counts[0] + counts.counts[-2] > _MOST_OFF_THE_GRID * total:  # a sorted list misleads the survey
         counts, few, _ = _count(file, survey, extremes, intervals)
-    fields = rate_fields(np.sort(survey.mated), counts) | {"_sign": 1 if file.direction == "distance" else -1}
+    fields = rate_fields(np.sort(survey.mated), counts)
+    fields["_sign"] = 1 if file.direction == "distance" else -1
     if runs_backwards(rates := Rates(**fields)):
         raise file.backwards("the genuine pairs match worse than the impostors")
     if intervals:
@@ -113,7 +114,7 @@ def file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[
         normalize=None,
         side=None,
         fta=float(failed / (total + len(survey.mated))) if survey.fta is None else survey.fta,
-        doubts=[f"{failed:,} pairs have no finite score, and count as rejections."] * bool(failed),
+        doubts=[f"Pairs with no finite score, which count as rejections: {failed:,}"] * bool(failed),
         hardest_genuine=[],
         hardest_impostors=[],
     )

@@ -57,8 +57,8 @@ class ScoreFile(ABC):
     def backwards(self, sign: str) -> InputError:
         other = DIRECTIONS[self.direction == "distance"]
         return self.error(
-            f'its scores were read as a {self.direction}, but then {sign}. If they are a {other}, give direction="{other}"'
-            f", or for this file alone add :{other} to its name"
+            f"each score was read as a {self.direction}, but then {sign}. "
+            f'If it is a {other}, give direction="{other}", or :{other} after the name of this file alone'
         )
 
     def error(self, message: object) -> InputError:

@@ -1,6 +1,5 @@
 """From paths to score files: which format each has, and which two lists belong together."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,7 +51,8 @@ def _kind(path: Path) -> tuple[Path, bool] | None:
 
 def open_all(paths: Sequence[Path]) -> list[tuple[Path, ScoreFile, list[int]]]:
     """Each set of scores, with a path to name it by, and its places in `paths`."""
-    kinds, found = [_kind(Path(os.path.normpath(path))) for path in paths], []
+    kinds = [_kind(path) for path in paths]
+    found: list[tuple[Path, ScoreFile, list[int]]] = []
     for place, (path, kind) in enumerate(zip(paths, kinds, strict=True)):
         if kind and (kind[0], not kind[1]) in kinds:
             if (other := kinds.index((kind[0], not kind[1]))) > place:
