@@ -14,6 +14,7 @@ from sklearn.preprocessing import Normalizer
 
 import fastlbp
 import fastlbp.sklearn as estimators
+from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.histogram import HistogramMethod
 from fastlbp.methods.table import METHODS, method_class
 
@@ -31,6 +32,27 @@ def test_every_histogram_method_is_a_transformer(palms, kind):
     expected = kind(block=8).transform(palms.images)
     assert np.array_equal(transformer.fit_transform(palms.images), expected)
     assert np.array_equal(transformer.transform(palms.images.reshape(20, -1)), expected)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in map(method_class, METHODS) if issubclass(kind, CodingMethod)])
+def test_every_coding_method_is_a_transformer(palms, kind):
+    transformer = pickle.loads(pickle.dumps(clone(getattr(estimators, kind.__name__)(shift=2))))
+    assert transformer.get_params().keys() == {*kind().parameters(), "image_shape"}
+    assert np.array_equal(transformer.fit_transform(palms.images), kind(shift=2).transform(palms.images))
+
+
+def test_templates_are_compared_by_their_method(palms):
+    method = fastlbp.BOCV(shift=1)
+    expected = fastlbp.search(
+        method.transform(palms.images[1::2]), method.transform(palms.images[::2]), 3, method=method
+    )
+    model = estimators.NearestNeighbor(method=estimators.BOCV()).set_params(method__shift=1)
+    found = clone(model).fit(palms.images[::2], palms.labels[::2]).kneighbors(palms.images[1::2], 3)
+    assert np.array_equal(found, expected)
+    pipeline = make_pipeline(estimators.BOCV(), estimators.NearestNeighbor(method="bocv"))
+    assert cross_val_score(pipeline, palms.images, palms.labels, cv=2, error_score="raise").mean() > 0.6
+    with pytest.raises(fastlbp.InputError, match="method="):
+        make_pipeline(estimators.BOCV(), estimators.NearestNeighbor()).fit(palms.images, palms.labels)
 
 
 def test_rows_that_are_not_square_need_their_shape(palms):
@@ -54,8 +76,12 @@ def test_pipelines_are_searched_validated_and_pickled(palms):
 def test_the_classifier_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
     rows, labels, probes = random.normal(size=(60, 9)), random.integers(0, 7, 60), random.normal(size=(40, 9))
-    expected = KNeighborsClassifier(1).fit(rows, labels).predict(probes)
-    assert np.array_equal(estimators.NearestNeighbor("euclidean").fit(rows, labels).predict(probes), expected)
+    ours, theirs = (
+        model.fit(rows, labels) for model in (estimators.NearestNeighbor("euclidean"), KNeighborsClassifier(1))
+    )
+    assert np.array_equal(ours.predict(probes), theirs.predict(probes))
+    for queries in (probes, None):
+        np.testing.assert_allclose(ours.kneighbors(queries, 4), theirs.kneighbors(queries, 4))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -39,7 +39,7 @@ def least_resolved(result: Rates | Identification) -> float:
 
 def _resolved(curve: Sequence[Array], low: float, headings: tuple[str, str]) -> Points:
     thresholds, false, missed = (column[curve[1] >= low] for column in curve)
-    wanted = thinned(np.log(false), np.log(missed + 1e-6), missed)
+    wanted = thinned(np.log(false), np.log(missed + 1e-6))
     wanted[1:-1] &= (false[2:] > false[:-2]) | (missed[2:] < missed[:-2])  # thresholds that change nothing
     return {"Threshold": thresholds[wanted], headings[0]: false[wanted], headings[1]: missed[wanted]}
 

@@ -153,15 +153,16 @@ def open_set(title: str, results: Mapping[str, Identification], styles: Styles) 
 def det(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
     """The scale has no 0, so a curve ends at its last false non-match. One with none is a mark where the pairs end."""
     plot, drawn, marks = _plot(title, _FMR_AXIS, "False non-match rate, FNMR (%)", len(results)), [], 0
+    top = min(max(0.5, *(1.5 * rates.eer for rates in results.values())), _MOST_DET)
     for number, (label, rates) in enumerate(results.items()):
         fmr, fnmr = _errors(rates)
-        shown = (fnmr * rates.genuine_pairs > 0.999) & (fnmr < _MOST_DET) & (fmr < _MOST_DET)
+        shown = (fnmr * rates.genuine_pairs > 0.999) & (fnmr <= top) & (fmr <= top)
         x, y = ndtri(fmr[shown]), ndtri(fnmr[shown])
         x, y = x[wanted := thinned(x, y)], y[wanted]
         note, options = "", _spaced(number, len(results), x, y)
         if not len(fmr):
             note = " (too few pairs)"
-        elif not len(x) and fnmr[0] >= _MOST_DET:
+        elif not len(x) and fnmr[0] > 0:
             note = " (off the scale)"
         elif not len(x):
             x, y = ndtri(np.clip([fmr[:1], [1 / rates.genuine_pairs]], 0, 0.5))
@@ -266,16 +267,22 @@ def accuracy(title: str, results: Mapping[str, Sequence[Identification]], styles
 def degradation(title: str, results: Mapping[str, Sequence[Degraded]], styles: Styles) -> Figure:
     """A panel for each kind. The levels are evenly spaced, and the scale is logarithmic but for its foot."""
     every = [point for points in results.values() for point in points]
-    kinds, top = list(dict.fromkeys(point.kind for point in every)), max(0.01, *(point.eer for point in every))
+    kinds, top = (
+        list(dict.fromkeys(point.kind for point in every)),
+        max(0.01, *(max(point.eer, point.fta) for point in every)),
+    )
     figure, axes = _panels(len(kinds))
     knee = 10.0 ** math.floor(math.log10(top) - 1.5)
     for plot, kind in zip(axes, kinds, strict=True):
         for label, points in results.items():
             own = [point for point in points if point.kind == kind]
             _line(plot, label, styles[label], range(len(own)), [point.eer for point in own], clip_on=False)
+        if any(point.fta for point in every):  # refusals raise every method's EER alike
+            plot.bar(range(len(own)), [point.fta for point in own], 0.5, color="0.85", label="Probes refused (%)")
         plot.set_xticks(range(len(own)), ["none" if point.level is None else f"{point.level:g}" for point in own])
         plot.set_yscale("symlog", linthresh=knee, linscale=0.4)
         plot.set(xlabel=f"{'JPEG' if kind == 'jpeg' else kind.capitalize()} ({own[0].unit})", ylim=(0, 1.3 * top))
         plot.yaxis.set_major_formatter(_PERCENT)
         plot.grid()
+        plot.set_axisbelow(True)
     return _with_legend(figure, title, "EER (%)", 4)

@@ -46,22 +46,20 @@ _LISTED = 10
 _PICTURED = 4
 
 
-def label(result: Setting, name_chi2: bool = False) -> Name:
-    """A result's name in a legend. Chi-square goes without saying, unless it is among other metrics."""
-    words = [method_name(result)]
-    words += [result.metric] * (result.metric.split()[0] in METRICS and (name_chi2 or result.metric != "chi2"))
+def label(result: Setting, among: Sequence[Setting] = ()) -> Name:
+    """A result's name in a legend. A method's own metric goes without saying, unless it has others `among` the runs."""
+    metric, words = result.metric, [method_name(result)]
+    several = any(other.name == result.name and other.metric != metric for other in among)
+    unusual = bool(result.method and result.method.built_in) and metric.split()[0] in METRICS and metric != "chi2"
+    words += [metric] * (several or unusual)
     return Name(", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)))
-
-
-def _names_chi2(runs: Sequence[Any]) -> bool:
-    return any(result.metric.split()[0] in METRICS and result.metric != "chi2" for result in runs)
 
 
 def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
     for result in runs:
-        groups.setdefault((result.protocol, result.side), {})[label(result, _names_chi2(runs))] = result
+        groups.setdefault((result.protocol, result.side), {})[label(result, runs)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
         parts = [split, side] if protocol in _PAIRS else [side, split]
@@ -89,7 +87,7 @@ def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
 
 
 def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
-    labels = {title: label(result, _names_chi2(runs)) for title, result in zip(titles(runs), runs, strict=True)}
+    labels = {title: label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
         series.setdefault(labels.get(point.method, point.method), []).append(point)

@@ -14,7 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*`"}  # after \\ they would be its arguments
-    | {chr(code): " " for code in range(32)}
+    | {chr(code): " " for code in (*range(32), *range(127, 160))}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "′": "$'$"}
     | {"σ": r"$\sigma$", "χ": r"$\chi$"}

@@ -161,7 +161,8 @@ def _opened(
     for _, file, places in found:
         if not file.labelled:
             raise file.error(
-                "it does not say which pairs are genuine. Give it to `verify` as scores=, with the images' labels"
+                "it does not say which pairs are genuine. Give it to `verify` as scores=; or, if it holds "
+                "identities, head them probe_subject_id and bio_ref_subject_id"
                 if file.named
                 else "it is one list of scores. Give two, named like a-genuine.txt and a-impostor.txt, "
                 "or as genuine= and impostor="

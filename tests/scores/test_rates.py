@@ -103,7 +103,8 @@ def test_a_pair_with_no_score_is_a_rejection(tmp_path, missing):
         (BOB + "a,b,c,d,0,5\n", "line 155: it has 6 cells"),
         (BOB + ",b,c,d,0.5\n", "line 155: column 1 is empty"),
         (FOUR + "a b c 1,234\n", "line 154: 1,234 may be thousands"),
-        (FOUR + "a b c inf\n", "infinite"),
+        (FOUR + "a b c inf\n", "infinite score on line 154"),
+        (BOB.replace(HEADER, f"{HEADER}a,b,c,d,#DIV/0!\n"), "line 2: the score '#DIV/0!'"),
         (written("{m} {s}") + "2 0.5\n", "line 154: '2' is neither"),
         (written("{m} {d}"), 'direction="distance"'),
         (written("{2},{3},{s}"), "which pairs are genuine"),
@@ -113,7 +114,7 @@ def test_a_pair_with_no_score_is_a_rejection(tmp_path, missing):
         (written("a b c d e f {s}"), "no known order"),
         (BOB.encode("utf-16").decode("latin-1"), "UTF-8"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_faulty_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"s\.txt: .*{message}"):

@@ -28,6 +28,11 @@ def width(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 
+def is_comment(cell: str) -> bool:
+    """Of a line's first cell. A spreadsheet's #DIV/0! or #N/A is none."""
+    return cell.startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cell)
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fastlbp.datasets.columns import IMAGE, plain_heading
 from fastlbp.errors import InputError
-from fastlbp.store.score_files.cells import is_number, is_score, mark, may_be_thousands, split, width
+from fastlbp.store.score_files.cells import is_comment, is_number, is_score, mark, may_be_thousands, split, width
 
 _SAMPLE = 200  # lines
 _DISTANCE = "(?:[a-z]*distance|dist|dissimilarity)s?"
@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 class Shape(NamedTuple):
     delimiter: str
     skipped: int  # lines above the first row
+    titles: list[int]  # the numbers of those that are neither empty, comments nor the header
     header: Row
     width: int
     rows: list[Row]  # some
@@ -54,21 +55,28 @@ def shape_of(lines: Sequence[str], is_list: bool) -> Shape:
     if columns == 1 and (whole := [one for one in found if one[3] == 1 and one[2] != ","]):
         delimiter, rows = whole[0][2], whole[0][4]
     scored = [k for k, row in enumerate(rows) if width(row) == columns and _has_score(row, delimiter)]
-    headers = [k for k, row in enumerate(rows[: scored[-1]]) if _is_header(_uncommented(row), columns)]
-    # A title may hold a number, and the first rows may lack their score.
-    start = next((k + 1 for k in headers if k > scored[0] and scored.index(_next(scored, k)) < 3), scored[0])
-    while start - 1 not in headers and start and _is_like(rows[start - 1], rows[scored[-1]]):
+    start, header = _start(rows, scored, columns, delimiter)
+    titles = [k + 1 for k, row in enumerate(rows[:start]) if any(row) and row != header and not is_comment(row[0])]
+    columns, sample = max(columns, width(header)), [rows[k] for k in scored if k >= start]
+    return Shape(delimiter, start, titles, header, columns, sample)
+
+
+def _start(rows: list[Row], scored: list[int], columns: int, delimiter: str) -> tuple[int, Row]:
+    """Where the rows of scores begin, and their header if they have one."""
+
+    def heading(place: int) -> Row:
+        row = rows[place][rows[place][:1] == ["#"] :]
+        fits = width(row) == columns or (width(row) > columns and delimiter != " ")
+        return row if fits and not any(map(is_number, row)) else []
+
+    # A title may hold a number, so a header may lie below the first lines that look like scores.
+    for place in reversed(range(scored[:3][-1])):
+        if _column(heading(place), _SCORE) is not None:
+            return place + 1, heading(place)
+    start = scored[0]
+    while start and _is_like(rows[start - 1], rows[scored[-1]]):
         start -= 1
-    above = _uncommented(next((row for row in reversed(rows[:start]) if any(row)), []))
-    header = above if width(above) >= columns and not any(map(is_number, above)) else []
-    if delimiter == " " and width(header) != columns:
-        header = []
-    sample = [rows[k] for k in scored if k >= start]
-    return Shape(delimiter, start, header, columns if delimiter == " " else max(columns, width(header)), sample)
-
-
-def _next(numbers: list[int], after: int) -> int:
-    return next(number for number in numbers if number > after)
+    return start, next((heading(place) for place in reversed(range(start)) if any(rows[place])), [])
 
 
 def _has_score(row: Row, delimiter: str) -> bool:
@@ -77,18 +85,10 @@ def _has_score(row: Row, delimiter: str) -> bool:
     return any(map(is_number, row))
 
 
-def _uncommented(row: Row) -> Row:
-    return row[1:] if row[:1] == ["#"] else row
-
-
-def _is_header(row: Row, columns: int) -> bool:
-    return width(row) >= columns and not any(map(is_number, row)) and _column(row, _SCORE) is not None
-
-
 def _is_like(row: Row, model: Row) -> bool:
     """Whether it is a row of scores, if a faulty one, rather than a title."""
     numbers = [k for k, cell in enumerate(model) if is_number(cell)]
-    if not any(row) or row[0].startswith("#") or len(row) <= numbers[-1]:
+    if not any(row) or is_comment(row[0]) or len(row) <= numbers[-1]:
         return bool(row) and bool(re.fullmatch(r"[-+]?\d*[.,]\d\S*", row[-1]))
     cell = row[numbers[-1]]
     return bool(re.match(r"[-+]?\d*[.,]\d", cell)) or (is_score(cell) and all(row[: numbers[-1]]))
@@ -116,7 +116,8 @@ def layout_of(shape: Shape, is_list: bool) -> Layout:
     marks = [k for k in used if all(mark(cell) is not None for cell in _cells(shape, k))]
     numeric = [k for k in used if all(map(is_score, _cells(shape, k)))] or used
     if (score := _column(header, _SCORE)) is None:
-        score = (numeric if is_list or len(used) > 4 else [k for k in numeric if k not in marks] or numeric)[-1]
+        may_end_in_mark = not is_list and (len(used) == 2 or len(_images(shape)) == 2)
+        score = ([k for k in numeric if may_end_in_mark and k not in marks] or numeric)[-1]
     elif sum(_column([cell], _SCORE) is not None for cell in header) > 1:
         raise InputError("several of its columns are headed as scores or distances: keep one")
     found = Layout("pyeer", score) if is_list or len(used) == 1 else _by_header(shape, score)

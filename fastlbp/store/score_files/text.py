@@ -1,6 +1,7 @@
 """Score files of text. A kernel reads the plain lines, and Python the rest and each new name."""
 
 import codecs
+import logging
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.datasets.listing import printable, some
 from fastlbp.errors import InputError
 from fastlbp.kernels.parsing import EMPTY, HARD, IGNORED, READ, SCORE, KeyTable, Syntax, read_lines
 from fastlbp.store.score_files import cells
@@ -16,6 +18,8 @@ from fastlbp.store.score_files.layouts import decimal_mark, layout_of, shape_of
 
 _HEAD = 1 << 17
 _BLOCK = 1 << 23
+
+log = logging.getLogger("fastlbp")
 
 
 class TextScores(ScoreFile):
@@ -33,6 +37,8 @@ class TextScores(ScoreFile):
             self._layout = layout = layout_of(shape, is_list)
         except InputError as error:
             raise self.error(error) from None
+        if shape.titles:
+            log.info("%s: lines passed over as a title: %s", printable(str(path)), some(map(str, shape.titles)))
         self._offset = 3 * head.startswith(codecs.BOM_UTF8) + sum(len(line) + 1 for line in lines[: shape.skipped])
         self.format, self.direction, self._point = layout.format, layout.direction, decimal_mark(shape, layout.score)
         self.identified, self.named = None not in layout.identities, None not in layout.names
@@ -90,6 +96,9 @@ class TextScores(ScoreFile):
             keys[:, row] = by_python(row)
         self._table.add(dict(zip(digests.tolist(), (numbers := keys[key_of, row_of]).tolist(), strict=True)))
         keys[new] = numbers[which]
+        for row in np.flatnonzero(scores == (np.inf if self.direction == "similarity" else -np.inf)).tolist():
+            if states[row] == READ:
+                raise self.backwards(f"the infinite score on line {first_line + row:,} would be a perfect match")
         if states.any():
             scores, keys = scores[states == READ], keys[:, states == READ]
         return Block(scores, self._genuine(keys), keys[:2] if self._ends else None), len(states)
@@ -110,7 +119,7 @@ class TextScores(ScoreFile):
         if not any(row) or row == shape.header:
             return None
         # In CSV, an identity may start with #.
-        if row[0].startswith("#") and not (shape.delimiter != " " and fits and cells.is_score(row[layout.score])):
+        if cells.is_comment(row[0]) and not (shape.delimiter != " " and fits and cells.is_score(row[layout.score])):
             return None
         if not fits:
             raise InputError(f"it has {cells.width(row)} cells, and the rest have {shape.width}: {line.strip()[:80]!r}")
@@ -146,7 +155,9 @@ class TwoLists(ScoreFile):
         self.path, self.direction, self.images = genuine, self._lists[0].direction, []
 
     def _blocks(self, genuine: bool) -> Iterator[Block]:
-        for block in self._lists[not genuine].blocks():
+        file = self._lists[not genuine]
+        file.direction = self.direction
+        for block in file.blocks():
             yield block._replace(genuine=np.full(len(block.scores), genuine))
 
     def blocks(self) -> Iterator[Block]:
