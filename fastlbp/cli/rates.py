@@ -10,7 +10,7 @@ from fastlbp.cli.options import FILE
 
 
 @click.command()
-@click.argument("files", metavar="SCORES...", nargs=-1)
+@click.argument("files", metavar="SCORES...", type=FILE, nargs=-1)
 @click.option("--genuine", type=FILE, metavar="FILE", help="A list of genuine scores, whatever its name.")
 @click.option("--impostor", type=FILE, metavar="FILE", help="Its list of impostor scores.")
 @click.option(
@@ -25,7 +25,7 @@ from fastlbp.cli.options import FILE
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the intervals.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def rates(
-    files: tuple[str, ...], intervals: bool, out: Path | None, title: str | None, as_json: bool, **rest: Any
+    files: tuple[Path, ...], intervals: bool, out: Path | None, title: str | None, as_json: bool, **rest: Any
 ) -> None:
     """The exact EER and FNMR of score files.
 
@@ -36,7 +36,7 @@ def rates(
 
     session = Session(as_json=as_json, title=title, threads=rest.pop("threads"), no_cache=True)
     session.check_report(out, False, [])
-    given = [options.file_and_word(file) for file in files]
+    given = [options.file_and_word(str(file)) for file in files]
     session.report(rate_files(given, intervals=True if intervals or out else None, **rest), out, False)
 
 

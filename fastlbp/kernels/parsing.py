@@ -26,6 +26,8 @@ _FULL = np.uint64(10**18)  # one more digit might not fit
 _UNREAD_DIGITS = 20  # the most that those can add to the high word of the product
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 _FNV_PRIME = 0x100000001B3
+_SEED = 0x2545F4914F6CDD1D  # so that the digests of different keys start far apart
+_EACH_BYTE = 0x0101010101010101
 _TOP_BIT = -(2**63)
 _PIECE = 1 << 16
 
@@ -97,6 +99,12 @@ def _float_of_bits(typing: Any, bits: Any) -> Any:
 
 
 @inline
+def _wrapped_product(a: int, b: int) -> np.int64:
+    """The compiler may assume that a signed product does not overflow."""
+    return np.int64(np.uint64(a) * np.uint64(b))
+
+
+@inline
 def _high_product(a: np.uint64, b: np.uint64) -> np.uint64:
     middle = (a >> _HALF) * (b & _LOW_HALF) + ((a & _LOW_HALF) * (b & _LOW_HALF) >> _HALF)
     other = (a & _LOW_HALF) * (b >> _HALF) + (middle & _LOW_HALF)
@@ -125,12 +133,33 @@ def _rounded(digits: np.uint64, power: int, cut: bool, powers: Array) -> tuple[f
 
 
 @inline
+def _eight_digits(text: Array, at: int) -> int:
+    """Their value, from one word; or −1 if they are not there."""
+    if at + 8 > len(text):
+        return -1
+    word = 0
+    for place in range(8):
+        word |= np.int64(peek(text, at + place)) << 8 * place
+    digits = word & 0x0F * _EACH_BYTE
+    if word >> 4 & 0x0F * _EACH_BYTE != 3 * _EACH_BYTE or digits + 6 * _EACH_BYTE & 0x10 * _EACH_BYTE:
+        return -1
+    pairs = _wrapped_product(digits, 10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
+    fours = _wrapped_product(pairs, 100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
+    return _wrapped_product(fours, 10_000 << 32 | 1) >> 32
+
+
+@inline
 def _number(text: Array, at: int, point: int, powers: Array) -> tuple[int, float, bool]:
     """Where the number ends, its value, and whether that is sure."""
     sign = -1.0 if peek(text, at) == _MINUS else 1.0
     at += peek(text, at) == _MINUS or peek(text, at) == _PLUS
     digits, power, cut, first = np.uint64(0), 0, False, at
     for fraction in range(2):
+        while fraction and digits < _FULL // np.uint64(10**7):
+            eight = _eight_digits(text, at)
+            if eight < 0:
+                break
+            digits, power, at = digits * np.uint64(10**8) + np.uint64(eight), power - 8, at + 8
         while _ZERO <= peek(text, at) <= _NINE:
             if digits < _FULL:
                 digits, power = digits * np.uint64(10) + np.uint64(peek(text, at) - _ZERO), power - fraction
@@ -172,8 +201,8 @@ def _digest(text: Array, at: int, syntax: Syntax, digest: int) -> tuple[int, int
     while peek(syntax.kinds, peek(text, at)) < (_NEWLINE if inside else syntax.cell_end):
         byte = np.int64(peek(text, at))
         inside ^= quoted & (byte == _QUOTE)
-        digest, at = (digest ^ byte) * _FNV_PRIME, at + 1
-    return at, (digest ^ 256) * _FNV_PRIME
+        digest, at = _wrapped_product(digest ^ byte, _FNV_PRIME), at + 1
+    return at, _wrapped_product(digest ^ 256, _FNV_PRIME)
 
 
 @inline
@@ -231,7 +260,7 @@ def _read_lines(
         for line in range(peek(firsts, piece), peek(firsts, piece + 1)):
             poke(lines.starts, line, at)
             for key in range(keys):
-                poke(lines.keys, key * count + line, key + 1)
+                poke(lines.keys, key * count + line, (key + 1) * _SEED)
             at = _past(text, at, kinds, _BLANK)
             empty = peek(text, _past(text, at, kinds, _DELIMITER)) == syntax.newline
             plain = peek(text, at) != _COMMENT

@@ -65,7 +65,8 @@ def _chart_files(charts: list[tuple[str, Chart]], title: str | None) -> dict[str
         draw = partial(getattr(figures, chart.figure), shown, chart.results, looks)
         files |= {f"{prefix}{chart.name}.{kind}": data for kind, data in figures.rendered(draw).items()}
         if chart.figure in POINTS:
-            files[f"{prefix}{chart.name}.csv"] = points_table(chart.name, chart.figure, chart.results).csv().encode()
+            points = points_table(f"{chart.name}-points", chart.figure, chart.results)
+            files[f"{prefix}{points.name}.csv"] = points.csv().encode()
     return files
 
 

@@ -118,7 +118,7 @@ def _hits(title: str, xlabel: str, ylabel: str, errors: Mapping[str, tuple[Array
         )
     _stretch_towards_100(plot, 1 - max(y.max(initial=0) for _, y in errors.values()))
     low = min(x.min(initial=0.1) for x, _ in errors.values())
-    plot.set(xscale="log", xlim=(10 ** math.floor(math.log10(low) + 1e-9), 1))
+    plot.set(xscale="log", xlim=(low / 1.5, 1))
     plot.xaxis.set_minor_locator(NullLocator())
     plot.xaxis.set_major_formatter(_PERCENT)
     return _figure(plot)
@@ -211,7 +211,8 @@ def _each(title: str, results: Mapping[str, Rates], ylabel: str, draw: Callable[
     for plot, (label, rates) in zip(axes, results.items(), strict=True):
         draw(plot, rates)
         plot.set_title(typeset(label))
-        plot.xaxis.set_major_locator(MaxNLocator(4))
+        plot.xaxis.set_major_locator(MaxNLocator(3))
+        plot.tick_params(labelsize=8)
     return _with_legend(figure, title, ylabel, 3)
 
 
@@ -285,4 +286,5 @@ def degradation(title: str, results: Mapping[str, Sequence[Degraded]], styles: S
         plot.yaxis.set_major_formatter(_PERCENT)
         plot.grid()
         plot.set_axisbelow(True)
+        plot.tick_params(labelsize=8)
     return _with_legend(figure, title, "EER (%)", 4)

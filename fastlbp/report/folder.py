@@ -18,7 +18,7 @@ LEDGER = ".fastlbp-report.json"
 _NAMES = re.compile(
     r"report\.html|record\.json"
     r"|(db\d+-)?(roc|det|scores|errors|cmc|open-set|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
-    r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?\.(pdf|png|csv)"
+    r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?(\.pdf|\.png|-points\.csv)"
     r"|(db\d+-)?(claims|verification|fnmr|identification|rank1|folds|eer|hardest)\.(csv|tex)"
     r"|(db\d+-)?(failed|fnir|thresholds|differences|sweep|degradation)\.(csv|tex)|degradation\.(pdf|png)",
     re.IGNORECASE,

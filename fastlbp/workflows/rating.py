@@ -119,8 +119,9 @@ def rate_files(
     >>> fastlbp.rate_files("lobp.h5").results[0].fnmr_at(0.01) == run.results[0].fnmr_at(0.01)
     True
     """
-    record, seed = recorded("rate_files", dict(locals())), whole_number("seed", seed, 0)
-    paths, opened = _opened(files, genuine, impostor, direction)
+    record = recorded("rate_files", locals() | {"files": _given(files)})
+    seed = whole_number("seed", seed, 0)
+    paths, opened = _opened(_given(files), genuine, impostor, direction)
     names = _names(paths) if names is None else [names] if isinstance(names, str) else list(names)
     if not len(set(names)) == len(names) == len(opened) or not all(names):
         raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
@@ -140,22 +141,25 @@ def rate_files(
     return Rating(results, [one for group in alike.values() for one in differences(group)], described, record)
 
 
+def _given(files: Any) -> list[tuple[Path, str | None]]:
+    """Each path with its own direction, if it has one."""
+    alone = not isinstance(files, list | tuple) or (
+        isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
+    )
+    listed = [] if files is None else [files] if alone else files
+    return [(Path(one[0]), one[1]) if isinstance(one, tuple) else (Path(one), None) for one in listed]
+
+
 def _opened(
-    files: Any, genuine: FilePath | None, impostor: FilePath | None, direction: str | None
+    given: list[tuple[Path, str | None]], genuine: FilePath | None, impostor: FilePath | None, direction: str | None
 ) -> tuple[list[Path], list[ScoreFile]]:
     """Each set of scores with its direction, and a path to name it by."""
-
-    def has_direction(one: Any) -> bool:
-        return isinstance(one, tuple) and len(one) == 2 and one[1] in DIRECTIONS
-
-    given = [] if files is None else files if isinstance(files, list | tuple) and not has_direction(files) else [files]
-    given = [one if isinstance(one, tuple) else (one, None) for one in given]
     for word in (direction, *(word for _, word in given)):
         if word not in (None, *DIRECTIONS):
             raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
     if (genuine is None) != (impostor is None) or not (given or genuine):
         raise InputError("give score files, or two lists as genuine= and impostor=")
-    found = open_all([Path(path) for path, _ in given])
+    found = open_all([path for path, _ in given])
     if genuine is not None and impostor is not None:
         found.append((Path("scores"), TwoLists(checked(Path(genuine)), checked(Path(impostor))), []))
     for _, file, places in found:
@@ -169,7 +173,7 @@ def _opened(
             )
         if len(own := {given[place][1] for place in places} - {None}) > 1:
             raise file.error("its two lists must have one direction")
-        file.direction = next(iter(own), direction or file.direction)
+        file.direction = next(iter(own), None) or direction or file.direction
     return [path for path, _, _ in found], [file for _, file, _ in found]
 
 

@@ -45,7 +45,7 @@ def test_fnmr_is_a_grid_and_curves_are_operating_points(report):
     assert [(row["Method"], float(row["FMR 1%"])) for row in rows(folder / "fnmr.csv")] == [
         (result.name, pytest.approx(100 * result.fnmr_at(0.01), abs=1e-3)) for result in run.results
     ]
-    result, points = run.results[0], [row for row in rows(folder / "roc-all.csv") if row["Method"] == "lbp"]
+    result, points = run.results[0], [row for row in rows(folder / "roc-all-points.csv") if row["Method"] == "lbp"]
     assert len(points) > 10
     for point in points:
         fmr = result.fmr_at(float(point["Threshold"]))
@@ -57,7 +57,7 @@ def test_an_identification_draws_the_open_set_curve(palm_folder, tmp_path):
     plot = saved(run, tmp_path, title="")[1].axes[0]
     fpir, found = plot.lines[0].get_data()
     assert plot.get_title() == "" and fpir[0] == pytest.approx(3 / 30, rel=0.01)
-    assert found[-1] == pytest.approx(run.results[0].rank1) and rows(tmp_path / "open-set-cross-session.csv")
+    assert found[-1] == pytest.approx(run.results[0].rank1) and rows(tmp_path / "open-set-cross-session-points.csv")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

@@ -37,5 +37,6 @@ def test_what_is_no_plain_number_is_left_to_python():
     plain = ["0", "-0.0", "+.5", "5.", "1e5", "1E-05", "-inf", "Inf", "0e999", "0.000000000000000000000001234"]
     assert_exact(plain, 0)
     odd = [".", "-", "e5", "1e", "1e+", "1.2.3", "1x", "in", "infinity", ".inf", "1 2", '"1', "1e400", "5e-324", "#1"]
+    odd += [f"0.123{character}56789" for character in "/:?@p!é"]
     assert read([*odd, " \r"]).states.tolist() == [HARD] * len(odd) + [EMPTY]
     assert np.isnan(read(["NaN"]).scores[0]) and read([' "0.25"\t\r']).scores[0] == 0.25

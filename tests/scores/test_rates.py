@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import fastlbp
 from fastlbp import InputError, rate_files
@@ -66,6 +67,7 @@ def test_our_exports_give_back_the_figures_of_verify(tmp_path, monkeypatch, name
         BOB,
         FOUR,
         written("{1} {3} {0} {2} {s}"),
+        FOUR.replace("s", ""),
         written("{m} {s}"),
         written("{s},{t}"),
         written("{m:.18e} {s:.18e}", "# label score\n"),
@@ -80,7 +82,7 @@ def test_our_exports_give_back_the_figures_of_verify(tmp_path, monkeypatch, name
         BOB.replace("\n", "\r").replace(",", "\t"),
         BOB.replace("\ns4", f"\n{HEADER}# more\ns4", 1).rstrip(),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_files_as_people_save_them(tmp_path, content):
     assert_same(rated(tmp_path, content), EXPECTED)
@@ -144,6 +146,7 @@ def test_a_sorted_list_is_streamed_and_keeps_its_distribution(tmp_path, monkeypa
         (found,) = rate_files(tmp_path / "a.txt").results
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
+    assert rate_files((tmp_path / "a.txt", "similarity")).record["parameters"]["files"] == [["a.txt", "similarity"]]
     assert peaks[2] < peaks[1] + 500_000 and found.fmr_at(1) == pytest.approx(0.75, abs=0.01)
 
 
@@ -171,3 +174,12 @@ def test_the_command_states_the_direction_and_names_its_options(tmp_path):
     assert "--impostor" in refusal("rates", "--genuine", path)
     assert "--title belongs to --out" in refusal("rates", path, "--title", "")
     assert "no such file" in refusal("rates", tmp_path / "none.txt")
+
+
+def test_the_benchmark_agrees_with_pyeer(monkeypatch):
+    pytest.importorskip("pyeer")
+    from bench import score_files as bench
+
+    monkeypatch.setattr(bench, "python", lambda *words: "0" if words[0] == "-c" else text(*words[2:]))
+    *_, ours, theirs = CliRunner().invoke(bench.main, "--tiny", catch_exceptions=False).output.splitlines()[-2].split()
+    assert float(ours) == pytest.approx(float(theirs), abs=1)

@@ -9,7 +9,6 @@ from fastlbp.datasets.columns import IMAGE, plain_heading
 from fastlbp.errors import InputError
 from fastlbp.store.score_files.cells import is_comment, is_number, is_score, mark, may_be_thousands, split, width
 
-_SAMPLE = 200  # lines
 _DISTANCE = "(?:[a-z]*distance|dist|dissimilarity)s?"
 _SIMILARITY = "(?:[a-z]*similarity|sim)s?"
 _SCORE = f"(?:match|matching|comparison)?scores?|(?:{_DISTANCE}|{_SIMILARITY})(?:score)?"
@@ -43,7 +42,7 @@ class Shape(NamedTuple):
 
 def shape_of(lines: Sequence[str], is_list: bool) -> Shape:
     """The delimiter is the one that cuts the most lines alike. In a list, 0,5 is a number rather than two."""
-    lines, found = lines[:_SAMPLE], []
+    found = []
     for delimiter in "\t;| ,":
         rows = [split(line, delimiter) for line in lines]
         for columns, count in Counter(width(row) for row in rows if _has_score(row, delimiter)).most_common(1):

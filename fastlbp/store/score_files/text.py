@@ -17,6 +17,7 @@ from fastlbp.store.score_files.base import Block, Image, ScoreFile
 from fastlbp.store.score_files.layouts import decimal_mark, layout_of, shape_of
 
 _HEAD = 1 << 17
+_SAMPLE = 200  # lines
 _BLOCK = 1 << 23
 
 log = logging.getLogger("fastlbp")
@@ -33,7 +34,7 @@ class TextScores(ScoreFile):
         newline = "\r" if b"\r" in head and b"\n" not in head else "\n"
         lines = head.removeprefix(codecs.BOM_UTF8).split(newline.encode())[: -1 if len(head) == _HEAD else None]
         try:
-            self._shape = shape = shape_of([_decoded(line) for line in lines], is_list)
+            self._shape = shape = shape_of([_decoded(line) for line in lines[:_SAMPLE]], is_list)
             self._layout = layout = layout_of(shape, is_list)
         except InputError as error:
             raise self.error(error) from None
@@ -44,7 +45,8 @@ class TextScores(ScoreFile):
         self.identified, self.named = None not in layout.identities, None not in layout.names
         self.labelled = self.identified or layout.mark is not None
         # The keys of a line are its two images, if it has them, and then its mark.
-        self._ends = list(zip(layout.identities, layout.names, strict=True)) * (self.identified or self.named)
+        names = layout.names if self.named else (None, None)
+        self._ends = list(zip(layout.identities, names, strict=True)) * (self.identified or self.named)
         roles = {column: key for key, end in enumerate(self._ends) for column in end}
         roles |= {layout.mark: len(self._ends), layout.score: SCORE}
         self._needed = 1 + max(column for column in roles if column is not None)
