@@ -99,9 +99,9 @@ def _float_of_bits(typing: Any, bits: Any) -> Any:
 
 
 @inline
-def _wrapped_product(a: int, b: int) -> np.int64:
+def _wrapped_product(a: int, b: int) -> int:
     """The compiler may assume that a signed product does not overflow."""
-    return np.int64(np.uint64(a) * np.uint64(b))
+    return int(np.int64(np.uint64(a) * np.uint64(b)))
 
 
 @inline
@@ -139,7 +139,7 @@ def _eight_digits(text: Array, at: int) -> int:
         return -1
     word = 0
     for place in range(8):
-        word |= np.int64(peek(text, at + place)) << 8 * place
+        word |= int(np.int64(peek(text, at + place))) << 8 * place
     digits = word & 0x0F * _EACH_BYTE
     if word >> 4 & 0x0F * _EACH_BYTE != 3 * _EACH_BYTE or digits + 6 * _EACH_BYTE & 0x10 * _EACH_BYTE:
         return -1
@@ -199,7 +199,7 @@ def _digest(text: Array, at: int, syntax: Syntax, digest: int) -> tuple[int, int
     """Where the cell ends, and FNV-1a continued over it."""
     quoted, inside = peek(text, at) == _QUOTE, False
     while peek(syntax.kinds, peek(text, at)) < (_NEWLINE if inside else syntax.cell_end):
-        byte = np.int64(peek(text, at))
+        byte = peek(text, at)
         inside ^= quoted & (byte == _QUOTE)
         digest, at = _wrapped_product(digest ^ byte, _FNV_PRIME), at + 1
     return at, _wrapped_product(digest ^ 256, _FNV_PRIME)

@@ -42,7 +42,7 @@ def test_a_method_keeps_its_look_whatever_stands_beside_it():
 
 @pytest.mark.parametrize(("draw", "scale"), [(figures.roc, float), (figures.det, ndtr)])
 def test_each_curve_stops_where_its_own_pairs_do(draw, scale):
-    few, many = (fastlbp.rates(RANDOM.normal(0, 1, 500), RANDOM.normal(3, 1, count)) for count in (300, 30_000))
+    few, many = (fastlbp.rates(RANDOM.normal(0, 1, 500), RANDOM.normal(4.2, 1, count)) for count in (300, 30_000))
     starts = [scale(line.get_xdata().min()) for line in plot(draw, few=few, many=many).lines[:2]]
     assert starts == pytest.approx([3 / 300, 3 / 30_000], rel=0.01)
 
