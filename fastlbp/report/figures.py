@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -61,6 +62,11 @@ def panels(count: int, most_columns: int, size: tuple[float, float]) -> tuple[Fi
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
+def wrapped(title: str, width: int) -> str:
+    """Matplotlib's own wrapping would read dollar signs as a formula."""
+    return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
+
+
 def _line(plot: Axes, label: str, style: Style, x: Any, y: Any, **options: Any) -> None:
     face = style.colour if style.filled else "white"
     look = {"color": style.colour, "linestyle": style.dashes, "marker": style.marker, "markerfacecolor": face}
@@ -73,7 +79,7 @@ def _line(plot: Axes, label: str, style: Style, x: Any, y: Any, **options: Any) 
 def _plot(title: str, xlabel: str, ylabel: str, count: int) -> Axes:
     _, (plot,) = panels(1, 1, (6.2, max(4.0, 0.19 * count)))
     plot.set(xlabel=xlabel, ylabel=ylabel)
-    plot.set_title(title, wrap=True)
+    plot.set_title(wrapped(title, 64))
     plot.grid()
     return plot
 
@@ -193,7 +199,7 @@ def _det_ticks(low: float, high: float) -> list[float]:
 
 def _with_legend(figure: Figure, title: str, ylabel: str, columns: int) -> Figure:
     if title:
-        figure.suptitle(title, wrap=True)
+        figure.suptitle(wrapped(title, 80))
     figure.supylabel(ylabel, fontsize=9)
     if (entries := figure.axes[0].get_legend_handles_labels())[0]:
         figure.legend(*entries, loc="outside lower center", ncols=columns)

@@ -11,7 +11,7 @@ from xxhash import xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.report.figures import panels, rendered
+from fastlbp.report.figures import panels, rendered, wrapped
 from fastlbp.store.atomic import atomic_file
 
 # The picture carries a digest of its pixels, which tells ours from one that was edited or is someone else's.
@@ -35,7 +35,8 @@ def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]], re
         for plot, (method, name, values) in zip(axes, maps, strict=True):
             plot.imshow(values, cmap="viridis" if name == "Orientation" else "gray", interpolation="nearest")
             plot.set(title=name if len(stages) == 1 else f"{method}: {name}", xticks=[], yticks=[])
-        figure.suptitle(f"{title}: {', '.join(stages)}" + (f"\nRefused: {reason}" if reason else ""), wrap=True)
+        heading = f"{title}: {', '.join(stages)}" + (f"\nRefused: {reason}" if reason else "")
+        figure.suptitle(wrapped(heading, int(12 * figure.get_figwidth())))
         return figure
 
     picture, stamp = Image.open(io.BytesIO(rendered(draw, ["png"])["png"])), PngInfo()

@@ -66,4 +66,4 @@ def test_the_det_follows_the_data_and_shows_a_method_with_no_errors():
 def test_odd_scores_and_names_are_drawn(draw):
     scores = {"apart": ([0], [1]), "tied": ([1, 1], [1]), r"$\oops{$ 手": ([np.inf], [np.inf])}
     results = {name: fastlbp.rates(*pair) for name, pair in scores.items()}
-    assert figures.rendered(lambda: draw(r"$\oops{$", results, styles(results)), ["pdf"])["pdf"].startswith(b"%PDF")
+    assert figures.rendered(lambda: draw("$^_^$", results, styles(results)), ["pdf"])["pdf"].startswith(b"%PDF")
