@@ -48,8 +48,8 @@ def test_what_cannot_be_joined_is_refused(tmp_path, content, message):
         matrix(tmp_path, content)
 
 
-@pytest.mark.parametrize("name", ["s.h5", "s.csv"])
-def test_an_export_comes_back_as_the_same_method(palm_folder, tmp_path, name):
-    fastlbp.evaluate(palm_folder, "lbp", export=tmp_path / name)
-    own, given = fastlbp.evaluate(palm_folder, "lbp", scores={"Again": tmp_path / name}).results
+@pytest.mark.parametrize(("name", "pairs"), [("s.h5", "all"), ("s.csv", "cross-session")])
+def test_an_export_comes_back_as_the_same_method(palm_folder, tmp_path, name, pairs):
+    fastlbp.evaluate(palm_folder, "lbp", pairs=pairs, export=tmp_path / name)
+    own, given = fastlbp.evaluate(palm_folder, "lbp", pairs=pairs, scores={"Again": tmp_path / name}).results
     assert (given.name, given.eer, given.hardest_impostors) == ("Again", own.eer, own.hardest_impostors)
