@@ -153,7 +153,7 @@ distance_options = group(
     click.option(
         "--metric",
         type=CommaList(),
-        help="For histograms: chi2, cityblock, euclidean, minkowski, chebyshev or cosine; hamming for packed bits.  [default: chi2]",
+        help="Of chi2, cityblock, euclidean, minkowski, chebyshev, cosine; hamming for packed bits.  [default: chi2]",
     ),
     click.option("--p", type=float, help="Minkowski's power.  [default: 3]"),
     click.option("--normalize", type=choice("none", "cohort"), help="Standardise scores by the gallery or --cohort."),

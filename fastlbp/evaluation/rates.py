@@ -1,5 +1,6 @@
 """Exact error rates. Scores are distances: a pair is accepted when distance ≤ threshold."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
+from fastlbp.kernels.reducing import Thresholds
 from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
 from fastlbp.matching.tiling.tiles import Job, Tile
 
 FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # With no error in n trials, the rate is under 3 / n with 95% confidence. Fewer trials say nothing of a rate.
 RULE_OF_THREE = 3
-_ROW = 4096
+_ROWS, _ROW = 256, 4096
 _MOST_COLUMNS = 5  # in a table that has a score among other things
 
 
@@ -200,6 +202,22 @@ def rate_fields(genuine: Array, impostors: NonMatedCounts) -> dict[str, Any]:
     }
 
 
+def counted(thresholds: Thresholds, blocks: Iterable[Array]) -> NonMatedCounts:
+    """Of a stream of impostor distances, which is laid out as tiles."""
+
+    def tiles() -> Iterator[Tile]:
+        for block in blocks:
+            for part in np.split(block, range(_ROWS * _ROW, len(block), _ROWS * _ROW)):
+                whole = len(part) - len(part) % _ROW
+                for scores in (part[:whole].reshape(-1, _ROW), part[np.newaxis, whole:]):
+                    yield Tile(scores, slice(0, len(scores)), slice(0, scores.shape[1]), len(scores))
+
+    counts = NonMatedCounts(thresholds, 0, np.zeros(_ROWS, np.int64), np.ones(_ROW, np.int64))
+    job = Job(slice(0, _ROWS), slice(0, _ROW), False)
+    counts.merge(job, counts.collect(job, tiles()))
+    return counts
+
+
 def _scores(values: ArrayLike, what: str) -> Array:
     try:
         scores = np.asarray(values)
@@ -267,15 +285,7 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
     mates, others = np.sort(distances(_scores(genuine, "genuine"))), _scores(impostor, "impostor")
     thresholds, _ = place_thresholds(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
 
-    def tiles() -> Any:
-        for start in range(0, len(others), _ROW * 256):
-            block = distances(others[start : start + _ROW * 256])
-            whole = len(block) - len(block) % _ROW
-            for scores in (block[:whole].reshape(-1, _ROW), block[np.newaxis, whole:]):
-                yield Tile(scores, slice(0, len(scores)), slice(0, scores.shape[1]), len(scores))
-
-    impostors = NonMatedCounts(thresholds, 0, np.zeros(256, np.int64), np.ones(_ROW, np.int64))
-    job = Job(slice(0, 256), slice(0, _ROW), False)
-    impostors.merge(job, impostors.collect(job, tiles()))
+    blocks = (distances(others[start : start + _ROWS * _ROW]) for start in range(0, len(others), _ROWS * _ROW))
+    impostors = counted(thresholds, blocks)
     check_direction(result := Rates(**rate_fields(mates, impostors), _sign=sign), similarity)
     return result

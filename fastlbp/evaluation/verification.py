@@ -11,7 +11,7 @@ from fastlbp.errors import whole_number
 from fastlbp.evaluation.doubts import failure_doubts, verification_doubts, warnings_of
 from fastlbp.evaluation.experiment import Experiment, Setting
 from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
-from fastlbp.evaluation.protocols import Protocol, chosen_pairs
+from fastlbp.evaluation.protocols import chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.mated import Pairs, listed_pairs, mated_pairs, sample_scores
@@ -184,7 +184,10 @@ def verification(
 
     rates = Rates(**(fields := rate_fields(np.sort(mated.scores), counts)))
     if intervals:
-        fields |= _intervals(rates, protocol, probe_ids[mated.rows], mated.scores, few, counts, seed)
+        by_identity = protocol.genuine, protocol.impostor
+        fields |= interval_fields(
+            rates, by_identity, probe_ids[mated.rows], mated.scores, few, counts.by_identity, seed
+        )
     setting = experiment.setting(protocol.name)
     probed, enrolled = (np.bincount(ids, minlength=len(protocol.genuine)) > 0 for ids in (probe_ids, gallery_ids))
     return Verification(
@@ -198,15 +201,23 @@ def verification(
     )
 
 
-def _intervals(
-    rates: Rates, protocol: Protocol, ids: Array, scores: Array, thresholds: Array, counts: NonMatedCounts, seed: int
+def interval_fields(
+    rates: Rates,
+    pairs: tuple[Array, Array],
+    ids: Array,
+    scores: Array,
+    thresholds: Array,
+    false_matches: Array,
+    seed: int,
 ) -> dict[str, Any]:
-    """`ids` and `scores` are those of the mated pairs."""
-    accepted = np.zeros((len(protocol.genuine), len(thresholds) + 1), np.int64)
+    """`pairs` has each identity's genuine and impostor pairs, and `ids` and `scores` are those of the mated pairs.
+
+    `false_matches` counts each identity's impostor scores between the `thresholds`.
+    """
+    accepted = np.zeros((len(pairs[0]), len(thresholds) + 1), np.int64)
     np.add.at(accepted, (ids, np.searchsorted(thresholds, scores)), 1)
-    rejected = protocol.genuine[:, np.newaxis] - accepted.cumsum(axis=1)[:, :-1]
-    errors = Errors(protocol.genuine, protocol.impostor, rejected, counts.by_identity.cumsum(axis=1))
-    eer, fnmrs = resampled_rates(rates, errors, seed)
+    rejected = pairs[0][:, np.newaxis] - accepted.cumsum(axis=1)[:, :-1]
+    eer, fnmrs = resampled_rates(rates, Errors(*pairs, rejected, false_matches.cumsum(axis=1)), seed)
     by_fmr = {fmr: fnmr.interval() for fmr, fnmr in fnmrs.items()}
     return {"resampled": eer, "resampled_fnmr": fnmrs, "eer_interval": eer.interval(), "fnmr_intervals": by_fmr}
 

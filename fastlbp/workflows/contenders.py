@@ -18,10 +18,9 @@ from fastlbp.matching.features import as_features
 from fastlbp.matching.matchers.precomputed import BlockScorer, PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.score_files.base import DIRECTIONS
 from fastlbp.workflows.choosing import distinct_names, listed
 from fastlbp.workflows.reading import Data, Reader, title_of
-
-DIRECTIONS = ("distance", "similarity")
 
 log = logging.getLogger("fastlbp")
 

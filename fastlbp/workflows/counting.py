@@ -1,19 +1,17 @@
 """The rates of a score file, in two passes: one keeps the genuine scores, and one counts the rest between them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.evaluation.protocols import PAIR_LIST
-from fastlbp.evaluation.rates import Rates, rate_fields, runs_backwards
-from fastlbp.evaluation.verification import Verification, _intervals
+from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
+from fastlbp.evaluation.verification import Verification, interval_fields
 from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
-from fastlbp.matching.tiling.tiles import Job, Tile
 from fastlbp.store.score_files.base import ScoreFile
 
-_ROWS, _COLUMNS = 256, 4096
 _MOST_OFF_THE_GRID = 0.01
 
 
@@ -24,13 +22,6 @@ class _Survey(NamedTuple):
     identities: tuple[str, ...]
     ids: Array  # of each image
     fta: float | None
-
-
-class _PairCounts(NamedTuple):
-    """By identity, as a `Protocol` has them."""
-
-    genuine: Array
-    impostor: Array
 
 
 def _extremes(distances: Array) -> list[float]:
@@ -60,10 +51,9 @@ def _survey(file: ScoreFile) -> _Survey:
 def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool) -> tuple[NonMatedCounts, Array, Array]:
     """The counts, the thresholds of those by identity, and the impostors' extremes."""
     thresholds, few = place_thresholds(np.sort(survey.mated), extremes, by_identity)
-    counts = NonMatedCounts(thresholds, 0, np.zeros(_ROWS, np.int64), np.ones(_COLUMNS, np.int64))
     levels, seen = np.zeros((len(survey.identities), len(few) + 1), np.int64), []
 
-    def tiles() -> Iterator[Tile]:
+    def impostors() -> Iterator[Array]:
         for scores, genuine, images in file.blocks():
             assert genuine is not None
             distances = file.distances(scores[~genuine] if genuine.any() else scores)
@@ -72,13 +62,9 @@ def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool)
                 level = np.searchsorted(few, distances)
                 for end in images:
                     np.add.at(levels.reshape(-1), survey.ids[end[~genuine]] * levels.shape[1] + level, 1)
-            for part in np.split(distances, range(_ROWS * _COLUMNS, len(distances), _ROWS * _COLUMNS)):
-                whole = len(part) - len(part) % _COLUMNS
-                for tile in (part[:whole].reshape(-1, _COLUMNS), part[np.newaxis, whole:]):
-                    yield Tile(tile, slice(0, len(tile)), slice(0, tile.shape[1]), len(tile))
+            yield distances
 
-    job = Job(slice(0, _ROWS), slice(0, _COLUMNS), False)
-    counts.merge(job, counts.collect(job, tiles()))
+    counts = counted(thresholds, impostors())
     counts.by_identity = levels
     return counts, few, np.array(seen)
 
@@ -100,9 +86,8 @@ def file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[
         raise file.backwards("the genuine pairs match worse than the impostors")
     if intervals:
         genuine = np.bincount(survey.mated_ids, minlength=len(survey.identities))
-        pairs: Any = _PairCounts(genuine, counts.by_identity.sum(axis=1))
-        counts.by_identity = counts.by_identity[:, :-1]
-        fields |= _intervals(rates, pairs, survey.mated_ids, survey.mated, few, counts, seed)
+        pairs, false_matches = (genuine, counts.by_identity.sum(axis=1)), counts.by_identity[:, :-1]
+        fields |= interval_fields(rates, pairs, survey.mated_ids, survey.mated, few, false_matches, seed)
     failed = int(counts.counts[-1] + np.isinf(survey.mated).sum())
     result = Verification(
         **fields,

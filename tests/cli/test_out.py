@@ -29,8 +29,8 @@ def test_a_report_is_whole_and_the_next_replaces_it(palms, tmp_path):
     assert {file.stem for file in tmp_path.glob("*.pdf")} == {"roc-all", "det-all", "scores-all", "errors-all"}
 
     assert run("identify", palms, "--out", tmp_path).exit_code == 0
-    assert [file.name for file in tmp_path.glob("*.png")] == ["cmc-cross-session.png"]
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 1
+    assert {file.stem for file in tmp_path.glob("*.png")} == {"cmc-cross-session", "open-set-cross-session"}
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 2
 
 
 def test_labels_stay_text(tmp_path):

@@ -208,7 +208,15 @@ def streamed_cosine(
 ) -> None:
     """out[i, j] = 1 − p · q / (|p| |q|), or NaN if a squared length is further from 1 than SAFE_NORM.
 
-    A task, and the arguments metric, finish, probes, gallery, scratch, total_type and out, are as in `streamed`.
+    A task is a row of the gallery. The arguments are those of `streamed`, so that either can be called.
+
+    metric      terms.Product
+    finish      ignored
+    probes      (n ≤ FEW, bins)
+    gallery     (m, bins)
+    scratch     (workers, two lines) in the working type
+    total_type  (0,) of that type
+    out         (n, m) float64
     """
     work, bins, m = scratch[worker], probes.shape[1], len(gallery)
     for row in range(len(probes)):
