@@ -23,6 +23,7 @@ from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 _CHANCE = 0.5
 _MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole
 _POWERS = {"palm": 0.5, "vein": 0.8}  # measured: the wider the search, the more strangers lose by a mask
+_TETHERED = 0.15  # measured: less power, since a far shift can hide more behind two masks than the upright views do
 _TAPER = -0.2  # measured: strangers differ most at the border
 _LEAST_SHARED = 0.2  # less skin than this is not made up for
 
@@ -91,7 +92,7 @@ class MaskedMatcher(BitMatcher):
     def __init__(self, method: CodingMethod, grid: tuple[int, int]) -> None:
         super().__init__(method, grid)
         self._grid, self._worth = grid, cell_worth(grid, method.search().patches)
-        self._power = _POWERS[getattr(method, "preset", "palm")]
+        self._power = _POWERS[getattr(method, "preset", "palm")] - _TETHERED * method.search().tethered
 
     def probes(self, rows: Array) -> _Probes:
         return _Probes(super().probes(rows), rows, _has_mask(rows))
