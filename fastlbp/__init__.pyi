@@ -16,9 +16,10 @@ from .evaluation.rates import Rates as Rates
 from .evaluation.rates import rates as rates
 from .evaluation.verification import Verification as Verification
 from .evaluation.verification import verify as verify
+from .gallery.gallery import Gallery as Gallery
+from .gallery.matches import Match as Match
 from .matching.matrix import cdist as cdist
 from .matching.matrix import pdist as pdist
-from .matching.search import Gallery as Gallery
 from .matching.search import search as search
 from .methods.base import Method as Method
 from .methods.bocv import BOCV as BOCV

@@ -4,6 +4,7 @@ import re
 
 _FLAGS = {"assess=False": "--no-assess", "cache=False": "--no-cache", "skip_bad=True": "--skip-bad"}
 _FLAGS |= {"fuse=True": "--fuse", "pictures=True": "--pictures", "similarity=True": "--similarity"}
+_FLAGS |= {"check=False": "--no-check"}
 _OPTIONS = {"parameters": "set", "client": "scheduler"}
 _KEYWORDS = (
     "cohort|degrade|export|export_format|features|folds|fmr|fpir|gallery|landmarks|layout|manifest|memory|method|metric"

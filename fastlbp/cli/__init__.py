@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from fastlbp import __version__
-from fastlbp.cli import evaluate, everyday, papers, show, storage
+from fastlbp.cli import evaluate, everyday, gallery, papers, show, storage
 from fastlbp.errors import InputError
 from fastlbp.keywords import in_options
 
@@ -49,7 +49,7 @@ def main() -> None:
     """
 
 
-for _module in (evaluate, everyday, papers, show, storage):
+for _module in (evaluate, everyday, gallery, papers, show, storage):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 

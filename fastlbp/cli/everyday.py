@@ -38,7 +38,7 @@ def compare(first: Path, second: Path, threshold: float | None, method: Any, **s
 
 @click.command()
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=FILE)
-@click.option("--gallery", required=True, type=FILE, metavar="DATA", help="The enrolled hands.")
+@click.option("--gallery", required=True, type=FILE, metavar="DATA", help="The enrolled hands, or a gallery file.")
 @click.option("-k", "--top", "k", type=int, default=5, show_default=True, help="Identities to list.")
 @click.option("--fpir", type=float, help="The share of strangers that may be taken for someone, such as 0.01.")
 @click.option(
@@ -48,12 +48,18 @@ def compare(first: Path, second: Path, threshold: float | None, method: Any, **s
 )
 @options.group(options.distance_options, options.data_options)
 def search(images: tuple[Path, ...], gallery: Path, method: Any, **shared: Any) -> None:
-    """The nearest identities to each image; with --fpir, the identity or "unknown"."""
+    """The nearest identities to each image; with --fpir or a gallery file, the identity or "unknown"."""
     from fastlbp.cli.session import Session
+    from fastlbp.gallery.files import recognise_in
+    from fastlbp.store.gallery_file import is_gallery
     from fastlbp.workflows.deciding import recognise
 
     session = Session(**shared)
-    found = recognise(images, gallery, method, **session.keywords)
+    found = (recognise_in if is_gallery(gallery) else recognise)(images, gallery, method, **session.keywords)
+    show_recognitions(session, found, shared["fpir"])
+
+
+def show_recognitions(session: Any, found: list[Any], fpir: float | None) -> None:
     results = [
         one._asdict()
         | {"identity": "unknown" if one.identity is None else one.identity, "known": one.identity is not None}
@@ -61,7 +67,7 @@ def search(images: tuple[Path, ...], gallery: Path, method: Any, **shared: Any) 
         | {"candidates": [{k: v for k, v in other._asdict().items() if v is not None} for other in one.candidates]}
         for one in found
     ]
-    document = {"dataset": session.dataset, "threshold": found[0].threshold, "fpir": shared["fpir"], "results": results}
+    document = {"dataset": session.dataset, "threshold": found[0].threshold, "fpir": fpir, "results": results}
     session.show(document, "\n\n".join(map(_recognition_text, found)))
 
 

@@ -1,41 +1,163 @@
-"""What a threshold risks: how often a stranger would come within it of some hand in a gallery."""
+"""What a threshold risks: how often a stranger would come within it of some hand in a gallery.
+
+A gallery measures that on itself: each template is searched as a stranger, with its own identity left out. Rates too
+small for that are extrapolated along a tail that is heavier than real hands have. A gallery of a few hands has no tail
+to go by, so bit templates are compared with decoys made of themselves, and other features are refused.
+
+The constants were chosen on the first half of the identities of each database in `bench/gallery.py`.
+"""
 
 import math
 from dataclasses import replace
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
-from fastlbp.evaluation.rates import RULE_OF_THREE
+from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.nearest import NearestNonMated
 from fastlbp.matching.search import References
 from fastlbp.matching.tiling.walk import walk
+from fastlbp.methods.coding import CodingMethod, packed_cells
 from fastlbp.resources import Run
 
-_EXPECTED_ERRORS = 30  # among the images that are searched: the measured rate is then within about a fifth
+MOST_SEARCHED = 2000  # templates that are searched as strangers
+MOST_DECOYED = 16  # templates that decoys are made of
+FEWEST_IDENTITIES = 20  # that show a tail
+MODELLED_IDENTITIES = 30  # with fewer, decoys tell more than the tail does
+
+_FEWEST_ERRORS = 12  # identities within a threshold, for its rate to count as measured
+_CONFIDENCE = 2.0  # standard errors that are added to a measured rate
+_TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
+_TAIL_DOUBT = 4.0  # and heavier again by this over the root of the identities, for the error of that measurement
+_DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
+_ROLLS = 8  # along each axis
+_MOST_FPIR_FOR_A_CLAIM = 0.1
 
 
-def nearest_strangers(references: References, most: int, run: Run) -> Array:
-    """For up to `most` of the gallery's images, the distance to the nearest of another identity; sorted."""
+def checked_rate(name: str, rate: float) -> float:
+    if not 0 < real_number(name, rate, 0, 1) < 1:
+        raise InputError(f"{name} must be a rate between 0 and 1, such as 0.01, not {rate!r}")
+    return float(rate)
+
+
+def evenly(count: int, most: int) -> Array:
+    """Up to `most` of so many rows."""
+    return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
+
+
+class Decoys(NamedTuple):
+    """How far templates lie from themselves when turned upside down and rolled.
+
+    Such a decoy has the sensor's texture and none of the hand's lines in their places. So its distance follows the
+    sensor, the method and its search as a stranger's does, and needs no second hand.
+    """
+
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, matcher: Matcher, templates: Array) -> "Decoys | None":
+        """None unless they are bit templates."""
+        if not isinstance(method := matcher.method, CodingMethod) or not len(templates):
+            return None
+        (rows, columns), templates = method.grid_of(templates.dtype), templates.copy()
+        if method.masks:
+            templates["weight"] = 1  # a blurred template would count against itself twice
+        shifts = [(rows * y // _ROLLS, columns * x // _ROLLS) for y in range(_ROLLS) for x in range(_ROLLS)]
+        distances = np.empty((len(templates), len(shifts)))
+        for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
+            turned, one = bits[..., ::-1].reshape(*bits.shape[:-1], rows, columns), templates[row : row + 1]
+            decoys = np.repeat(one, len(shifts))
+            method.packed_bits(decoys)[:] = [packed_cells(np.roll(turned, shift, (-2, -1))) for shift in shifts]
+            distances[row] = matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(shifts)), 1)[0]
+        return cls(float(distances.mean()), float(np.sqrt(distances.var(axis=1).mean())))
+
+    def threshold(self, fpir: float, templates: int) -> float:
+        """Each template is taken for a try of its own, though those of one hand are alike."""
+        z = -NormalDist().inv_cdf(min(max(fpir / templates, 1e-300), 0.5))
+        return self.mean - self.deviation * (_DECOY_OFFSET + _DECOY_TAIL * z)
+
+
+class Risk(NamedTuple):
+    """All that a gallery's thresholds depend on."""
+
+    templates: int
+    identities: int
+    distances: Array  # sorted: from some of the templates to the nearest of another identity
+    errors: Array  # for each of those, how many identities have a template that near
+    decoys: Decoys | None
+
+    @classmethod
+    def of(cls, templates: int, identities: int, distances: Array, ids: Array, decoys: Decoys | None) -> "Risk":
+        """`ids` are the identities of the templates whose nearest strangers lie at `distances`."""
+        order = np.argsort(distances, kind="stable")[: np.count_nonzero(distances < np.inf)]
+        first = np.zeros(len(order), np.int64)
+        first[np.unique(ids[order], return_index=True)[1]] = 1
+        return cls(templates, identities, distances[order], first.cumsum(), decoys)
+
+    @property
+    def known(self) -> bool:
+        return self.decoys is not None or (len(self.errors) > 0 and self.errors[-1] >= FEWEST_IDENTITIES)
+
+    def threshold(self, fpir: float) -> float:
+        """The largest distance at which at most `fpir` of strangers are taken for someone."""
+        if not self.known:
+            raise InputError(
+                f"a gallery of {self.identities} identities is too small to find a threshold in, which takes "
+                f'{FEWEST_IDENTITIES}. A coding method that is not normalised, such as method="elastic", needs only one'
+            )
+        if self.decoys is None:
+            return self._measured(fpir)
+        modelled = self.decoys.threshold(fpir, self.templates)
+        if not len(self.distances):
+            return modelled
+        # Strangers may share more than decoys do, such as a mark on the sensor. Then all lie nearer by that much.
+        usual = self.decoys.mean + self.decoys.deviation * NormalDist().inv_cdf(1 - 0.5 ** (1 / self.templates))
+        return modelled - max(usual - float(np.median(self.distances)), 0)
+
+    def claim_threshold(self, fmr: float, templates: int) -> float:
+        """The same for strangers who claim an identity that has so many templates."""
+        if self.decoys is not None:
+            return self.threshold(fmr * self.templates / templates)
+        # Half its share of the gallery's errors: those overlap, and one hand draws more of them than another.
+        share = max(2 * max(templates / self.templates, 1 / self.identities), fmr / _MOST_FPIR_FOR_A_CLAIM)
+        return self.threshold(fmr / min(share, 1))
+
+    def _measured(self, fpir: float) -> float:
+        distances, count, seen = self.distances, len(self.distances), int(self.errors[-1])
+        # The images of a hand err together, and two near hands count twice.
+        rates = np.arange(1, count + 1) / count * (1 + _CONFIDENCE / np.sqrt(self.errors / 2))
+        first = int(np.searchsorted(self.errors, min(_FEWEST_ERRORS, seen // 2)))
+        if len(safe := np.flatnonzero(rates[first:] <= fpir)):
+            return float(np.nextafter(distances[first + safe[-1]], -np.inf))
+        # An exponential tail, as wide as the nearer half or the nearest few identities say. Medians, so that one hand
+        # under two names does not lock everybody out.
+        few = distances[np.searchsorted(self.errors, self.errors[first] // 2)]
+        excess = max(distances[first] - few, distances[count // 2] - distances[count // 4])
+        scale = excess / math.log(2) * (_TAIL + _TAIL_DOUBT / math.sqrt(seen))
+        return float(np.nextafter(distances[first] - scale * math.log(rates[first] / fpir), -np.inf))
+
+
+def nearest_strangers(references: References, most: int, run: Run) -> tuple[Array, Array]:
+    """Up to `most` of the gallery's rows, and the distance from each to the nearest of another identity."""
     gallery = references.rows
     assert gallery.ids is not None
     usable = np.flatnonzero(~gallery.failed)
-    rows = usable[np.unique(np.linspace(0, len(usable) - 1, min(most, len(usable))).astype(int))]
+    rows = usable[evenly(len(usable), most)]
     found = NearestNonMated(gallery.ids[rows], gallery.ids)
     walk(references.matcher, replace(gallery.take(rows), packed=None), gallery, found, run)
-    return np.sort(found.distances[found.distances < np.inf])
+    return rows, found.distances
 
 
 def threshold_for_fpir(references: References, fpir: float, run: Run) -> float:
-    """Each image is searched as a stranger, with its own identity left out."""
-    if not 0 < real_number("fpir", fpir, 0, 1) < 1:
-        raise InputError(f"fpir must be a rate between 0 and 1, such as 0.01, not {fpir!r}")
-    distances = nearest_strangers(references, math.ceil(_EXPECTED_ERRORS / fpir), run)
-    if len(distances) * fpir < RULE_OF_THREE:
-        raise InputError(
-            f"a gallery of {len(references.rows):,} images is too small to measure fpir={fpir:g}, which takes "
-            f"{math.ceil(RULE_OF_THREE / fpir):,} of at least two identities"
-        )
-    # Two near strangers give the same distance twice, so the limit is met from below.
-    return float(np.nextafter(distances[int(fpir * len(distances)) - 1], -np.inf))
+    """For a gallery that keeps no scores of its own."""
+    fpir, gallery = checked_rate("fpir", fpir), references.rows
+    assert gallery.ids is not None
+    rows, distances = nearest_strangers(references, MOST_SEARCHED, run)
+    identities, decoys = len(np.unique(gallery.ids[~gallery.failed])), None
+    if identities < MODELLED_IDENTITIES and len(rows) and not references.comparison.normalize:
+        decoys = Decoys.of(references.matcher, gallery.take(rows[evenly(len(rows), MOST_DECOYED)]).load())
+    return Risk.of(np.count_nonzero(~gallery.failed), identities, distances, gallery.ids[rows], decoys).threshold(fpir)

@@ -1,5 +1,7 @@
 """The nearest gallery images, without the matrix of scores."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -65,23 +67,8 @@ class References(NamedTuple):
         return Neighbours(*found.nearest)
 
 
-class Gallery:
-    """Features packed once, for many calls of `search`. It holds its own copy.
-
-    Parameters
-    ----------
-    features : array_like
-    labels : array_like, optional
-        An identity for each row.
-    method, metric, p, normalize, cohort
-        As in `search`.
-
-    Examples
-    --------
-    >>> gallery = fastlbp.Gallery([[4, 0], [1, 3]], ["ann", "bo"])
-    >>> fastlbp.search([1, 4], gallery, k=1).indices.tolist()
-    [[1]]
-    """
+class PackedGallery:
+    """Features packed once, for many calls of `search`. `fastlbp.Gallery` adds the file that keeps them."""
 
     def __init__(
         self,
@@ -98,7 +85,7 @@ class Gallery:
             Comparison.of(method, metric, p, normalize, cohort), features, labels, run := Run()
         )
         assert rows.source is not None
-        self._like = rows.source[:0].copy()
+        self._like, self._labels = rows.source[:0].copy(), None if labels is None else np.array(labels)
         matcher = matcher.sized(max(len(rows), 1 << 10), max(len(rows), 1 << 10))
         run.require(len(rows) * matcher.packed_bytes, f"a gallery of {len(rows):,} images")
         packed = matcher.gallery(rows.source[:1]).room_for(len(rows))
@@ -116,12 +103,18 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._references.rows)
 
-    def _probes(self, probes: Any) -> Rows:
-        comparison = self._references.comparison
-        _, (rows, _) = comparison.matcher(probes, self._like)
-        if self._like.dtype == np.uint16 and rows.dtype != np.uint16:
-            raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
-        return comparison.rows(rows)
+    @contextmanager
+    def _searched(self) -> Iterator[tuple[References, Array]]:
+        """The references, which stay as they are until the block ends, and features of their type and width."""
+        yield self._references, self._like
+
+
+def _probes_like(comparison: Comparison, probes: Any, like: Array) -> Rows:
+    """`probes`, if they can be scored against a packed gallery of features `like` these."""
+    _, (rows, _) = comparison.matcher(probes, like)
+    if like.dtype == np.uint16 and rows.dtype != np.uint16:
+        raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
+    return comparison.rows(rows)
 
 
 def search(
@@ -172,8 +165,11 @@ def search(
     [[1, 2]]
     """
     run, k = Run(**options), whole_number("k", k, 1)
-    if isinstance(gallery, Gallery):
-        references = gallery._references
+    if not isinstance(gallery, PackedGallery):
+        comparison = Comparison.of(method, metric, p, normalize, cohort)
+        references = References.of(comparison, gallery, labels, run, probes)
+        return _neighbours(references, comparison.rows(as_features(probes)), k, distinct, run)
+    with gallery._searched() as (references, like):
         own = references.comparison
         same_metric = (metric, p) == (None, None) or metric == references.matcher.name
         same_metric = (
@@ -182,12 +178,11 @@ def search(
         )
         if method not in (None, own.method) or not same_metric or labels is not None or cohort is not None or normalize:
             raise InputError("a Gallery keeps the distance, labels and normalisation that it was made with")
-        rows = gallery._probes(probes)
-    else:
-        comparison = Comparison.of(method, metric, p, normalize, cohort)
-        references = References.of(comparison, gallery, labels, run, probes)
-        rows = comparison.rows(as_features(probes))
-    distances, indices = references.nearest(rows, k, distinct, run)
+        return _neighbours(references, _probes_like(own, probes, like), k, distinct, run)
+
+
+def _neighbours(references: References, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+    distances, indices = references.nearest(probes, k, distinct, run)
     return Neighbours(
         distances if references.comparison.normalize else distances.clip(max=references.matcher.worst), indices
     )

@@ -17,7 +17,7 @@ from fastlbp.captures.acquiring import Acquisition
 from fastlbp.kernels.sparse import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.store import hdf5
-from fastlbp.store.atomic import PartialFile
+from fastlbp.store.atomic import PARTIAL_SUFFIX, PartialFile
 from fastlbp.store.cache_folder import CacheFolder
 
 # Raise it when decoding, the ROI, the judgement of captures or the shards change.
@@ -108,6 +108,25 @@ class MethodCache:
                 file["data"] = np.frombuffer(b"".join(data for *_, data in waiting), np.uint8)
 
         self._folder.save(f"features-{self._key}-{uuid.uuid4().hex}.h5", write)
+
+
+def forget(folder: CacheFolder, files: set[bytes], rois: set[int]) -> None:
+    """Remove every shard that holds features of these image files or ROIs, by any method and under any ROI.
+
+    Finished tiles and half-written shards do not say whom they hold, so all of them go.
+    """
+    indexes: dict[Path, Array] = {}
+    for path in folder.files():
+        if path.name.startswith("features-") and path.suffix != PARTIAL_SUFFIX:
+            with suppress(*hdf5.DAMAGE), hdf5.open_to_read(path) as file:
+                indexes[path] = file["index"][:].astype(_INDEX)
+        if path not in indexes:
+            path.unlink(missing_ok=True)
+    pixels = np.array(list(rois), np.uint64)
+    files = files.union(*(index["key"][np.isin(index["pixels"], pixels)].tolist() for index in indexes.values()))
+    for path, index in indexes.items():
+        if not files.isdisjoint(index["key"].tolist()):
+            path.unlink(missing_ok=True)
 
 
 def _read_shard(shard: Path, entries: list[_Entry]) -> list[bytes]:

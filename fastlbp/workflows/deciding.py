@@ -10,6 +10,7 @@ from fastlbp.evaluation.risk import threshold_for_fpir
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
 from fastlbp.methods.custom import MethodLike
+from fastlbp.store.gallery_file import is_gallery
 from fastlbp.workflows.choosing import Methods, listed
 from fastlbp.workflows.contenders import Distances
 from fastlbp.workflows.probes import Image, Probes
@@ -143,7 +144,8 @@ def recognise(
     method : str, Method or function, optional
         The default is LOBP, or a feature file's own.
     fpir : float, optional
-        The share of strangers that may be taken for someone. The threshold is then found from the gallery.
+        The share of strangers that may be taken for someone. The threshold is then found from the gallery, as a
+        `Gallery` finds its own.
     threshold : float, optional
         The largest distance that is a match, from an identification with the same options and as many identities.
     k : int
@@ -164,6 +166,8 @@ def recognise(
     reader, distances, k = Reader(**options), Distances(metric, p, normalize, cohort), whole_number("k", k, 1)
     if fpir is not None and threshold is not None:
         raise InputError("give fpir= or threshold=, not both")
+    if is_gallery(gallery):
+        raise InputError(f"{gallery} is a gallery file: search it with `Gallery.open(path).identify(image)`")
     enrolled = reader.read(gallery, method).data
     if enrolled.roi is None:
         raise InputError("the gallery holds other people's features, so images cannot be searched in it")

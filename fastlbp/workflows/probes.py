@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
-from fastlbp.captures.palm.frames import as_picture
+from fastlbp.captures.palm.frames import CHANNELS, _points, as_picture
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import read_bytes, unreadable_error
 from fastlbp.datasets.defaults import default_preset, default_roi
@@ -25,6 +25,32 @@ from fastlbp.workflows.reading import Reader
 Image = Any  # a path, or an array of pixels
 
 
+def _paths(images: Sequence[Image]) -> dict[int, Path]:
+    return {k: Path(image) for k, image in enumerate(images) if isinstance(image, str | os.PathLike)}
+
+
+def checked_channels(channels: str | None) -> str | None:
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    return channels
+
+
+def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any = None) -> list[Capture]:
+    """`landmarks` are a table that lists the files, or the points of each image."""
+    paths, channels = _paths(images), checked_channels(channels)
+    points: dict[int, Any] = {}
+    if not isinstance(landmarks, str | os.PathLike):
+        points = dict(enumerate(_points(landmarks, len(images))))
+    elif paths:
+        points = dict(zip(paths, landmarks_of(list(paths.values()), landmarks), strict=True))
+    return [
+        Capture(printable(os.fspath(image)), read_bytes(image), points.get(k))
+        if k in paths
+        else Capture(f"image {k}", as_picture(image, channels), points.get(k))
+        for k, image in enumerate(images)
+    ]
+
+
 class Probes(NamedTuple):
     captures: list[Capture]
     acquisition: Acquisition
@@ -34,21 +60,13 @@ class Probes(NamedTuple):
         cls, images: Sequence[Image], reader: Reader, channels: str | None, like: FeatureSet | None = None
     ) -> "Probes":
         """With the ROI and preset of `like`, or else those that a name from a known database brings."""
-        paths = {k: Path(image) for k, image in enumerate(images) if isinstance(image, str | os.PathLike)}
-        points = dict.fromkeys(paths)
-        if reader.landmarks is not None and paths:
-            points = dict(zip(paths, landmarks_of(list(paths.values()), reader.landmarks), strict=True))
-        captures = [
-            Capture(printable(os.fspath(image)), read_bytes(image), points[k])
-            if k in paths
-            else Capture(f"image {k}", as_picture(image, channels))
-            for k, image in enumerate(images)
-        ]
+        captures = captures_of(images, channels, reader.landmarks)
         if like is not None and like.roi is not None:
             roi, preset = replace(like.roi, mode=like.roi.mode or reader.roi), like.preset
         else:
-            known = next(filter(None, map(layout_of, paths.values())), None)
-            roi = reader.region(Roi(reader.roi or default_roi(known, list(paths.values()))))
+            paths = list(_paths(images).values())
+            known = next(filter(None, map(layout_of, paths)), None)
+            roi = reader.region(Roi(reader.roi or default_roi(known, paths)))
             preset = reader.preset or default_preset(known, roi.mode)
         return cls(captures, Acquisition(roi, preset, reader.assess, roi.mode == "none"))
 

@@ -63,7 +63,7 @@ def check_gallery(threshold: float, references: References, run: Run) -> None:
     assert references.rows.ids is not None
     if (identities := int(references.rows.ids.max()) + 1) < _FEWEST_IDENTITIES:
         return
-    distances = nearest_strangers(references, int(np.clip(_SAMPLED_PAIRS / len(references.rows), 32, 256)), run)
+    _, distances = nearest_strangers(references, int(np.clip(_SAMPLED_PAIRS / len(references.rows), 32, 256)), run)
     if len(distances) and (fpir := float((distances <= threshold).mean())) > _MOST_FPIR:
         raise InputError(
             f"threshold={threshold:g} would admit about {fpir:.0%} of strangers to these {identities:,} identities, "
