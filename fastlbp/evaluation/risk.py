@@ -9,6 +9,7 @@ The constants were chosen on the first half of the identities of each database i
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -20,18 +21,19 @@ from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.nearest import NearestNonMated
 from fastlbp.matching.search import References
 from fastlbp.matching.tiling.walk import walk
-from fastlbp.methods.coding import CodingMethod, packed_cells
+from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run
 
 MOST_SEARCHED = 2000  # templates that are searched as strangers
 MOST_DECOYED = 16  # templates that decoys are made of
 FEWEST_IDENTITIES = 20  # that show a tail
-MODELLED_IDENTITIES = 30  # with fewer, decoys tell more than the tail does
+MODELLED_IDENTITIES = 100  # with fewer, decoys have a say
 
+_DECOYS_ALONE = 50  # with fewer identities, decoys tell more than the tail does
 _FEWEST_ERRORS = 12  # identities within a threshold, for its rate to count as measured
 _CONFIDENCE = 2.0  # standard errors that are added to a measured rate
 _TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
-_TAIL_DOUBT = 4.0  # and heavier again by this over the root of the identities, for the error of that measurement
+_TAIL_DOUBT = 40  # and heavier again by this over the identities, for the error of that measurement
 _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
@@ -46,6 +48,14 @@ def checked_rate(name: str, rate: float) -> float:
 def evenly(count: int, most: int) -> Array:
     """Up to `most` of so many rows."""
     return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
+
+
+@lru_cache(maxsize=4)
+def _turned_and_rolled(rows: int, columns: int) -> Array:
+    """(decoys, cells): the cell of a template that each cell of a decoy is."""
+    turned = np.arange(rows * columns)[::-1].reshape(rows, columns)
+    shifts = [(rows * y // _ROLLS, columns * x // _ROLLS) for y in range(_ROLLS) for x in range(_ROLLS)]
+    return np.array([np.roll(turned, shift, (0, 1)).ravel() for shift in shifts])
 
 
 class Decoys(NamedTuple):
@@ -66,14 +76,12 @@ class Decoys(NamedTuple):
         (rows, columns), templates = method.grid_of(templates.dtype), templates.copy()
         if method.masks:
             templates["weight"] = 1  # a blurred template would count against itself twice
-        shifts = [(rows * y // _ROLLS, columns * x // _ROLLS) for y in range(_ROLLS) for x in range(_ROLLS)]
-        distances = np.empty((len(templates), len(shifts)))
+        cells, distances = _turned_and_rolled(rows, columns), []
         for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
-            turned, one = bits[..., ::-1].reshape(*bits.shape[:-1], rows, columns), templates[row : row + 1]
-            decoys = np.repeat(one, len(shifts))
-            method.packed_bits(decoys)[:] = [packed_cells(np.roll(turned, shift, (-2, -1))) for shift in shifts]
-            distances[row] = matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(shifts)), 1)[0]
-        return cls(float(distances.mean()), float(np.sqrt(distances.var(axis=1).mean())))
+            one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
+            method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
+            distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
+        return cls(float(np.mean(distances)), float(np.sqrt(np.var(distances, axis=1).mean())))
 
     def threshold(self, fpir: float, templates: int) -> float:
         """Each template is taken for a try of its own, though those of one hand are alike."""
@@ -99,18 +107,37 @@ class Risk(NamedTuple):
         return cls(templates, identities, distances[order], first.cumsum(), decoys)
 
     @property
+    def has_tail(self) -> bool:
+        return len(self.errors) > 0 and self.errors[-1] >= (_DECOYS_ALONE if self.decoys else FEWEST_IDENTITIES)
+
+    @property
     def known(self) -> bool:
-        return self.decoys is not None or (len(self.errors) > 0 and self.errors[-1] >= FEWEST_IDENTITIES)
+        return self.decoys is not None or self.has_tail
 
     def threshold(self, fpir: float) -> float:
         """The largest distance at which at most `fpir` of strangers are taken for someone."""
-        if not self.known:
-            raise InputError(
-                f"a gallery of {self.identities} identities is too small to find a threshold in, which takes "
-                f'{FEWEST_IDENTITIES}. A coding method that is not normalised, such as method="elastic", needs only one'
-            )
+        if not self.has_tail:
+            return self._modelled(fpir)
+        measured, beyond = self._measured(fpir)
+        if self.decoys is None or not beyond:
+            return measured - beyond
+        # A short tail is extrapolated with so much doubt that mates suffer. Decoys may take back half of the way.
+        return float(np.clip(self._modelled(fpir), measured - beyond, measured - beyond / 2))
+
+    def claim_threshold(self, fmr: float, templates: int) -> float:
+        """The same for strangers who claim an identity that has so many templates."""
+        if not self.has_tail:
+            return self._modelled(fmr * self.templates / templates)
+        # Twice its share of the gallery's errors: those overlap, and one hand draws more of them than another.
+        share = max(2 * max(templates / self.templates, 1 / self.identities), fmr / _MOST_FPIR_FOR_A_CLAIM)
+        return self.threshold(fmr / min(share, 1))
+
+    def _modelled(self, fpir: float) -> float:
         if self.decoys is None:
-            return self._measured(fpir)
+            raise InputError(
+                f"the gallery is too small to find a threshold in: that takes {FEWEST_IDENTITIES} identities, and it "
+                f'has {self.identities}. A coding method that is not normalised, such as method="elastic", needs one'
+            )
         modelled = self.decoys.threshold(fpir, self.templates)
         if not len(self.distances):
             return modelled
@@ -118,27 +145,20 @@ class Risk(NamedTuple):
         usual = self.decoys.mean + self.decoys.deviation * NormalDist().inv_cdf(1 - 0.5 ** (1 / self.templates))
         return modelled - max(usual - float(np.median(self.distances)), 0)
 
-    def claim_threshold(self, fmr: float, templates: int) -> float:
-        """The same for strangers who claim an identity that has so many templates."""
-        if self.decoys is not None:
-            return self.threshold(fmr * self.templates / templates)
-        # Half its share of the gallery's errors: those overlap, and one hand draws more of them than another.
-        share = max(2 * max(templates / self.templates, 1 / self.identities), fmr / _MOST_FPIR_FOR_A_CLAIM)
-        return self.threshold(fmr / min(share, 1))
-
-    def _measured(self, fpir: float) -> float:
+    def _measured(self, fpir: float) -> tuple[float, float]:
+        """The distance of the nearest rate that can be measured, and how far beyond it `fpir` lies."""
         distances, count, seen = self.distances, len(self.distances), int(self.errors[-1])
         # The images of a hand err together, and two near hands count twice.
         rates = np.arange(1, count + 1) / count * (1 + _CONFIDENCE / np.sqrt(self.errors / 2))
         first = int(np.searchsorted(self.errors, min(_FEWEST_ERRORS, seen // 2)))
         if len(safe := np.flatnonzero(rates[first:] <= fpir)):
-            return float(np.nextafter(distances[first + safe[-1]], -np.inf))
-        # An exponential tail, as wide as the nearer half or the nearest few identities say. Medians, so that one hand
-        # under two names does not lock everybody out.
+            return float(np.nextafter(distances[first + safe[-1]], -np.inf)), 0
+        # An exponential tail, which halves as the nearest few identities and the nearer half do. By ranks, so that
+        # one hand under two names does not lock everybody out.
         few = distances[np.searchsorted(self.errors, self.errors[first] // 2)]
-        excess = max(distances[first] - few, distances[count // 2] - distances[count // 4])
-        scale = excess / math.log(2) * (_TAIL + _TAIL_DOUBT / math.sqrt(seen))
-        return float(np.nextafter(distances[first] - scale * math.log(rates[first] / fpir), -np.inf))
+        halving = (distances[first] - few + distances[count // 2] - distances[count // 4]) / 2
+        beyond = halving * (_TAIL + _TAIL_DOUBT / seen) * math.log2(rates[first] / fpir)
+        return float(np.nextafter(distances[first], -np.inf)), float(beyond)
 
 
 def nearest_strangers(references: References, most: int, run: Run) -> tuple[Array, Array]:
@@ -160,4 +180,4 @@ def threshold_for_fpir(references: References, fpir: float, run: Run) -> float:
     identities, decoys = len(np.unique(gallery.ids[~gallery.failed])), None
     if identities < MODELLED_IDENTITIES and len(rows) and not references.comparison.normalize:
         decoys = Decoys.of(references.matcher, gallery.take(rows[evenly(len(rows), MOST_DECOYED)]).load())
-    return Risk.of(np.count_nonzero(~gallery.failed), identities, distances, gallery.ids[rows], decoys).threshold(fpir)
+    return Risk.of(int((~gallery.failed).sum()), identities, distances, gallery.ids[rows], decoys).threshold(fpir)

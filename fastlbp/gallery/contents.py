@@ -63,7 +63,7 @@ class Contents:
         return [name for block in self._blocks for name in block.identities]
 
     def digests(self) -> Array:
-        return np.frombuffer(b"".join(block.digests for block in self._blocks), DIGESTS)
+        return np.frombuffer(b"".join(block.digests.data for block in self._blocks), DIGESTS)
 
     def rows_of(self, identity: str) -> Array:
         return np.flatnonzero(self.ids == self._numbers.get(identity, -1))

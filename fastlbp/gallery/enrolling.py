@@ -106,7 +106,8 @@ def _duplicates(
     seconds = len(templates) * (count + len(templates) / 2) * contents.settings.matcher.pair_ns / 1e9
     if seconds > _LONG_SECONDS:
         log.warning("Looking for hands under two names takes some %.0f minutes; check=False skips it.", seconds / 60)
-    gone, nearest = np.isin(np.arange(len(ids)), list(refused)), {}
+    gone = np.isin(np.arange(len(ids)), list(refused))
+    nearest: dict[int, tuple[float, int]] = {}  # by identity, a distance and a row
     for rows in contents.batches(np.flatnonzero(~gone)[count:]):
         scores = contents.scores(templates[rows - count], int(rows[-1]) + 1)
         for row, line in zip(rows.tolist(), scores, strict=True):

@@ -2,17 +2,16 @@
 
 import logging
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Capture
+from fastlbp.captures.acquiring import Acquisition, Capture
 from fastlbp.captures.palm.frames import _frames
 from fastlbp.captures.quality.assessment import Flaw
-from fastlbp.captures.roi import is_camera_frame
 from fastlbp.datasets.dataset import Dataset, read_bytes
 from fastlbp.datasets.loading import with_landmarks
 from fastlbp.errors import InputError
@@ -23,7 +22,7 @@ from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.gallery_file import DIGESTS
 from fastlbp.workflows.choosing import same_features
 from fastlbp.workflows.probes import Image, Probes, captures_of
-from fastlbp.workflows.reading import Data, Reader, holds_features, title_of
+from fastlbp.workflows.reading import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256
 
@@ -75,7 +74,7 @@ def one_hand(settings: Settings, identity: str, images: Any, channels: str | Non
     return _entries([identity] * len(names), names, digests, files, templates)
 
 
-def database(settings: Settings, data: Data, reader: Reader) -> tuple[Entries, list[tuple[str, str, str]]]:
+def database(settings: Settings, data: Any, reader: Reader) -> tuple[Entries, list[tuple[str, str, str]]]:
     """The captures that can be used, by identity; and the identity, name and reason of each other."""
     if holds_features(data):
         found, files = data if isinstance(data, FeatureSet) else reader.features(data), {}
@@ -103,14 +102,16 @@ def _dataset(settings: Settings, data: Any, reader: Reader) -> Dataset:
     dataset = reader.dataset(data)
     if settings.roi.mode is None and dataset.roi.mode not in (None, "none"):
         raise InputError(f'{title_of(data)} needs roi="{dataset.roi.mode}", and the gallery was made for ROIs')
-    # Not "none", under which a database lets a whole hand stand for an ROI. No threshold holds for those.
-    roi = replace(settings.roi, mode=None) if settings.roi.mode == "none" and _are_rois(dataset) else settings.roi
-    return replace(dataset, roi=roi, preset=settings.preset, assess=True)
+    given = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+    return _ForDecisions(**given | {"roi": settings.roi, "preset": settings.preset, "assess": True})
 
 
-def _are_rois(dataset: Dataset) -> bool:
-    """Whether their size allows that. An oblong ROI is the reason to say roi="none"."""
-    return not is_camera_frame(*dataset.capture(0).picture().shape[:2])
+class _ForDecisions(Dataset):
+    """No threshold holds for a whole hand that stands for an ROI, so here it fails."""
+
+    @property
+    def acquisition(self) -> Acquisition:
+        return replace(super().acquisition, whole_hands=False)
 
 
 def _stored_templates(settings: Settings, data: FeatureSet, title: str) -> Array:

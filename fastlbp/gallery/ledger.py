@@ -91,10 +91,10 @@ class Ledger:
         assert self._risk is not None
         return self._risk
 
-    def measured_risk(self, modelled: int | float = MODELLED_IDENTITIES) -> Risk:
+    def measured_risk(self, modelled: float = MODELLED_IDENTITIES) -> Risk:
         """With decoys if there are fewer identities than `modelled`."""
         contents, decoys = self.contents, None
-        if (identities := np.count_nonzero(np.bincount(contents.ids))) < modelled:
+        if (identities := int(np.count_nonzero(np.bincount(contents.ids)))) < modelled:
             decoys = Decoys.of(self.settings.matcher, contents.templates(evenly(len(contents), MOST_DECOYED)))
         return Risk.of(len(contents), identities, self.nearest["distance"], contents.ids[self.nearest["row"]], decoys)
 

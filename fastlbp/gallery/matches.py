@@ -50,7 +50,8 @@ class Match:
 
 def nearest_match(contents: Contents, scores: Array, threshold: float, k: int) -> Match:
     """`scores` are against every row. The lower row wins a tie."""
-    row, candidates = int(scores.argmin()), []
+    row = int(scores.argmin())
+    candidates: list[Candidate] = []
     identity, distance = contents.label(row)[0], float(scores[row])
     while len(candidates) < k and (value := float(scores[row])) < math.inf:
         name, image = contents.label(row)

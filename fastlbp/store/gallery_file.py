@@ -118,6 +118,8 @@ class GalleryFile:
             self._db = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         try:
             with self._errors():
+                for pragma in _PRAGMAS:
+                    self._db.execute(f"PRAGMA {pragma}")
                 self.settings = self._read_settings()
         except BaseException:
             self.close()
@@ -166,7 +168,8 @@ class GalleryFile:
         return tuple(map(xxh3_64_intdigest, (labels, digests, templates)))
 
     def check(self) -> None:
-        """What the checksums do not cover: SQLite's own structure."""
+        """The settings again, and what no checksum covers: SQLite's own structure."""
+        self._read_settings()
         if (found := self._one("PRAGMA quick_check(1)")[0]) != "ok":
             raise self.damaged(" ".join(str(found).split()))
 
@@ -184,8 +187,6 @@ class GalleryFile:
             raise InputError(
                 f"{self.path}: format version {version} is newer than this release's {FORMAT_VERSION}; upgrade fastlbp"
             )
-        for pragma in _PRAGMAS:
-            self._db.execute(f"PRAGMA {pragma}")
         text, checksum = self._one("SELECT json, checksum FROM settings")
         if not isinstance(text, bytes) or _checksum(text) != checksum:
             raise self.damaged("its settings have a wrong checksum")

@@ -16,6 +16,7 @@ from fastlbp.datasets.defaults import default_preset, default_roi
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.loading import landmarks_of
+from fastlbp.errors import InputError
 from fastlbp.methods.base import Method
 from fastlbp.store.extraction import features_of, prototype_of
 from fastlbp.store.feature_set import FeatureSet

@@ -1,0 +1,226 @@
+"""A gallery's risk on real hands, or its speed: python -m bench.gallery [--speed [--tiny]]"""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+from tabulate import tabulate
+
+import fastlbp
+from fastlbp import FeatureSet, Gallery
+from fastlbp.arrays import Array
+from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.square import cut
+from fastlbp.captures.roi import Roi
+from fastlbp.evaluation.risk import FEWEST_IDENTITIES
+from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.methods.coding import CodingMethod
+
+RATES = 0.1, 0.01, 0.001
+
+
+class Database(NamedTuple):
+    folder: str
+    roi: str | None
+    people: tuple[int, ...]  # the sizes of gallery to try
+
+
+DATABASES = {
+    "tongji": Database("tongji", None, (1, 10, 30, 100)),
+    "dorsal": Database("dorsal", None, (1, 10, 20)),
+    "coep": Database("hands/coep", "palm", (1, 10, 30)),
+    "tongji-hands": Database("hands/tongji", "palm", (1, 3)),
+}
+
+
+class Rate(NamedTuple):
+    """Shares that were accepted, over all trials."""
+
+    strangers: float
+    worst: float  # of one trial's strangers
+    mates: float
+    claims: float  # of strangers who claim the first identity, at this FMR
+
+
+@lru_cache(maxsize=1)
+def read(root: Path, database: Database, method: str, half: int | None, each: int | None = None) -> FeatureSet:
+    """The first or second half of the identities, with `each` image of a capture session."""
+    data = fastlbp.load_dataset(root / database.folder, roi=database.roi)
+    names, ids = np.unique(data.labels, return_inverse=True)
+    data = data.subset(np.full(len(data), True) if half is None else (2 * ids >= len(names)) == half)
+    if each is not None:
+        data = data.subset(_places(np.char.add(data.labels, data.sessions)) < each)
+    return fastlbp.extract(data, method)
+
+
+def _places(groups: Array) -> Array:
+    """Each row's place in its group."""
+    return np.array([np.count_nonzero(groups[:row] == group) for row, group in enumerate(groups)])
+
+
+def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[float, Rate]:
+    """People are enrolled from the first session, and their later images are mates. All others are strangers.
+
+    With one session, the first `images` of a hand are enrolled, and never its last. A capture that fails, and every
+    mate of a hand that was refused, counts as rejected.
+    """
+    ((method, rows),), places = data.features.items(), _places(data.labels)
+    if data.sessions is not None and len(set(data.sessions)) > 1:
+        first = data.sessions == min(data.sessions)
+        offered, later = first & (_places(np.char.add(data.labels, data.sessions)) < images), ~first
+    else:
+        offered = (places < images) & ((places == 0) | (_places(data.labels[::-1])[::-1] > 0))
+        later = ~offered
+    order, counts = np.random.default_rng(0).permutation(np.unique(data.labels)), np.zeros((len(RATES), trials, 5))
+    for trial in range(trials):
+        chosen = np.isin(data.labels, np.roll(order, -trial * max(len(order) // trials, 1))[:people])
+        with tempfile.TemporaryDirectory() as folder, Gallery.create(Path(folder, "door.db"), like=data) as gallery:
+            gallery.enrol_database(data.subset(np.flatnonzero(chosen & offered)))
+            labels, mates = np.array(gallery.labels), chosen & later
+            if not len(labels) or not (isinstance(method, CodingMethod) or len(set(labels)) >= FEWEST_IDENTITIES):
+                counts[:, trial] = 0, (~chosen).sum(), 0, mates.sum(), 0
+                continue
+            distances, nearest = (found[:, 0] for found in fastlbp.search(rows, gallery, 1))
+            own = gallery._ledger.contents.templates(np.flatnonzero(labels == labels[0]))
+            claims = fastlbp.cdist(rows[~chosen], own, method=method).min(axis=1)
+            for count, rate in zip(counts[:, trial], RATES, strict=True):
+                accepted = (distances <= gallery.threshold(rate)) & ~data.failed_rows
+                right = accepted[mates] & (labels[nearest[mates]] == data.labels[mates])
+                claimed = claims <= gallery._ledger.threshold(rate, len(own))
+                count[:] = accepted[~chosen].sum(), (~chosen).sum(), right.sum(), mates.sum(), claimed.sum()
+    return {
+        rate: Rate(
+            wrong.sum() / others.sum(), (wrong / others).max(), right.sum() / own.sum(), claim.sum() / others.sum()
+        )
+        for rate, (wrong, others, right, own, claim) in zip(RATES, counts.transpose(0, 2, 1), strict=True)
+    }
+
+
+def risk_table(root: Path, name: str, method: str, half: int | None, trials: int) -> str:
+    data, table = read(root, DATABASES[name], method, half), []
+    modelled = isinstance(next(iter(data.features)), CodingMethod)
+    for people in (size for size in DATABASES[name].people if modelled or size >= FEWEST_IDENTITIES):
+        for images in (1, 10):
+            found = measured(data, people, images, trials)
+            cells = [f"{r.strangers:.3%} ({r.worst:.2%}), {r.claims:.3%}; {r.mates:.2%}" for r in found.values()]
+            table.append([name, method, people, images, *cells])
+    return tabulate(table, ["Database", "Method", "People", "Images", *(f"At {rate:.1%}" for rate in RATES)])
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, after one call that compiles."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+@contextmanager
+def kernel_clock() -> Iterator[list[float]]:
+    """The time of each run of a Numba kernel."""
+    times, run = [], Kernel.run
+
+    def timed(*arguments: Any, **options: Any) -> None:
+        start = time.perf_counter()
+        run(*arguments, **options)
+        times.append(time.perf_counter() - start)
+
+    Kernel.run = timed  # type: ignore[method-assign]
+    try:
+        yield times
+    finally:
+        Kernel.run = run  # type: ignore[method-assign]
+
+
+def crowd(count: int) -> FeatureSet:
+    """`elastic` templates of random bits, one for each identity. The kernel's time does not depend on the bits."""
+    method, rng = fastlbp.Elastic(), np.random.default_rng(0)
+    rows = np.zeros(count, method.transform(fastlbp.synthetic_palms(1, 1).images).dtype)
+    bits = method.packed_bits(rows)[:, :, :-1]
+    bits[:], rows["weight"] = rng.integers(0, 256, bits.shape, np.uint8), 1
+    names = [f"person-{row:06d}" for row in range(count)]
+    digests = rng.integers(0, 2**63, count, np.uint64)
+    return FeatureSet({method: rows}, names, np.array(names), None, None, digests, "made up", Roi("palm"))
+
+
+def speed_table(folder: Path, few: int, many: int, repeats: int) -> str:
+    frames, data, table = fastlbp.synthetic_hands(1, 1).images, crowd(many), []
+    ((method, rows),) = data.features.items()
+
+    def add(what: str, ours: float, against: str, theirs: float, target: str) -> None:
+        table.append([what, f"{1e3 * ours:,.2f}", against, f"{1e3 * theirs:,.2f}", f"{ours / theirs:.2f}", target])
+
+    def made(count: int) -> Gallery:
+        gallery = Gallery.create(folder / f"{count}.db", roi="palm", cache=False)
+        gallery.enrol_database(data.subset(np.arange(count - 1)), check=False)
+        gallery.enrol("ann", frames[0])
+        assert gallery.identify(frames[1]).identity == "ann"
+        return gallery
+
+    def leave_and_return(gallery: Gallery) -> None:
+        gallery.remove("ann")
+        gallery.enrol("ann", frames[0])
+
+    def stages() -> None:
+        fastlbp.search(method.transform(cut(frames[1], locate(frames[1]).corners, 128)), packed, 1)
+
+    with made(few) as gallery:
+        whole, packed = seconds(lambda: gallery.identify(frames[1]), 10 * repeats), Gallery(rows[:few], method=method)
+        with kernel_clock() as times:
+            seconds(lambda: gallery.identify(frames[1]), 10 * repeats - 1)
+        what = f"Frame to name among {few:,}"
+        add(what, whole, "its ROI, template and search alone", seconds(stages, 10 * repeats), "3")
+        add(what, whole, "its Numba kernels alone, without OpenCV", sum(times) / (10 * repeats), "")
+    with made(many) as gallery:
+        some = rows[: min(many, 2048)]
+        all_pairs = seconds(lambda: fastlbp.cdist(some, some.copy(), method=method), 2) * many / len(some) ** 2
+        identifying = seconds(lambda: gallery.identify(frames[1]), repeats)
+        add(f"Frame to name among {many:,}", identifying, "as many pairs at the all-pairs rate", all_pairs, "1.2")
+        packing = seconds(lambda: Gallery(rows, method=method), 2)
+        add("Remove one and enrol one", seconds(lambda: leave_and_return(gallery), repeats), "packing all", packing, "")
+        table[-1][-1] = "repacks no other block"
+
+    def opened(ready: bool) -> None:
+        with Gallery.open(path) as gallery:
+            gallery.threshold() if ready else len(gallery)
+
+    reading = seconds((path := folder / f"{many}.db").read_bytes, repeats)
+    add(f"Open {many:,}", seconds(lambda: opened(False), repeats), "reading the file", reading, "2")
+    add("Open, and load for the first search", seconds(lambda: opened(True), repeats), "reading the file", reading, "")
+    return tabulate(table, ["What", "ms", "Against", "ms", "Ratio", "Target"], disable_numparse=True)
+
+
+@click.command()
+@click.option("--speed", is_flag=True, help="Time a gallery of synthetic templates, in place of measuring the risk.")
+@click.option("--tiny", is_flag=True, help="Only to see that it runs.")
+@click.option("--database", "names", multiple=True, type=click.Choice(list(DATABASES)), help="[default: all]")
+@click.option("--method", default="elastic", show_default=True)
+@click.option("--half", type=click.Choice(["first", "second", "both"]), default="second", show_default=True)
+@click.option("--trials", default=10, show_default=True, help="Galleries of each size.")
+def main(speed: bool, tiny: bool, names: tuple[str, ...], method: str, half: str, trials: int) -> None:
+    """The risk needs FASTLBP_DATA. The first half of each database's identities chose the constants."""
+    if speed:
+        with tempfile.TemporaryDirectory() as folder:
+            click.echo(speed_table(Path(folder), *((100, 300, 1) if tiny else (1000, 100_000, 7))))
+        return
+    if not (root := os.environ.get("FASTLBP_DATA")):
+        raise click.UsageError("set FASTLBP_DATA to the folder of the real databases")
+    click.echo("Strangers accepted (in the worst gallery), their claims accepted; mates accepted")
+    for name in names or DATABASES:
+        part = {"first": 0, "second": 1, "both": None}[half]
+        click.echo(risk_table(Path(root), name, method, part, 1 if tiny else trials) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,259 @@
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastlbp
+from fastlbp import Gallery, InputError
+from fastlbp.matching.matchers.bit_templates import BitMatcher
+from tests.gallery.hands import crowd, door, feature_set, name, palm_features, palms
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "door.db"
+
+
+def test_from_a_frame_to_a_name(path):
+    frames = fastlbp.synthetic_hands(3, 2).images.reshape(3, 4, 480, 640)
+    with Gallery.create(path, method="elastic", roi="palm") as gallery:
+        assert gallery.identities == [] and gallery.identify(frames[0, 2]).reason == "nobody is enrolled"
+        gallery.enrol("ann", frames[0, :2])
+        gallery.enrol("bö", list(frames[1, :2]))
+    assert path.stat().st_mode & 0o777 == 0o600 or sys.platform == "win32"
+    with Gallery.open(path, channels="bgr") as gallery:
+        assert (gallery.identities, len(gallery)) == (["ann", "bö"], 4)
+        match = gallery.identify(cv2.cvtColor(frames[1, 2], cv2.COLOR_GRAY2BGR), fpir=0.01, k=5)
+        assert match and (match.identity, match.reason) == ("bö", None) and match.distance <= match.threshold
+        assert [(one.identity, one.match) for one in match.candidates] == [("bö", True), ("ann", False)]
+        stranger, empty = gallery.identify(frames[2, 0]), gallery.identify(np.zeros((480, 640), np.uint8))
+        assert not stranger and stranger.usable and stranger.threshold < stranger.distance < 1
+        assert not empty and not empty.usable and empty.reason and empty.distance == np.inf
+        gallery.remove("bö")
+        assert gallery.identities == ["ann"] and not gallery.identify(frames[1, 2])
+    with Gallery.open(path) as gallery, pytest.raises(InputError, match="channels="):
+        gallery.identify(np.dstack([frames[0, 2]] * 3))
+
+
+def test_landmarks_cut_the_palm(path):
+    from fastlbp.datasets.synthetic_hands import posed_hands
+
+    hands, _, joints = posed_hands(1, 1)
+    with Gallery.create(path, roi="palm") as gallery:
+        gallery.enrol("ann", hands.images[0], landmarks=joints[0])
+        assert gallery.identify(hands.images[1], landmarks=joints[1]).identity == "ann"
+        assert not gallery.identify(hands.images[1], landmarks=np.full((21, 2), np.nan)).usable
+
+
+def test_a_claim(path):
+    with door(path) as gallery:
+        accepted = gallery.verify(name(1), palms()[1, 2], fmr=0.001)
+        assert accepted and accepted.distance == gallery.identify(palms()[1, 2]).distance
+        assert "does not match" in gallery.verify(name(0), palms()[1, 2]).reason
+        assert "nobody is enrolled as" in gallery.verify("eve", palms()[1, 2]).reason
+        assert not gallery.verify(name(1), np.zeros((128, 128))).usable
+
+
+@pytest.mark.parametrize(
+    ("identity", "images", "reason"),
+    [
+        ("new", lambda: [palms()[5, 0], cv2.GaussianBlur(palms()[5, 1], (0, 0), 6)], "image 1 cannot be used"),
+        ("new", lambda: palms()[5:7, 0], "not of one hand"),
+        ("new", lambda: [*palms()[5, :3], palms()[6, 0]], "enrolled: image 3: the images are not of one hand"),
+        ("new", lambda: palms()[1, 2:], "already enrolled as person-01"),
+        (name(1), lambda: palms()[5, 0], "not of the hand that is enrolled as person-01"),
+        ("new", list, "no images"),
+        ("new", lambda: "absent.bmp", "absent.bmp"),
+        ("new", lambda: np.ones((480, 640), np.uint8), "roi="),
+        ("", lambda: palms()[5, 0], "printable"),
+        (17, lambda: palms()[5, 0], "printable"),
+    ],
+)
+def test_enrolment_is_refused_with_the_reason(path, identity, images, reason):
+    with door(path) as gallery:
+        before, threshold = path.read_bytes(), gallery.threshold()
+        with pytest.raises(InputError, match=reason):
+            gallery.enrol(identity, images())
+        assert path.read_bytes() == before and len(gallery) == 6 and gallery.threshold() == threshold
+
+
+def test_more_images_of_an_identity_are_added_once(path):
+    with door(path) as gallery:
+        for _ in range(2):
+            gallery.enrol(name(1), palms()[1, 1:])
+        assert gallery.summary()["identities"] == {name(0): 2, name(1): 4, name(2): 2}
+
+
+@pytest.mark.parametrize("people", [4, 24])
+def test_a_database_is_enrolled_less_what_is_refused(path, people):
+    method, extra = fastlbp.Elastic(), [*palms()[1, 2:], palms()[25, 0], np.zeros((128, 128), np.uint8)]
+    good = palm_features(range(people))
+    rows = np.concatenate([good.features[method], method.transform(np.array(extra))])
+    data = feature_set(method, rows, [*good.labels, "twin", "twin", name(2), name(3)])
+    with Gallery.create(path) as gallery:
+        enrolled, refused = gallery.enrol_database(data)
+        assert enrolled == gallery.summary()["identities"] == {name(person): 2 for person in range(people)}
+        assert [one.identity for one in refused] == [name(2), name(3), "twin", "twin"]
+        for one, reason in zip(refused, ["not of one hand", "no hand", name(1), name(1)], strict=True):
+            assert reason in one.reason
+
+
+def test_a_folder_and_its_feature_file_give_the_same_gallery(palm_folder, tmp_path):
+    fastlbp.extract(fastlbp.load_dataset(palm_folder), "elastic", out=tmp_path / "palms.h5").close()
+    matches = []
+    for data in (palm_folder, tmp_path / "palms.h5"):
+        with Gallery.create(tmp_path / f"{len(matches)}.db", like=data) as gallery:
+            assert len(gallery.enrol_database(data).enrolled) == 10
+            matches.append(gallery.identify(palms()[4, 0], k=3))
+    assert matches[0] == matches[1] and matches[0].identity == "00005"
+    for options, cause in [({"method": "bocv"}, "does not hold bocv"), ({"roi": "palm"}, "not made as the gallery")]:
+        with Gallery.create(tmp_path / cause, **options) as gallery, pytest.raises(InputError, match=cause):
+            gallery.enrol_database(tmp_path / "palms.h5")
+
+
+@pytest.mark.parametrize("most", [2000, 60])
+def test_any_history_gives_what_scoring_afresh_would(path, most, monkeypatch):
+    monkeypatch.setattr("fastlbp.gallery.ledger.MOST_SEARCHED", most)
+    method, rng, held = fastlbp.BOCV(), np.random.default_rng(0), {}
+    with Gallery.create(path, method) as writer, Gallery.open(path) as reader:
+        for step, (count, removed) in enumerate([(1, 0), (63, 0), (1, 1), (90, 3), (2, 88), (5, 70), (9, 1)]):
+            data = crowd(count, 2, step, f"step{step}")
+            writer.enrol_database(data)
+            held |= {label: data.features[method][data.labels == label] for label in data.labels.tolist()}
+            writer.remove(*(gone := rng.choice(sorted(held), removed, replace=False)))
+            held = {label: rows for label, rows in held.items() if label not in gone}
+            for gallery in (writer, reader) if held else ():
+                labels = np.array(gallery.labels)
+                rows = gallery._ledger.contents.templates(np.arange(len(labels)))
+                assert all({*map(bytes, rows[labels == one])} == {*map(bytes, held[one])} for one in held)
+                matrix = fastlbp.cdist(rows, rows, method=method)
+                assert_array_equal(fastlbp.search(rows[:3], gallery, len(rows)).distances, np.sort(matrix[:3]))
+                nearest = gallery._ledger.nearest
+                expected = np.where(labels[:, None] != labels, matrix, np.inf).min(axis=1)
+                assert len(nearest) == min(most, len(rows))
+                assert_array_equal(nearest["distance"], expected[nearest["row"]])
+            assert writer.identities == reader.identities == sorted(held)
+
+
+def test_one_person_is_added_and_removed_without_repacking_or_rescoring_the_rest(path, monkeypatch):
+    with Gallery.create(path, "bocv") as gallery, Gallery.open(path) as reader:
+        gallery.enrol_database(crowd(1000), check=False)
+        reader.threshold()
+        packed, pairs, pack, score = [], [], BitMatcher.gallery, BitMatcher.score
+        monkeypatch.setattr(BitMatcher, "gallery", lambda self, rows: packed.append(len(rows)) or pack(self, rows))
+        monkeypatch.setattr(BitMatcher, "score", lambda self, *a: pairs.append(np.prod(a[2])) or score(self, *a))
+        gallery.enrol("ann", palms()[0, 0])
+        gallery.remove("crowd-0003")
+        assert reader.identify(palms()[0, 1]).identity == "ann"
+    assert sum(packed) <= 5 * 128 and sum(pairs) < 15_000
+
+
+def test_stored_scores_of_another_release_are_made_again(path, monkeypatch):
+    with Gallery.create(path, "bocv") as gallery:
+        gallery.enrol_database(crowd(120))
+        threshold, score = gallery.threshold(0.3), BitMatcher.score
+    monkeypatch.setattr(BitMatcher, "score", lambda *arguments: score(*arguments) / 2)
+    with Gallery.open(path) as gallery:
+        assert gallery.threshold(0.3) == pytest.approx(threshold / 2)
+
+
+def test_histograms_need_twenty_identities(path, caplog):
+    with door(path, 3, method="lobp") as gallery:
+        assert "only copies" in caplog.text
+        with pytest.raises(InputError, match="too small"):
+            gallery.identify(palms()[0, 0])
+        with pytest.raises(InputError, match="already enrolled"):
+            gallery.enrol("copy", palms()[0, 0])
+        gallery.enrol_database(palm_features(range(3, 24), gallery.method), check=False)
+        assert gallery.identify(palms()[7, 0], 0.2).identity == name(7) and not gallery.identify(palms()[25, 0], 0.01)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thumbnail(fastlbp.Method):
+    metric = "cosine"
+    step: int = 4
+
+    def describe(self, image):
+        image = image.astype(np.float32)
+        return (cv2.GaussianBlur(image, (0, 0), 3) - cv2.GaussianBlur(image, (0, 0), 9))[:: self.step, :: self.step]
+
+
+def test_a_method_of_your_own_must_be_given_again(path):
+    with Gallery.create(path, Thumbnail(step=8)) as gallery:
+        gallery.enrol_database(palm_features(range(24), gallery.method), check=False)
+    with Gallery.open(path) as gallery, pytest.raises(InputError, match="without its code"):
+        gallery.remove(name(0))
+        gallery.identify(palms()[1, 0])
+    with Gallery.open(path, Thumbnail) as gallery:
+        assert len(gallery.identities) == 23 and gallery.identify(palms()[1, 0], 0.4).identity == name(1)
+    with pytest.raises(InputError, match="other parameters"):
+        Gallery.open(path, Thumbnail(step=4))
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda path: Gallery.create(path), "exists"),
+        (lambda path: Gallery.create(path / "below.db"), "cannot be written"),
+        (lambda path: Gallery.create(f"{path}2", channels="gbr"), "channels must"),
+        (lambda path: Gallery.open(f"{path}2"), "no such file"),
+        (lambda path: Gallery.open(__file__), "damaged"),
+        (lambda path: Gallery.open(path, "bocv"), "holds elastic"),
+        (lambda path: Gallery.open(path, roi="palm"), 'made with roi="none"'),
+        (lambda path: Gallery.open(path, parameters={"shift": 1}), "other parameters"),
+        (lambda path: Gallery.open(path).remove(name(0), "eve"), "nobody is enrolled as eve"),
+        (lambda path: Gallery.open(path).identify(palms()[0, 0], fpir=1), "fpir must"),
+        (lambda path: Gallery.open(path).verify(name(0), palms()[0, 0], fmr=0), "fmr must"),
+        (lambda path: Gallery.open(path).identify(None), "pixels"),
+        (lambda path: Gallery.open(path).identify(palms()[0, 0], landmarks=np.ones((21, 2))), "landmarks="),
+        (lambda path: ((one := Gallery.open(path)).close(), len(one)), "closed"),
+        (lambda path: Gallery([[1, 2]], ["ann"]).remove("ann"), "Gallery.create"),
+        (lambda path: fastlbp.recognise(palms()[0, 0], path), "Gallery.open"),
+    ],
+)
+def test_bad_input_is_refused(path, call, cause):
+    door(path, 1).close()
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=cause):
+        call(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_format_1_opens(path):
+    """It holds the first capture session of `synthetic_palms(2, 2)`. Never make it again."""
+    shutil.copy(Path(__file__).with_name("format1.db"), path)
+    with Gallery.open(path) as gallery:
+        gallery.check()
+        assert gallery.summary()["identities"] == {name(0): 2, name(1): 2}
+        assert [gallery.identify(palms()[person, 2]).identity for person in range(3)] == [name(0), name(1), None]
+        gallery.enrol(name(2), palms()[2, :2])
+        gallery.remove(name(0))
+        assert [gallery.identify(palms()[person, 2]).identity for person in range(3)] == [None, name(1), name(2)]
+
+
+def test_a_newer_format_is_refused(path):
+    door(path, 0).close()
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="upgrade fastlbp"):
+        Gallery.open(path)
+
+
+def test_templates_of_an_earlier_version_are_upgraded(path, monkeypatch):
+    with Gallery.create(path, Thumbnail(step=8)) as gallery:
+        gallery.enrol("ann", palms()[0, 0])
+    monkeypatch.setattr("fastlbp.methods.custom.StoredMethod.stands_for", lambda *_: True)
+    monkeypatch.setattr(Thumbnail, "version", 2)
+    monkeypatch.setattr(Thumbnail, "upgraded", lambda self, rows, version: rows if version == 2 else -rows)
+    with Gallery.open(path, Thumbnail) as gallery:
+        probe = -gallery.method.transform(palms()[0, 0])
+        assert fastlbp.search(probe, gallery).distances[0, 0] < 1e-6
+        gallery.enrol("bo", palms()[1, 0])  # which writes the block again
+        assert fastlbp.search(probe, gallery).distances[0, 0] < 1e-6

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import fastlbp
+from bench.gallery import DATABASES, measured, read
+from fastlbp import InputError
+from fastlbp.evaluation.risk import Decoys, Risk
+from tests.gallery.hands import door, palm_features, palms
+
+RATES = [1e-9, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.3, 0.9]
+
+
+def gumbel_risk(identities, rng, decoys=None):
+    """Nearest strangers whose rate at t is exactly 1 − exp(−eᵗ), in pairs as symmetry makes them."""
+    distances = np.repeat(-rng.gumbel(size=identities // 2), 2)
+    return Risk.of(identities, identities, distances, np.arange(identities), decoys)
+
+
+@pytest.mark.parametrize("identities", [100, 2000])
+@pytest.mark.parametrize("fpir", [0.001, 0.01, 0.1])
+def test_the_true_rate_is_seldom_above_the_chosen(identities, fpir):
+    rng = np.random.default_rng(0)
+    rates = -np.expm1(-np.exp([gumbel_risk(identities, rng).threshold(fpir) for _ in range(200)]))
+    assert (rates > 1.5 * fpir).mean() < 0.1
+    if identities * fpir >= 100:
+        assert rates.mean() > 0.7 * fpir
+
+
+@pytest.mark.parametrize("identities", [2, 20, 60, 2000])
+def test_more_risk_never_means_a_lower_threshold(identities):
+    risk = gumbel_risk(identities, np.random.default_rng(0), Decoys(3, 1) if identities < 100 else None)
+    assert (np.diff([risk.threshold(rate) for rate in RATES]) >= 0).all()
+    assert (np.diff([risk.claim_threshold(rate, 1) for rate in RATES[:-1]]) >= 0).all()
+
+
+def test_strangers_who_lie_nearer_than_decoys_lower_the_threshold():
+    thresholds = [Risk.of(4, 4, np.full(4, at), np.arange(4), Decoys(0.4, 0.01)).threshold(0.01) for at in (0.39, 0.3)]
+    assert thresholds[1] < 0.3 < thresholds[0]
+
+
+def test_one_hand_under_two_names_does_not_lock_everybody_out():
+    distances = np.random.default_rng(0).normal(0.38, 0.005, 300)
+    clean = Risk.of(300, 300, distances, np.arange(300), None).threshold(0.001)
+    distances[:2] = 0.2
+    assert Risk.of(300, 300, distances, np.arange(300), None).threshold(0.001) == pytest.approx(clean, abs=0.01)
+
+
+@pytest.mark.parametrize("people", [1, 5, 24])
+def test_recognise_finds_the_threshold_that_a_gallery_does(tmp_path, people):
+    with door(tmp_path / "door.db", people) as gallery:
+        (found,) = fastlbp.recognise(palms()[0, 2], palm_features(range(people)), fpir=0.01)
+        assert found.threshold == gallery.threshold(0.01) and found.identity == gallery.identify(palms()[0, 2]).identity
+        assert not any(gallery.identify(image) for image in palms()[people:, 0])
+
+
+def test_a_small_gallery_with_no_model_is_refused():
+    with pytest.raises(InputError, match="too small"):
+        fastlbp.recognise(palms()[0, 2], palm_features(range(8)), fpir=0.1, normalize="cohort")
+
+
+@pytest.mark.parametrize("people", [1, 10, 100])
+def test_tongji(real_data, people):
+    """On the half of the palms that chose no constant."""
+    found = measured(read(real_data, DATABASES["tongji"], "elastic", half=1, each=3), people, images=3, trials=1)
+    assert all(rate.strangers <= 1.5 * chosen for chosen, rate in found.items())
+    assert found[0.01].mates >= 0.995
