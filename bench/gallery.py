@@ -187,9 +187,11 @@ def speed_table(folder: Path, few: int, many: int, repeats: int) -> str:
         all_pairs = seconds(lambda: fastlbp.cdist(some, some.copy(), method=method), 2) * many / len(some) ** 2
         identifying = seconds(lambda: gallery.identify(frames[1]), repeats)
         add(f"Frame to name among {many:,}", identifying, "as many pairs at the all-pairs rate", all_pairs, "1.2")
+        searching = seconds(lambda: fastlbp.search(rows[:1], gallery, 1), repeats)
+        add("`search` of one template", searching, "as many pairs at the all-pairs rate", all_pairs, "1.2")
         packing = seconds(lambda: Gallery(rows, method=method), 2)
-        add("Remove one and enrol one", seconds(lambda: leave_and_return(gallery), repeats), "packing all", packing, "")
-        table[-1][-1] = "repacks no other block"
+        changing = seconds(lambda: leave_and_return(gallery), repeats)
+        add("Remove one and enrol one, with their searches", changing, "packing all", packing, "")
 
     def opened(ready: bool) -> None:
         with Gallery.open(path) as gallery:

@@ -25,6 +25,7 @@ class Ledger:
         self.nearest = np.empty(0, NEAREST)
         self._lock = threading.RLock()
         self._version: int | None = None  # of the file, as memory has it
+        self._vouched = False  # `nearest` is as this release would score it
         self._risk: Risk | None = None  # None until the templates are packed, too
         self._thresholds: dict[tuple[float, int | None], float] = {}
 
@@ -67,15 +68,15 @@ class Ledger:
 
     def _catch_up(self, templates: bool) -> None:
         if (version := self.file.version()) != self._version:
-            self._version = self._risk = None
+            self._version, self._risk, self._vouched = None, None, False
             blocks, self.nearest = self.file.state()
             self.contents.follow(blocks)
             self._version = version
         if templates and self._risk is None:
             self.contents.pack()
-            if not self._scored_alike():
+            if not (self._vouched or self._scored_alike()):
                 self.nearest = self._searched(self._sample())[0]
-            self._thresholds, self._risk = {}, self.measured_risk()
+            self._vouched, self._thresholds, self._risk = True, {}, self.measured_risk()
 
     def _scored_alike(self) -> bool:
         """Whether the release that stored the scores gave the distances that this one gives."""
