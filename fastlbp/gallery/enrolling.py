@@ -85,7 +85,10 @@ def _not_one_hand(contents: Contents, risk: Risk, rows: Array, templates: Array,
     if (size := len(templates)) == 1:
         return {}
     scores = matcher.score(matcher.probes(templates), matcher.gallery(templates), (size, size), size)
-    linked = (scores <= risk.claim_threshold(_ONE_HAND_FMR, size - 1)) | np.eye(size, dtype=bool)
+    limit = risk.claim_threshold(_ONE_HAND_FMR, size - 1)
+    if risk.decoys is None:  # an extrapolated tail errs towards rejection, which here is not the safe side
+        limit = max(limit, float(np.median(risk.distances)))
+    linked = (scores <= limit) | np.eye(size, dtype=bool)
     linked[: len(held), : len(held)] = True
     hands = np.arange(size)  # each image's lowest linked one
     while not np.array_equal(hands, lower := np.where(linked, hands, size).min(axis=1)):
