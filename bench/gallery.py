@@ -20,7 +20,7 @@ from fastlbp.arrays import Array
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.captures.roi import Roi
-from fastlbp.evaluation.risk import FEWEST_IDENTITIES
+from fastlbp.evaluation.risk import FEWEST_IDENTITIES, has_decoys
 from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.methods.coding import CodingMethod
 
@@ -66,6 +66,10 @@ def _places(groups: Array) -> Array:
     return np.array([np.count_nonzero(groups[:row] == group) for row, group in enumerate(groups)])
 
 
+def _modelled(method: fastlbp.Method) -> bool:
+    return isinstance(method, CodingMethod) and has_decoys(method)
+
+
 def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[float, Rate]:
     """People are enrolled from the first session, and their later images are mates. All others are strangers.
 
@@ -85,7 +89,7 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
         with tempfile.TemporaryDirectory() as folder, Gallery.create(Path(folder, "door.db"), like=data) as gallery:
             gallery.enrol_database(data.subset(np.flatnonzero(chosen & offered)))
             labels, mates = np.array(gallery.labels), chosen & later
-            if not len(labels) or not (isinstance(method, CodingMethod) or len(set(labels)) >= FEWEST_IDENTITIES):
+            if not len(labels) or not (_modelled(method) or len(set(labels)) >= FEWEST_IDENTITIES):
                 counts[:, trial] = 0, (~chosen).sum(), 0, mates.sum(), 0
                 continue
             distances, nearest = (found[:, 0] for found in fastlbp.search(rows, gallery, 1))
@@ -106,7 +110,7 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
 
 def risk_table(root: Path, name: str, method: str, half: int | None, trials: int) -> str:
     data, table = read(root, DATABASES[name], method, half), []
-    modelled = isinstance(next(iter(data.features)), CodingMethod)
+    modelled = _modelled(next(iter(data.features)))
     for people in (size for size in DATABASES[name].people if modelled or size >= FEWEST_IDENTITIES):
         for images in (1, 10):
             found = measured(data, people, images, trials)

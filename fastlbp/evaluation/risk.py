@@ -2,7 +2,7 @@
 
 A gallery measures that on itself: each template is searched as a stranger, with its own identity left out. Rates too
 small for that are extrapolated along a tail that is heavier than real hands have. A gallery of a few hands has no tail
-to go by, so bit templates are compared with decoys made of themselves, and other features are refused.
+to go by, so templates are compared with decoys made of themselves; where there are none, it is refused.
 
 The constants were chosen on the first half of the identities of each database in `bench/gallery.py`.
 """
@@ -50,6 +50,15 @@ def evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
 
 
+@lru_cache(maxsize=16)
+def has_decoys(method: CodingMethod) -> bool:
+    """Only under filters that are the same upside down is a turned template that of the turned image.
+
+    HOC's are not, and its strangers lie far nearer than such decoys. A user's method has not been checked.
+    """
+    return method.built_in and bool(np.allclose(filters := method.filters(), filters[:, ::-1, ::-1], atol=1e-6))
+
+
 @lru_cache(maxsize=4)
 def _turned_and_rolled(rows: int, columns: int) -> Array:
     """(decoys, cells): the cell of a template that each cell of a decoy is."""
@@ -70,8 +79,8 @@ class Decoys(NamedTuple):
 
     @classmethod
     def of(cls, matcher: Matcher, templates: Array) -> "Decoys | None":
-        """None unless they are bit templates."""
-        if not isinstance(method := matcher.method, CodingMethod) or not len(templates):
+        """None if the method has none."""
+        if not isinstance(method := matcher.method, CodingMethod) or not has_decoys(method) or not len(templates):
             return None
         (rows, columns), templates = method.grid_of(templates.dtype), templates.copy()
         if method.masks:
@@ -136,7 +145,7 @@ class Risk(NamedTuple):
         if self.decoys is None:
             raise InputError(
                 f"the gallery is too small to find a threshold in: that takes {FEWEST_IDENTITIES} identities, and it "
-                f'has {self.identities}. A coding method that is not normalised, such as method="elastic", needs one'
+                f'has {self.identities}. With method="elastic", not normalised, one is enough'
             )
         modelled = self.decoys.threshold(fpir, self.templates)
         if not len(self.distances):

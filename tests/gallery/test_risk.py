@@ -4,7 +4,9 @@ import pytest
 import fastlbp
 from bench.gallery import DATABASES, measured, read
 from fastlbp import InputError
-from fastlbp.evaluation.risk import Decoys, Risk
+from fastlbp.evaluation.risk import Decoys, Risk, has_decoys
+from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.table import METHODS, method_class
 from tests.gallery.hands import door, palm_features, palms
 
 RATES = [1e-9, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.3, 0.9]
@@ -51,6 +53,11 @@ def test_recognise_finds_the_threshold_that_a_gallery_does(tmp_path, people):
         (found,) = fastlbp.recognise(palms()[0, 2], palm_features(range(people)), fpir=0.01)
         assert found.threshold == gallery.threshold(0.01) and found.identity == gallery.identify(palms()[0, 2]).identity
         assert not any(gallery.identify(image) for image in palms()[people:, 0])
+
+
+def test_which_methods_have_decoys():
+    methods = [method_class(name)() for name in METHODS]
+    assert [one.name for one in methods if isinstance(one, CodingMethod) and not has_decoys(one)] == ["hoc"]
 
 
 def test_a_small_gallery_with_no_model_is_refused():
