@@ -31,12 +31,16 @@ class Database(NamedTuple):
     folder: str
     roi: str | None
     people: tuple[int, ...]  # the sizes of gallery to try
+    repeats: tuple[str, ...] = ()  # labels of hands that it holds under another too, which are no strangers
 
+
+# Every image of these lies at a mate's distance from every image of 100, 099, 077, 085, 080, 081, 076 and 088.
+_COEP_REPEATS = "144", "146", "153", "154", "155", "156", "163", "165"
 
 DATABASES = {
     "tongji": Database("tongji", None, (1, 10, 30, 100)),
     "dorsal": Database("dorsal", None, (1, 10, 20)),
-    "coep": Database("hands/coep", "palm", (1, 10, 30)),
+    "coep": Database("hands/coep", "palm", (1, 10, 30), _COEP_REPEATS),
     "tongji-hands": Database("hands/tongji", "palm", (1, 3)),
 }
 
@@ -56,6 +60,7 @@ def read(root: Path, database: Database, method: str, half: int | None, each: in
     data = fastlbp.load_dataset(root / database.folder, roi=database.roi)
     names, ids = np.unique(data.labels, return_inverse=True)
     data = data.subset(np.full(len(data), True) if half is None else (2 * ids >= len(names)) == half)
+    data = data.subset(~np.isin(data.labels, database.repeats))
     if each is not None:
         data = data.subset(_places(np.char.add(data.labels, data.sessions)) < each)
     return fastlbp.extract(data, method)
