@@ -35,6 +35,7 @@ _CONFIDENCE = 2.0  # standard errors that are added to a measured rate
 _TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
 _TAIL_DOUBT = 40  # and heavier again by this over the identities, for the error of that measurement
 _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
+_CHANCE, _LEAST_DEVIATION = 0.5, 0.07
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
 
@@ -90,7 +91,9 @@ class Decoys(NamedTuple):
             one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
             method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
             distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
-        return cls(float(np.mean(distances)), float(np.sqrt(np.var(distances, axis=1).mean())))
+        mean, deviation = float(np.mean(distances)), float(np.sqrt(np.var(distances, axis=1).mean()))
+        # A wide search finds one pose in several decoys, which hides their spread. Its gain on chance shows it.
+        return cls(mean, max(deviation, _LEAST_DEVIATION * (_CHANCE - mean)))
 
     def threshold(self, fpir: float, templates: int) -> float:
         """Each template is taken for a try of its own, though those of one hand are alike."""
