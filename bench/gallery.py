@@ -218,7 +218,7 @@ def speed_table(folder: Path, few: int, many: int, repeats: int) -> str:
 @click.option("--database", "names", multiple=True, type=click.Choice(list(DATABASES)), help="[default: all]")
 @click.option("--method", default="elastic", show_default=True)
 @click.option("--half", type=click.Choice(["first", "second", "both"]), default="second", show_default=True)
-@click.option("--trials", default=10, show_default=True, help="Galleries of each size.")
+@click.option("--trials", default=5, show_default=True, help="Galleries of each size.")
 def main(speed: bool, tiny: bool, names: tuple[str, ...], method: str, half: str, trials: int) -> None:
     """The risk needs FASTLBP_DATA. The first half of each database's identities chose the constants."""
     if speed:

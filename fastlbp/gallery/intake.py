@@ -103,7 +103,7 @@ def _dataset(settings: Settings, data: Any, reader: Reader) -> Dataset:
     if settings.roi.mode is None and dataset.roi.mode not in (None, "none"):
         raise InputError(f'{title_of(data)} needs roi="{dataset.roi.mode}", and the gallery was made for ROIs')
     given = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
-    return _ForDecisions(**given | {"roi": settings.roi, "preset": settings.preset, "assess": True})
+    return replace(_ForDecisions(**given), roi=settings.roi, preset=settings.preset, assess=True)
 
 
 class _ForDecisions(Dataset):
