@@ -51,7 +51,7 @@ class Rate(NamedTuple):
     strangers: float
     worst: float  # of one trial's strangers
     mates: float
-    claims: float  # of strangers who claim the first identity, at this FMR
+    claims: float  # of strangers who claim each identity in turn, at this FMR
 
 
 @lru_cache(maxsize=1)
@@ -97,13 +97,15 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
             if not len(labels) or not (_modelled(method) or len(set(labels)) >= FEWEST_IDENTITIES):
                 counts[:, trial] = 0, (~chosen).sum(), 0, mates.sum(), 0
                 continue
-            distances, nearest = (found[:, 0] for found in fastlbp.search(rows, gallery, 1))
-            own = gallery._ledger.contents.templates(np.flatnonzero(labels == labels[0]))
-            claims = fastlbp.cdist(rows[~chosen], own, method=method).min(axis=1)
+            each, indices = fastlbp.search(rows, gallery, people, distinct=True)
+            distances, nearest = each[:, 0], indices[:, 0]
+            _, ids, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+            claims = ~chosen & ~data.failed_rows
             for count, rate in zip(counts[:, trial], RATES, strict=True):
                 accepted = (distances <= gallery.threshold(rate)) & ~data.failed_rows
                 right = accepted[mates] & (labels[nearest[mates]] == data.labels[mates])
-                claimed = claims <= gallery._ledger.threshold(rate, len(own))
+                limits = np.array([gallery._ledger.threshold(rate, size) for size in sizes.tolist()])[ids]
+                claimed = (each[claims] <= limits[indices[claims]]).mean(axis=1)
                 count[:] = accepted[~chosen].sum(), (~chosen).sum(), right.sum(), mates.sum(), claimed.sum()
     return {
         rate: Rate(
