@@ -10,7 +10,7 @@ from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition, Capture
-from fastlbp.captures.palm.frames import _frames
+from fastlbp.captures.palm.frames import as_frames
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.datasets.dataset import Dataset, read_bytes
 from fastlbp.datasets.loading import with_landmarks
@@ -48,7 +48,7 @@ def checked_name(identity: object) -> str:
 
 def each_image(images: Any) -> list[Image]:
     """One image, a stack or a list of them, as a list."""
-    return [images] if isinstance(images, str | os.PathLike) else list(_frames(images))
+    return [images] if isinstance(images, str | os.PathLike) else list(as_frames(images))
 
 
 def taken(settings: Settings, images: list[Image], channels: str | None, landmarks: Any) -> Taken:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
-from fastlbp.captures.palm.frames import CHANNELS, _points, as_picture
+from fastlbp.captures.palm.frames import CHANNELS, as_picture, landmarks_by_frame
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import read_bytes, unreadable_error
 from fastlbp.datasets.defaults import default_preset, default_roi
@@ -41,7 +41,7 @@ def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any = 
     paths, channels = _paths(images), checked_channels(channels)
     points: dict[int, Any] = {}
     if not isinstance(landmarks, str | os.PathLike):
-        points = dict(enumerate(_points(landmarks, len(images))))
+        points = dict(enumerate(landmarks_by_frame(landmarks, len(images))))
     elif paths:
         points = dict(zip(paths, landmarks_of(list(paths.values()), landmarks), strict=True))
     return [

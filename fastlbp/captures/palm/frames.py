@@ -70,8 +70,8 @@ def palm_roi(
     size = whole_number("size", size, 1, MAX_SIZE)
     if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
         raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
-    frames = _frames(images)
-    points = _points(landmarks, len(frames))
+    frames = as_frames(images)
+    points = landmarks_by_frame(landmarks, len(frames))
 
     def find(index: int) -> tuple[Located, NDArray]:
         try:
@@ -119,7 +119,7 @@ def _array(values: Any) -> NDArray:
         raise InputError("an image's rows must all have the same length") from None
 
 
-def _frames(images: Any) -> Sequence[Any]:
+def as_frames(images: Any) -> Sequence[Any]:
     if isinstance(images, str | bytes | os.PathLike | Mapping) or images is None:
         raise InputError(f"images must be arrays of pixels, not {type(images).__name__}")
     if isinstance(images, Iterable) and not hasattr(images, "shape"):
@@ -135,7 +135,7 @@ def _are_rows(items: list[Any]) -> bool:
     return bool(items) and all(np.ndim(item) == 1 and len(item) == len(items[0]) for item in items)
 
 
-def _points(landmarks: Any, count: int) -> list[Any]:
+def landmarks_by_frame(landmarks: Any, count: int) -> list[Any]:
     if landmarks is None:
         return [None] * count
     if isinstance(landmarks, str | os.PathLike | Mapping) or not isinstance(landmarks, Iterable):
