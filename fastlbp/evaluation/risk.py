@@ -1,41 +1,195 @@
-"""What a threshold risks: how often a stranger would come within it of some hand in a gallery."""
+"""What a threshold risks: how often a stranger would come within it of some hand in a gallery.
+
+A gallery measures that on itself: each template is searched as a stranger, with its own identity left out. Rates too
+small for that are extrapolated along a tail that is heavier than real hands have. A gallery of a few hands has no tail
+to go by, so templates are compared with decoys made of themselves; where there are none, it is refused.
+
+The constants were chosen on the first half of the identities of each database in `bench/gallery.py`.
+"""
 
 import math
 from dataclasses import replace
+from functools import lru_cache
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
-from fastlbp.evaluation.rates import RULE_OF_THREE
+from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.nearest import NearestNonMated
 from fastlbp.matching.search import References
 from fastlbp.matching.tiling.walk import walk
+from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run
 
-_EXPECTED_ERRORS = 30  # among the images that are searched: the measured rate is then within about a fifth
+MOST_SEARCHED = 2000  # templates that are searched as strangers
+MOST_DECOYED = 16  # templates that decoys are made of
+FEWEST_IDENTITIES = 20  # that show a tail
+MODELLED_IDENTITIES = 100  # with fewer, decoys have a say
+
+_DECOYS_ALONE = 50  # with fewer identities, decoys tell more than the tail does
+_FEWEST_ERRORS = 12  # identities within a threshold, for its rate to count as measured
+_CONFIDENCE = 2.0  # standard errors that are added to a measured rate
+_TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
+_TAIL_DOUBT = 40  # and heavier again by this over the identities, for the error of that measurement
+_DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
+_CHANCE, _LEAST_DEVIATION = 0.5, 0.07
+_ROLLS = 8  # along each axis
+_MOST_FPIR_FOR_A_CLAIM = 0.1
 
 
-def nearest_strangers(references: References, most: int, run: Run) -> Array:
-    """For up to `most` of the gallery's images, the distance to the nearest of another identity; sorted."""
+def checked_rate(name: str, rate: float) -> float:
+    if not 0 < real_number(name, rate, 0, 1) < 1:
+        raise InputError(f"{name} must be a rate between 0 and 1, such as 0.01, not {rate!r}")
+    return float(rate)
+
+
+def evenly(count: int, most: int) -> Array:
+    """Up to `most` of so many rows."""
+    return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
+
+
+@lru_cache(maxsize=16)
+def has_decoys(method: CodingMethod) -> bool:
+    """Only under filters that are the same upside down is a turned template that of the turned image.
+
+    HOC's are not, and its strangers lie far nearer than such decoys. A user's method has not been checked.
+    """
+    return method.built_in and bool(np.allclose(filters := method.filters(), filters[:, ::-1, ::-1], atol=1e-6))
+
+
+@lru_cache(maxsize=4)
+def _turned_and_rolled(rows: int, columns: int) -> Array:
+    """(decoys, cells): the cell of a template that each cell of a decoy is."""
+    turned = np.arange(rows * columns)[::-1].reshape(rows, columns)
+    shifts = [(rows * y // _ROLLS, columns * x // _ROLLS) for y in range(_ROLLS) for x in range(_ROLLS)]
+    return np.array([np.roll(turned, shift, (0, 1)).ravel() for shift in shifts])
+
+
+class Decoys(NamedTuple):
+    """How far templates lie from themselves when turned upside down and rolled.
+
+    Such a decoy has the sensor's texture and none of the hand's lines in their places. So its distance follows the
+    sensor, the method and its search as a stranger's does, and needs no second hand.
+    """
+
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, matcher: Matcher, templates: Array) -> "Decoys | None":
+        """None if the method has none."""
+        if not isinstance(method := matcher.method, CodingMethod) or not has_decoys(method) or not len(templates):
+            return None
+        (rows, columns), templates = method.grid_of(templates.dtype), templates.copy()
+        if method.masks:
+            templates["weight"] = 1  # a blurred template would count against itself twice
+        cells, distances = _turned_and_rolled(rows, columns), []
+        for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
+            one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
+            method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
+            distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
+        mean, deviation = float(np.mean(distances)), float(np.sqrt(np.var(distances, axis=1).mean()))
+        # A wide search finds one pose in several decoys, which hides their spread. Its gain on chance shows it.
+        return cls(mean, max(deviation, _LEAST_DEVIATION * (_CHANCE - mean)))
+
+    def threshold(self, fpir: float, templates: int) -> float:
+        """Each template is taken for a try of its own, though those of one hand are alike."""
+        z = -NormalDist().inv_cdf(min(max(fpir / templates, 1e-300), 0.5))
+        return self.mean - self.deviation * (_DECOY_OFFSET + _DECOY_TAIL * z)
+
+
+class Risk(NamedTuple):
+    """All that a gallery's thresholds depend on."""
+
+    templates: int
+    identities: int
+    distances: Array  # sorted: from some of the templates to the nearest of another identity
+    errors: Array  # for each of those, how many identities have a template that near
+    decoys: Decoys | None
+
+    @classmethod
+    def of(cls, templates: int, identities: int, distances: Array, ids: Array, decoys: Decoys | None) -> "Risk":
+        """`ids` are the identities of the templates whose nearest strangers lie at `distances`."""
+        order = np.argsort(distances, kind="stable")[: np.count_nonzero(distances < np.inf)]
+        first = np.zeros(len(order), np.int64)
+        first[np.unique(ids[order], return_index=True)[1]] = 1
+        return cls(templates, identities, distances[order], first.cumsum(), decoys)
+
+    @property
+    def has_tail(self) -> bool:
+        return len(self.errors) > 0 and self.errors[-1] >= (_DECOYS_ALONE if self.decoys else FEWEST_IDENTITIES)
+
+    @property
+    def known(self) -> bool:
+        return self.decoys is not None or self.has_tail
+
+    def threshold(self, fpir: float) -> float:
+        """The largest distance at which at most `fpir` of strangers are taken for someone."""
+        if not self.has_tail:
+            return self._modelled(fpir)
+        measured, beyond = self._measured(fpir)
+        if self.decoys is None or not beyond:
+            return measured - beyond
+        # A short tail is extrapolated with so much doubt that mates suffer. Decoys may take back half of the way.
+        return float(np.clip(self._modelled(fpir), measured - beyond, measured - beyond / 2))
+
+    def claim_threshold(self, fmr: float, templates: int) -> float:
+        """The same for strangers who claim an identity that has so many templates."""
+        if not self.has_tail:
+            return self._modelled(fmr * self.templates / templates)
+        # Twice its share of the gallery's errors: those overlap, and one hand draws more of them than another.
+        share = max(2 * max(templates / self.templates, 1 / self.identities), fmr / _MOST_FPIR_FOR_A_CLAIM)
+        return self.threshold(fmr / min(share, 1))
+
+    def _modelled(self, fpir: float) -> float:
+        if self.decoys is None:
+            raise InputError(
+                f"the gallery is too small to find a threshold in: that takes {FEWEST_IDENTITIES} identities, and it "
+                f'has {self.identities}. With method="elastic", not normalised, one is enough'
+            )
+        modelled = self.decoys.threshold(fpir, self.templates)
+        if not len(self.distances):
+            return modelled
+        # Strangers may share more than decoys do, such as a mark on the sensor. Then all lie nearer by that much.
+        usual = self.decoys.mean + self.decoys.deviation * NormalDist().inv_cdf(1 - 0.5 ** (1 / self.templates))
+        return modelled - max(usual - float(np.median(self.distances)), 0)
+
+    def _measured(self, fpir: float) -> tuple[float, float]:
+        """The distance of the nearest rate that can be measured, and how far beyond it `fpir` lies."""
+        distances, count, seen = self.distances, len(self.distances), int(self.errors[-1])
+        # The images of a hand err together, and two near hands count twice.
+        rates = np.arange(1, count + 1) / count * (1 + _CONFIDENCE / np.sqrt(self.errors / 2))
+        first = int(np.searchsorted(self.errors, min(_FEWEST_ERRORS, seen // 2)))
+        if len(safe := np.flatnonzero(rates[first:] <= fpir)):
+            return float(np.nextafter(distances[first + safe[-1]], -np.inf)), 0
+        # An exponential tail, which halves as the nearest few identities and the nearer half do. By ranks, so that
+        # one hand under two names does not lock everybody out.
+        few = distances[np.searchsorted(self.errors, self.errors[first] // 2)]
+        halving = (distances[first] - few + distances[count // 2] - distances[count // 4]) / 2
+        beyond = halving * (_TAIL + _TAIL_DOUBT / seen) * math.log2(rates[first] / fpir)
+        return float(np.nextafter(distances[first], -np.inf)), float(beyond)
+
+
+def nearest_strangers(references: References, most: int, run: Run) -> tuple[Array, Array]:
+    """Up to `most` of the gallery's rows, and the distance from each to the nearest of another identity."""
     gallery = references.rows
     assert gallery.ids is not None
     usable = np.flatnonzero(~gallery.failed)
-    rows = usable[np.unique(np.linspace(0, len(usable) - 1, min(most, len(usable))).astype(int))]
+    rows = usable[evenly(len(usable), most)]
     found = NearestNonMated(gallery.ids[rows], gallery.ids)
     walk(references.matcher, replace(gallery.take(rows), packed=None), gallery, found, run)
-    return np.sort(found.distances[found.distances < np.inf])
+    return rows, found.distances
 
 
 def threshold_for_fpir(references: References, fpir: float, run: Run) -> float:
-    """Each image is searched as a stranger, with its own identity left out."""
-    if not 0 < real_number("fpir", fpir, 0, 1) < 1:
-        raise InputError(f"fpir must be a rate between 0 and 1, such as 0.01, not {fpir!r}")
-    distances = nearest_strangers(references, math.ceil(_EXPECTED_ERRORS / fpir), run)
-    if len(distances) * fpir < RULE_OF_THREE:
-        raise InputError(
-            f"a gallery of {len(references.rows):,} images is too small to measure fpir={fpir:g}, which takes "
-            f"{math.ceil(RULE_OF_THREE / fpir):,} of at least two identities"
-        )
-    # Two near strangers give the same distance twice, so the limit is met from below.
-    return float(np.nextafter(distances[int(fpir * len(distances)) - 1], -np.inf))
+    """For a gallery that keeps no scores of its own."""
+    fpir, gallery = checked_rate("fpir", fpir), references.rows
+    assert gallery.ids is not None
+    rows, distances = nearest_strangers(references, MOST_SEARCHED, run)
+    identities, decoys = len(np.unique(gallery.ids[~gallery.failed])), None
+    if identities < MODELLED_IDENTITIES and len(rows) and not references.comparison.normalize:
+        decoys = Decoys.of(references.matcher, gallery.take(rows[evenly(len(rows), MOST_DECOYED)]).load())
+    return Risk.of(int((~gallery.failed).sum()), identities, distances, gallery.ids[rows], decoys).threshold(fpir)
