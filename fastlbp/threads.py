@@ -91,7 +91,7 @@ def _blas_libraries() -> list[Any]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For work that is already spread over threads. The setting is the whole process's, so the last to leave resets it."""
+    """For work that is spread over threads already. The whole process shares it, so the last to leave resets it."""
     with _blas_lock:
         _blas_users.append(_blas_users[0] if _blas_users else [(one, one.num_threads) for one in _blas_libraries()])
         for library in _blas_libraries():

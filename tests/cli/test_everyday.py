@@ -128,7 +128,7 @@ def test_a_featureless_image_matches_nobody_not_even_itself(palm_copy, method, l
 
 def test_inspect_finds_nothing_in_a_clean_database(data):
     found = document("inspect", data.root)
-    assert [name for name, value in found.items() if value] == ["dataset", "usual_size"]
+    assert [name for name, value in found.items() if value] == ["dataset", "usual_size", "alignment"]
 
 
 def test_inspect_finds_each_fault(palm_copy, strangers, tmp_path):

@@ -56,7 +56,7 @@ def test_lobp_agrees_with_the_plain_commands(tmp_path):
     assert "stops at 3" in study["notes"][0]
     assert study["identification"][:3] == run("identify", palms, "--train", "1,2,3", "--intervals")["results"]
     eer = {result["method"]: result["eer"] for result in study["verification"] if result["protocol"] == "all"}
-    assert len(eer) == 11 and eer["lobp"] == run("verify", palms)["results"][0]["eer"]
+    assert len(eer) == 12 and eer["lobp"] == run("verify", palms)["results"][0]["eer"]
     assert study["claims"][-1]["held"] == (eer["lobp"] < min(eer["obp"], eer["cbp"]))
     assert {"roc-all.pdf", "roc-halves-all.png", "accuracy.pdf", "rank1.tex"} <= {
         file.name for file in (tmp_path / "out").iterdir()
@@ -69,7 +69,7 @@ def test_wdolbp_takes_sides_apart_with_fewer_folds_and_one_pca_for_each(tmp_path
     (study,) = run("reproduce", "wdolbp", veins)["databases"]
     assert "4 folds, not 5" in study["notes"][0]
     assert 0 < len(fits) <= 2 * (4 + 1)
-    assert len(study["identification"]) == 2 * (4 * 5 + 1)
+    assert len(study["identification"]) == 2 * (4 * 5 + 2)
     options = "--method wdolbp --metric cityblock --folds 4 --pca 0.95 --sides right --intervals"
     assert run("identify", veins, *options.split())["results"][0] in study["identification"]
 

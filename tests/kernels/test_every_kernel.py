@@ -63,7 +63,7 @@ def bits():
         assert np.mean(method.bits(method.transform(image))[0, 0] != expected) < 0.002
     images, method = textures(131, 37, 45), fastlbp.Elastic(blocks=2, shift=2)
     templates = method.transform(images)
-    unpacked = method.bits(templates)
+    unpacked, templates["weight"] = method.bits(templates), 1
     assert np.mean(unpacked[130] != codes.elastic(images[130], 0.085, 6.0, 3, 3.0)) < 0.002
     found = fastlbp.cdist(templates[:3], templates, method=method)
     for i, j in [(0, 0), (1, 64), (2, 127), (2, 130)]:

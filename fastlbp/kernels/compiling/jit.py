@@ -132,7 +132,7 @@ class Kernel:
             _pool_free.release()
 
     def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
-        """The code for arguments like these. A caller that keeps the serial one spares all checks, and must make them."""
+        """The code for arguments like these. Called directly, it is quick to start, and checks nothing."""
         key = (parallel, *map(_kind, arguments))
         if key not in self._compiled:
             self._compiled[key] = self._compile(parallel, arguments)

@@ -31,7 +31,7 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
 
 @primitive
 def look_up(typing: Any, tables: Any, offsets: Any, indices: Any) -> Any:
-    """`tables[offset + indices]` for each of a tuple of offsets, end to end. A higher index than 15 gives 0, or any entry."""
+    """`tables[offset + indices]` for each of a tuple of offsets, end to end. Past 15, an index gives 0 or any entry."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = [builder.extract_value(values[1], k) for k in range(offsets.count)]

@@ -58,7 +58,7 @@ def _with_bit(symbol: Any, source: Any, bit: int, panels: Array, view_at: int, c
 
 @inline
 def unpack(panels: Array, panel: int, plan: Plan, zeros: Any, symbols: Array) -> None:
-    """From a panel's bits to its symbols, shaped (views, layers, layer_size, lanes). The last layer is left as it is."""
+    """From a panel's bits to its symbols, shaped (views, layers, layer_size, lanes). It skips the last layer."""
     (_, views, planes, size, _), layers, cells = panels.shape, len(plan.sources), len(plan.places)
     for view in range(views):
         view_at = (panel * views + view) * planes * size
