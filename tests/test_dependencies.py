@@ -59,7 +59,7 @@ WRITERS = {
 def test_each_image_format_is_read_whole_and_refused_cut(name, tmp_path):
     (tmp_path / "hand").mkdir()
     WRITERS[name](path := tmp_path / "hand" / name)
-    assert np.abs(fastlbp.load_dataset(tmp_path).images()[0] - PICTURE.astype(int)).max() <= 1
+    assert np.abs(fastlbp.load_dataset(tmp_path, assess=False).images()[0] - PICTURE.astype(int)).max() <= 1
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     with pytest.raises(fastlbp.InputError, match="cut short"):
         fastlbp.load_dataset(tmp_path).images()

@@ -103,7 +103,9 @@ def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> 
         return _crossed(name, caption, ["Descriptor", "Protocol"], cells)
 
     section.tables += [
-        sections.folds_table([run for run in study.identifications if method_name(run) in ("wdolbp", "elastic", "elastic-wide")]),
+        sections.folds_table(
+            [run for run in study.identifications if method_name(run) in ("wdolbp", "elastic", "elastic-wide")]
+        ),
         by_distance("rank1", "Rank-1 (%) by descriptor and distance", study.identifications, "rank1"),
         by_distance("eer", "EER (%) by distance", study.verifications, "eer"),
         *sections.verification_tables(study.verifications, folded=True),

@@ -115,8 +115,8 @@ def rate_files(
 
     Examples
     --------
-    >>> run = fastlbp.evaluate("palms/", export="lobp.h5")
-    >>> fastlbp.rate_files("lobp.h5").results[0].fnmr_at(0.01) == run.results[0].fnmr_at(0.01)
+    >>> run = fastlbp.evaluate("palms/", export="lobp-scores.h5")
+    >>> fastlbp.rate_files("lobp-scores.h5").results[0].fnmr_at(0.01) == run.results[0].fnmr_at(0.01)
     True
     """
     record = recorded("rate_files", locals() | {"files": _given(files)})

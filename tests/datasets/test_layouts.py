@@ -90,7 +90,7 @@ def test_pointing_at_the_innermost_folder(tmp_path, layout, names, labels, sessi
         ("session1/00001.bmp|session1/00001.tiff", "same capture"),
         ("session1/00001.bmp|session1/00001 - Copy.bmp", "do not: session1/00001 - Copy.bmp"),
         ("session1/00000.bmp|session1/00001.bmp", "do not: session1/00000.bmp"),
-        ("00001.bmp|00002.bmp", "layout=.tongji"),
+        ("00001.bmp|00002.bmp", 'layout="tongji"'),
         ([f"{folder}/{n:05d}.bmp" for folder in "ab" for n in range(1, 21)], "numbered like Tongji"),
         ("session1/a.png|session2/a.png", "no folder for each identity"),
         ("db/left/a.png|db/right/a.png", "no folder for each identity"),
@@ -109,11 +109,11 @@ def test_pointing_at_the_innermost_folder(tmp_path, layout, names, labels, sessi
         ("a/palm1.png|a/dorsal1.png|b/1.png", "several aspects"),
         ("a/850nm_1.png|a/940nm_1.png|b/1.png", "several bands"),
         ("a/a_850_1.png|a/a_WHT_1.png|b/1.png", "several bands"),
-        ("001_l_940_01.jpg|001_l_WHT_01.jpg", "940, WHT. Choose one, as with pattern=._940_"),
+        ("001_l_940_01.jpg|001_l_WHT_01.jpg", '940, WHT. Choose one, as with pattern="_940_"'),
         ("s1/1/x.png|s2/2/x.png|s3/1/x.png", "two levels"),
         ("s1/2024-01-01/x.png|s2/2024-01-02/x.png", "two levels"),
-        ("1_1.png|2_1.png", "layout=.flat"),
-        ("0001_0001.bmp|0002_0001.bmp|logo.png", "layout=.flat"),
+        ("1_1.png|2_1.png", 'layout="flat"'),
+        ("0001_0001.bmp|0002_0001.bmp|logo.png", 'layout="flat"'),
     ],
 )
 def test_ambiguous_folders_name_the_choices(tmp_path, names, message):

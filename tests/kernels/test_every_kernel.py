@@ -63,7 +63,7 @@ def bits():
         assert np.mean(method.bits(method.transform(image))[0, 0] != expected) < 0.002
     images, method = textures(131, 37, 45), fastlbp.Elastic(blocks=2, shift=2)
     templates = method.transform(images)
-    unpacked, templates["weight"] = method.bits(templates), 1
+    unpacked, templates["weight"], method.packed_bits(templates)[:, :, -1] = method.bits(templates), 1, 0
     assert np.mean(unpacked[130] != codes.elastic(images[130], 0.085, 6.0, 3, 3.0)) < 0.002
     found = fastlbp.cdist(templates[:3], templates, method=method)
     for i, j in [(0, 0), (1, 64), (2, 127), (2, 130)]:
@@ -89,9 +89,8 @@ def counts():
     assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)
     floats = np.float32(rows[10:29, :37] + 0.5)
     assert_allclose(fastlbp.cdist(floats, floats, "euclidean"), scores.distances(floats, floats, "euclidean"), 1e-5)
-    assert_allclose(
-        fastlbp.cdist(floats[:2], floats, "cosine"), scores.distances(floats[:2], floats, "cosine"), 0, 1e-6
-    )
+    many = np.tile(floats, (1000, 1))  # enough to be run by threads
+    assert_allclose(fastlbp.cdist(floats[:2], many, "cosine"), scores.distances(floats[:2], many, "cosine"), 0, 1e-6)
     octets = rows.astype(np.uint8)
     unpacked = np.unpackbits(octets, axis=1)
     assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), scores.distances(unpacked, unpacked, "hamming"))

@@ -53,7 +53,7 @@ class Collected(dict):
 
 def test_neither_other_probes_nor_the_probes_label_change_a_score():
     def scores_of_one_probe(rows, labels):
-        fastlbp.verify(rows, labels, sessions=SESSIONS, normalize="cohort", export=(scores := Collected()))
+        fastlbp.verify(rows, labels, sessions=2 - FIRST, normalize="cohort", export=(scores := Collected()))
         assert len(scores) == scores.announced
         return [scores[later[0], template] for template in np.flatnonzero(FIRST)]
 

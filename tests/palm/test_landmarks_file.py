@@ -56,7 +56,7 @@ def test_paths_start_where_a_manifests_would(table, tmp_path):
     for path in (*images, tmp_path / table):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(PLAIN)
-    assert np.isfinite(landmarks_of(images, tmp_path / table)).all()
+    assert_array_equal(landmarks_of(images, tmp_path / table), [POINTS, POINTS * np.nan])
 
 
 def test_columns_are_read_by_their_names(tmp_path):

@@ -11,7 +11,7 @@ from fastlbp.kernels.distances.hamming.plan import lookups
 from fastlbp.kernels.distances.hamming.search import code_distances, team_rows
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.matchers.planning import planned
-from fastlbp.methods.coding import CodingMethod, Symbol
+from fastlbp.methods.coding import CodingMethod, Symbol, template_type
 
 
 class Prepared(NamedTuple):
@@ -28,8 +28,12 @@ class BitMatcher(Matcher):
     def __init__(self, method: CodingMethod, grid: tuple[int, int], symbols: list[Symbol] | None = None) -> None:
         self.method = method
         self.plan = planned(method, symbols or method.symbols(), *grid)
+        self.pairs_probes = self.plan.costs.shape[1] > 16
         self.pair_ns = lookups(self.plan) / 250
-        self.packed_bytes = 2 * method.search().views * len(self.plan.sources) * self.plan.layer_size
+        self.packed_bytes = template_type(method, grid).itemsize
+        self.probe_bytes = (
+            method.search().views * len(self.plan.sources) * self.plan.layer_size * (2 - self.pairs_probes)
+        )
 
     def sized(self, probes: int, gallery: int) -> Matcher:
         return self.with_lanes(NARROW_PANEL if probes == 1 and gallery <= NARROW_PANEL else PANEL)
@@ -44,7 +48,7 @@ class BitMatcher(Matcher):
         return self.prepared(CodingMethod.packed_bits(rows))
 
     def prepared(self, bits: Array) -> Prepared:
-        paired = len(bits) > 1 and self.plan.costs.shape[1] > 16
+        paired = len(bits) > 1 and self.pairs_probes
         team = team_rows(len(bits), paired, self.lanes)
         if spare := -len(bits) % (team * (1 + paired)):
             bits = np.concatenate([bits, bits[-1:].repeat(spare, axis=0)])
