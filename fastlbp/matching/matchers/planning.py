@@ -12,6 +12,7 @@ from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, 
 
 MOST_LOOKUPS = 200_000_000
 
+_LONGEST_SEGMENT = 128  # whose symbols stay in L1
 _MOST_PAIRED_TABLES = 15  # whose rows a 16-bit offset can reach
 
 _Bits = list[tuple[int, int]]  # the plane and cell offset of each bit of a symbol
@@ -84,7 +85,7 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
     row_offsets = [layers.along_row(count) @ (layer_size, stride) for count in range(width + 1)]
     costs, tables = layers.cost_tables()
     step = hamming.STEP if costs.shape[1] > 16 else 1
-    longest = 255 // int(costs[:, :16].max()) // step * step
+    longest = min(255 // int(costs[:, :16].max()), _LONGEST_SEGMENT) // step * step
     members, cell_cost = _blocks(search), method.cell_cost(symbols)
     # A patch whose costs could pass 16 bits is summed in parts.
     patch_height, patch_width = (-(-length // search.patches) for length in (height, width))
