@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.methods.coding import CodingMethod, Symbol
+from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 from fastlbp.methods.gabor import GaborMethod
 
 _UNEQUAL_BITS, _UNEQUAL_MASKS = 9, 11  # 0.45 and 0.55, in twentieths
@@ -56,10 +56,12 @@ class EBOCV(GaborMethod, CodingMethod):
         return np.stack([responses > 0, masks], axis=2).reshape(count, self.planes, rows, columns)
 
     def symbols(self) -> list[Symbol]:
-        one = np.full((4, 4), _UNEQUAL_MASKS)
-        one[:2, :2], one[2:, 2:] = _UNEQUAL_BITS * (1 - np.eye(2)), 0
+        one = np.zeros((4, 4), int)
+        one[0, 1] = one[1, 0] = _UNEQUAL_BITS
         two = (one[:, np.newaxis, :, np.newaxis] + one[:, np.newaxis]).reshape(16, 16)
-        return [Symbol(planes, two if len(planes) == 4 else one) for planes, _ in super().symbols()]
+        bits = [Symbol(planes, two if len(planes) == 4 else one) for planes, _ in super().symbols()]
+        masks = [tuple(range(first, self.planes, 2))[:4] for first in range(1, self.planes, 8)]
+        return bits + [Symbol(planes, _UNEQUAL_MASKS * hamming_costs(len(planes))) for planes in masks]
 
     def cell_cost(self, symbols: list[Symbol]) -> int:
         return (_UNEQUAL_BITS + _UNEQUAL_MASKS) * self.orientations

@@ -31,6 +31,7 @@ if numba.config.DISABLE_JIT:
 WORTH_THREADS_NS = 1.5e5
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4
+_PAGE = 4096
 _BETWEEN_INTERRUPTS_NS = 2e8
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -44,6 +45,11 @@ class Scratch(NamedTuple):
 
     size: int
     dtype: DTypeLike
+
+    def rows(self, workers: int) -> Array:
+        # A page apart, or one core's prefetcher would keep taking the lines that the next core writes.
+        gap = _PAGE // np.dtype(self.dtype).itemsize if workers > 1 else 0
+        return aligned_empty((workers, round_up(self.size, CACHE_LINE) + gap), self.dtype)
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
@@ -139,10 +145,7 @@ class Kernel:
         return self._compiled[key]
 
     def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:
-        arguments = tuple(
-            aligned_empty((workers, round_up(item.size, CACHE_LINE)), item.dtype) if isinstance(item, Scratch) else item
-            for item in arguments
-        )
+        arguments = tuple([item.rows(workers) if type(item) is Scratch else item for item in arguments])
         compiled = self.compiled(arguments, workers > 1)
         batch = workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
         for start in range(0, tasks, batch):

@@ -1,5 +1,6 @@
 """Turns a coding method's description of its distance into a plan for the Hamming kernel."""
 
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ MOST_LOOKUPS = 200_000_000
 
 _LONGEST_SEGMENT = 128  # whose symbols stay in L1
 _MOST_PAIRED_TABLES = 15  # whose rows a 16-bit offset can reach
+_VIEWS_TOGETHER = 3
+_NONE = np.empty(0, np.int64)
 
 _Bits = list[tuple[int, int]]  # the plane and cell offset of each bit of a symbol
 
@@ -23,14 +26,17 @@ class _Layers:
 
     def __init__(self, symbols: list[Symbol], stride: int) -> None:
         self.bits: list[_Bits] = [[(plane, 0) for plane in symbol.planes] for symbol in symbols]
-        self.costs = [symbol.costs for symbol in symbols]
+        # With a common factor taken out, more costs fit a nibble.
+        self.weights = [int(np.gcd.reduce(symbol.costs.astype(int), None)) or 1 for symbol in symbols]
+        self.costs = [symbol.costs // weight for symbol, weight in zip(symbols, self.weights, strict=True)]
         self.last, self.group = len(symbols) - 1, 1
         spare = symbols[-1].planes
-        if len(spare) < 4 and np.array_equal(symbols[-1].costs, hamming_costs(len(spare))):
+        if len(spare) < 4 and np.array_equal(self.costs[-1], hamming_costs(len(spare))):
             self.group = 2 if len(spare) == 2 else 4
             run = [(plane, cell * stride) for cell in range(self.group) for plane in spare]
             self.bits += [run[first : first + 4] for first in range(0, len(run), 4)]
             self.costs += [hamming_costs(4)] * (len(run) // 4)
+            self.weights += self.weights[-1:] * (len(run) // 4)
 
     def along_row(self, count: int) -> Array:
         """The (layer, step along the row) of each look-up that covers `count` cells."""
@@ -84,12 +90,13 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
     row_offsets = [layers.along_row(count) @ (layer_size, stride) for count in range(width + 1)]
     costs, tables = layers.cost_tables()
-    step = hamming.STEP if costs.shape[1] > 16 else 1
-    longest = min(255 // int(costs[:, :16].max()), _LONGEST_SEGMENT) // step * step
+    dearest, weights = int(costs[:, :16].max()), np.array(layers.weights)
+    longest = min(255 // dearest, _LONGEST_SEGMENT) // hamming.STEP * hamming.STEP
     members, cell_cost = _blocks(search), method.cell_cost(symbols)
     # A patch whose costs could pass 16 bits is summed in parts.
     patch_height, patch_width = (-(-length // search.patches) for length in (height, width))
-    parts = -(-patch_height * max(map(len, row_offsets[: patch_width + 1])) // (longest * 255)) or 1
+    most_segments = patch_height * max(map(len, row_offsets[: patch_width + 1])) // longest + len(set(layers.weights))
+    parts = -(-most_segments // (0xFFFF // (longest * dearest * int(weights.max()))))
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
@@ -98,7 +105,7 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
         shifts[height, width] = [shift for shift in _square(farthest) if shift not in search.shifts]
 
     offsets: list[Array] = []
-    segments: list[tuple[int, int, int]] = []
+    segments: list[tuple[int, int, int, int]] = []
     reaches: list[_Reach] = []
     entries = 0
     for (reach_y, reach_x), moves in shifts.items():
@@ -107,15 +114,13 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
         for patch, (ys, xs) in enumerate(areas):
             runs = [(y, xs[(xs.start + y) % stride :: stride]) for y in ys]
             compared.append(sum(len(run) for _, run in runs))
-            rows = [row_offsets[len(run)] + (y * pitch + run.start) for y, run in runs]
-            if spare := -sum(map(len, rows)) % step:  # filled up from the last layer, at a cell that is compared
-                rows.append(np.full(spare, len(layers.costs) * layer_size + np.concatenate(rows)[0] % layer_size))
-            end = entries + sum(map(len, rows))
-            for k in range(max(parts, -(-(end - entries) // longest))):
-                start, part = min(entries + k * longest, end), patch * parts + k % parts
-                segments.append((start, min(start + longest, end), ~part if k < parts else part))
-            offsets += rows
-            entries = end
+            cells = np.concatenate([_NONE, *(row_offsets[len(run)] + (y * pitch + run.start) for y, run in runs)])
+            pieces = list(_pieces(cells, weights, layer_size, longest))
+            for k, (piece, weight) in enumerate(pieces + [(_NONE, 1)] * (parts - len(pieces))):
+                part = patch * parts + k % parts
+                segments.append((entries, entries + len(piece), weight, ~part if k < parts else part))
+                offsets.append(piece)
+                entries += len(piece)
         totals = np.array(compared)[members].sum(axis=1) * cell_cost
         reaches.append(_Reach(moves, range(first, len(segments)), totals, search.penalty * (reach_y**2 + reach_x**2)))
     if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):
@@ -125,7 +130,7 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
     if search.tethered:
         alone = {shift: reach._replace(shifts=[shift]) for reach in reaches for shift in reach.shifts}
         reaches = [alone[shift] for shift in _square(farthest)]
-    compared_totals = np.array([reach.totals for reach in reaches] * len(search.meetings()))
+    compared_totals = np.array([reach.totals for reach in reaches] * len(_together(search)))
     totals = np.broadcast_to(compared_totals.max(axis=0), compared_totals.shape) if side else compared_totals
     poses, classes = _poses(reaches, search, len(tables) * layer_size, pitch)
     return hamming.Plan(
@@ -143,10 +148,21 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
         patches=search.patches**2 * parts,
         wide=bool((totals[0].sum() if side else totals.max()) >= 2**16),
         totals=np.ascontiguousarray(totals, np.float32),
-        penalties=np.array([reach.penalty for reach in reaches] * len(search.meetings()), np.float32),
+        penalties=np.array([reach.penalty for reach in reaches] * len(_together(search)), np.float32),
         side=side,
         unseen=((totals - compared_totals) // 2).astype(np.uint32),  # by chance, half of the bits differ
     )
+
+
+def _pieces(offsets: Array, weights: Array, layer_size: int, longest: int) -> Iterator[tuple[Array, int]]:
+    """A patch's look-ups as segments, each with its weight."""
+    own_weights = weights[offsets // layer_size]
+    for weight in set(own_weights.tolist()):
+        alike = offsets[own_weights == weight]
+        free = len(weights) * layer_size + alike[0] % layer_size  # in the last layer, at a cell that is compared
+        alike = np.concatenate([alike, np.full(-len(alike) % hamming.STEP, free)])
+        for first in range(0, len(alike), longest):
+            yield alike[first : first + longest], weight
 
 
 def _square(reach: int) -> list[tuple[int, int]]:
@@ -154,13 +170,20 @@ def _square(reach: int) -> list[tuple[int, int]]:
     return sorted(square_shifts(reach))
 
 
+def _together(search: Search) -> list[Sequence[tuple[int, int]]]:
+    """The pairs of views, in the groups that share their classes of poses."""
+    meetings, size = search.meetings(), 1 if search.tethered else _VIEWS_TOGETHER
+    return [meetings[first : first + size] for first in range(0, len(meetings), size)]
+
+
 def _poses(reaches: list[_Reach], search: Search, view_size: int, pitch: int) -> tuple[Array, Array]:
     """The plan's poses and their classes: every shift in every pair of views."""
     poses: list[tuple[int, int]] = []
     classes = []
-    for (probe_view, gallery_view), reach in product(search.meetings(), reaches):
-        classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
-        for dy, dx in reach.shifts:
+    for meetings, reach in product(_together(search), reaches):
+        end = len(poses) + len(meetings) * len(reach.shifts)
+        classes.append((len(poses), end, reach.segments.start, reach.segments.stop))
+        for (probe_view, gallery_view), (dy, dx) in product(meetings, reach.shifts):
             # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
             probe_at = probe_view * view_size - (-dy // 2) * pitch - (-dx // 2)
             gallery_at = gallery_view * view_size - dy // 2 * pitch - dx // 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 
-STEP = 3  # look-ups that are summed before the two nibbles are parted; a segment is a whole number of steps
+STEP = 3  # look-ups that are summed before two probes' nibbles are parted; a segment is a whole number of steps
 MOST_PAIRED_COST = 15 // STEP
 
 # The records of a `Plan`. A range runs from `first_…` up to, but not including, `end_…`.
@@ -14,8 +14,10 @@ MOST_PAIRED_COST = 15 // STEP
 # Where one bit of a symbol comes from: a bit plane, or NO_PLANE, at so many cells past the symbol's own.
 SOURCE = np.dtype([("plane", np.int64), ("cells_on", np.int64)], align=True)
 NO_PLANE = -1
-# A range of `Plan.offsets` whose costs fit a byte. They go to patch `target`, or replace those of patch `~target`.
-SEGMENT = np.dtype([("first_lookup", np.int64), ("end_lookup", np.int64), ("target", np.int64)], align=True)
+# A range of `Plan.offsets` whose costs fit a byte. Times `weight`, they add to patch `target` or set patch `~target`.
+SEGMENT = np.dtype(
+    [("first_lookup", np.int64), ("end_lookup", np.int64), ("weight", np.int64), ("target", np.int64)], align=True
+)
 # A pair of views and a shift, as what is added to an offset in each of the two templates.
 POSE = np.dtype([("probe_at", np.int64), ("gallery_at", np.int64)], align=True)
 # Poses that compare the same cells, so that their sums compare as integers.

@@ -27,23 +27,41 @@ from fastlbp.kernels.vectors.simd import (
 )
 
 _REGISTERS = 8 if VECTOR_BYTES == 32 else 16  # for sums: half of what the CPU has
-_TEAMS = 4
+_PROBES_TOGETHER, _TEAMS_BYTES = 32, 200_000  # at most, so that their sums stay in L2
 _PROBES_A_TASK = 96
 
 
 @inline
-def _costs(plan: Plan, entry: int, pose: Any, probes: Array, starts: Any, at: int, symbols: Array, panel: Any) -> Any:
-    """One look-up: for each of `starts`, costs[the probe's symbol, the gallery's symbol] across the panel."""
-    offset = np.int64(peek(plan.offsets, entry))
-    rows = gather_offsets(probes, starts, at + pose[0] + offset)
-    return look_up(plan.costs, rows, load_like(symbols, (pose[1] + offset) * lane_count(panel), panel))
+def _places(plan: Plan, entry: int, probes: Array, starts: Any, at: int) -> Any:
+    """Of the three look-ups from `entry`: their offsets, and their rows of the costs for each of `starts`."""
+    a, b, c = (
+        np.int64(peek(plan.offsets, entry)),
+        np.int64(peek(plan.offsets, entry + 1)),
+        np.int64(peek(plan.offsets, entry + 2)),
+    )
+    rows = (
+        gather_offsets(probes, starts, at + a),
+        gather_offsets(probes, starts, at + b),
+        gather_offsets(probes, starts, at + c),
+    )
+    return (a, b, c), rows
 
 
 @inline
-def _widen(octets: Any, sums: Array, at: int, replace: bool) -> None:
-    """sums[at:] += the even bytes, and then the odd bytes."""
+def _step(plan: Plan, places: Any, symbols: Array, at: int, panel: Any) -> Any:
+    """Σ costs[the probe's symbol, the gallery's symbol] over three look-ups: across the panel, for each probe."""
+    (a, b, c), rows = places
+    width = lane_count(panel)
+    costs = look_up(plan.costs, rows[0], load_like(symbols, (at + a) * width, panel))
+    costs += look_up(plan.costs, rows[1], load_like(symbols, (at + b) * width, panel))
+    return costs + look_up(plan.costs, rows[2], load_like(symbols, (at + c) * width, panel))
+
+
+@inline
+def _widen(octets: Any, weight: int, sums: Array, at: int, replace: bool) -> None:
+    """sums[at:] += weight × the even bytes, and then the odd bytes."""
     both = reinterpret(octets, sums)
-    for half, values in enumerate((both & 255, both >> 8)):
+    for half, values in enumerate(((both & 255) * weight, (both >> 8) * weight)):
         place = at + half * lane_count(both)
         store(sums, place, values if replace else values + load_like(sums, place, both))
 
@@ -66,32 +84,30 @@ def _sum_patches(
     Paired costs are a + 16 b. Bytes of their plain sum, and of their sum shifted by a nibble in 16-bit lanes, hold
     Σa + 16 Σb and Σb + 16 Σa′, where a′ is of the odd byte beside an even one. That gives both sums, modulo 256.
     """
-    pose = peek(plan.poses, number).probe_at, peek(plan.poses, number).gallery_at
-    zeros = zeros_like(_costs(plan, 0, (0, 0), probes, starts, 0, symbols, panel))
+    probe_at, gallery_at = peek(plan.poses, number).probe_at, peek(plan.poses, number).gallery_at
+    zeros = zeros_like(_step(plan, _places(plan, 0, probes, starts, 0), symbols, 0, panel))
     lanes, team_size = lane_count(zeros) * (1 if paired is None else 2), len(starts) * probes[0].size
     for index in range(pose_class.first_segment, pose_class.end_segment):
         segment = peek(plan.segments, index)
         first, end, patch = segment.first_lookup, segment.end_lookup, segment.target
         for team in range(teams):
-            total, shifted, entry, at = zeros, zeros, first, team * team_size
+            total, shifted, entry, at = zeros, zeros, first, team * team_size + probe_at
+            # A shuffle waits on three loads in a row. Where the registers allow, two are made a step ahead.
+            ahead = _places(plan, first, probes, starts, at) if first < end else _places(plan, 0, probes, starts, 0)
             while entry < end:
                 keep_rolled()
-                if paired is None:
-                    total += _costs(plan, entry, pose, probes, starts, at, symbols, panel)
-                    entry += 1
-                else:
-                    step = _costs(plan, entry, pose, probes, starts, at, symbols, panel)
-                    for k in range(1, STEP):
-                        step += _costs(plan, entry + k, pose, probes, starts, at, symbols, panel)
-                    total += step
-                    shifted += reinterpret(reinterpret(step, np.uint16) >> 4, np.uint8)
-                    entry += STEP
+                places = ahead if len(starts) == 1 else _places(plan, entry, probes, starts, at)
+                entry += STEP
+                ahead = _places(plan, min(entry, end - STEP), probes, starts, at)
+                step = _step(plan, places, symbols, gallery_at, panel)
+                total += step
+                shifted += reinterpret(reinterpret(step, np.uint16) >> 4, np.uint8)
             at = (team * plan.patches + (~patch if patch < 0 else patch)) * lanes
             if paired is not None:
                 total -= reinterpret(reinterpret(shifted, np.uint16) << 4 & 0xF0F0, np.uint8)
                 shifted -= reinterpret(reinterpret(total, np.uint16) >> 4 & 0x00F0, np.uint8)
-                _widen(shifted, sums, at + lane_count(zeros), patch < 0)
-            _widen(total, sums, at, patch < 0)
+                _widen(shifted, segment.weight, sums, at + lane_count(zeros), patch < 0)
+            _widen(total, segment.weight, sums, at, patch < 0)
 
 
 @inline
@@ -276,19 +292,19 @@ def code_distances(
     `probes` come in whole teams of `rows`.
     """
     n, row_size, width, size = shape[0], probes[0].size, panels.shape[-1], rows * (1 + paired)
-    teams, blocks, lanes = min(_TEAMS, -(-n // size)), len(plan.members), size * width
-    share = teams * size * max(1, min(_PROBES_A_TASK, int(3e7 / (width * pair_ns)), n // 4) // (teams * size))
+    blocks, lanes = len(plan.members), size * width
     lines = 1 + 2 * (1 + plan.side) * blocks if plan.side else blocks
+    team_bytes = lanes * (2 * plan.patches + 2 * lines + 4 * (1 if plan.side else blocks))
+    teams = max(1, min(-(-min(n, _PROBES_TOGETHER) // size), _TEAMS_BYTES // team_bytes))
+    share = teams * size * max(1, min(_PROBES_A_TASK, int(3e7 / (width * pair_ns)), n // 2) // (teams * size))
     scratch = (
         Scratch(row_size * width, np.uint8),
         Scratch(teams * plan.patches * lanes, np.uint16),
         Scratch(teams * (lines * lanes + 64), np.uint32 if plan.wide else np.uint16),
         Scratch(teams * blocks * lanes, np.float32),
     )
-    out, layout = (
-        np.zeros(shape),
-        ((0,) * (width // NARROW_PANEL), tuple(range(0, rows * row_size, row_size)), paired or None, teams),
-    )
+    out, units, starts = np.zeros(shape), (0,) * (width // NARROW_PANEL), tuple(range(0, rows * row_size, row_size))
+    layout = units, starts, paired or None, teams
     tasks = len(panels) * -(-n // share)
     _distances.run(tasks, share * width * pair_ns, plan, probes, panels, *layout, diagonal_offset, share, *scratch, out)
     return out
