@@ -49,11 +49,18 @@ def bit_panels(bits: Array, lanes: int) -> Array:
 
 
 @inline
-def _with_bit(symbol: Any, source: Any, bit: int, panels: Array, view_at: int, cell: int, cells: int) -> Any:
-    place = min(cell + source.cells_on, cells - 1)
-    at = (view_at + max(source.plane, 0) * panels.shape[3] + (place >> 3)) * lane_count(symbol)
-    chosen = load_like(panels, at, symbol) & (1 << (place & 7))
-    return where(chosen != 0, symbol | (bit if source.plane > NO_PLANE else 0), symbol)
+def _source(plan: Plan, layer: int, bit: int, view_at: int, size: int) -> tuple[int, int, int]:
+    """Where the plane of a symbol's bit starts, the cells on from the symbol's own, and the bit's value."""
+    source = peek(plan.sources, 4 * layer + bit)
+    return view_at + max(source.plane, 0) * size, source.cells_on, (source.plane > NO_PLANE) << bit
+
+
+@inline
+def _with_bit(symbol: Any, source: tuple[int, int, int], panels: Array, cell: int, cells: int) -> Any:
+    plane_at, cells_on, value = source
+    place = min(cell + cells_on, cells - 1)
+    chosen = load_like(panels, (plane_at + (place >> 3)) * lane_count(symbol), symbol) & (1 << (place & 7))
+    return where(chosen != 0, symbol | value, symbol)
 
 
 @inline
@@ -63,12 +70,12 @@ def unpack(panels: Array, panel: int, plan: Plan, zeros: Any, symbols: Array) ->
     for view in range(views):
         view_at = (panel * views + view) * planes * size
         for layer in range(layers - 1):
+            a, b = _source(plan, layer, 0, view_at, size), _source(plan, layer, 1, view_at, size)
+            c, d = _source(plan, layer, 2, view_at, size), _source(plan, layer, 3, view_at, size)
             for cell in range(cells):
-                symbol = zeros
-                for bit in range(4):
-                    symbol = _with_bit(
-                        symbol, peek(plan.sources, 4 * layer + bit), 1 << bit, panels, view_at, cell, cells
-                    )
+                symbol = _with_bit(_with_bit(zeros, a, panels, cell, cells), b, panels, cell, cells)
+                if c[2]:
+                    symbol = _with_bit(_with_bit(symbol, c, panels, cell, cells), d, panels, cell, cells)
                 at = (view * layers + layer) * plan.layer_size + peek(plan.places, cell)
                 store(symbols, at * lane_count(zeros), symbol)
 

@@ -32,29 +32,11 @@ _PROBES_A_TASK = 96
 
 
 @inline
-def _places(plan: Plan, entry: int, probes: Array, starts: Any, at: int) -> Any:
-    """Of the three look-ups from `entry`: their offsets, and their rows of the costs for each of `starts`."""
-    a, b, c = (
-        np.int64(peek(plan.offsets, entry)),
-        np.int64(peek(plan.offsets, entry + 1)),
-        np.int64(peek(plan.offsets, entry + 2)),
-    )
-    rows = (
-        gather_offsets(probes, starts, at + a),
-        gather_offsets(probes, starts, at + b),
-        gather_offsets(probes, starts, at + c),
-    )
-    return (a, b, c), rows
-
-
-@inline
-def _step(plan: Plan, places: Any, symbols: Array, at: int, panel: Any) -> Any:
-    """Σ costs[the probe's symbol, the gallery's symbol] over three look-ups: across the panel, for each probe."""
-    (a, b, c), rows = places
-    width = lane_count(panel)
-    costs = look_up(plan.costs, rows[0], load_like(symbols, (at + a) * width, panel))
-    costs += look_up(plan.costs, rows[1], load_like(symbols, (at + b) * width, panel))
-    return costs + look_up(plan.costs, rows[2], load_like(symbols, (at + c) * width, panel))
+def _costs(plan: Plan, entry: int, pose: Any, probes: Array, starts: Any, at: int, symbols: Array, panel: Any) -> Any:
+    """One look-up: for each of `starts`, costs[the probe's symbol, the gallery's symbol] across the panel."""
+    offset = np.int64(peek(plan.offsets, entry))
+    rows = gather_offsets(probes, starts, at + pose[0] + offset)
+    return look_up(plan.costs, rows, load_like(symbols, (pose[1] + offset) * lane_count(panel), panel))
 
 
 @inline
@@ -84,24 +66,26 @@ def _sum_patches(
     Paired costs are a + 16 b. Bytes of their plain sum, and of their sum shifted by a nibble in 16-bit lanes, hold
     Σa + 16 Σb and Σb + 16 Σa′, where a′ is of the odd byte beside an even one. That gives both sums, modulo 256.
     """
-    probe_at, gallery_at = peek(plan.poses, number).probe_at, peek(plan.poses, number).gallery_at
-    zeros = zeros_like(_step(plan, _places(plan, 0, probes, starts, 0), symbols, 0, panel))
+    pose = peek(plan.poses, number).probe_at, peek(plan.poses, number).gallery_at
+    zeros = zeros_like(_costs(plan, 0, (0, 0), probes, starts, 0, symbols, panel))
     lanes, team_size = lane_count(zeros) * (1 if paired is None else 2), len(starts) * probes[0].size
     for index in range(pose_class.first_segment, pose_class.end_segment):
         segment = peek(plan.segments, index)
         first, end, patch = segment.first_lookup, segment.end_lookup, segment.target
         for team in range(teams):
-            total, shifted, entry, at = zeros, zeros, first, team * team_size + probe_at
-            # A shuffle waits on three loads in a row. Where the registers allow, two are made a step ahead.
-            ahead = _places(plan, first, probes, starts, at) if first < end else _places(plan, 0, probes, starts, 0)
+            total, shifted, entry, at = zeros, zeros, first, team * team_size
             while entry < end:
                 keep_rolled()
-                places = ahead if len(starts) == 1 else _places(plan, entry, probes, starts, at)
-                entry += STEP
-                ahead = _places(plan, min(entry, end - STEP), probes, starts, at)
-                step = _step(plan, places, symbols, gallery_at, panel)
-                total += step
-                shifted += reinterpret(reinterpret(step, np.uint16) >> 4, np.uint8)
+                if paired is None:
+                    total += _costs(plan, entry, pose, probes, starts, at, symbols, panel)
+                    entry += 1
+                else:
+                    step = _costs(plan, entry, pose, probes, starts, at, symbols, panel)
+                    for k in range(1, STEP):
+                        step += _costs(plan, entry + k, pose, probes, starts, at, symbols, panel)
+                    total += step
+                    shifted += reinterpret(reinterpret(step, np.uint16) >> 4, np.uint8)
+                    entry += STEP
             at = (team * plan.patches + (~patch if patch < 0 else patch)) * lanes
             if paired is not None:
                 total -= reinterpret(reinterpret(shifted, np.uint16) << 4 & 0xF0F0, np.uint8)
