@@ -26,7 +26,7 @@ from fastlbp.kernels.vectors.simd import (
     zeros_like,
 )
 
-_REGISTERS = 8 if VECTOR_BYTES == 32 else 16  # for sums: half of what the CPU has
+_REGISTERS = 8  # for sums. With 16, LLVM spills even on AVX-512.
 _PROBES_TOGETHER, _TEAMS_BYTES = 32, 200_000  # at most, so that their sums stay in L2
 _PROBES_A_TASK = 96
 
