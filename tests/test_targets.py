@@ -52,20 +52,24 @@ def run(code, **settings):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_bounds_checked():
     run(EVERY_KERNEL, BOUNDSCHECK=1)
 
 
+@pytest.mark.slow
 def test_generic_cpu():
     run(EVERY_KERNEL, CPU_NAME="generic", CPU_FEATURES="")
 
 
 @pytest.mark.skipif(SHUFFLE_BYTES < 32, reason="this CPU has no AVX2")
+@pytest.mark.slow
 def test_avx2_only():
     run(EVERY_KERNEL, CPU_NAME="x86-64", CPU_FEATURES=AVX2)
 
 
 @pytest.mark.skipif(SHUFFLE_BYTES == 64, reason="the other tests use wide lanes on this CPU")
+@pytest.mark.slow
 def test_lanes_of_avx512_bounds_checked(tmp_path):
     # The patch is no part of the compiled code's key, so that code must not be shared.
     patch = "from fastlbp.kernels.compiling import target; target.VECTOR_BYTES = 64\n"

@@ -16,6 +16,7 @@ def two_methods(random, identities, noises, samples=4):
 
 
 @pytest.mark.parametrize("noises", [(0.5, 0.5), (0.4, 0.6)], ids=["equal", "apart"])
+@pytest.mark.slow
 def test_the_interval_of_a_difference_in_eer_covers_the_truth(noises):
     random = np.random.default_rng(0)
     features, labels = two_methods(random, 800, noises)

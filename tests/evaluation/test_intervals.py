@@ -47,6 +47,7 @@ def coverage(identities, samples, noise, hard, trials=TRIALS):
     [(0.3, 0, 6), (0.8, 0, 1.6), (0.25, 0.05, 1.6)],  # few errors look the same as hard hands that were not drawn
     ids=["few errors", "many errors", "a few hard hands"],
 )
+@pytest.mark.slow
 def test_coverage(noise, hard, widest):
     _, covered, widths = coverage(40, 10, noise, hard)
     assert (covered >= 0.92).all()  # 95% less two standard errors of so few trials

@@ -66,6 +66,7 @@ def test_old_releases_code_does_not_pile_up(install):
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX homes")
 @pytest.mark.parametrize("home", ["unwritable", "none"])
+@pytest.mark.slow
 def test_a_read_only_install_with_no_writable_home(install, palm_folder, home):
     script = "import sys, fastlbp.cli; fastlbp.cli.main(sys.argv[1:])"
     if home == "none":  # as for a container's user, whom the system does not know

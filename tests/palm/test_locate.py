@@ -84,6 +84,7 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
     assert "ROI" not in stages(make())
 
 
+@pytest.mark.slow
 def test_few_blurred_faces_pass_for_a_hand():
     """Faces of 25 × 25 pixels, enlarged, are as smooth as a palm. 7 of these 400 pass."""
     faces = [
