@@ -121,6 +121,8 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
                 segments.append((entries, entries + len(piece), weight, ~part if k < parts else part))
                 offsets.append(piece)
                 entries += len(piece)
+        if not any(compared):
+            del segments[first:]
         totals = np.array(compared)[members].sum(axis=1) * cell_cost
         reaches.append(_Reach(moves, range(first, len(segments)), totals, search.penalty * (reach_y**2 + reach_x**2)))
     if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):

@@ -152,12 +152,13 @@ def _tethered_blocks(
     """
     blocks, side = len(plan.members), plan.side
     slot, y, x, whole = blocks * lanes, number // side % side, number % side, np.float32(0)
+    compared = peek(plan.classes, number).first_segment < peek(plan.classes, number).end_segment
     for lane in range(0, lanes, lane_count(panel)):
         hand = convert(panel, lowest)
         for block in range(blocks):
-            cost = _block_sum(plan, block, sums, at + lane, lanes, panel, lowest) + peek(
-                plan.unseen, number * blocks + block
-            )
+            cost = convert(panel, lowest) + peek(plan.unseen, number * blocks + block)
+            if compared:
+                cost += _block_sum(plan, block, sums, at + lane, lanes, panel, lowest)
             own = (1 + block) * lanes + lane
             across = _least_of_three(cost, lowest, own + x % 2 * slot, own + (1 - x % 2) * slot)
             own += 2 * (1 + x) * slot
@@ -278,7 +279,7 @@ def code_distances(
     n, row_size, width, size = shape[0], probes[0].size, panels.shape[-1], rows * (1 + paired)
     blocks, lanes = len(plan.members), size * width
     lines = 1 + 2 * (1 + plan.side) * blocks if plan.side else blocks
-    team_bytes = lanes * (2 * plan.patches + 2 * lines + 4 * (1 if plan.side else blocks))
+    team_bytes = lanes * (2 * plan.patches + 6 * blocks)
     teams = max(1, min(-(-min(n, _PROBES_TOGETHER) // size), _TEAMS_BYTES // team_bytes))
     share = teams * size * max(1, min(_PROBES_A_TASK, int(3e7 / (width * pair_ns)), n // 2) // (teams * size))
     scratch = (
