@@ -18,7 +18,10 @@ ROUNDS = 3
 # Each checkout runs in a process of its own, as both are called fastlbp.
 MEASURE = """
 import json, pathlib, sys, timeit, zlib
-from fastlbp.captures.decoding.files import decode
+try:
+    from fastlbp.captures.decoding.files import decode
+except ImportError:  # release 0.1.0
+    from fastlbp.datasets.decode import decode
 
 found = {}
 for path in pathlib.Path(sys.argv[1]).iterdir():

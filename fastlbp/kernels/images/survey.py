@@ -42,6 +42,7 @@ _MARGIN, _INNER = 4, SPAN // 2  # of the half-size image: the filters' replicate
 _PHASES = 2 * np.pi * np.outer(np.arange(_INNER), FREQUENCIES[1]) / _INNER
 _WAVES = (np.stack([np.cos(_PHASES), np.sin(_PHASES)], axis=1) / _INNER).astype(np.float32)  # (56, 2, 32)
 _STRIDE = SIDE + 16
+_STRIP, _STRIP_CELLS = 64, 16  # the pixels of a row that are measured together, in registers
 _NO_SIGN = 2e-3  # rounding, which differs between CPUs, is less
 _PLANE = HALF * HALF
 _NARROW = tuple(np.float32(tap / 4) for tap in (1, 2, 1))
@@ -99,8 +100,8 @@ def _diagonal(upper: Any, lower: Any) -> Any:
 
 @inline
 def _row(padded: Array, at: int) -> Any:
-    """padded[at : at + 128] as int16. `padded` is (132 · 144,) uint8: the image with a margin of 2, row by row."""
-    return convert(load(padded, at, SIDE), np.int16)
+    """padded[at : at + _STRIP] as int16. `padded` is (132 · 144,) uint8: the image with a margin of 2, row by row."""
+    return convert(load(padded, at, _STRIP), np.int16)
 
 
 @inline
@@ -109,7 +110,7 @@ def _step(padded: Array, at: int, stride: int) -> Any:
 
     padded : (132 · 144,) uint8, in which a row of the image starts `at`
     stride : 1 for steps rightwards, 144 for steps down
-    Both results are (128,).
+    Both results are (_STRIP,).
     """
     here, there = _row(padded, at), _row(padded, at + stride)
     before, step, after = here - _row(padded, at - stride), there - here, _row(padded, at + 2 * stride) - there
@@ -119,7 +120,7 @@ def _step(padded: Array, at: int, stride: int) -> Any:
 
 @inline
 def _rough(padded: Array, at: int, stride: int) -> Any:
-    """(128,): 1 where |p₋₂ − 4p₋₁ + 6p₀ − 4p₁ + p₂| > ROUNDING_REACH, for pixels p that lie `stride` apart.
+    """(_STRIP,): 1 where |p₋₂ − 4p₋₁ + 6p₀ − 4p₁ + p₂| > ROUNDING_REACH, for pixels p that lie `stride` apart.
 
     The arguments are those of `_step`.
     """
@@ -137,10 +138,11 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
     half : (64 · 64,) takes the mean of each square of 2×2 pixels
     grain : (32 · 32,) takes the mean of |a − b − c + d| over each cell's four squares
     """
-    rough_across = rough_down = ties = small = splat(np.int16(0), SIDE)
-    upright, coarse = splat(np.int8(0), SIDE), splat(np.int32(0), CELLS)
-    for cell_row in range(CELLS):
-        first, largest = (4 * cell_row + 2) * _STRIDE + 2, splat(np.int16(0), SIDE)
+    rough_across = rough_down = ties = small = splat(np.int16(0), _STRIP)
+    upright, coarse = splat(np.int8(0), _STRIP), splat(np.int32(0), _STRIP_CELLS)
+    for part in range(SIDE // _STRIP * CELLS):
+        left, cell_row = part // CELLS * _STRIP, part % CELLS
+        first, largest = (4 * cell_row + 2) * _STRIDE + 2 + left, splat(np.int16(0), _STRIP)
         for k in range(4):
             keep_rolled()
             size, sharp = _step(padded, first + k * _STRIDE, 1)
@@ -148,10 +150,10 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
             size, sharp = _step(padded, first + k * _STRIDE, _STRIDE)
             largest = maximum(largest, size)
             runs = _pair_sums(_pair_sums(_pair_sums(_pair_sums(sharp))))
-            store(survey.level_edges, (index * SIDE + 4 * cell_row + k) * (SIDE // RUN), runs)
+            store(survey.level_edges, (index * SIDE + 4 * cell_row + k) * (SIDE // RUN) + left // RUN, runs)
         if cell_row % 4 == 3:
-            store(survey.upright_edges, (index * (SIDE // RUN) + cell_row // 4) * SIDE, upright)
-            upright = splat(np.int8(0), SIDE)
+            store(survey.upright_edges, (index * (SIDE // RUN) + cell_row // 4) * SIDE + left, upright)
+            upright = splat(np.int8(0), _STRIP)
         rough_across += _rough(padded, first + _STRIDE, 1)
         rough_down += _rough(padded, first + _STRIDE, _STRIDE)
 
@@ -160,11 +162,11 @@ def _measure_pixels(padded: Array, index: int, survey: Survey, half: Array, grai
         size = abs(_row(padded, first + _STRIDE + 1) - b)
         ties, small = ties + convert(size < 1, np.int16), small + convert(size < 3, np.int16)
         upper, lower = _pair_sums(a + b), _pair_sums(c + d)
-        store(half, 2 * cell_row * HALF, convert(upper, half) * 0.25)
-        store(half, (2 * cell_row + 1) * HALF, convert(lower, half) * 0.25)
-        store(grain, cell_row * CELLS, convert(_pair_sums(_diagonal(a, b) + _diagonal(c, d)), grain) * 0.25)
+        store(half, 2 * cell_row * HALF + left // 2, convert(upper, half) * 0.25)
+        store(half, (2 * cell_row + 1) * HALF + left // 2, convert(lower, half) * 0.25)
+        store(grain, cell_row * CELLS + left // 4, convert(_pair_sums(_diagonal(a, b) + _diagonal(c, d)), grain) * 0.25)
         coarse += convert(_diagonal(upper, lower), coarse)
-        at = (index * CELLS + cell_row) * CELLS
+        at = (index * CELLS + cell_row) * CELLS + left // 4
         store(survey.level, at, convert(_pair_sums(upper + lower), survey.level) * (1 / 16))
         store(survey.step, at, convert(_pair_maxima(_pair_maxima(largest)), survey.step))
     poke(survey.roughness, 2 * index, lane_sum(rough_across) / (CELLS * SIDE))
@@ -279,23 +281,25 @@ def _power_spectrum(signs: Array, waves: Array, line: Array, spectrum: Array) ->
     spectrum : (16, 32)
     """
     for down in range(16):
-        real = imaginary = splat(np.float32(0), HALF)
-        for y in range(_INNER):
-            keep_rolled()
-            row = load(signs, (_MARGIN + y) * HALF, HALF)
-            real = fma(row, peek(waves, 64 * y + 16 + down), real)
-            imaginary = fma(row, peek(waves, 64 * y + 48 + down), imaginary)
-        store(line, 0, real)
-        store(line, HALF, imaginary)
-        real_cos = real_sin = imaginary_cos = imaginary_sin = splat(np.float32(0), 32)
-        for x in range(_INNER):
-            keep_rolled()
-            a, b = peek(line, _MARGIN + x), peek(line, HALF + _MARGIN + x)
-            cos, sin = load(waves, 64 * x, 32), load(waves, 64 * x + 32, 32)
-            real_cos, real_sin = fma(cos, a, real_cos), fma(sin, a, real_sin)
-            imaginary_cos, imaginary_sin = fma(cos, b, imaginary_cos), fma(sin, b, imaginary_sin)
-        first, second = real_cos - imaginary_sin, real_sin + imaginary_cos
-        store(spectrum, 32 * down, first * first + second * second)
+        for left in range(0, HALF, 32):  # eight registers of sums at a time
+            real = imaginary = splat(np.float32(0), 32)
+            for y in range(_INNER):
+                keep_rolled()
+                row = load(signs, (_MARGIN + y) * HALF + left, 32)
+                real = fma(row, peek(waves, 64 * y + 16 + down), real)
+                imaginary = fma(row, peek(waves, 64 * y + 48 + down), imaginary)
+            store(line, left, real)
+            store(line, HALF + left, imaginary)
+        for across in range(0, 32, 16):
+            real_cos = real_sin = imaginary_cos = imaginary_sin = splat(np.float32(0), 16)
+            for x in range(_INNER):
+                keep_rolled()
+                a, b = peek(line, _MARGIN + x), peek(line, HALF + _MARGIN + x)
+                cos, sin = load(waves, 64 * x + across, 16), load(waves, 64 * x + 32 + across, 16)
+                real_cos, real_sin = fma(cos, a, real_cos), fma(sin, a, real_sin)
+                imaginary_cos, imaginary_sin = fma(cos, b, imaginary_cos), fma(sin, b, imaginary_sin)
+            first, second = real_cos - imaginary_sin, real_sin + imaginary_cos
+            store(spectrum, 32 * down + across, first * first + second * second)
 
 
 @Kernel
