@@ -1,7 +1,9 @@
 """A gallery file's rows in memory. Only the blocks that have changed are read and packed again."""
 
+import itertools
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -32,7 +34,7 @@ class Contents:
         self.file, self.settings = file, settings
         self.checksums = np.empty(0, BLOCK)
         self.ids = np.empty(0, np.int64)  # each row's identity, as a number that it keeps while the gallery is open
-        self._numbers: dict[str, int] = {}
+        self._numbers: dict[str, int] = defaultdict(itertools.count().__next__)
         self._blocks: list[_Block] = []
         self._room: Packed | None = None
         self._packed: dict[int, bytes] = {}  # by first block, the checksums of the templates that are in the room
@@ -49,8 +51,8 @@ class Contents:
         self._blocks, self.checksums = blocks, checksums
 
     def _read(self, number: int, checksums: Array) -> _Block:
-        labels, numbers = json.loads(self.file.part("labels", number, checksums)), self._numbers
-        ids = np.array([numbers.setdefault(name, len(numbers)) for name in labels["identities"]], np.int64)
+        labels = json.loads(self.file.part("labels", number, checksums))
+        ids = np.fromiter(map(self._numbers.__getitem__, labels["identities"]), np.int64)
         digests = np.frombuffer(self.file.part("digests", number, checksums), DIGESTS)
         return _Block(labels["identities"], labels["images"], labels["form"], ids, digests)
 
