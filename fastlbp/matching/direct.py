@@ -8,9 +8,9 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import WORTH_THREADS_NS, Scratch
-from fastlbp.kernels.distances import dense, terms
+from fastlbp.kernels.distances import dense, packed_bits, terms
 from fastlbp.matching.matchers.vectors import CHI2_SURE_PER_BIN
-from fastlbp.matching.metrics import METRICS, Metric
+from fastlbp.matching.metrics import HAMMING, METRICS, Metric
 
 _TYPES = {np.dtype(kind) for kind in (np.uint16, np.float32, np.float64)}
 _INFINITY = float("inf")
@@ -28,7 +28,7 @@ def direct_distances(a: Array, b: Array, metric: str | None) -> Array | None:
         return None
     if a.itemsize > 2 and not (a.item(0) % 1 or b.item(-1) % 1 or b.item(b.size // 2) % 1):
         return None  # they may be counts
-    if len(a) <= dense.FEW:
+    if len(a) <= dense.FEW or a.itemsize == 1:
         return score(a, b)
     scores = score(b, a) if len(b) <= dense.FEW else None
     return None if scores is None else np.ascontiguousarray(scores.T)
@@ -36,6 +36,8 @@ def direct_distances(a: Array, b: Array, metric: str | None) -> Array | None:
 
 @lru_cache(maxsize=64)
 def _scorer(name: str | None, dtype: np.dtype[Any]) -> Callable[[Array, Array], Array | None] | None:
+    if name == HAMMING and dtype == np.uint8:
+        return _bit_scorer()
     if dtype not in _TYPES or not (name in METRICS or (name is None and dtype.kind == "u")):
         return None
     metric = Metric.named(name or "chi2")
@@ -62,5 +64,20 @@ def _scorer(name: str | None, dtype: np.dtype[Any]) -> Callable[[Array, Array], 
             if near.size and near.min() < CHI2_SURE_PER_BIN * np.count_nonzero(probes):
                 return None
         return np.cbrt(out, out=out) if cubic else out
+
+    return score
+
+
+def _bit_scorer() -> Callable[[Array, Array], Array | None]:
+    words = np.empty((1, 1), np.uint64)
+    serial = packed_bits.shares.compiled((words, words, 0, 0, 0, np.empty((1, 1))))
+
+    def score(probes: Array, gallery: Array) -> Array | None:
+        (n, octets), m = probes.shape, len(gallery)
+        if n > packed_bits.BLOCK_PROBES or n * m * (1 + octets / 40) > WORTH_THREADS_NS:
+            return None
+        out = np.empty((n, m))
+        serial(0, 1, 0, packed_bits.as_words(probes), packed_bits.as_words(gallery), 8 * octets, m, n, out)
+        return out
 
     return score

@@ -104,6 +104,7 @@ def test_packed_bits_equal_scipy(bits):
     expected, packed = distances(codes, codes, "hamming"), np.packbits(codes, axis=1)
     for form in [codes, packed, packed.view(np.uint64 if bits % 64 == 0 else np.int8)]:
         assert_array_equal(assert_every_route_agrees(form, metric="hamming"), expected)
+    assert_array_equal(cdist(packed[:5], packed[:7], "hamming"), expected[:5, :7])
 
 
 @pytest.mark.parametrize("p", [0.1, 1.5, 9, 50])

@@ -10,7 +10,7 @@ from fastlbp.kernels.vectors.simd import convert, count_ones, keep_rolled, lane_
 
 WORDS = 4  # of 64 bits: rows are a whole number of these groups
 _BLOCK_BYTES = 1 << 14  # of the gallery, which stay in L1 while the probes go by
-_BLOCK_PROBES = 256
+BLOCK_PROBES = 256
 
 
 @inline
@@ -28,7 +28,7 @@ def _four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
 
 
 @Kernel
-def _shares(
+def shares(
     start: int,
     stop: int,
     worker: int,
@@ -39,21 +39,21 @@ def _shares(
     diagonal_offset: int,
     out: Array,
 ) -> None:
-    """out[i, j] = popcount(probes[i] xor gallery[j]) / bits. A task is _BLOCK_PROBES × `block` pairs.
+    """out[i, j] = popcount(probes[i] xor gallery[j]) / bits. A task is BLOCK_PROBES × `block` pairs.
 
     probes           (n, words) uint64, filled up with zeros to whole groups of WORDS
     gallery          (m, words) likewise
     bits             in a row, before it was filled up
-    block            the gallery rows of a task, a multiple of 4
+    block            the gallery rows of a task
     diagonal_offset  pairs with i ≥ j + diagonal_offset may be left as they are
     out              (n, m) float64
     """
     (n, m), words = out.shape, probes.shape[1]
     across = (m + block - 1) // block
     for task in range(start, stop):
-        top, left = task // across * _BLOCK_PROBES, task % across * block
+        top, left = task // across * BLOCK_PROBES, task % across * block
         right = min(left + block, m)
-        for row in range(top, min(top + _BLOCK_PROBES, n, right + diagonal_offset)):
+        for row in range(top, min(top + BLOCK_PROBES, n, right + diagonal_offset)):
             for column in range(left, right - 3, 4):
                 store(out, row * m + column, _four(probes, row * words, gallery, column * words, words) / bits)
             for column in range(right - (right - left) % 4, right):
@@ -71,6 +71,6 @@ def differing_shares(probes: Array, gallery: Array, bits: int, diagonal_offset: 
     """Of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
     (n, words), m = probes.shape, len(gallery)
     out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // 4 * 4, 16)
-    tasks = -(-n // _BLOCK_PROBES) * -(-m // block)
-    _shares.run(tasks, n * m * (1 + words / 5) / max(tasks, 1), probes, gallery, bits, block, diagonal_offset, out)
+    tasks = -(-n // BLOCK_PROBES) * -(-m // block)
+    shares.run(tasks, n * m * (1 + words / 5) / max(tasks, 1), probes, gallery, bits, block, diagonal_offset, out)
     return out
