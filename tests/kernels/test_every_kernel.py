@@ -93,7 +93,9 @@ def counts():
     assert_allclose(fastlbp.cdist(floats[:2], many, "cosine"), scores.distances(floats[:2], many, "cosine"), 0, 1e-6)
     octets = rows.astype(np.uint8)
     unpacked = np.unpackbits(octets, axis=1)
-    assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), scores.distances(unpacked, unpacked, "hamming"))
+    shares = scores.distances(unpacked, unpacked, "hamming")
+    assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), shares)
+    assert_array_equal(fastlbp.pdist(octets, "hamming"), shares[np.triu_indices(45, 1)])
     assert_array_equal(sparse.expand(sparse.shrink(octets), 333), octets)
 
 
