@@ -1,5 +1,6 @@
 """Arrays as the package passes them around."""
 
+import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -95,7 +96,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Like `np.empty`, starting on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `memory.ctypes` takes five times as long
+    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE)
 
 
 def round_up(value: int, multiple: int) -> int:

@@ -84,7 +84,7 @@ class Comparison:
 
     def rows(self, features: Features) -> Rows:
         """All of some features from `matcher`, with the failed captures marked."""
-        return Rows.whole(features).marked(self.method.blank if self.method else blank_by_content)
+        return Rows.whole(features, self.method.blank if self.method else blank_by_content)
 
     def scores(self, features: Any, name: str | None = None, failed: Array | None = None) -> "Scores":
         """`failed` marks further captures that match nothing."""

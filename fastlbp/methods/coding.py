@@ -1,6 +1,7 @@
 """The base of the methods that keep a few bits at each point of a grid, and match them over shifts."""
 
 import json
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -81,6 +82,17 @@ def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any
     return np.dtype([bits, ("weight", "<f4")] if method.masks else [bits])
 
 
+@lru_cache(maxsize=32)
+def _grid_of(method: "CodingMethod", dtype: np.dtype[Any]) -> tuple[int, int]:
+    found = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
+    if not found:
+        raise InputError(f"{method.name} compares the bit templates from its own transform, not {dtype} features")
+    if dtype != template_type(method, grid := (int(found[2]), int(found[3]))):
+        maker = f"{method.name} with other parameters" if found[1] == method.name else found[1]
+        raise InputError(f"these templates were made by {maker}: pass the method that made them")
+    return grid
+
+
 @dataclass(frozen=True, kw_only=True)
 class CodingMethod(Method):
     """Bits at every `step`-th pixel. The distance, from 0 to 1, is the least over shifts of up to `shift` cells.
@@ -131,13 +143,7 @@ class CodingMethod(Method):
 
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
         """The rows and columns of cells in templates of this type, if this method made them."""
-        found = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
-        if not found:
-            raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
-        if dtype != template_type(self, grid := (int(found[2]), int(found[3]))):
-            maker = f"{self.name} with other parameters" if found[1] == self.name else found[1]
-            raise InputError(f"these templates were made by {maker}: pass the method that made them")
-        return grid
+        return _grid_of(self, dtype)
 
     @staticmethod
     def packed_bits(templates: Array) -> Array:
@@ -168,11 +174,12 @@ class CodingMethod(Method):
         return templates
 
     def blank(self, features: Array) -> Array:
-        rows, columns = self.grid_of(features.dtype)
-        bits, ones = self.packed_bits(features), np.packbits(np.ones(rows * columns, bool), bitorder="little")
-        # A few bytes rule out nearly every row.
-        flat = (bits[:, 0, 0, :-1:8] == bits[:, 0, 0, :1]).all(axis=1)
-        flat[flat] = ((bits[flat] == 0).all(axis=-1) | (bits[flat] == ones).all(axis=-1)).all(axis=(1, 2))
+        cells, bits = math.prod(self.grid_of(features.dtype)), self.packed_bits(features)
+        # Two bytes rule out nearly every row.
+        flat = bits[:, 0, 0, 0] == bits[:, 0, 0, max(bits.shape[3] // 2 - 1, 0)]
+        if np.count_nonzero(flat):
+            likely, ones = bits[flat], np.packbits(np.ones(cells, bool), bitorder="little")
+            flat[flat] = ((likely == 0).all(axis=-1) | (likely == ones).all(axis=-1)).all(axis=(1, 2))
         return flat
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:

@@ -81,6 +81,8 @@ def flat_histograms(features: Array, bins: int) -> Array:
         return np.zeros(len(features), bool)
     # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.
     flat = np.count_nonzero(features[:, :bins], axis=1) <= 1
+    if not np.count_nonzero(flat):
+        return flat
     # So does any image in blocks of one pixel, but not with the same bin throughout each of its maps.
     filled = features[flat].reshape(-1, features.shape[1] // bins, bins) != 0
     flat[flat] = (filled.sum(axis=2) <= 1).all(axis=1) & (filled.any(axis=1).sum(axis=1) <= _MOST_MAPS)

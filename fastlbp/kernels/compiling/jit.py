@@ -32,6 +32,7 @@ WORTH_THREADS_NS = 1.5e5
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4
 _PAGE = 4096
+_KEPT_BYTES = 1 << 18
 _BETWEEN_INTERRUPTS_NS = 2e8
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -92,6 +93,7 @@ _driver = _cached(_spread, parallel=True, nogil=True)
 _pool_free = threading.Lock()
 # GNU OpenMP kills a forked child that uses its parent's pool.
 _pool_inherited = numba_private.pool_started() and multiprocessing.parent_process() is not None
+_work_without_pool_ns = 0.0
 _compiling = numba_private.global_compiler_lock
 
 
@@ -105,6 +107,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_after_fork)
 
 
+def _worth_a_pool(work_ns: float) -> bool:
+    """Starting threads takes long, so it waits for a large job, or for small ones that add up to ten such."""
+    global _work_without_pool_ns
+    _work_without_pool_ns += work_ns
+    return max(work_ns, _work_without_pool_ns / 10) > _WORTH_STARTING_THREADS_NS or numba_private.pool_started()
+
+
 class Kernel:
     """Decorates `function(start, stop, worker, *arguments)`, which does tasks `start` to `stop`.
 
@@ -115,16 +124,16 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.__doc__ = function.__doc__
         self.dispatcher = _cached(function, **_OPTIONS)
-        self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
+        self._compiled: dict[tuple[bool, bytes], Callable[..., None]] = {}
+        self._last_scratch = threading.local()
 
     def run(self, tasks: int, task_ns: float, *arguments: Any, most_workers: int | None = None) -> None:
         """Do all tasks. `task_ns`, a rough cost of one, sets the threads and the pauses for Ctrl-C."""
         if tasks == 0:
             return
         task_ns = max(task_ns, 1.0)
-        worth = WORTH_THREADS_NS if numba_private.pool_started() else _WORTH_STARTING_THREADS_NS
-        workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > worth else 1
-        if workers == 1 or _pool_inherited or not _pool_free.acquire(blocking=False):
+        workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > WORTH_THREADS_NS else 1
+        if workers == 1 or not _worth_a_pool(tasks * task_ns) or _pool_inherited or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
             return
         try:
@@ -139,13 +148,23 @@ class Kernel:
 
     def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
         """The code for arguments like these. Called directly, it is quick to start, and checks nothing."""
-        key = (parallel, *map(_kind, arguments))
+        key = parallel, numba_private.fingerprint(arguments)
         if key not in self._compiled:
             self._compiled[key] = self._compile(parallel, arguments)
         return self._compiled[key]
 
+    def _with_scratch(self, workers: int, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Each thread keeps its last small scratch, since allocating it would be much of a short call."""
+        wanted = workers, [item for item in arguments if type(item) is Scratch]
+        kept, arrays = getattr(self._last_scratch, "kept", (None, []))
+        if kept != wanted:
+            arrays = [scratch.rows(workers) for scratch in wanted[1]]
+            self._last_scratch.kept = (wanted, arrays) if sum(a.nbytes for a in arrays) < _KEPT_BYTES else (None, [])
+        remaining = iter(arrays)
+        return tuple([next(remaining) if type(item) is Scratch else item for item in arguments])
+
     def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:
-        arguments = tuple([item.rows(workers) if type(item) is Scratch else item for item in arguments])
+        arguments = self._with_scratch(workers, arguments)
         compiled = self.compiled(arguments, workers > 1)
         batch = workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
         for start in range(0, tasks, batch):
@@ -167,20 +186,11 @@ class Kernel:
         return _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
 
 
-def _kind(argument: Any) -> Any:
-    """A quick stand-in for the argument's Numba type."""
-    if isinstance(argument, np.ndarray):
-        if not argument.flags.c_contiguous:
-            raise TypeError("kernels take C-contiguous arrays")
-        return argument.dtype, argument.ndim
-    if isinstance(argument, tuple):
-        return type(argument), *map(_kind, argument)
-    return type(argument)
-
-
 def _numba_type(argument: Any) -> Any:
     """As `numba.typeof`, but a read-only array needs no code of its own."""
     if isinstance(argument, np.ndarray):
+        if not argument.flags.c_contiguous:
+            raise TypeError("kernels take C-contiguous arrays")
         return types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C")
     if isinstance(argument, tuple):
         return types.BaseTuple.from_types([_numba_type(item) for item in argument], type(argument))

@@ -42,6 +42,10 @@ AbstractTemplate: Any = _find("numba.core.typing.templates", "AbstractTemplate")
 infer_global = _find("numba.core.typing.templates", "infer_global")
 get_host_cpu_features = _find("numba.core.codegen", "get_host_cpu_features")
 
+# Calling
+
+fingerprint = _find("numba._dispatcher", "compute_fingerprint")  # bytes that are equal for values of one Numba type
+
 # Threads
 
 global_compiler_lock = _find("numba.core.compiler_lock", "global_compiler_lock")

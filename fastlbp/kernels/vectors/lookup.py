@@ -46,6 +46,8 @@ def look_up(typing: Any, tables: Any, offsets: Any, indices: Any) -> Any:
 def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
     """`array.flat[start + offset]` for each of a tuple of starts, from unsigned integers."""
 
+    starts = types.UniTuple(types.intp, len(starts))
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         places = [builder.add(builder.extract_value(values[1], k), values[2]) for k in range(starts.count)]
         found = [builder.load(address(context, builder, array, values[0], place, 1)) for place in places]

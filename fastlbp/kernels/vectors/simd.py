@@ -221,12 +221,10 @@ def zeros_like(typing: Any, vector: Any) -> Any:
 
 
 @primitive
-def zero_bytes(typing: Any, units: Any, lanes: Any) -> Any:
-    """`lanes` zeros for each item of a tuple: the way to give a kernel the width of its vectors."""
-    vector = Vector(types.uint8, len(units) * lanes.literal_value)
-    return vector(units, lanes), lambda context, builder, signature, values: ir.Constant(
-        context.get_value_type(vector), None
-    )
+def zero_bytes(typing: Any, lanes: Any) -> Any:
+    """A zero for each item of a tuple: the way to give a kernel the width of its vectors."""
+    vector = Vector(types.uint8, len(lanes))
+    return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
 @primitive
@@ -262,6 +260,29 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@primitive
+def concatenate(typing: Any, first: Any, second: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    result = Vector(first.dtype, 2 * first.lanes)
+    return result(first, first), lambda context, builder, signature, values: join(builder, list(values))
+
+
+@primitive
+def widen(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Quicker than `convert` for unsigned lanes, but each doubling of their size puts the even ones first."""
+    result = Vector(dtype.dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, half = values[0], vector.lanes // 2
+        while (bits := value.type.element.width) < result.dtype.bitwidth:
+            two = builder.bitcast(value, ir.VectorType(ir.IntType(2 * bits), half))
+            even = builder.and_(two, ir.Constant(two.type, [2**bits - 1] * half))
+            value = join(builder, [even, builder.lshr(two, ir.Constant(two.type, [bits] * half))])
+        return builder.trunc(value, context.get_value_type(result))
 
     return result(vector, dtype), generate
 
@@ -376,6 +397,7 @@ def _named(name: str, arity: int, instructions: str) -> Any:
 
 minimum = _named("minimum", 2, "fmin .smin .umin")
 maximum = _named("maximum", 2, "fmax .smax .umax")
+saturating_add = _named("saturating_add", 2, "- .sadd.sat .uadd.sat")
 fma = _named("fma", 3, ".fmuladd muladd muladd")  # a * b + c, in one instruction where the CPU has it
 sqrt = _named("sqrt", 1, ".sqrt - -")
 rint = _named("rint", 1, ".rint - -")

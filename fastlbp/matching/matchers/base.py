@@ -39,7 +39,6 @@ class Matcher(ABC):
     name: str
     pair_ns: float  # a rough cost
     packed_bytes: int  # the most that one prepared row takes
-    probe_bytes = 0  # what a prepared probe takes beyond that
     lanes = 1
     may_overflow = False
     scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size

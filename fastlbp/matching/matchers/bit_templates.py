@@ -1,23 +1,17 @@
 """The distance of a coding method's bit templates."""
 
 from copy import copy
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances.hamming.packing import NARROW_PANEL, PANEL, bit_panels, table_rows
+from fastlbp.kernels.distances.hamming.packing import PANEL, PROBE_PANEL, bit_panels
 from fastlbp.kernels.distances.hamming.plan import lookups
-from fastlbp.kernels.distances.hamming.search import code_distances, team_rows
+from fastlbp.kernels.distances.hamming.search import code_distances
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.matchers.planning import planned
 from fastlbp.methods.coding import CodingMethod, Symbol, template_type
 
-
-class Prepared(NamedTuple):
-    rows: Array  # from `table_rows`, in whole teams
-    paired: bool
-    team: int  # its rows
+FEW_PAIRS = 3  # are scored sooner one by one than in a panel
 
 
 class BitMatcher(Matcher):
@@ -28,35 +22,27 @@ class BitMatcher(Matcher):
     def __init__(self, method: CodingMethod, grid: tuple[int, int], symbols: list[Symbol] | None = None) -> None:
         self.method = method
         self.plan = planned(method, symbols or method.symbols(), *grid)
-        self.pairs_probes = self.plan.costs.shape[1] > 16
         self.pair_ns = lookups(self.plan) / 250
         self.packed_bytes = template_type(method, grid).itemsize
-        self.probe_bytes = (
-            method.search().views * len(self.plan.sources) * self.plan.layer_size * (2 - self.pairs_probes)
-        )
+        self._by_lanes = {self.lanes: self}
 
     def sized(self, probes: int, gallery: int) -> Matcher:
-        return self.with_lanes(NARROW_PANEL if probes == 1 and gallery <= NARROW_PANEL else PANEL)
+        return self.with_lanes(1 if probes * gallery <= FEW_PAIRS else PANEL)
 
     def with_lanes(self, lanes: int) -> "BitMatcher":
-        if lanes == self.lanes:
-            return self
-        (other := copy(self)).lanes = lanes
-        return other
+        if lanes not in self._by_lanes:
+            (other := copy(self)).lanes = lanes
+            self._by_lanes[lanes] = other
+        return self._by_lanes[lanes]
 
     def probes(self, rows: Array) -> Any:
         return self.prepared(CodingMethod.packed_bits(rows))
 
-    def prepared(self, bits: Array) -> Prepared:
-        paired = len(bits) > 1 and self.pairs_probes
-        team = team_rows(len(bits), paired, self.lanes)
-        if spare := -len(bits) % (team * (1 + paired)):
-            bits = np.concatenate([bits, bits[-1:].repeat(spare, axis=0)])
-        return Prepared(table_rows(bits, self.plan, paired), paired, team)
+    def prepared(self, bits: Array) -> Array:
+        return bit_panels(bits, 1 if len(bits) == 1 or self.lanes == 1 else PROBE_PANEL)
 
     def gallery(self, rows: Array) -> Packed:
         return Packed(self.lanes, (bit_panels(CodingMethod.packed_bits(rows), self.lanes),))
 
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        rows, paired, team = probes
-        return code_distances(self.plan, rows, paired, team, gallery.by_panel[0], shape, diagonal_offset, self.pair_ns)
+        return code_distances(self.plan, probes, gallery.by_panel[0], shape, diagonal_offset, self.pair_ns)

@@ -19,7 +19,6 @@ class FusedMatcher(Matcher):
         self.parts, self.standards, self.layered = list(parts), standards, layered
         self.pair_ns = sum(part.pair_ns + 2 for part in parts)
         self.packed_bytes = 2 * sum(part.packed_bytes for part in parts)
-        self.probe_bytes = sum(part.probe_bytes for part in parts)
         self.lanes = max(part.lanes for part in parts)
         self.portable = all(part.portable for part in parts)
         self.complete = all(part.complete for part in parts)

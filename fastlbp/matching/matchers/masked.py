@@ -17,7 +17,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances.hamming.packing import PANEL, bit_panels
 from fastlbp.matching.matchers.base import Packed
-from fastlbp.matching.matchers.bit_templates import BitMatcher, Prepared
+from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
 _CHANCE = 0.5
@@ -79,7 +79,7 @@ def _with_masks(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
 
 
 class _Probes(NamedTuple):
-    plain: Prepared
+    plain: Array
     templates: Array
     masked: Array
 
@@ -103,6 +103,9 @@ class MaskedMatcher(BitMatcher):
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         (panels,), (weights, masked_columns) = gallery.by_panel, gallery.by_row
         templates, masked_rows = probes.templates[: shape[0]], probes.masked[: shape[0]]
+        rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
+        if not (np.count_nonzero(rows) or np.count_nonzero(columns)):
+            return super().score(probes.plain, gallery, shape, diagonal_offset)
         nothing_plain = masked_rows.all() or masked_columns.all()
         scores = np.empty(shape) if nothing_plain else super().score(probes.plain, gallery, shape, diagonal_offset)
         bits = CodingMethod.packed_bits(templates)
@@ -112,7 +115,6 @@ class MaskedMatcher(BitMatcher):
             masked, plain = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
             unpacked = panels[masked // self.lanes, ..., masked % self.lanes]
             scores[np.ix_(plain, masked)] = self._rescored(unpacked, bit_panels(bits[plain], PANEL), len(plain)).T
-        rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
         for some, others in ((rows, np.ones_like(columns)), (~rows, columns)):
             if some.any() and others.any():
                 pairs, (panel, lane) = np.ix_(some, others), np.divmod(np.flatnonzero(others), self.lanes)

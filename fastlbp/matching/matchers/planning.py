@@ -1,21 +1,19 @@
 """Turns a coding method's description of its distance into a plan for the Hamming kernel."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from collections.abc import Iterator
+from itertools import pairwise, product, starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlbp.arrays import Array
+from fastlbp.arrays import Array, round_up
 from fastlbp.errors import InputError
 from fastlbp.kernels.distances.hamming import plan as hamming
 from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, square_shifts
 
 MOST_LOOKUPS = 200_000_000
 
-_LONGEST_SEGMENT = 128  # whose symbols stay in L1
 _MOST_PAIRED_TABLES = 15  # whose rows a 16-bit offset can reach
-_VIEWS_TOGETHER = 3
 _NONE = np.empty(0, np.int64)
 
 _Bits = list[tuple[int, int]]  # the plane and cell offset of each bit of a symbol
@@ -47,29 +45,28 @@ class _Layers:
         return np.array(found, np.int64).reshape(-1, 2)
 
     def sources(self) -> Array:
-        """With a last layer that has no bits."""
-        rows = [bits + [(hamming.NO_PLANE, 0)] * (4 - len(bits)) for bits in [*self.bits, []]]
-        return np.array(rows, hamming.SOURCE)
+        return np.array([bits + [(hamming.NO_PLANE, 0)] * (4 - len(bits)) for bits in self.bits], hamming.SOURCE)
 
-    def cost_tables(self) -> tuple[Array, Array]:
-        """The distinct tables, since each takes room in L1, and that of each layer."""
+    def cost_tables(self) -> tuple[Array, Array, bool]:
+        """The distinct tables, since each takes room in L1; that of each layer; and whether they are paired."""
         whole = [
             hamming_costs(4) if np.array_equal(own, hamming_costs(4)[: len(own), : len(own)]) else own
             for own in self.costs
         ]
-        padded = np.array([*(np.pad(own, (0, 16 - len(own))) for own in whole), np.zeros((16, 16))], np.uint8)
+        padded = np.array([np.pad(own, (0, 16 - len(own))) for own in whole], np.uint8)
         tables, numbers = np.unique(padded, axis=0, return_inverse=True)
-        if tables.max() <= hamming.MOST_PAIRED_COST and len(tables) <= _MOST_PAIRED_TABLES:
+        if paired := bool(tables.max() <= hamming.MOST_PAIRED_COST and len(tables) <= _MOST_PAIRED_TABLES):
             of_two = tables[:, np.newaxis] + 16 * tables[:, :, np.newaxis]
             tables = np.concatenate([tables, of_two.reshape(len(tables), 256, 16)], axis=1)
-        return tables, numbers.reshape(-1)
+        return np.pad(tables, ((0, 0), (0, 1), (0, 0))), numbers.reshape(-1), paired
 
 
 class _Reach(NamedTuple):
-    """The shifts (±dy, ±dx), which compare the same cells. In each pair of views they are one class of poses."""
+    """The shifts (±dy, ±dx), which compare the same cells. They are one class of poses."""
 
     shifts: list[tuple[int, int]]
     segments: range
+    terms: list[range]  # of each block
     totals: Array  # (blocks,)
     penalty: float
 
@@ -82,21 +79,14 @@ def _overlaps(length: int, patches: int, shift: int) -> list[range]:
 
 def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int) -> hamming.Plan:
     search = method.search()
-    stride = 2 if search.checkerboard else 1
-    pitch = width + (7 - width) % 32  # so that the rows of a patch fall into different sets of the cache
-    layer_size = height * pitch + 16
+    stride, cells = 2 if search.checkerboard else 1, round_up(height * width, 8)
     layers = _Layers(symbols, stride)
     if len(search.meetings()) * len(search.shifts) * height * len(layers.along_row(width // stride)) > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
-    row_offsets = [layers.along_row(count) @ (layer_size, stride) for count in range(width + 1)]
-    costs, tables = layers.cost_tables()
-    dearest, weights = int(costs[:, :16].max()), np.array(layers.weights)
-    longest = min(255 // dearest, _LONGEST_SEGMENT) // hamming.STEP * hamming.STEP
-    members, cell_cost = _blocks(search), method.cell_cost(symbols)
-    # A patch whose costs could pass 16 bits is summed in parts.
-    patch_height, patch_width = (-(-length // search.patches) for length in (height, width))
-    most_segments = patch_height * max(map(len, row_offsets[: patch_width + 1])) // longest + len(set(layers.weights))
-    parts = -(-most_segments // (0xFFFF // (longest * dearest * int(weights.max()))))
+    row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
+    costs, tables, paired = layers.cost_tables()
+    kinds = np.column_stack([tables, layers.weights, costs[tables, :16].max(axis=(1, 2))])
+    blocks, cell_cost = _blocks(search), method.cell_cost(symbols)
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
@@ -106,65 +96,77 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
 
     offsets: list[Array] = []
     segments: list[tuple[int, int, int, int]] = []
+    members: list[int] = []
+    terms: list[tuple[int, int, int]] = []
     reaches: list[_Reach] = []
     entries = 0
     for (reach_y, reach_x), moves in shifts.items():
-        first, compared = len(segments), []
-        areas = product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x))
-        for patch, (ys, xs) in enumerate(areas):
+        first, compared, patches = len(segments), [], []
+        for ys, xs in product(_overlaps(height, search.patches, reach_y), _overlaps(width, search.patches, reach_x)):
             runs = [(y, xs[(xs.start + y) % stride :: stride]) for y in ys]
             compared.append(sum(len(run) for _, run in runs))
-            cells = np.concatenate([_NONE, *(row_offsets[len(run)] + (y * pitch + run.start) for y, run in runs)])
-            pieces = list(_pieces(cells, weights, layer_size, longest))
-            for k, (piece, weight) in enumerate(pieces + [(_NONE, 1)] * (parts - len(pieces))):
-                part = patch * parts + k % parts
-                segments.append((entries, entries + len(piece), weight, ~part if k < parts else part))
+            own = np.concatenate([_NONE, *(row_offsets[len(run)] + (y * width + run.start) for y, run in runs)])
+            patch = []
+            for piece, (table, weight, dearest) in _pieces(own, kinds, cells):
+                patch.append((len(segments) - first, weight))
+                segments.append((entries, entries := entries + len(piece), table * costs[0].size, dearest))
                 offsets.append(piece)
-                entries += len(piece)
-        if not any(compared):
-            del segments[first:]
-        totals = np.array(compared)[members].sum(axis=1) * cell_cost
-        reaches.append(_Reach(moves, range(first, len(segments)), totals, search.penalty * (reach_y**2 + reach_x**2)))
+            patches.append(patch)
+        edges = [len(terms)]
+        for block in blocks:
+            for some, weight in _terms([member for patch in block for member in patches[patch]]):
+                terms.append((len(members), len(members) + len(some), weight))
+                members += some
+            edges.append(len(terms))
+        totals = np.array(compared)[blocks].sum(axis=1) * cell_cost
+        penalty = search.penalty * (reach_y**2 + reach_x**2)
+        reaches.append(_Reach(moves, range(first, len(segments)), [*starmap(range, pairwise(edges))], totals, penalty))
     if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):
         raise InputError(f"a grid of {height}×{width} cells is too small for the shifts and blocks of {method.name}")
 
-    side = 2 * farthest + 1 if search.tethered else 0
+    whole = reaches[0].totals
     if search.tethered:
         alone = {shift: reach._replace(shifts=[shift]) for reach in reaches for shift in reach.shifts}
         reaches = [alone[shift] for shift in _square(farthest)]
-    compared_totals = np.array([reach.totals for reach in reaches] * len(_together(search)))
-    totals = np.broadcast_to(compared_totals.max(axis=0), compared_totals.shape) if side else compared_totals
-    poses, classes = _poses(reaches, search, len(tables) * layer_size, pitch)
+    poses, classes = _poses(reaches, width)
+    hand_type = np.uint16 if (whole.sum() if search.tethered else whole.max()) < 2**16 else np.uint32
+    in_bytes = search.tethered and whole.max() // 2 < 2**8 and set(layers.weights) == {1}
     return hamming.Plan(
         sources=layers.sources(),
-        places=np.add.outer(pitch * np.arange(height), np.arange(width)).ravel(),
-        width=width,
-        layer_size=layer_size,
         costs=costs,
-        tables=tables,
+        paired=paired,
         offsets=np.concatenate(offsets).astype(np.uint32),
         segments=np.array(segments, hamming.SEGMENT),
+        members=np.array(members, np.uint32),
+        terms=np.array(terms, hamming.TERM),
+        blocks=np.array([_block_records(reach, whole if search.tethered else reach.totals) for reach in reaches]),
         poses=poses,
         classes=classes,
-        members=np.add.outer(members * parts, np.arange(parts)).reshape(len(members), -1),
-        patches=search.patches**2 * parts,
-        wide=bool((totals[0].sum() if side else totals.max()) >= 2**16),
-        totals=np.ascontiguousarray(totals, np.float32),
-        penalties=np.array([reach.penalty for reach in reaches] * len(_together(search)), np.float32),
-        side=side,
-        unseen=((totals - compared_totals) // 2).astype(np.uint32),  # by chance, half of the bits differ
+        penalties=np.array([reach.penalty for reach in reaches], np.float32),
+        meetings=np.array(search.meetings(), np.int64),
+        most_segments=max(len(reach.segments) for reach in reaches),
+        block_type=np.empty(0, np.uint8 if in_bytes else hand_type),
+        hand_type=np.empty(0, hand_type),
+        side=2 * farthest + 1 if search.tethered else 0,
     )
 
 
-def _pieces(offsets: Array, weights: Array, layer_size: int, longest: int) -> Iterator[tuple[Array, int]]:
-    """A patch's look-ups as segments, each with its weight."""
-    own_weights = weights[offsets // layer_size]
-    for weight in set(own_weights.tolist()):
-        alike = offsets[own_weights == weight]
-        free = len(weights) * layer_size + alike[0] % layer_size  # in the last layer, at a cell that is compared
-        alike = np.concatenate([alike, np.full(-len(alike) % hamming.STEP, free)])
+def _pieces(offsets: Array, kinds: Array, cells: int) -> Iterator[tuple[Array, tuple[int, int, int]]]:
+    """A patch's look-ups as segments of one kind. `kinds` are each layer's table, weight and dearest cost."""
+    own_kinds = kinds[offsets // cells]
+    for kind in sorted(set(map(tuple, kinds.tolist()))):
+        alike = offsets[(own_kinds == kind).all(axis=1)]
+        longest = min(255 // max(kind[2], 1), hamming.LONGEST_SEGMENT) // hamming.STEP * hamming.STEP or 1
         for first in range(0, len(alike), longest):
-            yield alike[first : first + longest], weight
+            yield alike[first : first + longest], kind
+
+
+def _terms(members: list[tuple[int, int]]) -> Iterator[tuple[list[int], int]]:
+    """A block's segments, given with their weights, in groups of one weight whose bytes can be summed in 16 bits."""
+    for weight in {weight for _, weight in members} or {1}:
+        alike = [segment for segment, own in members if own == weight]
+        for first in range(0, len(alike) or 1, 256):
+            yield alike[first : first + 256], weight
 
 
 def _square(reach: int) -> list[tuple[int, int]]:
@@ -172,24 +174,20 @@ def _square(reach: int) -> list[tuple[int, int]]:
     return sorted(square_shifts(reach))
 
 
-def _together(search: Search) -> list[Sequence[tuple[int, int]]]:
-    """The pairs of views, in the groups that share their classes of poses."""
-    meetings, size = search.meetings(), 1 if search.tethered else _VIEWS_TOGETHER
-    return [meetings[first : first + size] for first in range(0, len(meetings), size)]
+def _block_records(reach: _Reach, totals: Array) -> Array:
+    unseen = (totals - reach.totals) // 2  # by chance, half of the bits differ
+    blocks = zip(reach.terms, totals, unseen, strict=True)
+    return np.array([(terms.start, terms.stop, *costs) for terms, *costs in blocks], hamming.BLOCK)
 
 
-def _poses(reaches: list[_Reach], search: Search, view_size: int, pitch: int) -> tuple[Array, Array]:
-    """The plan's poses and their classes: every shift in every pair of views."""
+def _poses(reaches: list[_Reach], width: int) -> tuple[Array, Array]:
+    """The plan's poses and their classes."""
     poses: list[tuple[int, int]] = []
     classes = []
-    for meetings, reach in product(_together(search), reaches):
-        end = len(poses) + len(meetings) * len(reach.shifts)
-        classes.append((len(poses), end, reach.segments.start, reach.segments.stop))
-        for (probe_view, gallery_view), (dy, dx) in product(meetings, reach.shifts):
-            # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
-            probe_at = probe_view * view_size - (-dy // 2) * pitch - (-dx // 2)
-            gallery_at = gallery_view * view_size - dy // 2 * pitch - dx // 2
-            poses.append((probe_at, gallery_at))
+    for reach in reaches:
+        classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
+        # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
+        poses += [(-(-dy // 2) * width - (-dx // 2), -(dy // 2) * width - dx // 2) for dy, dx in reach.shifts]
     return np.array(poses, hamming.POSE), np.array(classes, hamming.POSE_CLASS)
 
 

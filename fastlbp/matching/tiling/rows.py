@@ -26,8 +26,13 @@ class Rows:
     packed: Packed | None = None
 
     @classmethod
-    def whole(cls, source: Features) -> "Rows":
-        return cls(source, np.arange(len(source)), np.zeros(len(source), bool))
+    def whole(cls, source: Features, is_blank: Callable[[Array], Array] | None = None) -> "Rows":
+        """Every row. Those whose features `is_blank` picks are marked as failed."""
+        failed = np.zeros(count := len(source), bool)
+        step = 1 + _BLOCK_BYTES * count // max(source.nbytes, 1)
+        for first in range(0, count if is_blank else 0, step):
+            failed[first : first + step] = is_blank(source[first : first + step])
+        return cls(source, np.arange(count), failed)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -35,13 +40,6 @@ class Rows:
     def take(self, rows: slice | Array) -> "Rows":
         ids, standard = (None if array is None else array[rows] for array in (self.ids, self.standard))
         return Rows(self.source, self.index[rows], self.failed[rows], ids, self.grouped, standard, self.packed)
-
-    def marked(self, is_blank: Callable[[Array], Array]) -> "Rows":
-        """With the rows marked as failed whose features `is_blank` picks."""
-        failed = self.failed.copy()
-        for block in self.blocks(1 + _BLOCK_BYTES // self.row_bytes):
-            failed[block] |= is_blank(self.take(block).load())
-        return replace(self, failed=failed)
 
     def by_identity(self) -> "Rows":
         assert self.ids is not None

@@ -93,7 +93,7 @@ def _plan(
     narrowest = min(panel, m)
     row_bytes = probes.row_bytes + matcher.packed_bytes
     # A probe needs its row, its prepared form, and its scores three times over while they are finished.
-    probe_bytes = row_bytes + matcher.probe_bytes + 24 * (m if reducer.whole_rows else narrowest)
+    probe_bytes = row_bytes + 24 * (m if reducer.whole_rows else narrowest)
     run.require(_FEWEST_PROBES * probe_bytes + 4 * narrowest * row_bytes, "the smallest tile")
     most_probes = min(n, _MOST_PROBES)
     wanted = most_probes * probe_bytes + min(m * row_bytes, _STRIP_BYTES) + 24 * min(n * m, _TILE_SCORES)

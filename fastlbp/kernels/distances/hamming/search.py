@@ -1,178 +1,18 @@
-"""The search over poses, for a few probes against a panel of the gallery."""
+"""The search over views and poses, for a panel of probes against a panel of the gallery."""
 
 from typing import Any
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.distances.hamming.packing import NARROW_PANEL, unpack
-from fastlbp.kernels.distances.hamming.plan import STEP, Plan
-from fastlbp.kernels.vectors.lookup import gather_offsets, look_up
-from fastlbp.kernels.vectors.simd import (
-    convert,
-    keep_rolled,
-    lane_count,
-    load,
-    load_like,
-    minimum,
-    peek,
-    poke,
-    reinterpret,
-    splat,
-    store,
-    zero_bytes,
-    zeros_like,
-)
+from fastlbp.kernels.compiling.jit import Kernel, Scratch
+from fastlbp.kernels.distances.hamming.blocks import Sums, free_blocks, lane_of, tethered_blocks
+from fastlbp.kernels.distances.hamming.packing import PANEL, PROBE_PANEL, unpack
+from fastlbp.kernels.distances.hamming.plan import Plan
+from fastlbp.kernels.distances.hamming.segments import STAGED, TEAM, Symbols, place_of, sum_for_one, sum_for_teams
+from fastlbp.kernels.vectors.simd import convert, lane_count, load_like, peek, poke, store, zero_bytes
 
-_REGISTERS = 8  # for sums. With 16, LLVM spills even on AVX-512.
-_PROBES_TOGETHER, _TEAMS_BYTES = 32, 200_000  # at most, so that their sums stay in L2
-_PROBES_A_TASK = 96
-
-
-@inline
-def _costs(plan: Plan, entry: int, pose: Any, probes: Array, starts: Any, at: int, symbols: Array, panel: Any) -> Any:
-    """One look-up: for each of `starts`, costs[the probe's symbol, the gallery's symbol] across the panel."""
-    offset = np.int64(peek(plan.offsets, entry))
-    rows = gather_offsets(probes, starts, at + pose[0] + offset)
-    return look_up(plan.costs, rows, load_like(symbols, (pose[1] + offset) * lane_count(panel), panel))
-
-
-@inline
-def _widen(octets: Any, weight: int, sums: Array, at: int, replace: bool) -> None:
-    """sums[at:] += weight × the even bytes, and then the odd bytes."""
-    both = reinterpret(octets, sums)
-    for half, values in enumerate(((both & 255) * weight, (both >> 8) * weight)):
-        place = at + half * lane_count(both)
-        store(sums, place, values if replace else values + load_like(sums, place, both))
-
-
-@inline
-def _sum_patches(
-    plan: Plan,
-    pose_class: Any,
-    number: int,
-    probes: Array,
-    starts: Any,
-    teams: int,
-    paired: Any,
-    symbols: Array,
-    panel: Any,
-    sums: Array,
-) -> None:
-    """sums[team, patch] = Σ costs over the patch's look-ups, in one pose. A segment's symbols stay in L1 for all teams.
-
-    Paired costs are a + 16 b. Bytes of their plain sum, and of their sum shifted by a nibble in 16-bit lanes, hold
-    Σa + 16 Σb and Σb + 16 Σa′, where a′ is of the odd byte beside an even one. That gives both sums, modulo 256.
-    """
-    pose = peek(plan.poses, number).probe_at, peek(plan.poses, number).gallery_at
-    zeros = zeros_like(_costs(plan, 0, (0, 0), probes, starts, 0, symbols, panel))
-    lanes, team_size = lane_count(zeros) * (1 if paired is None else 2), len(starts) * probes[0].size
-    for index in range(pose_class.first_segment, pose_class.end_segment):
-        segment = peek(plan.segments, index)
-        first, end, patch = segment.first_lookup, segment.end_lookup, segment.target
-        for team in range(teams):
-            total, shifted, entry, at = zeros, zeros, first, team * team_size
-            while entry < end:
-                keep_rolled()
-                if paired is None:
-                    total += _costs(plan, entry, pose, probes, starts, at, symbols, panel)
-                    entry += 1
-                else:
-                    step = _costs(plan, entry, pose, probes, starts, at, symbols, panel)
-                    for k in range(1, STEP):
-                        step += _costs(plan, entry + k, pose, probes, starts, at, symbols, panel)
-                    total += step
-                    shifted += reinterpret(reinterpret(step, np.uint16) >> 4, np.uint8)
-                    entry += STEP
-            at = (team * plan.patches + (~patch if patch < 0 else patch)) * lanes
-            if paired is not None:
-                total -= reinterpret(reinterpret(shifted, np.uint16) << 4 & 0xF0F0, np.uint8)
-                shifted -= reinterpret(reinterpret(total, np.uint16) >> 4 & 0x00F0, np.uint8)
-                _widen(shifted, segment.weight, sums, at + lane_count(zeros), patch < 0)
-            _widen(total, segment.weight, sums, at, patch < 0)
-
-
-@inline
-def _block_sum(plan: Plan, block: int, sums: Array, at: int, lanes: int, panel: Any, like: Array) -> Any:
-    """Σ sums[patch] over the block's members, for a panel's worth of lanes from `at`, in the type of `like`."""
-    size = plan.members.shape[1]
-    total = convert(load_like(sums, at + peek(plan.members, block * size) * lanes, panel), like)
-    for member in range(1, size):
-        keep_rolled()
-        total += convert(load_like(sums, at + peek(plan.members, block * size + member) * lanes, panel), like)
-    return total
-
-
-@inline
-def _keep_least(best: Array, at: int, distances: Any) -> None:
-    """best = min(best, distances), for 32 lanes from `at`."""
-    # As integers, since LLVM makes a slow masked store of a minimum of floats.
-    least = minimum(reinterpret(distances, np.int32), reinterpret(load(best, at, 32), np.int32))
-    store(best, at, reinterpret(least, best))
-
-
-@inline
-def _free_blocks(
-    plan: Plan, number: int, pose: int, lanes: int, panel: Any, sums: Array, at: int, lowest: Array, best: Array
-) -> None:
-    """best[block] = min(best[block], (Σ sums[patch] over its members) / total + penalty), once class `number` ends."""
-    blocks, pose_class = len(plan.members), peek(plan.classes, number)
-    for block in range(blocks):
-        for lane in range(block * lanes, (block + 1) * lanes, lane_count(panel)):
-            total = _block_sum(plan, block, sums, at + lane - block * lanes, lanes, panel, lowest)
-            if pose > pose_class.first_pose:
-                total = minimum(total, load_like(lowest, lane, panel))
-            store(lowest, lane, total)
-        whole = peek(plan.totals, number * blocks + block)
-        if pose == pose_class.end_pose - 1 and whole > 0:
-            for lane in range(block * lanes, (block + 1) * lanes, 32):
-                _keep_least(
-                    best, lane, convert(load(lowest, lane, 32), np.float32) / whole + peek(plan.penalties, number)
-                )
-
-
-@inline
-def _least_of_three(costs: Any, earlier: Array, older: int, newer: int) -> Any:
-    """The least of `costs` and the two before it, which lie at `older` and `newer`. It takes the older one's place."""
-    least = minimum(minimum(costs, load_like(earlier, older, costs)), load_like(earlier, newer, costs))
-    store(earlier, older, costs)
-    return least
-
-
-@inline
-def _tethered_blocks(
-    plan: Plan, number: int, lanes: int, panel: Any, sums: Array, at: int, lowest: Array, best: Array
-) -> None:
-    """best[0] = min(best[0], Σ (each block's least cost in the 3×3 shifts that end at `number`) / Σ totals + penalty).
-
-    The least of 3×3 is taken across and then down, as the shifts go by. `lowest` holds a line of lanes for the hand's
-    cost, and then slots of a line for each block: two for the last shifts, and two for each column's last rows.
-    """
-    blocks, side = len(plan.members), plan.side
-    slot, y, x, whole = blocks * lanes, number // side % side, number % side, np.float32(0)
-    compared = peek(plan.classes, number).first_segment < peek(plan.classes, number).end_segment
-    for lane in range(0, lanes, lane_count(panel)):
-        hand = convert(panel, lowest)
-        for block in range(blocks):
-            cost = convert(panel, lowest) + peek(plan.unseen, number * blocks + block)
-            if compared:
-                cost += _block_sum(plan, block, sums, at + lane, lanes, panel, lowest)
-            own = (1 + block) * lanes + lane
-            across = _least_of_three(cost, lowest, own + x % 2 * slot, own + (1 - x % 2) * slot)
-            own += 2 * (1 + x) * slot
-            hand += _least_of_three(across, lowest, own + y % 2 * slot, own + (1 - y % 2) * slot)
-        store(lowest, lane, hand)
-    if y >= 2 and x >= 2:  # this shift completes the 3×3 around the one above and left of it
-        for block in range(blocks):
-            whole += peek(plan.totals, block)
-        for lane in range(0, lanes, 32):
-            _keep_least(
-                best,
-                lane,
-                convert(load(lowest, lane, 32), np.float32) / whole + peek(plan.penalties, number - side - 1),
-            )
+_FEWEST_LANES = 16  # of the sums: a register
 
 
 @Kernel
@@ -182,114 +22,99 @@ def _distances(
     worker: int,
     plan: Plan,
     probes: Array,
-    panels: Array,
-    units: Any,
-    starts: Any,
-    paired: Any,
-    most_teams: int,
+    gallery: Array,
+    in_teams: Any,
+    tethered: Any,
+    lanes: Any,
     diagonal_offset: int,
-    share: int,
-    symbols: Array,
+    unpacked: Array,
+    staged: Array,
     sums: Array,
     lowest: Array,
     best: Array,
+    means: Array,
     out: Array,
 ) -> None:
     """The distance of templates p and g: each block's Hamming distance in its own best pose, averaged.
 
         out[p, g] = mean over blocks of min(1, min over poses of Σ cost(p's symbol, g's symbol) / total + penalty)
 
-    The sum is over the block's look-ups. Tethered blocks come summed: see `_tethered_blocks`. A task is `share` probes
-    against one panel. A team is the probes that are in registers together, and has a line of lanes, one for each pair:
-    by nibble, even or odd image, row of `probes`, and image.
+    The sum is over the block's look-ups. Tethered blocks come summed: see `tethered_blocks`. A task is a panel of
+    probes against a panel of the gallery.
 
     plan             see `Plan`
-    probes           (rows, views, layers, layer_size) uint16, from `table_rows`, for n probes or more, in whole teams
-    panels           (⌈m / width⌉, views, planes, bytes, width) uint8: from `bit_panels`
-    units            a tuple of width / 32 items, whose length gives the vectors theirs
-    starts           a tuple with an offset into `probes` for each row of a team
-    paired           True if each row is of two probes, or else None
-    most_teams       that go through the poses together
+    probes           (·, views, planes, bytes, 1 or PROBE_PANEL) uint8: from `bit_panels`, for n probes or more
+    gallery          (·, views, planes, bytes, 1 or PANEL) uint8: the same, for m images
+    in_teams         True for panels of PROBE_PANEL probes, or else None
+    tethered         True if the plan's blocks are, or else None
+    lanes            tuples whose lengths give the vectors theirs: for each kind of panel, and for the look-ups
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
-    share            the probes of a task, in whole teams
-    symbols          (workers, views · layers · layer_size · width) uint8, scratch: the panel, unpacked
-    sums             (workers, most_teams · patches lines) uint16, scratch: each patch's cost in this pose
-    lowest           (workers, ·) uint16 or uint32, scratch: each block's least cost in this class of poses, or nearby
-    best             (workers, most_teams · blocks lines) float32, scratch: each block's least distance in any class
+    unpacked         (workers, ·) uint8, scratch: a staged segment of the gallery, then a view of each kind of panel
+    staged           (workers, STAGED · PROBE_PANEL) uint16, scratch: see `Symbols`
+    sums             (workers, probes · most_segments · lanes) uint8, scratch: see `sum_for_teams`
+    lowest           (workers, ·) of `plan.block_type`, scratch: see `free_blocks` and `tethered_blocks`
+    best             (workers, probes · blocks · lanes) float32, scratch: the least distances so far
+    means            (workers, lanes) float64, scratch: one probe's distances
     out              (n, m) float64
     """
-    (n, m), panel, nibbles = out.shape, zero_bytes(units, 32), 1 if paired is None else 2
-    width, size, blocks = lane_count(panel), len(starts) * nibbles, 1 if plan.side else len(plan.members)
-    lanes, unpacked, own_sums = width * size, symbols[worker], sums[worker]
-    lowest_size, best_size = lowest.shape[1] // most_teams // 64 * 64, blocks * lanes
+    (n, m), blocks, cells = out.shape, 1 if plan.side else plan.blocks.shape[1], 8 * gallery.shape[3]
+    probe_panel, panel, zeros = zero_bytes(lanes[0]), zero_bytes(lanes[1]), zero_bytes(lanes[2])
+    height, width, vector = lane_count(probe_panel), lane_count(panel), lane_count(zeros)
+    views, octets = unpacked[worker, STAGED * PANEL :], sums[worker]
+    symbols = Symbols(views[len(plan.sources) * cells * width :], views, staged[worker], unpacked[worker])
     for task in range(start, stop):
-        left, top = task % len(panels) * width, task // len(panels) * share
-        bottom = min(top + share, n, left + width + diagonal_offset)
-        if top < bottom:
-            unpack(panels, left // width, plan, panel, unpacked)
-        for first in range(top, bottom, most_teams * size):
-            teams, some = min(most_teams, (bottom - first + size - 1) // size), probes[first // nibbles :]
-            for at in range(0, teams * best_size, 32):
-                store(best[worker], at, splat(np.float32(1), 32))
+        top, left = task // len(gallery) * height, task % len(gallery) * width
+        count = min(height, n - top, left + width + diagonal_offset - top)
+        if count <= 0:
+            continue
+        teams, least = (count + TEAM - 1) // TEAM, best[worker]
+        for at in range(0, count * blocks * vector, vector):
+            store(least, at, convert(zeros, least) + 1)
+        for meeting in range(len(plan.meetings)):
+            unpack(probes, top // height, peek(plan.meetings, 2 * meeting), plan, probe_panel, symbols.probes)
+            unpack(gallery, left // width, peek(plan.meetings, 2 * meeting + 1), plan, panel, symbols.gallery)
             for number in range(len(plan.classes)):
                 pose_class = peek(plan.classes, number)
-                for pose in range(pose_class.first_pose, pose_class.end_pose):
-                    _sum_patches(plan, pose_class, pose, some, starts, teams, paired, unpacked, panel, own_sums)
-                    for team in range(teams):
-                        at, least = team * plan.patches * lanes, lowest[worker, team * lowest_size :]
-                        if plan.side:
-                            _tethered_blocks(
-                                plan, number, lanes, panel, own_sums, at, least, best[worker, team * best_size :]
-                            )
+                for index in range(pose_class.first_pose, pose_class.end_pose):
+                    pose = peek(plan.poses, index)
+                    for line in range(pose_class.end_segment - pose_class.first_segment):
+                        segment = peek(plan.segments, pose_class.first_segment + line)
+                        if in_teams is None:
+                            store(octets, line * vector, sum_for_one(plan, segment, pose, symbols, width, zeros))
                         else:
-                            _free_blocks(
-                                plan, number, pose, lanes, panel, own_sums, at, least, best[worker, team * best_size :]
-                            )
-            for probe in range(first, min(first + teams * size, bottom)):
-                team, member = divmod(probe - first, size)
-                for image in range(min(width, m - left)):
-                    lane = ((member % nibbles * 2 + image % 2) * len(starts) + member // nibbles) * (
-                        width // 2
-                    ) + image // 2
-                    total = 0.0
-                    for block in range(blocks):
-                        total += peek(best[worker], team * best_size + block * lanes + lane)
-                    poke(out, probe * m + left + image, total / blocks)
-
-
-def team_rows(probes: int, paired: bool, width: int) -> int:
-    """The rows of `table_rows` that a team has. Paired ones need two sums each."""
-    return 1 if probes == 1 else max(_REGISTERS * VECTOR_BYTES // width // (1 + paired), 1)
+                            sum_for_teams(plan, segment, pose, symbols, teams, octets, line)
+                    for probe in range(count):
+                        own = Sums(octets, place_of(plan, probe) * vector, vector if in_teams is None else TEAM * vector)
+                        if tethered is None:
+                            free_blocks(plan, number, index, own, zeros, probe, lowest[worker], least)
+                        else:
+                            tethered_blocks(plan, number, own, zeros, probe, count, lowest[worker], least)
+        for probe in range(count):
+            total = convert(zeros, out)
+            for block in range(blocks):
+                total += convert(load_like(least, (probe * blocks + block) * vector, zeros), out)
+            store(means[worker], 0, total / blocks)
+            for image in range(min(width, m - left)):
+                poke(out, (top + probe) * m + left + image, peek(means[worker], lane_of(image, vector)))
 
 
 def code_distances(
-    plan: Plan,
-    probes: Array,
-    paired: bool,
-    rows: int,
-    panels: Array,
-    shape: tuple[int, int],
-    diagonal_offset: int,
-    pair_ns: float,
+    plan: Plan, probes: Array, gallery: Array, shape: tuple[int, int], diagonal_offset: int, pair_ns: float
 ) -> Array:
-    """The mean over the blocks of their lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0.
-
-    `probes` come in whole teams of `rows`.
-    """
-    n, row_size, width, size = shape[0], probes[0].size, panels.shape[-1], rows * (1 + paired)
-    blocks, lanes = len(plan.members), size * width
-    lines = 1 + 2 * (1 + plan.side) * blocks if plan.side else blocks
-    team_bytes = lanes * (2 * plan.patches + 6 * blocks)
-    teams = max(1, min(-(-min(n, _PROBES_TOGETHER) // size), _TEAMS_BYTES // team_bytes))
-    share = teams * size * max(1, min(_PROBES_A_TASK, int(3e7 / (width * pair_ns)), n // 2) // (teams * size))
+    """The mean over the blocks of their lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    height, width, blocks = probes.shape[-1], gallery.shape[-1], plan.blocks.shape[1]
+    vector, cells = max(width, _FEWEST_LANES), 8 * gallery.shape[3]
+    line = vector * min(height, shape[0] + TEAM)
     scratch = (
-        Scratch(row_size * width, np.uint8),
-        Scratch(teams * plan.patches * lanes, np.uint16),
-        Scratch(teams * (lines * lanes + 64), np.uint32 if plan.wide else np.uint16),
-        Scratch(teams * blocks * lanes, np.float32),
+        Scratch(STAGED * PANEL + len(plan.sources) * cells * (height + width), np.uint8),
+        Scratch(STAGED * PROBE_PANEL, np.uint16),
+        Scratch(plan.most_segments * line, np.uint8),
+        Scratch(max(2 * (plan.side - 1), 1) * blocks * line, plan.block_type.dtype),
+        Scratch(blocks * line, np.float32),
+        Scratch(vector, np.float64),
     )
-    out, units, starts = np.zeros(shape), (0,) * (width // NARROW_PANEL), tuple(range(0, rows * row_size, row_size))
-    layout = units, starts, paired or None, teams
-    tasks = len(panels) * -(-n // share)
-    _distances.run(tasks, share * width * pair_ns, plan, probes, panels, *layout, diagonal_offset, share, *scratch, out)
+    out, lanes = np.zeros(shape), ((0,) * height, (0,) * width, (0,) * vector)
+    tasks, task_ns = len(gallery) * -(-shape[0] // height), max(min(height, shape[0]), 3) * max(width, 32) * pair_ns
+    kinds = height > 1 or None, plan.side > 0 or None, lanes
+    _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, diagonal_offset, *scratch, out)
     return out
