@@ -66,10 +66,8 @@ def cdist(
     >>> fastlbp.cdist([[4, 0], [1, 3]], [[4, 0]], "cityblock").tolist()
     [[0.0], [6.0]]
     """
-    plain = (
-        method is None and p is None and type(a) is type(b) is np.ndarray and (metric is None or type(metric) is str)
-    )
-    if plain and (scores := direct_distances(a, b, metric)) is not None:
+    plain = p is None and type(a) is type(b) is np.ndarray and (metric is None or type(metric) is str)
+    if plain and (scores := direct_distances(a, b, metric, method)) is not None:
         return scores
     matcher, (probes, gallery) = _rows(Comparison.of(method, metric, p), a, b)
     run = Run()
@@ -125,4 +123,8 @@ def _rows(comparison: Comparison, *features: Any) -> tuple[Matcher, list[Rows]]:
 
 
 def _bounded(scores: NDArray[np.float64], matcher: Matcher, *scored: Rows) -> NDArray[np.float64]:
-    return np.minimum(scores, matcher.worst, out=scores) if any(np.count_nonzero(rows.failed) for rows in scored) else scores
+    return (
+        np.minimum(scores, matcher.worst, out=scores)
+        if any(np.count_nonzero(rows.failed) for rows in scored)
+        else scores
+    )

@@ -45,9 +45,7 @@ class WDOLBP(BlockMethod):
         return self.sectors * _CLASSES
 
     def _codes(self, images: Array) -> Array:
-        codes = weber_codes(images, self.sectors, _CLASSES)
-        codes += _UNIFORM._codes(images)
-        return codes
+        return weber_codes(images, self.sectors, _CLASSES, added=_UNIFORM._codes(images))
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         orientation = wld_orientation(image, self.sectors)

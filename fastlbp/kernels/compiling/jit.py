@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -28,7 +29,7 @@ from fastlbp.threads import get_num_threads
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
-WORTH_THREADS_NS = 1.5e5
+WORTH_THREADS_NS = 8e4
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4
 _PAGE = 4096
@@ -133,7 +134,12 @@ class Kernel:
             return
         task_ns = max(task_ns, 1.0)
         workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > WORTH_THREADS_NS else 1
-        if workers == 1 or not _worth_a_pool(tasks * task_ns) or _pool_inherited or not _pool_free.acquire(blocking=False):
+        if (
+            workers == 1
+            or not _worth_a_pool(tasks * task_ns)
+            or _pool_inherited
+            or not _pool_free.acquire(blocking=False)
+        ):
             self._run(1, tasks, task_ns, arguments)
             return
         try:
@@ -173,7 +179,7 @@ class Kernel:
                 compiled(start, stop, 0, *arguments)
             else:
                 queue = np.array([start], np.int64)
-                compiled(self.dispatcher, workers, queue, stop, math.ceil(_RANGE_NS / task_ns), arguments)
+                compiled(workers, queue, stop, math.ceil(_RANGE_NS / task_ns), arguments)
 
     def _compile(self, parallel: bool, arguments: tuple[Any, ...]) -> Callable[..., None]:
         kinds = tuple(map(_numba_type, arguments))
@@ -183,7 +189,9 @@ class Kernel:
             return serial
         numba_private.start_reference_counting(_driver)  # the driver needs it, which a kernel alone does not
         whole, queue = types.int64, types.int64[::1]
-        return _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
+        driver = _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
+        # By its address: given the dispatcher, Numba would spend 80 µs of each call on finding it.
+        return partial(driver, numba_private.AddressedCode(self.dispatcher.overloads[signature.args]))
 
 
 def _numba_type(argument: Any) -> Any:

@@ -45,6 +45,7 @@ get_host_cpu_features = _find("numba.core.codegen", "get_host_cpu_features")
 # Calling
 
 fingerprint = _find("numba._dispatcher", "compute_fingerprint")  # bytes that are equal for values of one Numba type
+AddressedCode = _find("numba.core.types", "CompileResultWAP")
 
 # Threads
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.distances.terms import FIXED_POINT, FixedChiSquare, Largest, LargestCount, RealPower, fold
+from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, streamed
+from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, Product, RealPower, WholePower, fold
 from fastlbp.kernels.vectors.copying import copy
 from fastlbp.kernels.vectors.simd import (
     convert,
@@ -19,23 +20,15 @@ from fastlbp.kernels.vectors.simd import (
     lane_max,
     lane_sum,
     load,
-    load_like,
     load_line,
     maximum,
     peek,
-    poke,
-    prefetch,
     store,
     zeros_like,
 )
 
-SEGMENT_BYTES = 2048
 MOST_ROWS = 64
 ROWS_IN_L1 = 8
-FEW = 3
-SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
-SAFE_NORM = 1e20  # with squared lengths this near 1, products neither overflow nor vanish
-_BYTES_AHEAD = 1024
 _NO_LIMITS = np.empty(0)
 
 
@@ -135,105 +128,13 @@ def _in_blocks(
             copy(scores, i * MOST_ROWS, out, (top + i) * m + left, columns)
 
 
-@inline
-def _pair(
-    metric: Any, largest: bool, rows: Array, a: int, others: Array, b: int, work: Array, total_type: Array
-) -> float:
-    """Σₖ term(rows.flat[a + k], others.flat[b + k]) over one row's bins, in the order of `_in_blocks`."""
-    bins, step, line = rows.shape[1], SEGMENT_BYTES // work.itemsize, zeros_like(load_line(work, 0))
-    lanes, ahead, score = lane_count(line), _BYTES_AHEAD // others.itemsize, 0.0
-    for first in range(0, bins, step):
-        total, end = convert(line, total_type), min(first + step, bins)
-        whole = end - end % lanes
-        for k in range(first, whole, lanes):
-            prefetch(others, b + k + ahead)
-            p, q = load_like(rows, a + k, line), load_like(others, b + k, line)
-            total = fold(metric, total, convert(p, work), convert(q, work))
-        if whole < end:
-            store(work, 0, line)
-            store(work, lanes, line)
-            copy(rows, a + whole, work, 0, end - whole)
-            copy(others, b + whole, work, lanes, end - whole)
-            total = fold(metric, total, load_line(work, 0), load_line(work, lanes))
-        score = max(score, lane_max(total)) if largest else score + lane_sum(total)
-    return score
-
-
-@Kernel
-def streamed(
-    start: int,
-    stop: int,
-    worker: int,
-    metric: Any,
-    finish: int,
-    probes: Array,
-    gallery: Array,
-    scratch: Array,
-    total_type: Array,
-    out: Array,
-) -> None:
-    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]), with the gallery read once and in place. A task is its row.
-
-    metric      a tuple from terms.py, whose type chooses the term
-    finish      what is made of the terms: SUM, LARGEST, ROOT or UNSCALED
-    probes      (n ≤ FEW, bins)
-    gallery     (m, bins)
-    scratch     (workers, two lines) in the working type: the last bins of a pair, filled up with zeros
-    total_type  (0,): its type is the one in which a segment's terms are summed
-    out         (n, m) float64
-    """
-    work, bins, m = scratch[worker], probes.shape[1], len(gallery)
-    for column in range(start, stop):
-        for row in range(len(probes)):
-            score = _pair(metric, finish == LARGEST, probes, row * bins, gallery, column * bins, work, total_type)
-            poke(
-                out,
-                row * m + column,
-                np.sqrt(score) if finish == ROOT else score / FIXED_POINT if finish == UNSCALED else score,
-            )
-
-
-@Kernel
-def streamed_cosine(
-    start: int,
-    stop: int,
-    worker: int,
-    metric: Any,
-    finish: int,
-    probes: Array,
-    gallery: Array,
-    scratch: Array,
-    total_type: Array,
-    out: Array,
-) -> None:
-    """out[i, j] = 1 − p · q / (|p| |q|), or NaN if a squared length is further from 1 than SAFE_NORM.
-
-    A task is a row of the gallery. The arguments are those of `streamed`, so that either can be called.
-
-    metric      terms.Product
-    finish      ignored
-    probes      (n ≤ FEW, bins)
-    gallery     (m, bins)
-    scratch     (workers, two lines) in the working type
-    total_type  (0,) of that type
-    out         (n, m) float64
-    """
-    work, bins, m = scratch[worker], probes.shape[1], len(gallery)
-    for row in range(len(probes)):
-        own = _pair(metric, False, probes, row * bins, probes, row * bins, work, total_type)
-        for column in range(start, stop):
-            poke(out, row * m + column, own)
-    for column in range(start, stop):
-        other = _pair(metric, False, gallery, column * bins, gallery, column * bins, work, total_type)
-        for row in range(len(probes)):
-            product = _pair(metric, False, probes, row * bins, gallery, column * bins, work, total_type)
-            own = peek(out, row * m + column)
-            safe = 1 / SAFE_NORM <= own <= SAFE_NORM and 1 / SAFE_NORM <= other <= SAFE_NORM
-            poke(out, row * m + column, min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan)
-
-
 def total_type_of(metric: Any, work: type) -> Array:
     return np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
+
+
+def whole_terms(metric: Any, dtype: np.dtype[Any], work: type) -> bool | None:
+    """The argument `whole` of the streaming kernels."""
+    return (dtype.kind == "u" and work is np.float64 and isinstance(metric, WholePower | Product)) or None
 
 
 def bin_ns(metric: Any, work: type) -> float:
@@ -263,9 +164,8 @@ def dense_sums(
     largest, total_type = isinstance(metric, Largest | LargestCount), total_type_of(metric, work)
     pair_ns = 3 + probes.shape[1] * bin_ns(metric, work)
     if n <= FEW:
-        streamed.run(
-            m, 2 * n * pair_ns, metric, LARGEST if largest else SUM, probes, gallery, Scratch(64, work), total_type, out
-        )
+        types = Scratch(64, work), total_type, whole_terms(metric, probes.dtype, work)
+        streamed.run(m, 2 * n * pair_ns, metric, LARGEST if largest else SUM, probes, gallery, *types, out)
         return out
     scratch = Scratch(2 * MOST_ROWS * SEGMENT_BYTES // np.dtype(work).itemsize, work), Scratch(MOST_ROWS**2, float)
     tasks = -(-n // MOST_ROWS) * -(-m // MOST_ROWS)

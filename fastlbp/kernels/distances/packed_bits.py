@@ -5,12 +5,25 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, inline
-from fastlbp.kernels.vectors.simd import convert, count_ones, keep_rolled, lane_sum, load, poke, splat, store
+from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.vectors.simd import (
+    convert,
+    count_ones,
+    keep_rolled,
+    lane_sum,
+    load,
+    peek,
+    poke,
+    reinterpret,
+    splat,
+    store,
+)
 
 WORDS = 4  # of 64 bits: rows are a whole number of these groups
 _BLOCK_BYTES = 1 << 14  # of the gallery, which stay in L1 while the probes go by
 BLOCK_PROBES = 256
+_PANEL, _PROBES_FOR_PANELS = 16, 8
+_TWO_TO_52_BITS = 0x4330000000000000
 
 
 @inline
@@ -27,6 +40,16 @@ def _four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
     return convert(convert(lane_sum((t0, t1, t2, t3)), np.int32), np.float64)
 
 
+@inline
+def _across_lanes(probes: Array, a: int, panels: Array, b: int) -> Any:
+    """The differing bits of the row at `a` against the panel at `b`, which is shaped (words, _PANEL)."""
+    total = splat(np.uint64(0), _PANEL)
+    for k in range(probes.shape[1]):
+        keep_rolled()
+        total += count_ones(load(panels, b + k * _PANEL, _PANEL) ^ peek(probes, a + k))
+    return reinterpret(total | _TWO_TO_52_BITS, np.float64) - 2.0**52  # AVX2 has no conversion
+
+
 @Kernel
 def shares(
     start: int,
@@ -37,6 +60,7 @@ def shares(
     bits: int,
     block: int,
     diagonal_offset: int,
+    scratch: Array,
     out: Array,
 ) -> None:
     """out[i, j] = popcount(probes[i] xor gallery[j]) / bits. A task is BLOCK_PROBES × `block` pairs.
@@ -46,15 +70,25 @@ def shares(
     bits             in a row, before it was filled up
     block            the gallery rows of a task
     diagonal_offset  pairs with i ≥ j + diagonal_offset may be left as they are
+    scratch          (workers, block · words) uint64: the task's gallery rows, in panels
     out              (n, m) float64
     """
-    (n, m), words = out.shape, probes.shape[1]
-    across = (m + block - 1) // block
+    (n, m), words, panels = out.shape, probes.shape[1], scratch[worker]
+    down = (n + BLOCK_PROBES - 1) // BLOCK_PROBES  # first, so that no two threads wait for the same new page
     for task in range(start, stop):
-        top, left = task // across * BLOCK_PROBES, task % across * block
+        top, left = task % down * BLOCK_PROBES, task // down * block
         right = min(left + block, m)
-        for row in range(top, min(top + BLOCK_PROBES, n, right + diagonal_offset)):
-            for column in range(left, right - 3, 4):
+        bottom = min(top + BLOCK_PROBES, n, right + diagonal_offset)
+        # Summing across lanes is much of a short row's work. Many probes repay laying the gallery so that none is needed.
+        in_panels = (right - left) // _PANEL * _PANEL if bottom - top >= _PROBES_FOR_PANELS else 0
+        for column in range(in_panels):
+            for k in range(words):
+                at = (column // _PANEL * words + k) * _PANEL + column % _PANEL
+                poke(panels, at, peek(gallery, (left + column) * words + k))
+        for row in range(top, bottom):
+            for column in range(0, in_panels, _PANEL):
+                store(out, row * m + left + column, _across_lanes(probes, row * words, panels, column * words) / bits)
+            for column in range(left + in_panels, right - 3, 4):
                 store(out, row * m + column, _four(probes, row * words, gallery, column * words, words) / bits)
             for column in range(right - (right - left) % 4, right):
                 poke(out, row * m + column, lane_sum(_four(probes, row * words, gallery, column * words, 0)) / 4 / bits)
@@ -70,7 +104,8 @@ def as_words(rows: Array) -> Array:
 def differing_shares(probes: Array, gallery: Array, bits: int, diagonal_offset: int) -> Array:
     """Of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
     (n, words), m = probes.shape, len(gallery)
-    out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // 4 * 4, 16)
+    out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // _PANEL, 1) * _PANEL
     tasks = -(-n // BLOCK_PROBES) * -(-m // block)
-    shares.run(tasks, n * m * (1 + words / 5) / max(tasks, 1), probes, gallery, bits, block, diagonal_offset, out)
+    task_ns, scratch = n * m * (1 + words / 5) / max(tasks, 1), Scratch(block * words, np.uint64)
+    shares.run(tasks, task_ns, probes, gallery, bits, block, diagonal_offset, scratch, out)
     return out

@@ -234,6 +234,7 @@ def _lobp_counts(
     winners: Array,
     bests: Array,
     codes: Array,
+    tallies: Array,
     blocks: Blocks,
     with_obp: bool,
     with_cbp: bool,
@@ -250,6 +251,7 @@ def _lobp_counts(
     winners             (workers, size of `padded_layout`) uint8, scratch: one image's orientation
     bests               the same in float32: its confidence
     codes               the same in uint8: its OBP, and then its CBP
+    tallies             (workers, ·) uint32, scratch: see `Blocks.tallies`
     blocks              see `Blocks`; 256 bins
     with_obp, with_cbp  which of the two are counted
     counts              (n, (with_obp + with_cbp) · blocks · 256) uint16 or uint32
@@ -266,13 +268,13 @@ def _lobp_counts(
             else:
                 replicate_edges(confidence, height, width, 1, stride)
                 encode(confidence, height, width, stride, False, code_map)
-            at = count_blocks(code_map, None, 0, stride, blocks, counts, at)
+            at = count_blocks(code_map, None, 0, stride, blocks, tallies[worker], counts, at)
 
 
 def lobp_counts(images: Array, bank: Bank, blocks: Blocks, with_obp: bool, with_cbp: bool) -> Array:
     """Block histograms of OBP, then of CBP, with no map ever leaving the cache."""
     cost, stride, work, winners, bests = _workspace(images, bank)
     counts = blocks.empty_counts(len(images), with_obp + with_cbp)
-    scratch = work, winners, bests, winners
+    scratch = work, winners, bests, winners, blocks.tallies()
     _lobp_counts.run(len(images), cost, images, bank, stride, *scratch, blocks, with_obp, with_cbp, counts)
     return counts

@@ -11,6 +11,7 @@ from fastlbp.kernels.vectors.simd import (
     address,
     bitmask,
     convert,
+    keep_rolled,
     load,
     maximum,
     minimum,
@@ -25,15 +26,14 @@ from fastlbp.kernels.vectors.simd import (
 @inline
 def copy(source: Array, source_at: int, target: Array, target_at: int, count: int) -> None:
     """Copy `count` elements, and no more, converting them to the target's type."""
-    done = 0
-    if count >= 16:
-        while done < count:
-            at = min(done, count - 16)  # the last vector overlaps the one before
-            store(target, target_at + at, convert(load(source, source_at + at, 16), target))
-            done += 16
-    while done < count:
-        store(target, target_at + done, convert(load(source, source_at + done, 1), target))
-        done += 1
+    if count < 16:
+        for at in range(count):
+            keep_rolled()
+            store(target, target_at + at, convert(load(source, source_at + at, 1), target))
+        return
+    for at in range(0, count - 16, 16):
+        store(target, target_at + at, convert(load(source, source_at + at, 16), target))
+    store(target, target_at + count - 16, convert(load(source, source_at + count - 16, 16), target))  # it may overlap
 
 
 @primitive

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances import products, tables, terms
-from fastlbp.kernels.distances.dense import FEW, SAFE_NORM, bin_ns, dense_sums
+from fastlbp.kernels.distances.dense import bin_ns, dense_sums
+from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.metrics import Metric, float_chi_square
 from fastlbp.methods.base import Method

@@ -88,7 +88,9 @@ def _keep_least(best: Array, at: int, costs: Any, total: int, penalty: float) ->
 
 
 @inline
-def free_blocks(plan: Plan, number: int, pose: int, sums: Sums, zeros: Any, probe: int, lowest: Array, best: Array) -> None:
+def free_blocks(
+    plan: Plan, number: int, pose: int, sums: Sums, zeros: Any, probe: int, lowest: Array, best: Array
+) -> None:
     """best[block] = min(best[block], its least cost in class `number` / total + penalty), once the class ends.
 
     lowest, best : (probes, blocks, lanes)
@@ -127,7 +129,9 @@ def _least_of_three(costs: Any, earlier: Array, older: int, newer: int) -> Any:
 
 
 @inline
-def tethered_blocks(plan: Plan, number: int, sums: Sums, zeros: Any, probe: int, probes: int, earlier: Array, best: Array) -> None:
+def tethered_blocks(
+    plan: Plan, number: int, sums: Sums, zeros: Any, probe: int, probes: int, earlier: Array, best: Array
+) -> None:
     """best = min(best, Σ (each block's least cost in the 3×3 shifts that end at `number`) / Σ totals + penalty).
 
     The least of 3×3 is taken across and then down, as the shifts go by.

@@ -84,7 +84,9 @@ def _distances(
                         else:
                             sum_for_teams(plan, segment, pose, symbols, teams, octets, line)
                     for probe in range(count):
-                        own = Sums(octets, place_of(plan, probe) * vector, vector if in_teams is None else TEAM * vector)
+                        own = Sums(
+                            octets, place_of(plan, probe) * vector, vector if in_teams is None else TEAM * vector
+                        )
                         if tethered is None:
                             free_blocks(plan, number, index, own, zeros, probe, lowest[worker], least)
                         else:

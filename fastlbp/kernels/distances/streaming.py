@@ -1,0 +1,173 @@
+"""A few probes against dense rows, which are read once and in place. Terms are added in the order of `dense.py`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.distances.terms import FIXED_POINT, fold
+from fastlbp.kernels.vectors.copying import copy
+from fastlbp.kernels.vectors.simd import (
+    concatenate,
+    convert,
+    keep_rolled,
+    lane_count,
+    lane_max,
+    lane_sum,
+    load_like,
+    load_line,
+    poke,
+    prefetch,
+    store,
+    zeros_like,
+)
+
+SEGMENT_BYTES = 2048
+FEW = 3
+SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
+SAFE_NORM = 1e20  # with squared lengths this near 1, products neither overflow nor vanish
+_EXACT_IN_FLOAT32 = 2**24
+_BYTES_AHEAD = 1024
+
+
+class Row(NamedTuple):
+    rows: Array
+    at: int
+
+
+@inline
+def _line(row: Row, k: int, like: Any) -> Any:
+    return convert(load_like(row.rows, row.at + k, like), like)
+
+
+@inline
+def _last_line(row: Row, k: int, end: int, work: Array, like: Any) -> Any:
+    """The bins from `k` to `end`, filled up with zeros."""
+    store(work, 0, zeros_like(load_like(work, 0, like)))
+    copy(row.rows, row.at + k, work, 0, end - k)
+    return convert(load_like(work, 0, like), like)
+
+
+@inline
+def _segment(metric: Any, rows: Any, both: bool, first: int, end: int, work: Array, line: Any, zeros: Any) -> Any:
+    """Lanewise totals over some bins, of rows (a, b) and, if `both`, of (c, d). `line` is of the working type."""
+    (a, b, c, d), one, other, lanes = rows, zeros, zeros, lane_count(line)
+    whole, ahead = end - end % lanes, _BYTES_AHEAD // b.rows.itemsize
+    for k in range(first, whole, lanes):
+        keep_rolled()
+        prefetch(b.rows, b.at + k + ahead)
+        one = fold(metric, one, _line(a, k, line), _line(b, k, line))
+        if both:
+            prefetch(d.rows, d.at + k + ahead)
+            other = fold(metric, other, _line(c, k, line), _line(d, k, line))
+    if whole < end:
+        one = fold(metric, one, _last_line(a, whole, end, work, line), _last_line(b, whole, end, work, line))
+        if both:
+            other = fold(metric, other, _last_line(c, whole, end, work, line), _last_line(d, whole, end, work, line))
+    return one, other
+
+
+@inline
+def _sums(metric: Any, largest: bool, rows: Any, both: bool, work: Array, total_type: Array, whole: Any) -> Any:
+    """Σₖ term(aₖ, bₖ) and, if `both`, Σₖ term(cₖ, dₖ), for rows (a, b, c, d)."""
+    bins, step, line = rows[0].rows.shape[1], SEGMENT_BYTES // work.itemsize, zeros_like(load_line(work, 0))
+    one = other = 0.0
+    for first in range(0, bins, step):
+        end = min(first + step, bins)
+        if whole is not None:  # a sum of whole numbers that float32 can hold has not been rounded
+            narrow = convert(concatenate(line, line), np.float32)
+            totals = _segment(metric, rows, both, first, end, work, narrow, narrow)
+            quick = lane_sum(totals[0]), lane_sum(totals[1])
+            if max(quick) < _EXACT_IN_FLOAT32:
+                one, other = one + quick[0], other + quick[1]
+                continue
+        a, b = _segment(metric, rows, both, first, end, work, line, convert(line, total_type))
+        if largest:
+            one, other = max(one, lane_max(a)), max(other, lane_max(b))
+        else:
+            one, other = one + lane_sum(a), other + lane_sum(b)
+    return one, other
+
+
+@inline
+def _finished(score: float, finish: int) -> float:
+    if finish == ROOT:
+        return np.sqrt(score)
+    return score / FIXED_POINT if finish == UNSCALED else score
+
+
+@Kernel
+def streamed(
+    start: int,
+    stop: int,
+    worker: int,
+    metric: Any,
+    finish: int,
+    probes: Array,
+    gallery: Array,
+    scratch: Array,
+    total_type: Array,
+    whole: Any,
+    out: Array,
+) -> None:
+    """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]). A task is a row of the gallery.
+
+    metric      a tuple from terms.py, whose type chooses the term
+    finish      what is made of the terms: SUM, LARGEST, ROOT or UNSCALED
+    probes      (n ≤ FEW, bins)
+    gallery     (m, bins)
+    scratch     (workers, two lines) in the working type: the last bins of a row, filled up with zeros
+    total_type  (0,): its type is the one in which a segment's terms are summed
+    whole       True if the terms are whole numbers in float64, for float32 to be tried first; or else None
+    out         (n, m) float64
+    """
+    work, bins, m, largest = scratch[worker], probes.shape[1], len(gallery), finish == LARGEST
+    for column in range(start, stop, 2):
+        first, second = Row(gallery, column * bins), Row(gallery, (column + 1) * bins)
+        for row in range(len(probes)):
+            probe = Row(probes, row * bins)
+            if column + 1 < stop:  # two sums at once, since each addition waits for the last
+                one, other = _sums(metric, largest, (probe, first, probe, second), True, work, total_type, whole)
+                poke(out, row * m + column + 1, _finished(other, finish))
+            else:
+                one, _ = _sums(metric, largest, (probe, first, probe, first), False, work, total_type, whole)
+            poke(out, row * m + column, _finished(one, finish))
+
+
+@Kernel
+def streamed_cosine(
+    start: int,
+    stop: int,
+    worker: int,
+    metric: Any,
+    finish: int,
+    probes: Array,
+    gallery: Array,
+    scratch: Array,
+    total_type: Array,
+    whole: Any,
+    out: Array,
+) -> None:
+    """out[i, j] = 1 − p · q / (|p| |q|), or NaN if a squared length is further from 1 than SAFE_NORM.
+
+    A task is a row of the gallery. The arguments are those of `streamed`, so that either can be called.
+
+    metric      terms.Product
+    finish      ignored
+    probes      (n ≤ FEW, bins)
+    gallery     (m, bins)
+    scratch     (workers, two lines) in the working type
+    total_type  (0,) of that type
+    whole       True for counts, or else None
+    out         (n, m) float64
+    """
+    work, bins, m = scratch[worker], probes.shape[1], len(gallery)
+    for row in range(len(probes)):
+        p = Row(probes, row * bins)
+        own, _ = _sums(metric, False, (p, p, p, p), False, work, total_type, whole)
+        for column in range(start, stop):
+            q = Row(gallery, column * bins)
+            product, other = _sums(metric, False, (p, q, q, q), True, work, total_type, whole)
+            safe = 1 / SAFE_NORM <= own <= SAFE_NORM and 1 / SAFE_NORM <= other <= SAFE_NORM
+            poke(out, row * m + column, min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan)
