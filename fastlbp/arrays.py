@@ -78,25 +78,25 @@ class ZippedRows(LazyRows):
     """Several features of the same images, as records with a field for each."""
 
     def __init__(self, sources: Sequence[Features]) -> None:
-        self._sources, self.shape = sources, (len(sources[0]),)
+        self.sources, self.shape = sources, (len(sources[0]),)
         self.dtype = np.dtype([(str(k), source.dtype, source.shape[1:]) for k, source in enumerate(sources)])
 
     def __getitem__(self, index: slice | Array) -> Array:
-        fields = [source[index] for source in self._sources]
+        fields = [source[index] for source in self.sources]
         out = np.empty(len(fields[0]), self.dtype)
         for k, field in enumerate(fields):
             out[str(k)] = field
         return out
 
     def digest(self) -> str:
-        return "".join(map(digest_of, self._sources))
+        return "".join(map(digest_of, self.sources))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Like `np.empty`, starting on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `memory.ctypes` takes five times as long
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `memory.ctypes` takes five times as long
     return np.ndarray(shape, dtype, memory, -address % CACHE_LINE)
 
 

@@ -23,7 +23,7 @@ import numpy as np
 import fastlbp
 from fastlbp.kernels.compiling import jit
 from fastlbp.kernels.distances import tables, terms
-from fastlbp.matching.matchers.bit_templates import BitMatcher, Packed, Prepared
+from fastlbp.matching.matchers.bit_templates import BitMatcher, Packed
 
 def compile_only(kernel, tasks, cost, *arguments):
     arguments = [np.empty((1, 1), item.dtype) if isinstance(item, jit.Scratch) else item for item in arguments]
@@ -31,7 +31,7 @@ def compile_only(kernel, tasks, cost, *arguments):
     print(*kernel.dispatcher.inspect_asm().values(), "END OF KERNEL")
 
 jit.Kernel.run = compile_only
-probes, panels = Prepared(np.empty((4, 1, 4, 64), "u2"), True, 2), np.empty((1, 1, 6, 8, 128), "u1")
+probes, panels = np.empty((1, 1, 6, 8, 64), "u1"), np.empty((1, 1, 6, 8, 128), "u1")
 BitMatcher(fastlbp.BOCV(), (8, 8)).score(probes, Packed(128, (panels,)), (2, 2), 2)
 jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)
@@ -80,8 +80,9 @@ def test_lanes_of_avx512_bounds_checked(tmp_path):
 @pytest.mark.parametrize("cpu", ["skylake-avx512", "znver4"])
 def test_hot_loops_use_avx512_registers(cpu, tmp_path):
     shuffles, table, _ = run(ASSEMBLY, CPU_NAME=cpu, CPU_FEATURES=AVX512, CACHE_DIR=tmp_path).split("END OF KERNEL")
-    (hot_loop,) = (block for block in shuffles.split("\n.LBB") if re.search(r"vpshufb.*%zmm", block))
-    assert not re.search(r"%rsp.*%zmm|%zmm.*%rsp", hot_loop)  # no sum is spilled
+    hot_loops = [block for block in shuffles.split("\n.LBB") if re.search(r"vpshufb.*%zmm", block)]
+    assert len(hot_loops) == 3  # unpaired, and paired in short and in long steps
+    assert not re.search(r"%rsp.*%zmm|%zmm.*%rsp", "".join(hot_loops))  # no sum is spilled
     assert not re.search(r"vpinsrb|vpextrb", shuffles)
     assert len(re.findall(r"vpaddd.*\(.*%zmm", table)) >= 14  # a record's rows, added straight from memory
     assert re.search(r"vdivps.*%zmm", table)

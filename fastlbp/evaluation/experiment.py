@@ -14,6 +14,7 @@ from fastlbp.matching.comparison import Scores
 from fastlbp.matching.labels import number_labels
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.matchers.vectors import VectorMatcher
+from fastlbp.matching.passes import Measurement
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
@@ -120,7 +121,7 @@ class Experiment:
             raise InputError(f"matching across capture sessions needs at least two, and the data have {found}")
         return first_visits(self.ids, self._sessions)
 
-    def all_pairs(self) -> Rows:
+    def all_pairs(self) -> Measurement[Rows]:
         if self.pca is not None:
             raise InputError("PCA must be fitted on images that are not scored as probes: use cross-session pairs")
         if not self.scores.comparison.normalize:
@@ -129,9 +130,9 @@ class Experiment:
             raise InputError(
                 "all pairs have no gallery to normalise by: give a separate cohort=, or use cross-session pairs"
             )
-        return standardised(self.matcher, self.images, self.scores.cohort, self.run)
+        return (yield from standardised(self.matcher, self.images, self.scores.cohort))
 
-    def fitted(self, probes: Rows, gallery: Rows) -> tuple[Matcher, Rows, Rows]:
+    def fitted(self, probes: Rows, gallery: Rows) -> Measurement[tuple[Matcher, Rows, Rows]]:
         """The matcher and the rows after PCA and normalisation, which learn from the gallery alone."""
         matcher, cohort = self.matcher, self.scores.cohort
         if self.pca is not None:
@@ -144,7 +145,7 @@ class Experiment:
             )
             matcher = VectorMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
         if self.scores.comparison.normalize:
-            probes, gallery = normalised(matcher, probes, gallery, cohort, self.run)
+            probes, gallery = yield from normalised(matcher, probes, gallery, cohort)
         return matcher, probes, gallery
 
 

@@ -48,7 +48,7 @@ def search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Me
         for split in range(enrolled.shape[1]):
             one, rows, columns = slice(split, split + 1), probing[:, split], enrolled[:, split]
             alone = Roles(roles.ids, enrolled[:, one], roles.mates[:, one])
-            matcher, probes, gallery = experiment.fitted(images.take(rows), images.take(columns))
+            matcher, probes, gallery = yield from experiment.fitted(images.take(rows), images.take(columns))
             keep(rows, one, (yield from _search(matcher, probes, gallery, alone.take(rows), alone.take(columns))))
     return Outcome(*(array[np.argsort(order)] for array in outcome))
 

@@ -14,9 +14,10 @@ from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_
 from fastlbp.evaluation.protocols import chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.mated import Pairs, listed_pairs, mated_pairs, sample_scores
+from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
 from fastlbp.matching.passes import Measurement, Pass, measured
 from fastlbp.matching.reducers.export import ScoreSink, Streamed
+from fastlbp.matching.reducers.listed import measuring_pairs
 from fastlbp.matching.reducers.non_mated import HARDEST, NonMatedCounts, place_thresholds
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
@@ -159,12 +160,12 @@ def verification(
     assert probe_ids is not None and gallery_ids is not None
     matcher, probes, gallery = experiment.matcher, protocol.probes, protocol.gallery
     if gallery is None:
-        probes = experiment.all_pairs()
+        probes = yield from experiment.all_pairs()
     else:
-        matcher, probes, gallery = experiment.fitted(probes, gallery)
+        matcher, probes, gallery = yield from experiment.fitted(probes, gallery)
 
     if protocol.listed is not None:
-        listed = listed_pairs(matcher, probes, *protocol.listed)
+        listed = yield from measuring_pairs(matcher, probes, *protocol.listed)
         is_mated = probe_ids[listed.rows] == probe_ids[listed.columns]
         mated, non_mated = listed.take(is_mated), listed.take(~is_mated)
     else:
@@ -188,14 +189,16 @@ def verification(
         fields |= interval_fields(
             rates, by_identity, probe_ids[mated.rows], mated.scores, few, counts.by_identity, seed
         )
-    setting = experiment.setting(protocol.name)
+    setting, hardest = experiment.setting(protocol.name), counts.hardest
+    if protocol.name == "all":  # a shared walk may have met the images in another order
+        hardest = Pairs(np.minimum(*hardest[:2]), np.maximum(*hardest[:2]), hardest.scores).lowest(HARDEST)
     probed, enrolled = (np.bincount(ids, minlength=len(protocol.genuine)) > 0 for ids in (probe_ids, gallery_ids))
     return Verification(
         **fields,
         **setting,
         doubts=failure_doubts(setting["fta"]) + verification_doubts(rates, mated, matcher, probes, gallery, run),
         hardest_genuine=_named(_farthest(mated), *rows),
-        hardest_impostors=_named(counts.hardest, *rows),
+        hardest_impostors=_named(hardest, *rows),
         without_probes=experiment.identities[enrolled & (protocol.genuine == 0)].tolist(),
         not_enrolled=experiment.identities[probed & ~enrolled].tolist(),
     )

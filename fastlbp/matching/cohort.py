@@ -12,11 +12,10 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.passes import Measurement, Pass
 from fastlbp.matching.reducers.base import Part, Reducer
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.matching.tiling.tiles import Job, Tile
-from fastlbp.matching.tiling.walk import walk
-from fastlbp.resources import Run
 from fastlbp.threads import thread_map
 
 FEWEST_IN_COHORT = 5
@@ -65,13 +64,13 @@ class _Statistics(Reducer):
         self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
 
 
-def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None, run: Run) -> Rows:
+def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None) -> Measurement[Rows]:
     """`rows` with the statistics of each against a cohort or, with none, against their own other identities."""
     if cohort is None and rows.ids is None:
         raise InputError("cohort normalisation needs the gallery's labels, or a separate cohort")
     statistics = _Statistics(len(rows), rows.ids if cohort is None else None)
     others = rows if cohort is None else replace(cohort, standard=None)
-    walk(matcher, rows, others, statistics, run)
+    yield Pass(matcher, rows, others, statistics)
     if ((statistics.used < FEWEST_IN_COHORT) & ~rows.failed).any():
         raise InputError(f"cohort normalisation needs at least {FEWEST_IN_COHORT} images of other identities")
     if (statistics.standard[:, 1] == 0).any():
@@ -79,7 +78,7 @@ def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None, run: Run) ->
     return replace(rows, standard=statistics.standard)
 
 
-def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None, run: Run) -> tuple[Rows, Rows]:
+def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None) -> Measurement[tuple[Rows, Rows]]:
     """Both with their statistics. No probe's label, and no other probe, has any part in them."""
     against = gallery if cohort is None else cohort
-    return standardised(matcher, probes, against, run), standardised(matcher, gallery, cohort, run)
+    return (yield from standardised(matcher, probes, against)), (yield from standardised(matcher, gallery, cohort))

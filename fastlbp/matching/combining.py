@@ -1,4 +1,4 @@
-"""Scores made from other scores: held in a matrix for several protocols to share, or fused."""
+"""Scores made from other scores: held in a matrix for a study's experiments to share, or fused."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ class _Square(Reducer):
 def held(scores: Scores, run: Run) -> tuple[Scores, Run]:
     """Every pair scored once, and the memory that is left; or the same again, where the matrix does not fit."""
     size = 8 * len(scores.rows) ** 2
-    if run.client or scores.cohort or not scores.matcher.portable or run.allowance(3 * size) < 3 * size:
+    if scores.cohort or not scores.matcher.portable or run.allowance(3 * size) < 3 * size:
         return scores, run
     square = _Square(len(scores.rows))
     walk(scores.matcher, scores.rows, None, square, run.less(2 * size))

@@ -73,6 +73,11 @@ def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
     return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())
 
 
+def is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
+    """Whether to score all of a block for some of its pairs."""
+    return matcher.complete and rows * columns <= _SPARSEST_BLOCK * pairs
+
+
 def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Pairs:
     """The scores of the pairs (firsts[k], seconds[k]), in that order."""
     order, scores = np.argsort(firsts, kind="stable"), np.empty(len(firsts))
@@ -81,7 +86,7 @@ def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) 
     def score(edges: Array) -> None:
         wanted = order[edges[0] : edges[-1]]
         (rows, i), (columns, j) = (np.unique(ends[wanted], return_inverse=True) for ends in (firsts, seconds))
-        if len(rows) > 1 and (not matcher.complete or len(rows) * len(columns) > _SPARSEST_BLOCK * len(wanted)):
+        if len(rows) > 1 and not is_dense(matcher, len(wanted), len(rows), len(columns)):
             for edge in pairwise(edges):
                 score(np.array(edge))
             return

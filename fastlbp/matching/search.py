@@ -14,6 +14,7 @@ from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.features import as_features
 from fastlbp.matching.labels import number_labels
 from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.passes import measured
 from fastlbp.matching.reducers.nearest import Nearest
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.matching.tiling.walk import walk
@@ -49,14 +50,14 @@ class References(NamedTuple):
         cohort = None if comparison.cohort is None else comparison.rows(sets[-1])
         if labels is not None:
             rows = replace(rows, ids=number_labels(labels, len(rows))[1])
-        return cls(
-            comparison, matcher, standardised(matcher, rows, cohort, run) if comparison.normalize else rows, cohort
-        )
+        if comparison.normalize:
+            (rows,) = measured([standardised(matcher, rows, cohort)], run)
+        return cls(comparison, matcher, rows, cohort)
 
     def nearest(self, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
         """A failed capture is infinitely far."""
         if self.comparison.normalize:
-            probes = standardised(self.matcher, probes, self.cohort or self.rows, run)
+            (probes,) = measured([standardised(self.matcher, probes, self.cohort or self.rows)], run)
         if distinct and self.rows.ids is None:
             raise InputError("distinct needs the gallery's labels")
         groups = self.rows.ids if distinct else None

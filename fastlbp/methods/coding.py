@@ -32,7 +32,7 @@ class Search(NamedTuple):
 
     The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose. If the
     blocks are `tethered`, the hand takes one pose and each block shifts by at most a cell from it; a cell that is then
-    not on both templates costs what chance costs.
+    not on both templates costs what chance costs, and no block costs more.
     """
 
     shifts: list[tuple[int, int]]  # in cells, (0, 0) first

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastlbp.evaluation.experiment import Experiment
 from fastlbp.evaluation.identification import Splits, chosen_splits, identification
 from fastlbp.evaluation.rates import runs_backwards
 from fastlbp.evaluation.verification import verification
-from fastlbp.matching.combining import fused, held
+from fastlbp.matching.combining import fused
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.passes import Measurement, measured
 from fastlbp.matching.reducers.export import ScoreSink
@@ -57,20 +58,16 @@ class Plan:
         subsets = {side: rows & among for side, rows in self.subsets(data).items()}
         if export and (count := (len(contenders) + self.fuse) * len(self.pairs) * len(subsets)) > 1:
             raise InputError(f"export= takes one method, metric, protocol and side, and this run has {count} results")
-        # A fusion shares each pass with its parts. Otherwise one contender is done before the next begins.
+        # A method's protocols share a pass, and so do a fusion and its parts.
         groups = [[*contenders, self._fusion(contenders, data)]] if self.fuse else [[one] for one in contenders]
         results = []
         for group in groups:
-            left = run
-            if len(group) == 1 and len(self.pairs) > 1 and "all" in self.pairs and len(subsets) == 1 and among is True:
-                group[0], left = held(group[0], run)
-            found = [
-                measured([self._measure(one, data, rows, side, pairs, left, export) for one in group], left)
-                for pairs in self.pairs or [None]
+            cases = list(product(group, self.pairs or [None]))
+            by_side = [
+                measured([self._measure(one, data, rows, side, pairs, run, export) for one, pairs in cases], run)
                 for side, rows in subsets.items()
             ]
-            results += [result for own in zip(*found, strict=True) for some in own for result in some]
-            group.clear()  # a held matrix goes before the next is made
+            results += [result for case in zip(*by_side, strict=True) for some in case for result in some]
         return results
 
     def _fusion(self, parts: Sequence[Scores], data: FeatureSet) -> Scores:

@@ -16,11 +16,11 @@ from fastlbp.kernels.features import mappings
 from fastlbp.kernels.images import outline
 from fastlbp.kernels.vectors import copying
 from tests.kernels.listing import every_kernel
-from tests.naive import codes, descriptors, scores
+from tests.naive import codes, descriptors, scores, wide
 from tests.naive import outline as naive_outline
 from tests.naive import parsing as naive_parsing
 from tests.palm.hands import posed
-from tests.quality.test_survey import check_survey
+from tests.quality.test_survey import check_signs_and_summary, check_survey
 from tests.samples import population, sparse_counts, textures
 
 SHAPES = [(1, 1), (1, 70), (70, 1), (2, 3), (15, 14), (33, 65), (37, 64), (18, 127)]
@@ -68,6 +68,14 @@ def bits():
     found = fastlbp.cdist(templates[:3], templates, method=method)
     for i, j in [(0, 0), (1, 64), (2, 127), (2, 130)]:
         assert found[i, j] == pytest.approx(codes.elastic_distance(unpacked[i], unpacked[j], 2, 2), abs=1e-6)
+    assert_array_equal(fastlbp.cdist(templates[2:3], templates, method=method), found[2:])
+    assert_array_equal(fastlbp.cdist(templates[1:3], templates[130:], method=method), found[1:, 130:])
+    assert_array_equal(fastlbp.pdist(templates, method=method)[:130], found[0, 1:])
+    method = fastlbp.ElasticWide(blocks=2, shift=2, scales=1)
+    templates = method.transform(images[:5])
+    unpacked, templates["weight"], method.packed_bits(templates)[:, :, -1] = method.bits(templates), 1, 0
+    expected = wide.wide_distance(unpacked[4][None], unpacked[1][None], 2, 2)
+    assert fastlbp.cdist(templates, templates, method=method)[4, 1] == pytest.approx(expected, abs=1e-6)
     for parameters in ({"shift": 8, "orientations": 5, "kernel_size": 3}, {"step": 1, "kernel_size": 101}):
         method = fastlbp.BOCV(**parameters)
         templates = method.transform(images[:2])
@@ -166,6 +174,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
-    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey):
+    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey, check_signs_and_summary):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 
 import fastlbp
+from fastlbp import FeatureSet
+from fastlbp.captures.roi import Roi
+from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.tiling import walk
 from fastlbp.matching.tiling.tiles import Scorer
+from fastlbp.resources import Run
 from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.workflows.measuring import Plan
 from tests.cli.running import document, run
 from tests.faults.processes import die, exit_code, forked, needs_fork
 
@@ -14,10 +19,21 @@ pytestmark = needs_fork
 
 FEATURES = np.random.default_rng(0).poisson(2, (120, 64)).astype(np.uint16)
 LABELS = np.arange(120) // 4
+NAMES = list(map(str, range(120)))
+PAIRS = np.column_stack(np.triu_indices(120, 1))[::3]
 
 CALLS = {
     "verify": lambda features, labels, **more: fastlbp.verify(features, labels, intervals=True, **more).summary(),
     "identify": lambda features, labels, **more: fastlbp.identify(features, labels, folds=2, **more).summary(),
+    "pair list": lambda features, labels, **more: fastlbp.verify(features, labels, pairs=PAIRS, **more).summary(),
+    "shared": lambda features, labels, metric=None, **more: [
+        result.summary()
+        for result in Plan(["all", "best-template"], fuse=True).results(
+            [Comparison.of(None, name).scores(features) for name in (metric, "euclidean")],
+            FeatureSet({}, NAMES, labels, np.arange(120) % 2, None, np.arange(120), "made up", Roi()),
+            Run(**more),
+        )
+    ],
     "search": lambda features, labels, **more: np.array(
         fastlbp.search(features, features, labels=labels, distinct=True, **more)
     ).tolist(),

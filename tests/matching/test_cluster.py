@@ -79,6 +79,21 @@ def test_results_are_those_of_one_machine(client, data, method):
     assert tasks_done(client) > extracted
 
 
+def test_shared_walks_and_a_dense_list_of_pairs_use_the_workers(client, data):
+    found, pairs = extract(data, ["lbp", "bocv"]), np.column_stack(np.triu_indices(len(data), 1))[::3]
+
+    def shared(**options):
+        run = fastlbp.evaluate(found, fuse=True, pairs=["all", "best-template"], **options)
+        return [result.summary() for result in run.results]
+
+    def listed(**options):
+        return fastlbp.verify(found.features[BOCV()], data.labels, method=BOCV(), pairs=pairs, **options).summary()
+
+    for call in (shared, listed):
+        before = tasks_done(client)
+        assert call(client=client) == call() and tasks_done(client) > before
+
+
 def test_the_command_line_uses_the_scheduler(client, data, tmp_path):
     there = "--scheduler", client.scheduler.address, "--no-cache"
     document("extract", data.root, "-o", tmp_path / "f.h5", *there)

@@ -66,3 +66,55 @@ def survey(image):
         "small_steps": [np.mean(across[1::4] == 0), np.mean(np.isin(abs(across[1::4]), (1, 2)))],
         "coarse_grain": 2 * diagonals(half).mean(),
     }
+
+
+def quantile(values, share, skin=None):
+    chosen = np.sort(values[1::2, 1::2] if skin is None else values[skin], axis=None)
+    return chosen[int(share * len(chosen))]
+
+
+def straight_edges(runs):
+    """`runs` are (8, 128): the cells beside a column in which four runs in a row are nearly all sharp steps."""
+    cells = np.zeros((32, 32), bool)
+    for column, sizes in enumerate(abs(runs.astype(int)).T):
+        if max(sizes[3:5]) > 12 and max(sizes[k : k + 4].sum() for k in range(5)) >= 0.88 * 64:
+            for beside in (column, min(column + 1, 127)):
+                cells[np.repeat(sizes > 4, 4), beside // 4] = True
+    return cells
+
+
+def signs(maps, veins, skin=None):
+    """`maps` are one image's survey. Comparisons are made in their own type."""
+    maps = maps | {"structure": maps["detail"] / (maps["grain"] + 0.02)}
+    names = "level", "detail", "grain", "step", "cliff", "structure"
+    level, detail, grain, step, cliff, structure = (float(quantile(maps[name], 0.6, skin)) for name in names)
+    white, faint = maps["structure"] < min(0.15 * structure, 0.11), maps["detail"] < max(0.1 * detail, 0.04)
+    straight = straight_edges(maps["upright_edges"]) | straight_edges(maps["level_edges"].T).T
+    found = {
+        "dark": (0, maps["level"] < 0.3 * level),
+        "bright": (30, maps["level"] > min(1.9 * level, 253)),
+        "constant": (16, (maps["step"] == 0) & (grain > 0.9)),
+        "flat": (4, white | faint),
+        "smeared": (48, (maps["grain"] < 0.11 * grain) & (grain > 0.9)),
+        "narrow": (24, maps["local_detail"] < maps["grain"] * min(0.25 * structure, 0.11)),
+        "loud": (40, maps["detail"] > (4.2 if veins else 3) * detail),
+        "edge": (0, straight | (maps["step"] > max(8 * step, 20))),
+        "steep": (20, (maps["step"] > max(5 * step, 20)) & veins),
+        "cliff": (4, maps["cliff"] > max(3.5 * cliff, 0.37) + veins),
+    }
+    return {name: cells & (cells.sum() >= fewest) for name, (fewest, cells) in found.items()}
+
+
+def summary(maps, bands, peaks):
+    power = maps["spectrum"].astype(float)
+    taken = bands * power.ravel()
+    return {
+        "levels": [quantile(maps["level"], share) for share in (0.3, 0.6, 0.9)],
+        "detail": quantile(maps["detail"], 0.6),
+        "grain": maps["grain"].mean(dtype=float),
+        "powers": taken.sum(axis=1),
+        "squares": (taken**2).sum(axis=1),
+        "peak": max(
+            peaks[y, x] * power[y - 1 : y + 1, x - 1 : x + 1].sum() for y in range(1, 16) for x in range(1, 32)
+        ),
+    }

@@ -37,7 +37,7 @@ def wide_distance(a, b, blocks, shift, penalty=0.0, step=4):
         inside &= dy**2 + dx**2 <= shift**2 + 1
         (ay, ax, by, bx), cells = places[:, inside], np.full(len(y), 0.5)
         cells[inside] = (one[:, ay, ax] != other[:, by, bx]).mean(axis=0)
-        return members @ cells
+        return np.minimum(members @ cells, members.sum(axis=1) / 2)
 
     best = 1.0
     for size, angle in product(range(1 - scales, scales), range(1 - views, views)):

@@ -1,9 +1,14 @@
-"""The survey's kernel against its naive twin. `check_survey` needs no fixture, so other CPU targets can run it."""
+"""The survey's kernels against their naive twins. The checks need no fixture, so other CPU targets can run them."""
+
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastlbp
+from fastlbp.kernels.images.signs import Signs, signs_of_cover
+from fastlbp.kernels.images.summary import summary
 from fastlbp.kernels.images.survey import survey
 from tests.naive import survey as naive
 from tests.samples import textures
@@ -29,8 +34,41 @@ def check_survey():
             assert_allclose(values[row], expected[name], rtol=1e-4, atol=tolerance, err_msg=f"{name} of image {row}")
 
 
+def flawed_palms():
+    """Between them they show every sign."""
+    rng, (y, x) = np.random.default_rng(1), np.indices((128, 128))
+    palm = fastlbp.synthetic_palms(1, 1).images[0].astype(float)
+    noise, grainy = rng.normal(128, 30, x.shape), palm + rng.normal(0, 2, x.shape)
+    covers = [np.where(x < 40, cover, grainy) for cover in (0, 255, 120, noise, 255 * (y // 6 % 2))]
+    edges = [palm + 12 * (x > 62), palm - 12 * (y > 63) * (x > 30), palm * np.where(y < 30, 0.4, 1)]
+    return np.clip([palm, *covers, *edges], 0, 255).astype(np.uint8)
+
+
+def check_signs_and_summary():
+    rng, found = np.random.default_rng(0), survey(np.concatenate([samples(), flawed_palms()]))
+    images = [{name: values[row] for name, values in found._asdict().items()} for row in range(len(found.level))]
+    seen = set()
+    skins = None, rng.random((32, 32)) < 0.4, np.arange(1024).reshape(32, 32) == 700, np.ones((32, 32), bool)
+    for veins, skin in product((False, True), skins):
+        signs = signs_of_cover(found, veins, skin)
+        for row, maps in enumerate(images):
+            expected = naive.signs(maps, veins, skin)
+            for name, cells in signs.cells(row)._asdict().items():
+                assert_array_equal(cells, expected[name], f"{name} of image {row}")
+            assert signs.any()[row] == np.any(list(expected.values()))
+            seen |= {name for name, cells in expected.items() if cells.any()}
+    assert seen == set(Signs._fields)
+    bands, peaks = rng.random((5, 512), np.float32), np.pad(rng.random((15, 31), np.float32), ((1, 0), (1, 0)))
+    for name, values in summary(found, bands, peaks)._asdict().items():
+        assert_allclose(values, [naive.summary(maps, bands, peaks)[name] for maps in images], 1e-5, 1e-12, err_msg=name)
+
+
 def test_survey_equals_its_reference():
     check_survey()
+
+
+def test_signs_and_summary_equal_their_references():
+    check_signs_and_summary()
 
 
 def test_an_image_is_surveyed_alike_in_any_batch():

@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import fastlbp
 from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verify
 from fastlbp.datasets.synthetic import write_database
+from fastlbp.evaluation.protocols import PROTOCOLS
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.matching.tiling import walk
 from tests.cli.running import document, refusal, text
@@ -117,8 +120,18 @@ def test_a_fusion_is_the_sum_of_standardised_distances(data, memory):
     assert run.results[-1].hardest_impostors[0].distance == pytest.approx(total[~same].min())
 
 
-@pytest.mark.parametrize("keywords", [{"fuse": True}, {"pairs": ["all", "cross-session", "best-template"]}])
-def test_a_method_s_pairs_are_walked_once(data, monkeypatch, keywords):
+@pytest.mark.parametrize(
+    ("keywords", "pairs"),
+    [
+        ({"fuse": True}, 60 * 59 // 2),
+        ({"pairs": PROTOCOLS}, 60 * 59 // 2),
+        ({"pairs": PROTOCOLS, "fuse": True}, 60 * 59 // 2),
+        ({"pairs": PROTOCOLS[1:]}, 30 * 30),
+        # The statistics of the probes and of the references each take a pass first.
+        ({"pairs": "cross-session", "normalize": "cohort", "fuse": True}, 3 * 30 * 30),
+    ],
+)
+def test_a_method_s_pairs_are_walked_once(data, monkeypatch, keywords, pairs):
     walked, walk_here = [], walk._walk_here
 
     def counted(matcher, *arguments):
@@ -128,7 +141,25 @@ def test_a_method_s_pairs_are_walked_once(data, monkeypatch, keywords):
 
     monkeypatch.setattr(walk, "_walk_here", counted)
     evaluate(data, ["lobp", "bocv"], **keywords)
-    assert sum(walked) == 60 * 59 // 2
+    assert sum(walked) == pairs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_protocols_that_share_a_walk_give_what_they_give_alone(data, counts, monkeypatch, seed):
+    order = np.random.default_rng(seed).permutation(60)[:55] if seed else np.arange(60)
+    rows = counts[order]
+    rows[7] = 0  # a failed capture
+    shuffled = replace(fastlbp.extract(data, "lbp").subset(order), features={LOBP(): rows})
+    keywords = {"metric": ["chi2", "cityblock"], "fuse": seed > 0}
+    others = replace(shuffled, features={LOBP(): rows[::-1] + 1}, digests=shuffled.digests + 1)
+    keywords |= {"normalize": "cohort", "cohort": others} if seed == 3 else {}
+    protocols = PROTOCOLS[seed == 2 :]
+    alone = [evaluate(shuffled, pairs=pairs, **keywords).results for pairs in protocols]
+    monkeypatch.setattr(walk, "_MOST_PROBES", 16)
+    monkeypatch.setattr(walk, "_TILE_SCORES", 80)
+    together = evaluate(shuffled, pairs=protocols, **keywords).results
+    for one, other in zip(together, chain(*zip(*alone, strict=True)), strict=True):
+        assert one.summary() == other.summary() and one.hardest_impostors == other.hardest_impostors
 
 
 def test_databases_are_fused_by_identity_and_sample(data, tmp_path, caplog):

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.grey import as_grey
-from fastlbp.captures.quality.covers import find_cover, signs_of_cover
+from fastlbp.captures.quality.covers import find_cover
 from fastlbp.captures.quality.filling import filled
 from fastlbp.captures.quality.outline import shows_whole_hand
 from fastlbp.captures.quality.texture import Texture
 from fastlbp.errors import InputError
+from fastlbp.kernels.images.signs import signs_of_cover
 from fastlbp.kernels.images.survey import SIDE, Survey, survey
 from fastlbp.threads import thread_map
 
@@ -171,7 +172,7 @@ def judge(images: Array, preset: str) -> list[Judgement]:
     texture = _texture(found, images)
     judgements, like_veins, dorsal = _by_texture(texture, preset), texture.like_veins(), texture.dorsal()
     # Veins are allowed more than a palm is. A palm's cover can look like them, so only the rest of it may tell.
-    for row in np.flatnonzero(signs_of_cover(found, np.full(len(images), preset == "vein")).any()).tolist():
+    for row in np.flatnonzero(signs_of_cover(found, preset == "vein").any()).tolist():
         one = found.take(slice(row, row + 1))
         with_cover, rest_is_veins = _by_cover(images[row], one, preset, preset == "vein")
         refused = with_cover and with_cover.flaw

@@ -8,15 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.captures.quality.covers import TYPICAL, quantiles, typical
+from fastlbp.kernels.images.summary import summary
 from fastlbp.kernels.images.survey import FREQUENCIES, LAGS, SPAN, Survey
 
 _DOWN, _ACROSS = np.meshgrid(*FREQUENCIES, indexing="ij")
 _RADII = np.hypot(_DOWN, _ACROSS)
-# The spectrum holds half of the plane, and its first row both halves.
-_RINGS = np.where(_DOWN == 0, 1, 2)[..., np.newaxis] * (np.rint(_RADII)[..., np.newaxis] == np.arange(16))
-_RINGS = _RINGS.reshape(-1, 16).astype(np.float32)
-_PAST_SHADING = (2 * (_RADII[1:, 1:] > 3.5)).astype(np.float32)
+_PAST_SHADING = (2 * (_RADII > 3.5) * (_DOWN > 0) * (_ACROSS.min() < _ACROSS)).astype(np.float32)
 _DORSAL = (0.006, 0.012), (0.33, 0.39)  # the most sharpness at each contrast
 _TO_EQUAL_LAGS = np.array([(2 / np.hypot(*lag)) ** 0.7 for lag in LAGS], np.float32)
 
@@ -34,7 +31,9 @@ def _passbands(frequency: float = 0.085, sigma: float = 6) -> Array:
     return (gabor**2 / (band**2 + 0.003) * np.where(down == 0, 0.5, 1)).astype(np.float32)
 
 
-_PASSBANDS = _passbands()
+# The spectrum holds half of the plane, and its first row both halves.
+_RINGS = np.where(_DOWN == 0, 1, 2) * (np.rint(_RADII) == np.arange(16)[:, np.newaxis, np.newaxis])
+_BANDS = np.ascontiguousarray(np.concatenate([_RINGS.reshape(len(_RINGS), -1), _passbands().T]), np.float32)
 
 
 class Texture(NamedTuple):
@@ -59,24 +58,21 @@ class Texture(NamedTuple):
 
     @classmethod
     def of(cls, survey: Survey) -> "Texture":
-        low, level, high = quantiles(survey.level, (0.3, TYPICAL, 0.9)).T
+        found = summary(survey, _BANDS, _PAST_SHADING)
+        (low, level, high), grain = found.levels.T, found.grain
         crossings, (ties, gentle) = survey.crossings[:, 0] * _TO_EQUAL_LAGS, survey.small_steps.T
-        power = survey.spectrum
-        waves = power.reshape(len(power), 1, _RADII.size)  # a product for each image, so that its batch has no say
-        rings = (waves @ _RINGS)[:, 0]
-        tone = waves**2 @ _PASSBANDS**2 / np.maximum(waves @ _PASSBANDS, 1e-9) ** 2
-        pairs = power[:, 1:] + power[:, :-1]
-        grain = survey.grain.mean(axis=(1, 2))
+        rings, filters = found.powers[:, : len(_RINGS)], slice(len(_RINGS), None)
+        tone = found.squares[:, filters] / np.maximum(found.powers[:, filters], 1e-9) ** 2
         return cls(
             level,
-            typical(survey.detail).ravel() / np.maximum(level, 1),
+            found.detail / np.maximum(level, 1),
             crossings.mean(axis=1),
             crossings.min(axis=1) / np.maximum(crossings.max(axis=1), 1e-3),
             survey.crossings[:, 1, ::4].mean(axis=1),
             survey.flatness,
-            ((pairs[..., 1:] + pairs[..., :-1]) * _PAST_SHADING).max(axis=(1, 2)),
+            found.peak,
             (rings[:, 4:-1] + rings[:, 5:]).max(axis=1),
-            np.sqrt(tone.mean(axis=(1, 2))),
+            np.sqrt(tone.mean(axis=1)),
             rings[:, 3:7].sum(axis=1) / np.maximum(rings[:, 10:].sum(axis=1), 1e-6),
             grain,
             grain / np.maximum(survey.coarse_grain, 1e-3),

@@ -9,7 +9,7 @@ import math
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -166,7 +166,7 @@ class Kernel:
         if kept != wanted:
             arrays = [scratch.rows(workers) for scratch in wanted[1]]
             self._last_scratch.kept = (wanted, arrays) if sum(a.nbytes for a in arrays) < _KEPT_BYTES else (None, [])
-        remaining = iter(arrays)
+        remaining: Iterator[Array] = iter(arrays)
         return tuple([next(remaining) if type(item) is Scratch else item for item in arguments])
 
     def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:

@@ -79,7 +79,7 @@ def shares(
         top, left = task % down * BLOCK_PROBES, task // down * block
         right = min(left + block, m)
         bottom = min(top + BLOCK_PROBES, n, right + diagonal_offset)
-        # Summing across lanes is much of a short row's work. Many probes repay laying the gallery so that none is needed.
+        # Summing across lanes is much of a short row's work, and panels need none. Many probes repay making them.
         in_panels = (right - left) // _PANEL * _PANEL if bottom - top >= _PROBES_FOR_PANELS else 0
         for column in range(in_panels):
             for k in range(words):

@@ -17,6 +17,8 @@ class Reducer(ABC):
     portable = True
     # Whether a job must span the whole gallery.
     whole_rows = False
+    # Whether a tile's `rows` and `columns` may be arrays of positions, so that it can be cut from another walk's.
+    takes_any_tile = False
 
     def empty(self, job: Job) -> Any:
         return ()

@@ -56,6 +56,8 @@ class _Tally(NamedTuple):
 class NonMatedCounts(Reducer):
     """With `best_of_identity`, a probe's scores against one identity's columns count as their lowest."""
 
+    takes_any_tile = True
+
     def __init__(
         self, thresholds: Thresholds, levels: int, row_ids: Array, column_ids: Array, best_of_identity: bool = False
     ) -> None:
@@ -109,7 +111,8 @@ class NonMatedCounts(Reducer):
         if len(rows) == HARDEST:
             bound = lowest_by_row[rows[-1]]
         i, j = np.nonzero(tile.scores[rows] <= bound)
-        found = Pairs(tile.rows.start + rows[i], tile.columns.start + j, tile.scores[rows[i], j])
+        places = np.r_[tile.rows][rows[i]], np.r_[tile.columns][j]
+        found = Pairs(*places, tile.scores[rows[i], j])
         wanted = (self.row_ids[found.rows] != self.column_ids[found.columns]) & (rows[i] < j + tile.diagonal_offset)
         found = found.take(wanted)
         if self.best_of_identity:

@@ -29,9 +29,10 @@ class Rows:
     def whole(cls, source: Features, is_blank: Callable[[Array], Array] | None = None) -> "Rows":
         """Every row. Those whose features `is_blank` picks are marked as failed."""
         failed = np.zeros(count := len(source), bool)
-        step = 1 + _BLOCK_BYTES * count // max(source.nbytes, 1)
-        for first in range(0, count if is_blank else 0, step):
-            failed[first : first + step] = is_blank(source[first : first + step])
+        if is_blank:
+            step = 1 + _BLOCK_BYTES * count // max(source.nbytes, 1)
+            for first in range(0, count, step):
+                failed[first : first + step] = is_blank(source[first : first + step])
         return cls(source, np.arange(count), failed)
 
     def __len__(self) -> int:
@@ -40,6 +41,10 @@ class Rows:
     def take(self, rows: slice | Array) -> "Rows":
         ids, standard = (None if array is None else array[rows] for array in (self.ids, self.standard))
         return Rows(self.source, self.index[rows], self.failed[rows], ids, self.grouped, standard, self.packed)
+
+    def plain(self) -> "Rows":
+        """With scores that are the matcher's own."""
+        return replace(self, failed=np.zeros_like(self.failed), standard=None)
 
     def by_identity(self) -> "Rows":
         assert self.ids is not None

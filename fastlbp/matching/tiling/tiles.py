@@ -63,7 +63,7 @@ class Scorer:
                 yield Tile(scores, slice(job.rows.start, job.rows.start + height), columns, diagonal_offset)
 
     def score(self, gallery: Rows, height: int, diagonal_offset: int) -> Array:
-        """One tile: the first `height` probes against all of `gallery`. A failed capture is infinitely far."""
+        """One tile: the first `height` probes against all of `gallery`."""
         matcher, probes = self._matcher, self._probes
         if gallery.packed is None:
             packed = matcher.gallery(gallery.load())
@@ -72,15 +72,16 @@ class Scorer:
         scores = matcher.score(self._prepared, packed, (height, len(gallery)), diagonal_offset)
         if matcher.may_overflow and not math.isfinite(scores.max()):
             raise _not_finite(probes, gallery)
-        if probes.standard is not None and gallery.standard is not None:
-            (centre, spread), (gallery_centre, gallery_spread) = probes.standard[:height].T, gallery.standard.T
-            scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
-        return without_failed(scores, probes.failed[:height], gallery.failed)
+        return finished(scores, probes, slice(height), gallery, slice(None))
 
 
-def without_failed(scores: Array, rows: Array, columns: Array) -> Array:
-    if np.count_nonzero(rows) or np.count_nonzero(columns):
-        scores[rows] = scores[:, columns] = np.inf
+def finished(scores: Array, probes: Rows, rows: slice | Array, gallery: Rows, columns: slice | Array) -> Array:
+    """A matcher's scores of some rows and columns, normalised if those are. A failed capture is infinitely far."""
+    if probes.standard is not None and gallery.standard is not None:
+        (centre, spread), (gallery_centre, gallery_spread) = probes.standard[rows].T, gallery.standard[columns].T
+        scores = (scores - centre[:, None]) / spread[:, None] + (scores - gallery_centre) / gallery_spread
+    if np.count_nonzero(probes.failed[rows]) or np.count_nonzero(gallery.failed[columns]):
+        scores[probes.failed[rows]] = scores[:, gallery.failed[columns]] = np.inf
     return scores
 
 

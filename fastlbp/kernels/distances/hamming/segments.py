@@ -41,7 +41,7 @@ class Symbols(NamedTuple):
 
 
 @inline
-def _cost_for_one(plan: Plan, entry: int, starts: Any, symbols: Symbols, lanes: int, zeros: Any) -> tuple[Any, int]:
+def _cost_for_one(plan: Plan, entry: int, starts: Any, symbols: Symbols, lanes: int, zeros: Any) -> tuple[Any, Any]:
     """One look-up: across a panel, or for one image as a number."""
     (table_at, probe_at, gallery_at), offset = starts, np.int64(peek(plan.offsets, entry))
     row = table_at + 16 * np.int64(peek(symbols.probes, probe_at + offset))
