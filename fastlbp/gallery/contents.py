@@ -5,7 +5,8 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,13 @@ _SCORES_A_TILE = 1 << 22
 _PROBES_A_TILE = 32, 1024
 
 
-class _Block(NamedTuple):
+@dataclass
+class _Block:
     identities: list[str]
     images: list[str]
     form: dict[str, Any]
-    ids: Array
     digests: Array
+    ids: Any = None  # once they are needed
 
 
 class Contents:
@@ -33,28 +35,36 @@ class Contents:
     def __init__(self, file: GalleryFile, settings: Settings) -> None:
         self.file, self.settings = file, settings
         self.checksums = np.empty(0, BLOCK)
-        self.ids = np.empty(0, np.int64)  # each row's identity, as a number that it keeps while the gallery is open
+        self._ids: Array | None = None
         self._numbers: dict[str, int] = defaultdict(itertools.count().__next__)
         self._blocks: list[_Block] = []
         self._room: Packed | None = None
         self._packed: dict[int, bytes] = {}  # by first block, the checksums of the templates that are in the room
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return (len(self._blocks) - 1) * BLOCK_ROWS + len(self._blocks[-1].identities) if self._blocks else 0
+
+    @property
+    def ids(self) -> Array:
+        """Each row's identity, as a number that it keeps while the gallery is open."""
+        if self._ids is None:
+            for block in self._blocks:
+                if block.ids is None:
+                    block.ids = np.fromiter(map(self._numbers.__getitem__, block.identities), np.int64)
+            self._ids = np.concatenate([np.empty(0, np.int64), *(block.ids for block in self._blocks)])
+        return self._ids
 
     def follow(self, checksums: Array) -> None:
         """Catch up with the file's list of blocks. The templates wait for `pack`."""
         known = self.checksums[: len(checksums)]
         same = (known == checksums[: len(known)]).tolist() + [False] * (len(checksums) - len(known))
         blocks = [self._blocks[k] if kept else self._read(k, checksums) for k, kept in enumerate(same)]
-        self.ids = np.concatenate([np.empty(0, np.int64), *(block.ids for block in blocks)])
-        self._blocks, self.checksums = blocks, checksums
+        self._blocks, self.checksums, self._ids = blocks, checksums, None
 
     def _read(self, number: int, checksums: Array) -> _Block:
         labels = json.loads(self.file.part("labels", number, checksums))
-        ids = np.fromiter(map(self._numbers.__getitem__, labels["identities"]), np.int64)
         digests = np.frombuffer(self.file.part("digests", number, checksums), DIGESTS)
-        return _Block(labels["identities"], labels["images"], labels["form"], ids, digests)
+        return _Block(labels["identities"], labels["images"], labels["form"], digests)
 
     def label(self, row: int) -> tuple[str, str]:
         """Its identity and the name of its image."""

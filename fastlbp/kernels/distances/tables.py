@@ -14,7 +14,7 @@ import numpy as np
 from fastlbp.arrays import Array, aligned_empty
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.distances.terms import empty_term, fold, share_of_int32
-from fastlbp.kernels.vectors.copying import copy, transpose_8_by_8
+from fastlbp.kernels.vectors.copying import copy, transpose_square
 from fastlbp.kernels.vectors.simd import (
     bitmask,
     convert,
@@ -196,7 +196,7 @@ def _transpose(start: int, stop: int, worker: int, metric: Any, rows: Array, pan
                     source, target = ((panel * PANEL + lane) * bins + index, (panel * bins + index) * PANEL + lane)
                     if lane + 8 <= images:
                         prefetch(rows, source + index % 64 // 8 * bins + 256)
-                        transpose_8_by_8(rows, source, bins, panels.counts, target, PANEL)
+                        transpose_square(8, rows, source, bins, panels.counts, target, PANEL)
                         continue
                     for k in range(8):
                         store(panels.counts, target + k * PANEL, splat(np.uint16(0), 8))

@@ -37,24 +37,25 @@ def copy(source: Array, source_at: int, target: Array, target_at: int, count: in
 
 
 @primitive
-def transpose_8_by_8(
-    typing: Any, source: Any, source_at: Any, source_stride: Any, target: Any, target_at: Any, stride: Any
+def transpose_square(
+    typing: Any, side: Any, source: Any, source_at: Any, source_stride: Any, target: Any, target_at: Any, stride: Any
 ) -> Any:
-    """`target[target_at + j · stride + i] = source[source_at + i · source_stride + j]`, for i and j under 8."""
+    """`target[target_at + j · stride + i] = source[source_at + i · source_stride + j]`, for i and j under `side`."""
+    size, half = side.literal_value, side.literal_value // 2
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def rows(kind: Any, array: Any, at: Any, step: Any) -> list[Any]:
-            offsets = [builder.add(at, builder.mul(step, step.type(row))) for row in range(8)]
-            return [address(context, builder, kind, array, offset, 8) for offset in offsets]
+            offsets = [builder.add(at, builder.mul(step, step.type(row))) for row in range(size)]
+            return [address(context, builder, kind, array, offset, size) for offset in offsets]
 
-        vectors = [builder.load(row, align=1) for row in rows(source, *values[:3])]
-        halves = (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15)
-        for _ in range(3):
-            vectors = [shuffle(builder, vectors[i], vectors[i + 4], half) for i in range(4) for half in halves]
-        for vector, row in zip(vectors, rows(target, *values[3:]), strict=True):
+        vectors = [builder.load(row, align=1) for row in rows(source, *values[1:4])]
+        zipped = [[first + lane // 2 + lane % 2 * size for lane in range(size)] for first in (0, half)]
+        for _ in range(half.bit_length()):
+            vectors = [shuffle(builder, vectors[i], vectors[i + half], lanes) for i in range(half) for lanes in zipped]
+        for vector, row in zip(vectors, rows(target, *values[4:]), strict=True):
             builder.store(vector, row, align=1)
 
-    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), generate
+    return types.none(side, source, types.intp, types.intp, target, types.intp, types.intp), generate
 
 
 @Kernel

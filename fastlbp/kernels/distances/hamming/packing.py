@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastlbp.arrays import Array, aligned_empty
+from fastlbp.arrays import CACHE_LINE, Array, aligned_empty
 from fastlbp.kernels.compiling.jit import Kernel, inline
 from fastlbp.kernels.distances.hamming.plan import NO_PLANE, Plan
-from fastlbp.kernels.vectors.copying import transpose_8_by_8
+from fastlbp.kernels.vectors.copying import transpose_square
 from fastlbp.kernels.vectors.simd import lane_count, load_like, peek, poke, splat, store
 
 PANEL = 128  # gallery images scored together
 PROBE_PANEL = 64  # probes that share a panel's symbols while they are in L1
+
+_SQUARE = 16
 
 
 @Kernel
@@ -25,15 +27,16 @@ def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -
     (count, size), lanes = rows.shape, panels.shape[4]
     for panel in range(start, stop):
         images = min(lanes, count - panel * lanes)
-        in_eights = images - images % 8 if size >= 8 else 0
+        in_squares = images - images % _SQUARE if size >= _SQUARE else 0
         for at in range(0, size * lanes if images < lanes else 0, PROBE_PANEL):
             store(panels, panel * size * lanes + at, splat(np.uint8(0), PROBE_PANEL))
-        for lane in range(0, in_eights, 8):
-            for first in range(0, size, 8):
-                byte = min(first, size - 8)
-                source, target = (panel * lanes + lane) * size + byte, (panel * size + byte) * lanes + lane
-                transpose_8_by_8(rows, source, size, panels, target, lanes)
-        for lane in range(in_eights, images):
+        for line in range(0, size, CACHE_LINE):
+            for lane in range(0, in_squares, _SQUARE):
+                for first in range(line, min(line + CACHE_LINE, size), _SQUARE):
+                    byte = min(first, size - _SQUARE)
+                    source, target = (panel * lanes + lane) * size + byte, (panel * size + byte) * lanes + lane
+                    transpose_square(_SQUARE, rows, source, size, panels, target, lanes)
+        for lane in range(in_squares, images):
             for byte in range(size):
                 poke(panels, (panel * size + byte) * lanes + lane, peek(rows, (panel * lanes + lane) * size + byte))
 
