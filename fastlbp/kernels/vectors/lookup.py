@@ -1,4 +1,4 @@
-"""Table look-ups on vectors of bytes: the one place with instructions of a particular CPU."""
+"""Table look-ups on vectors: the one place with instructions of a particular CPU."""
 
 from typing import Any
 
@@ -55,3 +55,18 @@ def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
         return context.make_tuple(builder, starts, widened)
 
     return starts(array, starts, types.intp), generate
+
+
+@primitive
+def gather_pairs(typing: Any, array: Any, offset: Any, places: Any, first: Any, count: Any) -> Any:
+    """`array.flat[offset + place]` and the element after it, for `count` of the signed `places` from `first`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = []
+        for k in range(count.literal_value):
+            place = builder.load(address(context, builder, places, values[2], builder.add(values[3], INT64(k)), 1))
+            at = builder.add(values[1], builder.sext(builder.extract_element(place, INT32(0)), INT64))
+            pairs.append(builder.load(address(context, builder, array, values[0], at, 2), align=1))
+        return join(builder, pairs)
+
+    return Vector(array.dtype, 2 * count.literal_value)(array, types.intp, places, types.intp, count), generate
