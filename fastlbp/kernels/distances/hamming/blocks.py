@@ -89,18 +89,18 @@ def _keep_least(best: Array, at: int, costs: Any, total: int, penalty: float) ->
 
 @inline
 def free_blocks(
-    plan: Plan, number: int, pose: int, sums: Sums, zeros: Any, probe: int, lowest: Array, best: Array
+    plan: Plan, number: int, ends: Any, sums: Sums, zeros: Any, probe: int, lowest: Array, best: Array
 ) -> None:
     """best[block] = min(best[block], its least cost in class `number` / total + penalty), once the class ends.
 
+    ends : whether this pose is the first of the class, and whether it is the last
     lowest, best : (probes, blocks, lanes)
     """
-    blocks, pose_class, penalty = plan.blocks.shape[1], peek(plan.classes, number), peek(plan.penalties, number)
-    later, last = pose > pose_class.first_pose, pose == pose_class.end_pose - 1
+    (first, last), blocks, penalty = ends, plan.blocks.shape[1], peek(plan.penalties, number)
     for index in range(blocks):
         block, at = peek(plan.blocks, number * blocks + index), (probe * blocks + index) * lane_count(zeros)
         cost = _block_sum(plan, block, sums, zeros, lowest)
-        if later:
+        if not first:
             cost = minimum(cost, load_like(lowest, at, zeros))
         if not last:
             store(lowest, at, cost)

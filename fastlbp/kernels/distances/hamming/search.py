@@ -5,14 +5,23 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch
+from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.distances.hamming.blocks import Sums, free_blocks, lane_of, tethered_blocks
 from fastlbp.kernels.distances.hamming.packing import PANEL, PROBE_PANEL, unpack
 from fastlbp.kernels.distances.hamming.plan import Plan
 from fastlbp.kernels.distances.hamming.segments import STAGED, TEAM, Symbols, place_of, sum_for_one, sum_for_teams
 from fastlbp.kernels.vectors.simd import convert, lane_count, load_like, peek, poke, store, zero_bytes
 
+_MEETINGS_TOGETHER = 3
 _FEWEST_LANES = 16  # of the sums: a register
+
+
+@inline
+def _symbols(plan: Plan, unpacked: Array, staged: Array, meeting: int, cells: int, height: int, width: int) -> Symbols:
+    """Those of one of the meetings that are unpacked together."""
+    size = len(plan.sources) * cells
+    views = unpacked[STAGED * PANEL + meeting * size * (width + height) :]
+    return Symbols(views[size * width :], views, staged, unpacked)
 
 
 @Kernel
@@ -26,6 +35,7 @@ def _distances(
     in_teams: Any,
     tethered: Any,
     lanes: Any,
+    together: int,
     diagonal_offset: int,
     unpacked: Array,
     staged: Array,
@@ -48,8 +58,9 @@ def _distances(
     in_teams         True for panels of PROBE_PANEL probes, or else None
     tethered         True if the plan's blocks are, or else None
     lanes            tuples whose lengths give the vectors theirs: for each kind of panel, and for the look-ups
+    together         the meetings that go through each class of poses together
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
-    unpacked         (workers, ·) uint8, scratch: a staged segment of the gallery, then a view of each kind of panel
+    unpacked         (workers, ·) uint8, scratch: a staged segment of the gallery, then `together` views of each kind of panel
     staged           (workers, STAGED · PROBE_PANEL) uint16, scratch: see `Symbols`
     sums             (workers, probes · most_segments · lanes) uint8, scratch: see `sum_for_teams`
     lowest           (workers, ·) of `plan.block_type`, scratch: see `free_blocks` and `tethered_blocks`
@@ -60,8 +71,7 @@ def _distances(
     (n, m), blocks, cells = out.shape, 1 if plan.side else plan.blocks.shape[1], 8 * gallery.shape[3]
     probe_panel, panel, zeros = zero_bytes(lanes[0]), zero_bytes(lanes[1]), zero_bytes(lanes[2])
     height, width, vector = lane_count(probe_panel), lane_count(panel), lane_count(zeros)
-    views, octets = unpacked[worker, STAGED * PANEL :], sums[worker]
-    symbols = Symbols(views[len(plan.sources) * cells * width :], views, staged[worker], unpacked[worker])
+    octets, stride = sums[worker], vector if in_teams is None else TEAM * vector
     for task in range(start, stop):
         top, left = task // len(gallery) * height, task % len(gallery) * width
         count = min(height, n - top, left + width + diagonal_offset - top)
@@ -70,25 +80,29 @@ def _distances(
         teams, least = (count + TEAM - 1) // TEAM, best[worker]
         for at in range(0, count * blocks * vector, vector):
             store(least, at, convert(zeros, least) + 1)
-        for meeting in range(len(plan.meetings)):
-            unpack(probes, top // height, peek(plan.meetings, 2 * meeting), plan, probe_panel, symbols.probes)
-            unpack(gallery, left // width, peek(plan.meetings, 2 * meeting + 1), plan, panel, symbols.gallery)
+        for first in range(0, len(plan.meetings), together):
+            meetings = min(together, len(plan.meetings) - first)
+            for k in range(meetings):
+                symbols = _symbols(plan, unpacked[worker], staged[worker], k, cells, height, width)
+                unpack(probes, top // height, peek(plan.meetings, 2 * (first + k)), plan, probe_panel, symbols.probes)
+                unpack(gallery, left // width, peek(plan.meetings, 2 * (first + k) + 1), plan, panel, symbols.gallery)
             for number in range(len(plan.classes)):
                 pose_class = peek(plan.classes, number)
-                for index in range(pose_class.first_pose, pose_class.end_pose):
-                    pose = peek(plan.poses, index)
+                poses = pose_class.end_pose - pose_class.first_pose
+                for index in range(meetings * poses):
+                    symbols = _symbols(plan, unpacked[worker], staged[worker], index // poses, cells, height, width)
+                    pose = peek(plan.poses, pose_class.first_pose + index % poses)
                     for line in range(pose_class.end_segment - pose_class.first_segment):
                         segment = peek(plan.segments, pose_class.first_segment + line)
                         if in_teams is None:
                             store(octets, line * vector, sum_for_one(plan, segment, pose, symbols, width, zeros))
                         else:
                             sum_for_teams(plan, segment, pose, symbols, teams, octets, line)
+                    ends = index == 0, index == meetings * poses - 1
                     for probe in range(count):
-                        own = Sums(
-                            octets, place_of(plan, probe) * vector, vector if in_teams is None else TEAM * vector
-                        )
+                        own = Sums(octets, place_of(plan, probe) * vector, stride)
                         if tethered is None:
-                            free_blocks(plan, number, index, own, zeros, probe, lowest[worker], least)
+                            free_blocks(plan, number, ends, own, zeros, probe, lowest[worker], least)
                         else:
                             tethered_blocks(plan, number, own, zeros, probe, count, lowest[worker], least)
         for probe in range(count):
@@ -107,8 +121,10 @@ def code_distances(
     height, width, blocks = probes.shape[-1], gallery.shape[-1], plan.blocks.shape[1]
     vector, cells = max(width, _FEWEST_LANES), 8 * gallery.shape[3]
     line = vector * min(height, shape[0] + TEAM)
+    # Ending a class takes divisions, which more views share. One probe, though, needs its view to stay in L2.
+    together = 1 if plan.side or height == 1 < width else min(len(plan.meetings), _MEETINGS_TOGETHER)
     scratch = (
-        Scratch(STAGED * PANEL + len(plan.sources) * cells * (height + width), np.uint8),
+        Scratch(STAGED * PANEL + together * len(plan.sources) * cells * (height + width), np.uint8),
         Scratch(STAGED * PROBE_PANEL, np.uint16),
         Scratch(plan.most_segments * line, np.uint8),
         Scratch(max(2 * (plan.side - 1), 1) * blocks * line, plan.block_type.dtype),
@@ -118,5 +134,5 @@ def code_distances(
     out, lanes = np.zeros(shape), ((0,) * height, (0,) * width, (0,) * vector)
     tasks, task_ns = len(gallery) * -(-shape[0] // height), max(min(height, shape[0]), 3) * max(width, 32) * pair_ns
     kinds = height > 1 or None, plan.side > 0 or None, lanes
-    _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, diagonal_offset, *scratch, out)
+    _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, together, diagonal_offset, *scratch, out)
     return out
