@@ -60,7 +60,7 @@ def _distances(
     lanes            tuples whose lengths give the vectors theirs: for each kind of panel, and for the look-ups
     together         the meetings that go through each class of poses together
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
-    unpacked         (workers, ·) uint8, scratch: a staged segment of the gallery, then `together` views of each kind of panel
+    unpacked         (workers, ·) uint8, scratch: a staged segment, then `together` views of each kind of panel
     staged           (workers, STAGED · PROBE_PANEL) uint16, scratch: see `Symbols`
     sums             (workers, probes · most_segments · lanes) uint8, scratch: see `sum_for_teams`
     lowest           (workers, ·) of `plan.block_type`, scratch: see `free_blocks` and `tethered_blocks`
