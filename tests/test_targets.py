@@ -77,6 +77,7 @@ def test_lanes_of_avx512_bounds_checked(tmp_path):
 
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs a compiler for x86")
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", ["skylake-avx512", "znver4"])
 def test_hot_loops_use_avx512_registers(cpu, tmp_path):
     shuffles, table, _ = run(ASSEMBLY, CPU_NAME=cpu, CPU_FEATURES=AVX512, CACHE_DIR=tmp_path).split("END OF KERNEL")

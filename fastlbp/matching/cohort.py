@@ -34,7 +34,7 @@ class _Statistics(Reducer):
 
     def __init__(self, count: int, ids: Array | None) -> None:
         self.ids = ids
-        self.standard, self.used = np.empty((count, 2)), np.empty(count, np.int64)
+        self.standard, self.used = np.empty((count, 2)), np.zeros(count, np.int64)
 
     def settings(self) -> tuple[Any, ...]:
         return (self.ids is None,)

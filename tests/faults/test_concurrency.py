@@ -28,7 +28,7 @@ def test_threads_and_children_under_each_layer(layer):
     libraries = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), f"{sys.prefix}/lib"]))  # pip's TBB
     script = Path(__file__).with_name("concurrent_calls.py")
     done = python(script, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2, LD_LIBRARY_PATH=libraries)
-    assert done.stdout.split()[-1] == layer
+    assert layer in done.stdout.splitlines()  # TBB also prints a notice if it is busy at a fork
 
 
 def seconds_to_stop(started, *arguments):

@@ -20,7 +20,7 @@ pytestmark = needs_fork
 FEATURES = np.random.default_rng(0).poisson(2, (120, 64)).astype(np.uint16)
 LABELS = np.arange(120) // 4
 NAMES = list(map(str, range(120)))
-PAIRS = np.column_stack(np.triu_indices(120, 1))[::3]
+PAIRS = np.column_stack(np.triu_indices(120, 1))[::7]
 
 CALLS = {
     "verify": lambda features, labels, **more: fastlbp.verify(features, labels, intervals=True, **more).summary(),

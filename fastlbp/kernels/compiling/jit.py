@@ -61,12 +61,12 @@ def _cached(function: Callable[..., Any], **options: Any) -> Any:
 
 
 @intrinsic
-def _pointer_to(typing: Any, value: Any) -> Any:
+def _address_of(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = numba_private.alloca_once_value(builder, values[0])
-        return builder.bitcast(slot, context.get_value_type(signature.return_type))
+        return builder.ptrtoint(slot, context.get_value_type(types.intp))
 
-    return types.CPointer(value)(value), generate
+    return types.intp(value), generate
 
 
 @intrinsic
@@ -78,17 +78,26 @@ def _follow(typing: Any, pointer: Any) -> Any:
     return pointer.dtype(pointer), generate
 
 
-def _spread(kernel: Any, workers: int, queue: Array, stop: int, step: int, arguments: Any) -> None:
-    shared = _pointer_to(arguments)  # a prange body cannot take nested tuples
+def _spread(task: Any, kernel: Any, workers: int, queue: Array, stop: int, step: int, arguments: int) -> None:
+    """The one parallel loop. It has only addresses, so it is compiled once: `task` knows the types behind them."""
     # Ranges come from a shared counter, since an even split leaves cores idle on a triangle.
     for worker in prange(workers):
         start = fetch_add(queue, 0, step)
         while start < stop:
-            kernel(start, min(start + step, stop), np.int64(worker), *_follow(shared))
+            task(kernel, start, min(start + step, stop), np.int64(worker), arguments)
             start = fetch_add(queue, 0, step)
 
 
+def _task(kernel: Any, start: int, stop: int, worker: int, arguments: Any) -> None:
+    kernel(start, stop, worker, *_follow(arguments))
+
+
+def _launch(spread: Any, task: Any, kernel: Any, workers: int, queue: Array, stop: int, step: int, given: Any) -> None:
+    spread(task, kernel, workers, queue, stop, step, _address_of(given))
+
+
 _driver = _cached(_spread, parallel=True, nogil=True)
+_tasks, _launches = _cached(_task, **_OPTIONS), _cached(_launch, no_cfunc_wrapper=True, **_OPTIONS)
 
 # The workqueue layer aborts when two threads enter it, so a second caller runs serially.
 _pool_free = threading.Lock()
@@ -188,10 +197,21 @@ class Kernel:
         if not parallel:
             return serial
         numba_private.start_reference_counting(_driver)  # the driver needs it, which a kernel alone does not
-        whole, queue = types.int64, types.int64[::1]
-        driver = _driver.compile((types.FunctionType(signature), whole, queue, whole, whole, types.Tuple(kinds)))
-        # By its address: given the dispatcher, Numba would spend 80 µs of each call on finding it.
-        return partial(driver, numba_private.AddressedCode(self.dispatcher.overloads[signature.args]))
+        whole, given, any_kernel = types.int64, types.Tuple(kinds), types.FunctionType(types.none())
+        any_task = types.FunctionType(types.none(any_kernel, whole, whole, whole, whole))
+        spread = types.none(any_task, any_kernel, whole, whole[::1], whole, whole, whole)
+        return partial(
+            _launches.compile((types.FunctionType(spread), *spread.args[:-1], given)),
+            _addressed(_driver, spread.args),
+            _addressed(_tasks, (types.FunctionType(signature), whole, whole, whole, types.CPointer(given))),
+            _addressed(self.dispatcher, signature.args),
+        )
+
+
+def _addressed(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
+    """Its code as a value. Given the dispatcher, Numba would spend 80 µs of each call on finding that."""
+    dispatcher.compile(kinds)
+    return numba_private.AddressedCode(dispatcher.overloads[kinds])
 
 
 def _numba_type(argument: Any) -> Any:

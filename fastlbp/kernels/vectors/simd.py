@@ -221,10 +221,10 @@ def zeros_like(typing: Any, vector: Any) -> Any:
 
 
 @primitive
-def zero_bytes(typing: Any, lanes: Any) -> Any:
-    """A zero for each item of a tuple: the way to give a kernel the width of its vectors."""
-    vector = Vector(types.uint8, len(lanes))
-    return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+def zero_bytes(typing: Any, doublings: Any) -> Any:
+    """2 ** len(doublings) zeros. A tuple's length is in its type, so this gives a kernel the width of its vectors."""
+    vector = Vector(types.uint8, 2 ** len(doublings))
+    return vector(doublings), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
 @primitive

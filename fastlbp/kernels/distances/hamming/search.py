@@ -57,7 +57,7 @@ def _distances(
     gallery          (·, views, planes, bytes, 1 or PANEL) uint8: the same, for m images
     in_teams         True for panels of PROBE_PANEL probes, or else None
     tethered         True if the plan's blocks are, or else None
-    lanes            tuples whose lengths give the vectors theirs: for each kind of panel, and for the look-ups
+    lanes            for `zero_bytes`: those of each kind of panel, and of the look-ups
     together         the meetings that go through each class of poses together
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
     unpacked         (workers, ·) uint8, scratch: a staged segment, then `together` views of each kind of panel
@@ -131,7 +131,7 @@ def code_distances(
         Scratch(blocks * line, np.float32),
         Scratch(vector, np.float64),
     )
-    out, lanes = np.zeros(shape), ((0,) * height, (0,) * width, (0,) * vector)
+    out, lanes = np.zeros(shape), tuple((0,) * (size.bit_length() - 1) for size in (height, width, vector))
     tasks, task_ns = len(gallery) * -(-shape[0] // height), max(min(height, shape[0]), 3) * max(width, 32) * pair_ns
     kinds = height > 1 or None, plan.side > 0 or None, lanes
     _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, together, diagonal_offset, *scratch, out)
