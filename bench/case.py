@@ -46,7 +46,7 @@ def seconds(run: Callable[[], Any], budget: float) -> float:
 
 
 def rounds(first: float, budget: float) -> int:
-    return max(2 if budget and first < _LONG_SECONDS else 1, min(200, int(budget / first)))
+    return max(2 if budget and first < _LONG_SECONDS else 1, min(10_000, int(budget / first)))
 
 
 def _once(run: Callable[[], Any]) -> float:

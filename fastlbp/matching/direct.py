@@ -1,4 +1,4 @@
-"""A few probes in one call of a kernel, for programs that ask for one pair at a time."""
+"""A small matrix with no walk, for programs that ask for one pair at a time."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,14 +10,17 @@ from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.distances import dense, packed_bits, streaming, terms
 from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.matchers.bit_templates import FEW_PAIRS
-from fastlbp.matching.matchers.vectors import CHI2_SURE_PER_BIN
+from fastlbp.matching.matchers.vectors import CHI2_SURE_PER_BIN, VectorMatcher
 from fastlbp.matching.metrics import HAMMING, METRICS, Metric
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
 
 # Each takes two contiguous arrays of its own type, with rows in both.
 _Scorer = Callable[[Array, Array], Array | None]
+
+ONE_TILE = 1 << 14  # pairs
 
 _TYPES = {np.dtype(kind) for kind in (np.uint16, np.float32, np.float64)}
 _INFINITY = float("inf")
@@ -39,16 +42,15 @@ def direct_distances(a: Array, b: Array, metric: str | None, method: Method | No
     return None if method and (np.count_nonzero(method.blank(a)) or np.count_nonzero(method.blank(b))) else scores
 
 
+def _at_once(matcher: Matcher, probes: Array, gallery: Array) -> Array | None:
+    scores = matcher.score(matcher.probes(probes), matcher.gallery(gallery), (len(probes), len(gallery)), len(probes))
+    return None if matcher.may_overflow and not scores.max() < _INFINITY else scores
+
+
 @lru_cache(maxsize=16)
 def _template_scorer(method: CodingMethod, dtype: np.dtype[Any]) -> _Scorer:
     matcher = Comparison.of(method).matcher(np.empty(1, dtype))[0].sized(1, 1)
-
-    def score(probes: Array, gallery: Array) -> Array | None:
-        if len(probes) * len(gallery) > FEW_PAIRS:
-            return None
-        return matcher.score(matcher.probes(probes), matcher.gallery(gallery), (len(probes), len(gallery)), FEW_PAIRS)
-
-    return score
+    return lambda a, b: _at_once(matcher, a, b) if len(a) * len(b) <= FEW_PAIRS else None
 
 
 @lru_cache(maxsize=64)
@@ -69,13 +71,17 @@ def _vector_scorer(metric: Metric, dtype: np.dtype[Any]) -> _Scorer:
     bin_ns, rows = 2 * dense.bin_ns(term, work), np.empty((1, 1), dtype)
     serial = kernel.compiled((term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1))))
 
+    sized = lru_cache(maxsize=8)(lambda bins, n, m: VectorMatcher(metric, dtype, bins, None).sized(n, m))
+
     def score(probes: Array, gallery: Array) -> Array | None:
         (n, bins), m = probes.shape, len(gallery)
-        if n > streaming.FEW:
-            scores = score(gallery, probes) if m <= streaming.FEW else None
-            return None if scores is None else np.ascontiguousarray(scores.T)
         if floats and not (probes.item(0) % 1 or gallery.item(-1) % 1 or gallery.item(m * bins // 2) % 1):
             return None  # they may be counts
+        if n > streaming.FEW:
+            if m > streaming.FEW:
+                return _at_once(sized(bins, n, m), probes, gallery) if floats and n * m <= ONE_TILE else None
+            scores = score(gallery, probes)
+            return None if scores is None else np.ascontiguousarray(scores.T)
         out, row_ns = np.empty((n, m)), n * (6 + bins * bin_ns)
         if m * row_ns < WORTH_THREADS_NS:
             serial(0, m, 0, term, finish, probes, gallery, np.empty((1, 64), work), total_type, whole, out)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastlbp.kernels.reducing import condense
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.direct import direct_distances
+from fastlbp.matching.direct import ONE_TILE, direct_distances
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.reducers.base import Part, Reducer
 from fastlbp.matching.tiling.rows import Rows
@@ -15,8 +15,6 @@ from fastlbp.matching.tiling.tiles import Job, Scorer, Tile
 from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
-
-_ONE_TILE = 1 << 14
 
 
 class _Matrix(Reducer):
@@ -78,7 +76,7 @@ def cdist(
     n, m = len(probes), len(gallery)
     matcher = matcher.sized(n, m)
     in_memory = isinstance(probes.source, np.ndarray) and isinstance(gallery.source, np.ndarray)
-    if n and m and in_memory and (matcher.scores_in_place or n * m <= _ONE_TILE):
+    if n and m and in_memory and (matcher.scores_in_place or n * m <= ONE_TILE):
         scores = Scorer(matcher, probes).score(gallery, n, n)
     else:
         matrix = _Matrix((n, m))

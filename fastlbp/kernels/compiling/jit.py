@@ -29,7 +29,7 @@ from fastlbp.threads import get_num_threads
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
-WORTH_THREADS_NS = 8e4
+WORTH_THREADS_NS = 2e5
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4
 _PAGE = 4096

@@ -180,3 +180,8 @@ def dense_sums(
         out,
     )
     return out
+
+
+def squared_lengths(rows: Array, work: type) -> Array:
+    """By the kernel, so that they round as a row's product with itself."""
+    return dense_sums(WholePower((0, 0)), work, np.zeros((1, rows.shape[1]), rows.dtype), rows)[0]

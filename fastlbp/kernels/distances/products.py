@@ -1,11 +1,13 @@
 """Euclidean and cosine distances from the products that BLAS gives, with the near pairs computed again."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlbp.arrays import Array
+from fastlbp.arrays import Array, round_up
 from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.distances.dense import squared_lengths
 from fastlbp.kernels.vectors.simd import (
     bitmask,
     convert,
@@ -21,11 +23,15 @@ from fastlbp.kernels.vectors.simd import (
     sqrt,
     store,
 )
+from fastlbp.threads import get_num_threads, one_blas_thread, thread_map
 
 LANES = 8
+FEWEST = 16  # probes, references and bins, for BLAS to pay
 # A product is off by some roundings of the rows' squared lengths. Over this share of them, a distance keeps 1e-5 in
 # float32, and 1e-12 in float64.
-NEAR = {np.dtype(np.float32): 0.1, np.dtype(np.float64): 1e-3}
+_NEAR = {np.dtype(np.float32): 0.1, np.dtype(np.float64): 1e-3}
+_PRODUCTS_AT_A_TIME = 1 << 22
+_WORTH_THREADS_NS = 2e6
 
 
 @inline
@@ -45,19 +51,20 @@ def _exact(probes: Array, row: int, gallery: Array, column: int, probe_scale: fl
 
 
 class Factors(NamedTuple):
-    """The rows behind one factor of a product. What was multiplied is rows × scales, less a centre that both share."""
+    """The rows behind one factor of a product. What was multiplied is either these, or rows × scales less a centre."""
 
     rows: Array  # (n, bins)
     scales: Array  # (n,) float64: 1, or for cosine 1 / each row's length
-    sizes: Array  # (n,) float64: the squared lengths of what was multiplied
+    sizes: Array  # (n,) float64: the squared lengths of rows × scales, less any centre
 
 
 @Kernel
-def finish(
+def _finish(
     start: int,
     stop: int,
     worker: int,
     cosine: bool,
+    scaled: bool,
     near: float,
     products: Array,
     probes: Factors,
@@ -67,6 +74,7 @@ def finish(
     """out[i, j] = √d, or for cosine d / 2, where d = sizeᵢ + sizeⱼ − 2 · products[i, j]. A task is a row.
 
     cosine    which of the two
+    scaled    whether the products have the scales in them already
     near      a pair is computed again from its rows if d is under this share of sizeᵢ + sizeⱼ
     products  (n, m ≥ LANES)
     probes    n rows: see `Factors`
@@ -78,7 +86,10 @@ def finish(
         for first in range(0, m, LANES):
             at = min(first, m - LANES)
             sizes = load(gallery.sizes, at, LANES) + peek(probes.sizes, row)
-            squares = fma(convert(load(products, row * m + at, LANES), out), -2, sizes)
+            found = convert(load(products, row * m + at, LANES), out)
+            if not scaled:
+                found *= load(gallery.scales, at, LANES) * peek(probes.scales, row)
+            squares = fma(found, -2, sizes)
             store(out, row * m + at, minimum(squares * 0.5, 2) if cosine else sqrt(maximum(squares, 0)))
             unsure = bitmask((squares >= sizes * near) & (squares < np.inf)) ^ (1 << LANES) - 1
             while unsure:
@@ -87,3 +98,45 @@ def finish(
                 scales = peek(probes.scales, row), peek(gallery.scales, column)
                 square = _exact(probes.rows, row, gallery.rows, column, *scales)
                 poke(out, row * m + column, square / 2 if cosine else np.sqrt(square))
+
+
+def product_ns(bins: int, dtype: np.dtype[Any]) -> float:
+    """A rough cost of a pair."""
+    return 3 + bins * dtype.itemsize / 180
+
+
+def _factors(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> tuple[Sequence[Array], list[Factors]]:
+    """For cosine the rows count as of unit length, so that their distance is half of a squared Euclidean one."""
+    ones = [np.ones(len(rows)) for rows in both]
+    scales, sizes = ([(own > 0) * own.clip(1e-300) ** -0.5 for own in lengths], ones) if cosine else (ones, lengths)
+    sample = slice(None, None, 1 + len(both[0]) // 8)
+    centre = scales[0][sample].astype(both[0].dtype) @ both[0][sample] / len(both[0][sample])
+    factors = both
+    if centre @ centre > sizes[0][0] / 2:  # from an origin among them, few pairs are near
+        factors = [
+            rows * own.astype(rows.dtype)[:, np.newaxis] - centre for rows, own in zip(both, scales, strict=True)
+        ]
+        sizes = [squared_lengths(rows, rows.dtype.type) for rows in factors]
+    return factors, list(map(Factors, both, scales, sizes))
+
+
+def product_distances(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> Array:
+    """Of the probes and at least LANES references, given their squared lengths. Those may be NaN or infinite."""
+    (n, bins), m, dtype = both[0].shape, len(both[1]), both[0].dtype
+    out, threads = np.empty((n, m)), get_num_threads() if n * m * product_ns(bins, dtype) > _WORTH_THREADS_NS else 1
+    height = min(-(-n // threads), max(_PRODUCTS_AT_A_TIME // m, 256))
+    height = -(-n // round_up(-(-n // height), threads))
+
+    def fill(top: int) -> None:
+        part = slice(top, top + height)
+        with np.errstate(all="ignore"):
+            found = left[part] @ right.T
+        some, scaled = Factors(*(array[part] for array in own)), left is not both[0] or not cosine
+        _finish.run(len(found), m, cosine, scaled, _NEAR[dtype], found, some, others, out[part], most_workers=1)
+
+    with one_blas_thread(), np.errstate(all="ignore"):
+        (left, right), (own, others) = _factors(both, lengths, cosine)
+        thread_map(fill, range(0, n, height), threads)
+    if cosine and not (own.scales.all() and others.scales.all()):
+        out[own.scales == 0] = out[:, others.scales == 0] = 1
+    return out

@@ -1,25 +1,23 @@
 """The plain metrics, on counts and on signed floats."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances import products, tables, terms
-from fastlbp.kernels.distances.dense import bin_ns, dense_sums
+from fastlbp.kernels.distances.dense import bin_ns, dense_sums, squared_lengths
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.metrics import Metric, float_chi_square
 from fastlbp.methods.base import Method
-from fastlbp.threads import get_num_threads, one_blas_thread, thread_map
+from fastlbp.threads import thread_map
 
 # Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
 # that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
 CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
-_PRODUCTS_AT_A_TIME = 1 << 20
 
 
 class _Probes(NamedTuple):
@@ -50,27 +48,23 @@ class VectorMatcher(Matcher):
         if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
             return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
         by_products = self.metric.name == "cosine" or self.metric.power == 2
-        if self.dtype.kind == "f" and by_products and min(probes, gallery, self.bins) >= 16:
+        if self.dtype.kind == "f" and by_products and min(probes, gallery, self.bins) >= products.FEWEST:
             return ProductMatcher(self.metric, self.dtype, self.bins, self.method)
         return self if type(self) is VectorMatcher else VectorMatcher(self.metric, self.dtype, self.bins, self.method)
 
     def identity(self) -> str:
         return repr((self.metric, self.dtype))
 
-    def _norms(self, rows: Array) -> Array:
-        """The squared lengths: by the kernel, so that they round as a row's product with itself."""
-        return dense_sums(terms.WholePower((0, 0)), self.work, np.zeros_like(rows[:1]), rows)[0]
-
     def _prepared(self, rows: Array) -> _Probes:
         rows = np.ascontiguousarray(rows, self.dtype)
         if self.metric.name != "cosine":
             return _Probes(rows, None)
-        norms = self._norms(rows)
+        norms = squared_lengths(rows, self.work)
         if self.may_overflow and (extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)).any():
             # Scaled by a power of two, lest their products overflow.
             exponents = np.frexp(abs(rows).max(axis=1))[1]
             rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
-            norms = self._norms(rows)
+            norms = squared_lengths(rows, self.work)
         return _Probes(rows, norms)
 
     def probes(self, rows: Array) -> _Probes:
@@ -118,43 +112,15 @@ class ProductMatcher(VectorMatcher):
 
     def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
         super().__init__(metric, dtype, bins, method)
-        self.pair_ns, self.scores_in_place = 3 + bins * dtype.itemsize / 180, True
+        self.pair_ns, self.scores_in_place = products.product_ns(bins, dtype), True
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         if shape[1] < products.LANES or shape[0] <= FEW:
             return super().score(probes, gallery, shape, diagonal_offset)
-        rows, norms = (probes.rows[: shape[0]], gallery.by_panel[0]), (probes.norms, *gallery.by_row)
-        with np.errstate(all="ignore"):  # the walk reports values that are not finite
-            (left, right), (own, others) = self._factors(rows, None if probes.norms is None else norms)
-        out, threads = np.empty(shape), get_num_threads() if shape[0] * shape[1] * self.pair_ns > 2e6 else 1
-        height = min(-(-shape[0] // threads), max(_PRODUCTS_AT_A_TIME // shape[1], 256))
-
-        def fill(top: int) -> None:
-            part = slice(top, top + height)
-            with np.errstate(all="ignore"):
-                found = left[part] @ right.T
-            some = products.Factors(*(array[part] for array in own))
-            arguments = probes.norms is not None, products.NEAR[self.dtype], found, some, others, out[part]
-            products.finish.run(len(found), shape[1], *arguments, most_workers=1)
-
-        with one_blas_thread():
-            thread_map(fill, range(0, shape[0], height), threads)
-        if probes.norms is not None:
-            out[own.scales == 0] = out[:, others.scales == 0] = 1
-        return out
-
-    def _factors(self, rows: Sequence[Array], norms: Any) -> tuple[Sequence[Array], list[products.Factors]]:
-        """With `norms` the rows get unit length, so that their cosine distance is half of a squared Euclidean one."""
-        factors, scales = rows, [np.ones(len(own)) for own in rows]
-        sizes = [self._norms(own) for own in rows] if norms is None else scales
-        if norms is not None:
-            scales = [np.where(own == 0, 0, own**-0.5) for own in (norms[0][: len(rows[0])], norms[1])]
-            factors = [own * scale.astype(self.dtype)[:, np.newaxis] for own, scale in zip(rows, scales, strict=True)]
-        centre = (sample := factors[0][:: 1 + len(factors[0]) // 8]).sum(axis=0) / len(sample)
-        if centre @ centre > sizes[0][0] / 2:  # from an origin among them, few pairs are near
-            factors = [own - centre for own in factors]
-            sizes = [self._norms(own) for own in factors]
-        return factors, list(map(products.Factors, rows, scales, sizes))
+        both = probes.rows[: shape[0]], gallery.by_panel[0]
+        if probes.norms is None:
+            return products.product_distances(both, [squared_lengths(rows, self.work) for rows in both], False)
+        return products.product_distances(both, [probes.norms[: shape[0]], *gallery.by_row], True)
 
 
 class PeaksFirstMatcher(VectorMatcher):
