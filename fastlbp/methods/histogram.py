@@ -148,6 +148,9 @@ class BlockMethod(HistogramMethod):
 
     def _encode(self, images: Array) -> Array:
         blocks = lay_blocks(images.shape, whole_number("bins", self.bins, 1), self.block, self.grid)
+        return self._histograms(images, blocks)
+
+    def _histograms(self, images: Array, blocks: Blocks) -> Array:
         return in_chunks(lambda chunk: self._count(chunk, blocks), images)
 
     def _count(self, images: Array, blocks: Blocks) -> Array:

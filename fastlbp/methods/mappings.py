@@ -45,13 +45,13 @@ MAPPINGS: dict[str, Labeller] = {"u2": u2, "ri": ri, "riu2": riu2}
 
 
 @cache
-def _table(labeller: Labeller, points: int) -> Array:
+def label_table(labeller: Labeller, points: int) -> Array:
     return labeller(np.arange(2**points), points)
 
 
 def apply_mapping(labeller: Labeller, codes: Array, points: int) -> Array:
     """The labeller's result, through a table of all patterns where that is small."""
-    return relabel(codes, _table(labeller, points)) if points <= MOST_TABLE_POINTS else labeller(codes, points)
+    return relabel(codes, label_table(labeller, points)) if points <= MOST_TABLE_POINTS else labeller(codes, points)
 
 
 @cache

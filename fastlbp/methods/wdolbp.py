@@ -6,9 +6,11 @@ from typing import ClassVar
 from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.features.gradients import weber_codes
+from fastlbp.kernels.features.histograms import Blocks
+from fastlbp.kernels.features.weber import JointCode, weber_codes
 from fastlbp.methods.histogram import BlockMethod
 from fastlbp.methods.lbp import LBP
+from fastlbp.methods.mappings import label_table, u2
 from fastlbp.methods.wld import even_sectors, wld_orientation
 
 _UNIFORM = LBP(mapping="u2")
@@ -44,8 +46,11 @@ class WDOLBP(BlockMethod):
     def bins(self) -> int:
         return self.sectors * _CLASSES
 
-    def _codes(self, images: Array) -> Array:
-        return weber_codes(images, self.sectors, _CLASSES, added=_UNIFORM._codes(images))
+    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+        return weber_codes(images, JointCode.of(self.sectors, _CLASSES), label_table(u2, 8), blocks)
+
+    def _histograms(self, images: Array, blocks: Blocks) -> Array:
+        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         orientation = wld_orientation(image, self.sectors)

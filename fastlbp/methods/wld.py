@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.kernels.features.gradients import weber_codes
+from fastlbp.kernels.features.histograms import Blocks
+from fastlbp.kernels.features.weber import JointCode, weber_codes
 from fastlbp.methods.base import image_stack
 from fastlbp.methods.histogram import BlockMethod
 
@@ -40,7 +41,7 @@ def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
     >>> fastlbp.wld_orientation([[0, 0], [9, 9]]).tolist()
     [[2, 2], [2, 2]]
     """
-    return weber_codes(image_stack(images), even_sectors(sectors), 1).reshape(np.shape(images))
+    return weber_codes(image_stack(images), JointCode.of(even_sectors(sectors), 1)).reshape(np.shape(images))
 
 
 def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
@@ -64,7 +65,8 @@ def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
     >>> fastlbp.wld_excitation([[9, 9], [9, 9]]).tolist()
     [[12, 12], [12, 12]]
     """
-    return weber_codes(image_stack(images), 0, 1, whole_number("bins", bins, 1, 1024)).reshape(np.shape(images))
+    joint = JointCode.of(0, 1, whole_number("bins", bins, 1, 1024))
+    return weber_codes(image_stack(images), joint).reshape(np.shape(images))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,8 +103,12 @@ class WLD(BlockMethod):
     def bins(self) -> int:
         return self.segments * self.sectors * self.segment_bins
 
-    def _codes(self, images: Array) -> Array:
-        return weber_codes(images, self.sectors, self.segment_bins, self.segments * self.segment_bins)
+    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+        joint = JointCode.of(self.sectors, self.segment_bins, self.segments * self.segment_bins)
+        return weber_codes(images, joint, None, blocks)
+
+    def _histograms(self, images: Array, blocks: Blocks) -> Array:
+        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         return {

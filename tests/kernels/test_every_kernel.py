@@ -173,7 +173,7 @@ def test_every_kernel_equals_its_reference(monkeypatch):
         run(kernel, *arguments, **options)
 
     monkeypatch.setattr(Kernel, "run", recorded)
-    importlib.import_module("fastlbp.methods.mappings")._table.cache_clear()
+    importlib.import_module("fastlbp.methods.mappings").label_table.cache_clear()
     for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey, check_signs_and_summary):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

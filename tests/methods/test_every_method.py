@@ -58,6 +58,8 @@ def test_a_blank_image_matches_nothing(method):
     features = method.transform([*blanks, *IMAGES])
     assert method.blank(features).tolist() == [True] * 5 + [False] * 3
     found = fastlbp.cdist(features, features, method=method)
+    for i, j in np.ndindex(found.shape):  # one pair takes a route of its own
+        assert fastlbp.cdist(features[i : i + 1], features[j : j + 1], method=method) == found[i, j]
     worst = 1 if features.dtype.names else np.inf
     assert (found[:5] == worst).all()
     assert (found[:, :5] == worst).all()

@@ -23,9 +23,18 @@ def _run(kernel: Kernel, codes: Array, dtype: Any, *arguments: Any) -> Array:
     return out[: codes.size].reshape(codes.shape)
 
 
+@inline
+def labels_of(codes: Any, table: Array) -> Any:
+    """table[codes], for bytes, by 16 byte shuffles."""
+    low, high, labels = codes & 15, codes >> 4, zeros_like(codes)
+    for row in range(16):
+        labels = where(high == row, look_up(table, (16 * row,), low), labels)
+    return labels
+
+
 @Kernel
 def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
-    """out = table[codes], by 16 byte shuffles. A task is _TASK codes.
+    """out = table[codes]. A task is _TASK codes.
 
     codes  (n ≥ LANES,) uint8
     table  (256,) uint8
@@ -33,11 +42,7 @@ def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Arra
     """
     for first in range(start * _TASK, min(stop * _TASK, len(codes)), LANES):
         at = min(first, len(codes) - LANES)
-        code = load(codes, at, LANES)
-        low, high, label = code & 15, code >> 4, zeros_like(code)
-        for row in range(16):
-            label = where(high == row, look_up(table, (16 * row,), low), label)
-        store(out, at, label)
+        store(out, at, labels_of(load(codes, at, LANES), table))
 
 
 @Kernel
