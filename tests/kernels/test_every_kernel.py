@@ -46,6 +46,7 @@ def patterns():
         image = textures(1, *shape)[0]
         assert_array_equal(fastlbp.lbp(image), descriptors.pattern(image))
         assert_array_equal(fastlbp.lbp(image, radius=2.5), descriptors.circular_lbp(image, 8, 2.5))
+        assert_array_equal(fastlbp.lbp(image, mapping="u2"), descriptors.wdolbp(image) % 59)
         assert_array_equal(fastlbp.wld(image), descriptors.wld(image))
         counts = fastlbp.WDOLBP(grid=1).transform(image)[0]
         assert_array_equal(counts, descriptors.histograms(descriptors.wdolbp(image), 472, grid=1))
