@@ -39,10 +39,15 @@ class Case(NamedTuple):
 
 def seconds(run: Callable[[], Any], budget: float) -> float:
     """The best of some runs, after one to warm up. `rounds` gives the project the same treatment."""
-    run()
-    times = [_once(run)]
+    times = [warmed(run)]
     times += [_once(run) for _ in range(rounds(times[0], budget) - 1)]
     return min(times)
+
+
+def warmed(run: Callable[[], Any]) -> float:
+    """The time of a second run. The first may load code, and so tells nothing of how many fit a budget."""
+    run()
+    return _once(run)
 
 
 def rounds(first: float, budget: float) -> int:

@@ -1,14 +1,12 @@
 """The one table of cases, timed by pytest-benchmark. No timing is asserted, only that results are right."""
 
-import time
-
 import cv2
 import pytest
 from threadpoolctl import threadpool_limits
 
 import fastlbp
 from bench import commands, extraction, matching, protocols, scale
-from bench.case import rounds, seconds
+from bench.case import rounds, seconds, warmed
 from fastlbp.threads import single_threaded
 
 CASES = extraction.CASES + matching.CASES + protocols.CASES + commands.CASES + scale.CASES
@@ -21,11 +19,7 @@ def test_case(case, inputs, benchmark):
     budget, threads = 0 if inputs.tiny else _SECONDS_A_CASE, fastlbp.get_num_threads()
     with inputs.exit_stack:
         trial = case.prepare(inputs)
-        repeats = 1
-        if not (trial.once or inputs.tiny):
-            start = time.perf_counter()
-            trial.run()
-            repeats = rounds(time.perf_counter() - start, budget)
+        repeats = 1 if trial.once or inputs.tiny else rounds(warmed(trial.run), budget)
         result = benchmark.pedantic(trial.run, rounds=repeats)
 
     cv2.setNumThreads(1)
