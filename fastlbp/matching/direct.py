@@ -70,7 +70,6 @@ def _vector_scorer(metric: Metric, dtype: np.dtype[Any]) -> _Scorer:
     total_type, whole = dense.total_type_of(term, work), dense.whole_terms(term, dtype, work)
     bin_ns, rows = 2 * dense.bin_ns(term, work), np.empty((1, 1), dtype)
     serial = kernel.compiled((term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1))))
-
     sized = lru_cache(maxsize=8)(lambda bins, n, m: VectorMatcher(metric, dtype, bins, None).sized(n, m))
 
     def score(probes: Array, gallery: Array) -> Array | None:

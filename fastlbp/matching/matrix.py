@@ -121,8 +121,5 @@ def _rows(comparison: Comparison, *features: Any) -> tuple[Matcher, list[Rows]]:
 
 
 def _bounded(scores: NDArray[np.float64], matcher: Matcher, *scored: Rows) -> NDArray[np.float64]:
-    return (
-        np.minimum(scores, matcher.worst, out=scores)
-        if any(np.count_nonzero(rows.failed) for rows in scored)
-        else scores
-    )
+    failed = any(np.count_nonzero(rows.failed) for rows in scored)
+    return np.minimum(scores, matcher.worst, out=scores) if failed else scores

@@ -1,6 +1,7 @@
 """Each kernel once, at awkward sizes and with few compilations. test_targets.py runs this file for other CPUs."""
 
 import importlib
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from fastlbp.captures.palm.silhouette import silhouettes
 from fastlbp.captures.palm.valleys import SHAPE
 from fastlbp.kernels import parsing, sparse
 from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.distances.hamming import search
 from fastlbp.kernels.features import mappings
 from fastlbp.kernels.images import outline
 from fastlbp.kernels.vectors import copying
@@ -72,6 +74,8 @@ def bits():
     assert_array_equal(fastlbp.cdist(templates[2:3], templates, method=method), found[2:])
     assert_array_equal(fastlbp.cdist(templates[1:3], templates[130:], method=method), found[1:, 130:])
     assert_array_equal(fastlbp.pdist(templates, method=method)[:130], found[0, 1:])
+    with mock.patch.object(search, "_TASK_BYTES", 1):
+        assert_array_equal(fastlbp.cdist(templates, templates, method=method)[:, :3].T, found)
     method = fastlbp.ElasticWide(blocks=2, shift=2, scales=1)
     templates = method.transform(images[:5])
     unpacked, templates["weight"], method.packed_bits(templates)[:, :, -1] = method.bits(templates), 1, 0

@@ -143,12 +143,8 @@ class Kernel:
             return
         task_ns = max(task_ns, 1.0)
         workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > WORTH_THREADS_NS else 1
-        if (
-            workers == 1
-            or not _worth_a_pool(tasks * task_ns)
-            or _pool_inherited
-            or not _pool_free.acquire(blocking=False)
-        ):
+        serial = workers == 1 or _pool_inherited or not _worth_a_pool(tasks * task_ns)
+        if serial or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
             return
         try:

@@ -1,7 +1,7 @@
 """Distances between dense rows: any metric and type, with nothing to prepare.
 
 Rows go in segments, and every pair adds its terms in the same order wherever it lies. Many rows are copied
-side by side in the working type, padded with zeros, and scored two by two. A few probes stream the gallery.
+side by side in the working type, padded with zeros, and scored two by two. A few probes go to `streaming.py`.
 """
 
 from typing import Any

@@ -9,16 +9,7 @@ from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.kernels.features.patterns import pad, padded_layout
 from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import (
-    keep_rolled,
-    load,
-    peek,
-    poke,
-    splat,
-    sqrt,
-    store,
-    where,
-)
+from fastlbp.kernels.vectors.simd import keep_rolled, load, peek, poke, splat, sqrt, store, where
 
 LANES = VECTOR_BYTES
 

@@ -13,15 +13,17 @@ from fastlbp.kernels.distances.hamming.segments import STAGED, TEAM, Symbols, pl
 from fastlbp.kernels.vectors.simd import convert, lane_count, load_like, peek, poke, store, zero_bytes
 
 _MEETINGS_TOGETHER = 3
+_TASK_BYTES, _TASK_NS = 1 << 24, 3e8  # past these a task takes fewer probes, for the memory limit and for Ctrl-C
 _FEWEST_LANES = 16  # of the sums: a register
 
 
 @inline
-def _symbols(plan: Plan, unpacked: Array, staged: Array, meeting: int, cells: int, height: int, width: int) -> Symbols:
-    """Those of one of the meetings that are unpacked together."""
+def _symbols(plan: Plan, unpacked: Array, staged: Array, meeting: int, shape: Any, probe: int) -> Symbols:
+    """Those of one of the meetings that are unpacked together, from one probe of a panel on."""
+    cells, height, width = shape
     size = len(plan.sources) * cells
     views = unpacked[STAGED * PANEL + meeting * size * (width + height) :]
-    return Symbols(views[size * width :], views, staged, unpacked)
+    return Symbols(views[size * width + probe :], views, staged, unpacked)
 
 
 @Kernel
@@ -35,6 +37,7 @@ def _distances(
     in_teams: Any,
     tethered: Any,
     lanes: Any,
+    share: int,
     together: int,
     diagonal_offset: int,
     unpacked: Array,
@@ -49,8 +52,8 @@ def _distances(
 
         out[p, g] = mean over blocks of min(1, min over poses of Σ cost(p's symbol, g's symbol) / total + penalty)
 
-    The sum is over the block's look-ups. Tethered blocks come summed: see `tethered_blocks`. A task is a panel of
-    probes against a panel of the gallery.
+    The sum is over the block's look-ups. Tethered blocks come summed: see `tethered_blocks`. A task is some
+    probes of a panel against a panel of the gallery.
 
     plan             see `Plan`
     probes           (·, views, planes, bytes, 1 or PROBE_PANEL) uint8: from `bit_panels`, for n probes or more
@@ -58,6 +61,7 @@ def _distances(
     in_teams         True for panels of PROBE_PANEL probes, or else None
     tethered         True if the plan's blocks are, or else None
     lanes            for `zero_bytes`: those of each kind of panel, and of the look-ups
+    share            the probes of a task: whole teams that divide a panel
     together         the meetings that go through each class of poses together
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
     unpacked         (workers, ·) uint8, scratch: a staged segment, then `together` views of each kind of panel
@@ -71,10 +75,10 @@ def _distances(
     (n, m), blocks, cells = out.shape, 1 if plan.side else plan.blocks.shape[1], 8 * gallery.shape[3]
     probe_panel, panel, zeros = zero_bytes(lanes[0]), zero_bytes(lanes[1]), zero_bytes(lanes[2])
     height, width, vector = lane_count(probe_panel), lane_count(panel), lane_count(zeros)
-    octets, stride = sums[worker], vector if in_teams is None else TEAM * vector
+    shape, octets, stride = (cells, height, width), sums[worker], vector if in_teams is None else TEAM * vector
     for task in range(start, stop):
-        top, left = task // len(gallery) * height, task % len(gallery) * width
-        count = min(height, n - top, left + width + diagonal_offset - top)
+        top, left = task // len(gallery) * share, task % len(gallery) * width
+        count = min(share, n - top, left + width + diagonal_offset - top)
         if count <= 0:
             continue
         teams, least = (count + TEAM - 1) // TEAM, best[worker]
@@ -83,14 +87,14 @@ def _distances(
         for first in range(0, len(plan.meetings), together):
             meetings = min(together, len(plan.meetings) - first)
             for k in range(meetings):
-                symbols = _symbols(plan, unpacked[worker], staged[worker], k, cells, height, width)
+                symbols = _symbols(plan, unpacked[worker], staged[worker], k, shape, 0)
                 unpack(probes, top // height, peek(plan.meetings, 2 * (first + k)), plan, probe_panel, symbols.probes)
                 unpack(gallery, left // width, peek(plan.meetings, 2 * (first + k) + 1), plan, panel, symbols.gallery)
             for number in range(len(plan.classes)):
                 pose_class = peek(plan.classes, number)
                 poses = pose_class.end_pose - pose_class.first_pose
                 for index in range(meetings * poses):
-                    symbols = _symbols(plan, unpacked[worker], staged[worker], index // poses, cells, height, width)
+                    symbols = _symbols(plan, unpacked[worker], staged[worker], index // poses, shape, top % height)
                     pose = peek(plan.poses, pose_class.first_pose + index % poses)
                     for line in range(pose_class.end_segment - pose_class.first_segment):
                         segment = peek(plan.segments, pose_class.first_segment + line)
@@ -120,19 +124,23 @@ def code_distances(
     """The mean over the blocks of their lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0."""
     height, width, blocks = probes.shape[-1], gallery.shape[-1], plan.blocks.shape[1]
     vector, cells = max(width, _FEWEST_LANES), 8 * gallery.shape[3]
-    line = vector * min(height, shape[0] + TEAM)
+    kept = max(2 * (plan.side - 1), 1) * blocks
+    pair_bytes, share = plan.most_segments + kept * plan.block_type.itemsize + 4 * blocks, height
+    while share > TEAM and share * width * max(pair_bytes / _TASK_BYTES, pair_ns / _TASK_NS) > 1:
+        share //= 2
+    line = vector * min(share, shape[0] + TEAM)
     # Ending a class takes divisions, which more views share. One probe, though, needs its view to stay in L2.
     together = 1 if plan.side or height == 1 < width else min(len(plan.meetings), _MEETINGS_TOGETHER)
     scratch = (
-        Scratch(STAGED * PANEL + together * len(plan.sources) * cells * (height + width), np.uint8),
+        Scratch(STAGED * PANEL + together * len(plan.sources) * cells * (height + width) + height, np.uint8),
         Scratch(STAGED * PROBE_PANEL, np.uint16),
         Scratch(plan.most_segments * line, np.uint8),
-        Scratch(max(2 * (plan.side - 1), 1) * blocks * line, plan.block_type.dtype),
+        Scratch(kept * line, plan.block_type.dtype),
         Scratch(blocks * line, np.float32),
         Scratch(vector, np.float64),
     )
     out, lanes = np.zeros(shape), tuple((0,) * (size.bit_length() - 1) for size in (height, width, vector))
-    tasks, task_ns = len(gallery) * -(-shape[0] // height), max(min(height, shape[0]), 3) * max(width, 32) * pair_ns
+    tasks, task_ns = len(gallery) * -(-shape[0] // share), max(min(share, shape[0]), 3) * max(width, 32) * pair_ns
     kinds = height > 1 or None, plan.side > 0 or None, lanes
-    _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, together, diagonal_offset, *scratch, out)
+    _distances.run(tasks, task_ns, plan, probes, gallery, *kinds, share, together, diagonal_offset, *scratch, out)
     return out
