@@ -52,6 +52,7 @@ def patterns():
         assert_array_equal(fastlbp.wld(image), descriptors.wld(image))
         counts = fastlbp.WDOLBP(grid=1).transform(image)[0]
         assert_array_equal(counts, descriptors.histograms(descriptors.wdolbp(image), 472, grid=1))
+        assert_array_equal(fastlbp.block_histograms(fastlbp.wdolbp(image), bins=472, grid=1), counts)
         padded = np.pad(image.astype(float), 1, mode="reflect")
         angle = np.arctan2(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2])
         assert_array_equal(fastlbp.hog_orientation(image), angle % np.pi * 9 // np.pi)

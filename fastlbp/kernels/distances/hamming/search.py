@@ -76,6 +76,7 @@ def _distances(
     probe_panel, panel, zeros = zero_bytes(lanes[0]), zero_bytes(lanes[1]), zero_bytes(lanes[2])
     height, width, vector = lane_count(probe_panel), lane_count(panel), lane_count(zeros)
     shape, octets, stride = (cells, height, width), sums[worker], vector if in_teams is None else TEAM * vector
+    share = share if height > 1 else 1  # as a constant, it leaves one probe's loops a register more
     for task in range(start, stop):
         top, left = task // len(gallery) * share, task % len(gallery) * width
         count = min(share, n - top, left + width + diagonal_offset - top)
