@@ -2,7 +2,12 @@
 
 import re
 
-_FLAGS = {"assess=False": "--no-assess", "cache=False": "--no-cache", "skip_bad=True": "--skip-bad"}
+_FLAGS = {
+    "assess=False": "--no-assess",
+    "assess=True": "--assess",
+    "cache=False": "--no-cache",
+    "skip_bad=True": "--skip-bad",
+}
 _FLAGS |= {"fuse=True": "--fuse", "pictures=True": "--pictures", "similarity=True": "--similarity"}
 _FLAGS |= {"check=False": "--no-check"}
 _OPTIONS = {"parameters": "set", "client": "scheduler"}

@@ -1,8 +1,8 @@
-"""The one route from a capture to pixels that may be scored: decode, cut the ROI, judge."""
+"""The one route from a capture to the pixels that a method is given: decode, cut the ROI, look for skin, judge."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -11,14 +11,19 @@ from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.decoding.files import decode_colour
 from fastlbp.captures.degrading import Degradation
-from fastlbp.captures.quality import assessment
-from fastlbp.captures.quality.assessment import Flaw
+from fastlbp.captures.quality.assessment import Flaw, Judgement, judge
+from fastlbp.captures.quality.filling import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import stop_if_abandoned
 
+if TYPE_CHECKING:
+    from fastlbp.methods.base import Method
+
 
 class Capture(NamedTuple):
+    """One image, before it is decoded."""
+
     name: str
     content: bytes | Array  # an image file, or a picture as `decode_colour` gives it
     landmarks: Array | None = None
@@ -28,24 +33,61 @@ class Capture(NamedTuple):
 
 
 class Acquired(NamedTuple):
-    """With one entry for each capture. One that failed or could not be read is black, which matches nothing."""
+    """The ROIs of some captures. Every field but `unreadable` has one entry for each capture."""
 
-    covered: Array  # (n, size, size), for a method that masks covers itself
-    filled: Array  # for the other methods
-    reasons: list[str | None]  # why a capture cannot be used
-    digests: list[int]  # of each ROI as it was cut
+    rois: Array  # (n, size, size), as they were cut
+    reasons: list[str | None]  # why a capture has no region of skin
+    judgements: list[Judgement | None]  # None where the capture was not judged
+    digests: list[int]
     unreadable: dict[int, str]
 
-    def images(self, masks: bool) -> Array:
-        return self.covered if masks else self.filled
+    @classmethod
+    def joined(cls, parts: Sequence["Acquired"]) -> "Acquired":
+        """Join batches that have no unreadable capture."""
+        return cls(
+            np.concatenate([part.rois for part in parts]),
+            [failure for part in parts for failure in part.reasons],
+            [judgement for part in parts for judgement in part.judgements],
+            [digest for part in parts for digest in part.digests],
+            {},
+        )
+
+    def take(self, rows: list[int]) -> "Acquired":
+        """Pick readable captures."""
+        lists = ([values[row] for row in rows] for values in (self.reasons, self.judgements, self.digests))
+        return Acquired(self.rois[rows], *lists, unreadable={})  # type: ignore[call-arg, misc]
+
+    def refusals(self, method: "Method | None" = None) -> list[str | None]:
+        """Say why each capture cannot be used by this method. With no method, no flaw is tolerated."""
+        tolerated = method.tolerates if method else frozenset()
+        return [
+            failure or (judgement and judgement.reason(tolerated))
+            for failure, judgement in zip(self.reasons, self.judgements, strict=True)
+        ]
+
+    def images(self, method: "Method | None" = None) -> Array:
+        """Give the ROIs as this method is to see them.
+
+        A capture that it cannot use is black, which matches nothing. A cover that the judgement found is filled, unless
+        the method masks covers itself.
+        """
+        images = self.rois
+        for row, (reason, judgement) in enumerate(zip(self.refusals(method), self.judgements, strict=True)):
+            cover = None if judgement is None or (method and method.masks) else judgement.cover
+            if reason or cover is not None:
+                images = images.copy() if images is self.rois else images
+                images[row] = 0 if reason or cover is None else filled(images[row], cover)
+        return images
 
 
 @dataclass(frozen=True)
 class Acquisition:
+    """How captures become ROIs. Those with no skin always fail, and the rest are judged only if `assess` is set."""
+
     roi: Roi
     preset: str = "palm"
     assess: bool = True
-    whole_hands: bool = False  # whether one may stand for an ROI
+    whole_hands: bool = False  # whether a whole hand may stand for an ROI
     degradation: Degradation | None = None
 
     def __post_init__(self) -> None:
@@ -53,7 +95,7 @@ class Acquisition:
             raise InputError(f"preset must be {' or '.join(PRESETS)}, not {self.preset!r}")
 
     def acquire(self, captures: Iterable[Capture]) -> Acquired:
-        """Of up to a few hundred captures."""
+        """Acquire a batch, which should hold at most a few hundred captures so that it stays in the CPU's cache."""
         regions, digests, unreadable = [], [], {}
         for row, capture in enumerate(captures):
             stop_if_abandoned()
@@ -64,27 +106,22 @@ class Acquisition:
                 region, unreadable[row] = Region(np.zeros((self.roi.size,) * 2, np.uint8)), str(error)
                 digests.append(0)
             regions.append(region)
-        images = [self.degradation.apply(found.image) if self.degradation else found.image for found in regions]
-        covered, filled, flaws = self.screened(images)
-        reasons = [region.reason or (flaw and flaw.value) for region, flaw in zip(regions, flaws, strict=True)]
-        return Acquired(covered, filled, reasons, digests, unreadable)
+        images = [self.degradation.apply(region.image) if self.degradation else region.image for region in regions]
+        rois = np.array(images).reshape(-1, self.roi.size, self.roi.size)
+        judgements = judge(rois, self.preset) if images else []
+        no_skin = {Flaw.EMPTY} if self.whole_hands else {Flaw.EMPTY, Flaw.WHOLE_HAND}
+        failures = [
+            region.reason or (one.flaw.value if one.flaw in no_skin else None)
+            for region, one in zip(regions, judgements, strict=True)
+        ]
+        kept = [one if self.assess and one.flaw is not Flaw.WHOLE_HAND else None for one in judgements]
+        return Acquired(rois, failures, kept, digests, unreadable)
 
-    def screened(self, images: list[Array]) -> tuple[Array, Array, list[Flaw | None]]:
-        stack = np.array(images).reshape(-1, self.roi.size, self.roi.size)
-        if not (self.assess and images):
-            return stack, stack, [None if np.ptp(image) else Flaw.EMPTY for image in images]
-        if len({image.dtype for image in images}) > 1:  # an image is judged in its own depth, whatever its batch
-            alone = [self.screened([image]) for image in images]
-            covered, filled = (np.concatenate([found[kind] for found in alone]) for kind in (0, 1))
-            return covered, filled, [found[2][0] for found in alone]
-        covered, filled, flaws = assessment.screened(stack, self.preset)
-        for row, flaw in enumerate(flaws if self.whole_hands else ()):
-            if flaw is Flaw.WHOLE_HAND:
-                covered[row], filled[row], flaws[row] = stack[row], stack[row], None
-        return covered, filled, flaws
+    def screened(self, images: list[Array]) -> tuple[None, None, list[Flaw | None]]:
+        return None, None, [one.flaw if self.assess else None for one in judge(np.array(images), self.preset)]
 
     def refuse_whole_hands(self, names: Sequence[str], reasons: Sequence[str | None]) -> None:
-        """A few among ROIs are failed captures. Half or more mean that no ROI was cut."""
+        """A few whole hands among ROIs are failed captures. If half or more are whole hands, no ROI was cut."""
         whole = [name for name, reason in zip(names, reasons, strict=True) if reason == Flaw.WHOLE_HAND]
         if self.roi.mode is None and whole and 2 * len(whole) >= len(names):
             more = f" and {len(whole) - 1:,} more show whole hands" if len(whole) > 1 else " shows a whole hand"

@@ -99,7 +99,11 @@ roi_options = group(
     click.option("--preset", type=choice(*PRESETS), help="The kind of image.  [default: from the layout or ROI]"),
     click.option("--size", type=int, help="The side that each ROI is brought to.  [default: 128]"),
     click.option("--window", type=int, help="The side of the centroid window.  [default: 360]"),
-    click.option("--no-assess", is_flag=True, help="Score flawed captures too. Strangers who share a flaw then match."),
+    click.option(
+        "--assess/--no-assess",
+        default=None,
+        help="Refuse flawed captures, and fill covers.  [default: on for decisions and `inspect`, off for experiments]",
+    ),
 )
 
 image_options = group(

@@ -28,7 +28,6 @@ class Session:
         threads: int | None = None,
         cache: Path | None = None,
         no_cache: bool = False,
-        no_assess: bool = False,
         memory: str | None = None,
         scheduler: str | None = None,
         title: str | None = None,
@@ -42,7 +41,7 @@ class Session:
         self._context.with_resource(keeping_tiles())  # until the report is written too
         self._title = title
         self.dataset: dict[str, Any] = {}
-        self.keywords: Any = rest | {"assess": not no_assess, "progress": True, "on_read": self._describe}
+        self.keywords: Any = rest | {"progress": True, "on_read": self._describe}
         self.keywords |= (
             {"cache": False} if no_cache else {"cache": cache or True, "checkpoint": CacheFolder(cache).path}
         )

@@ -53,7 +53,7 @@ class Dataset:
     roi: Roi
     preset: str
     ignored: list[str] = field(default_factory=list, repr=False)
-    assess: bool = True
+    assess: bool = False
     landmarks: NDArray[np.float64] | None = field(default=None, repr=False)  # (n, 21, 2)
     degradation: Degradation | None = None
 
@@ -102,10 +102,11 @@ class Dataset:
         return vars(self)["failed"]
 
     def images(self, method: Any = None) -> NDArray:
-        """Every ROI as it may be scored, (n, size, size): uint8, or float32 if any file is deeper than 8 bits.
+        """Read every ROI, shaped (n, size, size). They are uint8, or float32 if any file is deeper than 8 bits.
 
-        A capture that `assess` refuses is black, so it matches nothing, and a small cover is filled. Given a
-        `method` that masks covers itself, as `Elastic` does, they are left for it.
+        A capture that shows no skin is black, so it matches nothing. The others are as they were cut. If the dataset
+        was loaded with `assess=True`, they are as a decision would give them to `method`: a capture that it refuses
+        is black too, and covers are filled unless the method masks them itself.
         """
         regions = np.empty((len(self), self.roi.size, self.roi.size), np.uint8)
         deep: list[tuple[list[int], NDArray]] = []
@@ -126,9 +127,9 @@ class Dataset:
 
             found = acquisition.acquire(captures())
             problems.update({rows[place]: problem for place, problem in found.unreadable.items()})
-            for row, reason in zip(rows, found.reasons, strict=True):
+            for row, reason in zip(rows, found.refusals(method), strict=True):
                 reasons[row] = reason
-            if (images := found.images(bool(method and method.masks))).dtype == np.uint8:
+            if (images := found.images(method)).dtype == np.uint8:
                 regions[rows] = images
             else:
                 deep.append((rows, images))

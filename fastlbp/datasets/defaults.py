@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fastlbp.captures import usual_preset
 from fastlbp.captures.decoding.files import decode
-from fastlbp.captures.quality.assessment import Flaw, judge
+from fastlbp.captures.quality.assessment import shows_whole_hands
 from fastlbp.captures.roi import is_camera_frame
 from fastlbp.datasets.dataset import read_bytes
 from fastlbp.datasets.layouts import Layout
@@ -25,9 +25,7 @@ def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
         with suppress(InputError):  # it is reported when all are read
             image = decode(read_bytes(path), path.name)
             large = max(image.shape) > _SMALLEST_WHOLE_HAND
-            votes.append(
-                is_camera_frame(*image.shape) or (large and judge(image[None], "palm")[0].flaw is Flaw.WHOLE_HAND)
-            )
+            votes.append(is_camera_frame(*image.shape) or (large and bool(shows_whole_hands(image[None])[0])))
     return "palm" if 2 * sum(votes) > len(votes) else None
 
 

@@ -39,7 +39,7 @@ def load_dataset(
     window: int = 360,
     preset: str | None = None,
     landmarks: str | os.PathLike[str] | None = None,
-    assess: bool = True,
+    assess: bool = False,
 ) -> Dataset:
     """List and label the images in a folder or a manifest. Anything ambiguous is an `InputError`.
 
@@ -61,7 +61,8 @@ def load_dataset(
     landmarks : path, optional
         A table of each hand's 21 points, from which the palm's ROI is cut.
     assess : bool
-        False scores every image as it is. Strangers whose captures share a flaw then match.
+        Judge each capture as a decision does: refuse flawed ones, and fill covers. By default, every image that shows
+        skin is scored as it is.
 
     Returns
     -------

@@ -41,7 +41,7 @@ def warnings_of(results: Sequence[Any]) -> list[str]:
 
 def failure_doubts(fta: float) -> list[str]:
     """Of a share of failed captures."""
-    advice = "If they are sound, check roi= and preset=; assess=False scores them as they are."
+    advice = "If they are sound, check roi= and preset=."
     return [f"{fta:.0%} of the captures could not be used, and count as rejections. {advice}"] * (fta >= _MANY_FAILED)
 
 

@@ -23,7 +23,7 @@ def _one(values: Any, what: str) -> Any:
 
 
 def _opened(path: Path, method: Any, metric: Any, p: float | None, reader: Reader) -> Gallery:
-    if not reader.assess:
+    if reader.assess is False:
         raise InputError("a gallery file judges every capture, so assess=False does not apply")
     options = {name: getattr(reader, name) for name in GalleryOptions.__annotations__}
     return Gallery.open(path, _one(method, "method"), metric=_one(metric, "metric"), p=p, cache=reader.cache, **options)
@@ -45,7 +45,7 @@ def enrol_in(
     A gallery that does not exist is made once they have been read, so that a wrong option leaves no file that keeps it.
     """
     reader = Reader(**(options | {"cache": False}))
-    if not path.exists() and reader.assess:
+    if not path.exists() and reader.assess is not False:
         settings = Settings.chosen(_one(method, "method"), _one(metric, "metric"), p, reader, sources)
         found = _read(settings, identity, sources, reader)
         try:

@@ -55,9 +55,8 @@ def taken(settings: Settings, images: list[Image], channels: str | None, landmar
     with_landmarks(settings.roi.mode or "none", landmarks)
     captures, method = captures_of(images, channels, landmarks), settings.method
     found = Probes(captures, settings.acquisition).acquired().found
-    failed = np.array([reason is not None for reason in found.reasons])
-    templates = features_of(method, found.images(method.masks), failed, settings.prototype)
-    reasons = [one or other for one, other in zip(found.reasons, _faults(settings, templates), strict=True)]
+    templates = features_of(method, found, settings.prototype)
+    reasons = [one or other for one, other in zip(found.refusals(method), _faults(settings, templates), strict=True)]
     return Taken(captures, templates, reasons, found.digests)
 
 

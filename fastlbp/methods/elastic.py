@@ -69,6 +69,7 @@ class Elastic(BOCV):
     name: ClassVar[str] = "elastic"
     version: ClassVar[int] = 2
     masks: ClassVar[bool] = True
+    tolerates: ClassVar[frozenset[str]] = frozenset({"BLUR", "DARK", "NOISE"})
     matching_parameters: ClassVar[tuple[str, ...]] = ("preset", "shift", "blocks", "penalty")
     _presets: ClassVar[dict[str, dict[str, Any]]] = {
         "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3, "penalty": 0.01},

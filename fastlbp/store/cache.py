@@ -21,7 +21,7 @@ from fastlbp.store.atomic import PARTIAL_SUFFIX, PartialFile
 from fastlbp.store.cache_folder import CacheFolder
 
 # Raise it when decoding, the ROI, the judgement of captures or the shards change.
-_VERSION = 2
+_VERSION = 3
 _SHARD_BYTES = 1 << 25
 _INDEX = np.dtype([("key", "V16"), ("pixels", "<u8"), ("checksum", "<u8"), ("start", "<i8"), ("stop", "<i8")])
 

@@ -5,7 +5,7 @@ import math
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquisition, Capture
+from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
 from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.methods.base import Method, specimens
@@ -43,13 +43,15 @@ class _Encoded(NamedTuple):
 
     unreadable: dict[int, str]
     about: list[Row]
-    features: list[tuple[list[int], Array]]  # for each method, places and their features
+    features: list[tuple[list[int], Array, list[Row]]]  # for each method: places, their features, and what is known
 
 
-def features_of(method: Method, images: Array, failed: Array, prototype: Array) -> Array:
+def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
     """`prototype` has the features' type and width. A user's method never sees the black image of a failed capture."""
+    images = acquired.images(method)
     if method.built_in:
         return method.transform(images) if len(images) else prototype
+    failed = np.array([reason is not None for reason in acquired.refusals(method)], bool)
     rows = np.zeros((len(images), *prototype.shape[1:]), prototype.dtype)
     if not failed.all():
         found = method.transform(images[~failed])
@@ -76,13 +78,14 @@ def _encode(
     captures: list[Capture], lacking: list[list[int]], acquisition: Acquisition, methods: dict[Method, Array]
 ) -> _Encoded:
     """`lacking` has the places that each method is to compute, and `methods` their prototypes."""
-    found, features = acquisition.acquire(captures), []
-    failed = np.array([reason is not None for reason in found.reasons])
+    acquired, features = acquisition.acquire(captures), []
     for (method, prototype), wanted in zip(methods.items(), lacking, strict=True):
-        places = [place for place in wanted if place not in found.unreadable]
-        chosen = places if len(places) < len(captures) else slice(None)
-        features.append((places, features_of(method, found.images(method.masks)[chosen], failed[chosen], prototype)))
-    return _Encoded(found.unreadable, list(map(Row, found.digests, found.reasons)), features)
+        places = [place for place in wanted if place not in acquired.unreadable]
+        own = acquired.take(places) if len(places) < len(captures) else acquired
+        features.append(
+            (places, features_of(method, own, prototype), list(map(Row, own.digests, own.refusals(method))))
+        )
+    return _Encoded(acquired.unreadable, list(map(Row, acquired.digests, acquired.reasons)), features)
 
 
 def _on_worker(task: bytes) -> _Encoded:
@@ -178,19 +181,28 @@ class _Extractor:
     def _fill(self, captures: dict[int, Capture], start: int, features: list[Array]) -> None:
         keys = {row: _cache_key(capture) for row, capture in captures.items()} if any(self.caches) else {}
         cached = [cache.read(keys, rows) if cache else {} for cache, rows in zip(self.caches, features, strict=True)]
-        self.about.update({start + row: about for found in cached for row, about in found.items()})
+        for of_method in cached:
+            self._note(start, of_method.items())
         if not (rows := [row for row in captures if not cached or any(row not in found for found in cached)]):
             return
         lacking = [[place for place, row in enumerate(rows) if row not in found] for found in cached]
         task = partial(_encode, [captures[row] for row in rows], lacking, self.dataset.acquisition, self.prototypes)
         encoded = _on_cluster(self.client, task) if self.client else task()
         self.unreadable.update({start + rows[place]: problem for place, problem in encoded.unreadable.items()})
-        self.about.update({start + row: about for row, about in zip(rows, encoded.about, strict=True)})
+        self._note(start, zip(rows, encoded.about, strict=True))
         self.computed.append(len(rows) - len(encoded.unreadable))
-        for target, cache, (places, found) in zip(features, self.caches, encoded.features, strict=True):
-            target[[rows[place] for place in places]] = found
-            if cache and places:
-                cache.add([keys[rows[place]] for place in places], found, [encoded.about[place] for place in places])
+        for target, cache, (places, computed, about) in zip(features, self.caches, encoded.features, strict=True):
+            own = [rows[place] for place in places]
+            target[own] = computed
+            self._note(start, zip(own, about, strict=True))
+            if cache and own:
+                cache.add([keys[row] for row in own], computed, about)
+
+    def _note(self, start: int, rows: Iterable[tuple[int, Row]]) -> None:
+        """Keep what is known of each image. A capture is listed as failed if any of the methods cannot use it."""
+        for row, about in rows:
+            if about.reason or start + row not in self.about:
+                self.about[start + row] = about
 
     def finish(self, skip_bad: bool) -> FeatureSet:
         """All that is known of the images, without the features."""
@@ -249,7 +261,7 @@ def extract(
     skip_bad: bool = False,
     **options: Unpack[RunOptions],
 ) -> FeatureSet:
-    """The features of a dataset's images. Each capture is judged first, and one that fails matches nothing.
+    """Compute the features of a dataset's images. A capture that shows no skin matches nothing.
 
     Parameters
     ----------

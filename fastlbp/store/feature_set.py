@@ -89,6 +89,13 @@ class FeatureSet:
         """The mask of those captures."""
         return np.isin(np.arange(len(self)), list(self.reasons))
 
+    def failed_under(self, method: Method | None) -> Array | None:
+        """Mark the captures that a method cannot use, or give None if its features show that themselves.
+
+        A method that tolerates some flaws may use a capture that is listed because another method refused it.
+        """
+        return None if method and method.tolerates else self.failed_rows
+
     def subset(self, rows: Array) -> "FeatureSet":
         """The images in these rows, in that order. Their features are not copied."""
         places = {row: place for place, row in enumerate(rows.tolist())}

@@ -70,8 +70,8 @@ class Distances:
         methods = list(dict.fromkeys(methods))
         names = dict(zip(methods, distinct_names(methods), strict=True)) if all(methods) else {}
         return [
-            comparison.scores(data.features[comparison.method], names.get(comparison.method), data.failed_rows)
-            for comparison in self.comparisons(methods, cohorts)
+            one.scores(data.features[one.method], names.get(one.method), data.failed_under(one.method))
+            for one in self.comparisons(methods, cohorts)
         ]
 
 
@@ -85,7 +85,7 @@ def named_features(name: str, given: Any, data: FeatureSet, reader: Reader, dist
         if stored.names[:1] == ["row 0"]:
             raise InputError(f"{name} has no paths, so its rows cannot be joined to the images: save them as paths")
         stored = stored.subset(rows_of(data.names, stored.names, name))
-        features, failed = stored.features, stored.failed_rows
+        features, failed = stored.features, stored.failed_under
     else:
         features, failed = {None: as_features(source)}, None
         if len(features[None]) != len(data):
@@ -96,7 +96,7 @@ def named_features(name: str, given: Any, data: FeatureSet, reader: Reader, dist
         comparison = Comparison.of(method, own, distances.p if own == "minkowski" else None, distances.normalize)
         try:
             title = f"{name} {method.name}" if len(features) > 1 else name
-            found.append(comparison.scores(_loaded(rows, reader), title, failed))
+            found.append(comparison.scores(_loaded(rows, reader), title, failed and failed(method)))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     return found

@@ -112,10 +112,17 @@ def decisions(
         distance = float(references.nearest(comparison.rows(features[:1]), 1, False, reader.run).distances[0, 0])
         match = False if distance == np.inf else None if threshold is None else bool(distance <= threshold)
         if match and threshold is not None:
-            check_decoys(threshold, comparison, probes.found.filled[0])
+            check_decoys(threshold, comparison, probes.found.images(comparison.method)[0])
         shown = distance if comparison.normalize else min(distance, references.matcher.worst)
         found.append(
-            Decision(comparison.method.name, references.matcher.name, shown, threshold, match, probes.found.reasons)
+            Decision(
+                comparison.method.name,
+                references.matcher.name,
+                shown,
+                threshold,
+                match,
+                probes.found.refusals(comparison.method),
+            )
         )
     return found
 
@@ -163,7 +170,7 @@ def recognise(
     >>> fastlbp.recognise("a.bmp", "palms/", "elastic", fpir=0.1)[0].identity
     '00001'
     """
-    reader, distances, k = Reader(**options), Distances(metric, p, normalize, cohort), whole_number("k", k, 1)
+    reader, distances, k = Reader(**options).judging(), Distances(metric, p, normalize, cohort), whole_number("k", k, 1)
     if fpir is not None and threshold is not None:
         raise InputError("give fpir= or threshold=, not both")
     if is_gallery(gallery):
@@ -192,9 +199,11 @@ def recognise(
             check_range(threshold, comparison, references.matcher, features[~data.failed_rows])
         nearest = references.nearest(comparison.rows(features), k, True, reader.run)
         if threshold is not None and len(matched := np.flatnonzero(nearest.distances[:, 0] <= threshold)):
-            check_decoys(threshold, comparison, probes.found.filled[matched[0]])
+            check_decoys(threshold, comparison, probes.found.images(comparison.method)[matched[0]])
             check_gallery(threshold, references, reader.run)
-        for name, reason, values, rows in zip(data.names, probes.found.reasons, *nearest, strict=True):
+        for name, reason, values, rows in zip(
+            data.names, probes.found.refusals(comparison.method), *nearest, strict=True
+        ):
             candidates = [
                 Candidate(
                     str(enrolled.labels[row]), value, enrolled.names[row], None if limit is None else value <= limit

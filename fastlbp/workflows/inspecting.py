@@ -92,7 +92,7 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
     >>> fastlbp.inspect("palms/").doubtful_labels
     []
     """
-    reader = replace(Reader(**options), skip_bad=True)
+    reader = replace(Reader(**options).judging(), skip_bad=True)
     _, _, found, ((chosen, *_),), dataset, _ = reader.read(
         data, method or (None if holds_features(data) else "elastic")
     )

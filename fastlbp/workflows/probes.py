@@ -69,7 +69,7 @@ class Probes(NamedTuple):
             known = next(filter(None, map(layout_of, paths)), None)
             roi = reader.region(Roi(reader.roi or default_roi(known, paths)))
             preset = reader.preset or default_preset(known, roi.mode)
-        return cls(captures, Acquisition(roi, preset, reader.assess, roi.mode == "none"))
+        return cls(captures, Acquisition(roi, preset, reader.assess is not False, roi.mode == "none"))
 
     def acquired(self, deciding: bool = False) -> "AcquiredProbes":
         """No threshold holds for a whole hand that stands for an ROI, so in a decision it fails."""
@@ -79,10 +79,7 @@ class Probes(NamedTuple):
             raise unreadable_error(problems)
         names, reasons = [capture.name for capture in self.captures], [one.reasons[0] for one in found]
         acquisition.refuse_whole_hands(names, reasons)
-        covered, filled = (np.concatenate([one.images(masks) for one in found]) for masks in (True, False))
-        return AcquiredProbes(
-            names, Acquired(covered, filled, reasons, [one.digests[0] for one in found], {}), acquisition
-        )
+        return AcquiredProbes(names, Acquired.joined(found), acquisition)
 
 
 class AcquiredProbes(NamedTuple):
@@ -91,12 +88,11 @@ class AcquiredProbes(NamedTuple):
     acquisition: Acquisition
 
     def features(self, methods: Sequence[Method]) -> FeatureSet:
-        roi, failed = self.acquisition.roi, np.array([bool(reason) for reason in self.found.reasons])
-        features = {
-            method: features_of(method, self.found.images(method.masks), failed, prototype_of(method, roi.size))
-            for method in methods
-        }
+        roi = self.acquisition.roi
+        features = {method: features_of(method, self.found, prototype_of(method, roi.size)) for method in methods}
         digests = np.array(self.found.digests, np.uint64)
-        reasons = {row: reason for row, reason in enumerate(self.found.reasons) if reason}
+        reasons = {
+            row: reason for method in methods for row, reason in enumerate(self.found.refusals(method)) if reason
+        }
         about = self.names, np.array(self.names), None, None, digests, "images", roi, self.acquisition.preset
-        return FeatureSet(features, *about, reasons=reasons)
+        return FeatureSet(features, *about, reasons=reasons, assessed=self.acquisition.assess)

@@ -38,7 +38,7 @@ class ReadOptions(RunOptions, total=False):
     size: int | None
     window: int | None
     landmarks: FilePath | None
-    assess: bool
+    assess: bool | None
     layout: str | None
     pattern: str | None
     manifest: FilePath | None
@@ -80,7 +80,7 @@ class Reader:
     size: int | None = None
     window: int | None = None
     landmarks: FilePath | None = None
-    assess: bool = True
+    assess: bool | None = None  # None leaves it to the dataset, which by default does not judge
     layout: str | None = None
     pattern: str | None = None
     manifest: FilePath | None = None
@@ -95,6 +95,10 @@ class Reader:
     def __post_init__(self) -> None:
         self.roi = with_landmarks(self.roi, self.landmarks)
         self.run = Run(self.memory, self.client, self.checkpoint, self.progress)  # less what has been loaded
+
+    def judging(self) -> "Reader":
+        """Give a reader for decisions, which judges the captures unless it was told not to."""
+        return replace(self, assess=self.assess is not False)
 
     def announce(self, data: FeatureSet) -> None:
         if self.on_read:
@@ -119,8 +123,10 @@ class Reader:
         elif self.layout or self.pattern:
             raise InputError("layout= and pattern= belong to `load_dataset`: this dataset has its labels already")
         points = data.landmarks if self.landmarks is None else landmarks_of(data.paths, self.landmarks)
-        changes: dict[str, Any] = {"preset": self.preset or data.preset, "assess": self.assess and data.assess}
-        return replace(data, roi=self.region(data.roi), landmarks=points, **changes)
+        assess = data.assess if self.assess is None else self.assess
+        return replace(
+            data, roi=self.region(data.roi), landmarks=points, preset=self.preset or data.preset, assess=assess
+        )
 
     def extract(self, dataset: Dataset, methods: Sequence[Method], out: Path | None = None) -> FeatureSet:
         options: Any = {one.name: getattr(self.run, one.name) for one in fields(Run)}
@@ -166,7 +172,7 @@ class Reader:
             dataset = data if isinstance(data, Dataset) else load_dataset(data)  # type: ignore[arg-type]
             roi = replace(model.roi, mode=model.roi.mode or dataset.roi.mode)
             return self.extract(
-                replace(dataset, roi=roi, preset=model.preset, assess=self.assess), list(model.features)
+                replace(dataset, roi=roi, preset=model.preset, assess=model.assessed), list(model.features)
             )
         stored, features = data if isinstance(data, FeatureSet) else self.features(data), {}  # type: ignore[arg-type]
         for method in model.features:

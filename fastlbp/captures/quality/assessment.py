@@ -54,6 +54,13 @@ class Judgement(NamedTuple):
     spoiled: Array | None = None  # (32, 32): the cells that must not count
     neutral: Array | None = None  # the image with those filled
 
+    @property
+    def cover(self) -> Array | None:
+        return self.spoiled
+
+    def reason(self, tolerated: frozenset[str]) -> str | None:
+        return self.flaw.value if self.flaw and self.flaw.name not in tolerated else None
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
@@ -148,6 +155,10 @@ class Screened(NamedTuple):
     covered: Array  # (n, h, w) with covers as they are, for a method that masks them itself
     filled: Array  # with covers filled, for every other method
     flaws: list[Flaw | None]
+
+
+def shows_whole_hands(images: Array) -> Array:
+    return np.array([one.flaw is Flaw.WHOLE_HAND for one in judge(images, "palm")])
 
 
 def screened(images: Array, preset: str) -> Screened:
