@@ -281,7 +281,7 @@ def scanned(shape: tuple[int, int]) -> Callable[[Hand, Generator], Hand]:
         levels[:, columns > rng.uniform(200, 240)] = fitting
         picture = _bytes(cv2.GaussianBlur(levels, (0, 0), 1) + rng.normal(0, 1.5, shape))
         across = span / abs(span)
-        square = scanners.BEHIND * 1j + scanners.SIDE / 2 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j])
+        square = scanners.SCAN_BEHIND * 1j + scanners.SCAN_SIDE / 2 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j])
         return hand._replace(picture=picture, corners=midpoint + across * square)
 
     return spoil

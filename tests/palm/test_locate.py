@@ -29,7 +29,7 @@ def test_a_spoiled_hand_keeps_its_square(name):
         assert located.reason is None
         assert not is_wrong(*errors(located.corners, hand.corners))
         if name.startswith("PolyU"):
-            assert np.linalg.norm(located.corners[1] - located.corners[0]) == pytest.approx(scanners.SIDE)
+            assert np.linalg.norm(located.corners[1] - located.corners[0]) == pytest.approx(scanners.SCAN_SIDE)
 
 
 def test_a_quarter_turn_gives_the_same_roi_and_a_mirror_its_mirror():

@@ -46,7 +46,7 @@ def locate_fit(picture: NDArray) -> tuple[Located, Fit | None]:
     height, width = picture.shape[:2]
     if min(height, width) < _LEAST_PICTURE:
         return _failure(f"{width}×{height} is too small for a picture of a whole hand"), None
-    fit = search_scan(picture) if (height, width) in SCANNERS else search(picture)
+    fit = ((height, width) in SCANNERS and search_scan(picture)) or search(picture)
     if fit is None:
         return _failure(_why_no_hand(picture)), None
     outside = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"

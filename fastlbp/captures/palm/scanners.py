@@ -1,113 +1,114 @@
-"""The two PolyU contact scanners, whose pegs hold every hand in nearly one place, with the fingers to the left."""
+"""The two PolyU contact scanners, whose pegs hold every hand in nearly one place, with the fingers to the left.
+
+A peg hides the middle valley, and the other two are often wide and round, with no sharpest point. So the square is
+placed by their common tangent, as in Zhang, Kong, You and Wong, "Online palmprint identification" (2003).
+"""
 
 import cmath
 import math
-from itertools import permutations
+from itertools import combinations
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlbp.captures.palm.edges import on_tangent
-from fastlbp.captures.palm.evidence import unlikeness
-from fastlbp.captures.palm.search import GOOD_FIT, Fit, search
+from fastlbp.captures.palm.search import Fit
 from fastlbp.captures.palm.silhouette import above
 from fastlbp.captures.palm.square import Square
-from fastlbp.captures.palm.valleys import Fingers, concave_places
+from fastlbp.captures.palm.valleys import Fingers
 from fastlbp.captures.palm.view import View, eight_bit
 
 
 class Scanner(NamedTuple):
-    """Where the outer finger valleys are, in pixels."""
+    """Where the two outer finger valleys usually are, in pixels."""
 
     spacing: float
     midpoint: complex
 
 
-SCANNERS = {(284, 384): Scanner(142, 106 + 148j), (288, 352): Scanner(167, 68 + 140j)}  # by height and width
-SIDE, BEHIND = 160, 110  # the hand is always at one distance, so the square has one size
+SCANNERS = {(284, 384): Scanner(144, 106 + 150j), (288, 352): Scanner(169, 68 + 141j)}  # by height and width
+SCAN_SIDE, SCAN_BEHIND = 160, 110  # the hand is always at one distance, so the square has one size
 
-_DEVIATIONS = (12, 18, 9, math.radians(8))  # of the spacing, the midpoint's x and y, and the tangent's tilt
-_INWARD_DEVIATION = 0.22
-_GAP_ROWS = 3  # the fingers are stubs
-_BRIGHTEST_GROUND = 0.4  # of the palm
-_FEW_PLACES, _CLUTTER_COST = 6, 2.0
-_LEVELS = (0.25, 0.5, 0.12)  # from the ground to the palm
-_ARM, _WIDEST_DEGREES = 20, 127
-_SURE_FIT, _WORST_FIT = 9.0, 25.0
-_NARROWEST_NOTCH = 45  # the peg between the middle fingers is wider than this
+# Of the spacing, the midpoint's x and y, and the tangent's tilt: about 1.5 times those among real scans.
+_SCAN_DEVIATIONS = (13, 28, 8, math.radians(9))
+_GOOD_SCAN, _WORST_SCAN = 10.0, 30.0  # sums of squared deviations
+_SCAN_LEVELS = (0.25, 0.5, 0.12)  # thresholds, as shares of the way from the ground to the palm
+_BRIGHTEST_GROUND = 0.6  # as a share of the palm's level
+_BRIGHTEST_FITTING = 0.6  # the peg and the housing, as a share of the way from the ground to the palm
+_CREASE = np.ones((5, 5), np.uint8)  # a dark line that is thinner than this is no gap
+_SKIN_BEHIND = 30  # pixels of unbroken skin that lie behind the floor of a valley
+_DEEPEST_FLOOR = 80  # pixels behind the usual midpoint
+_TIP = 6  # the last pixels of a gap, whose middle is its floor
+_PEG_ROWS, _HOUSING_COLUMNS = 40, 16  # less than either covers in any scan
+_LEAST_SKIN = 0.9  # of the middle of the palm
 
 
 def search_scan(picture: NDArray) -> Fit | None:
-    """As `search`, for a picture of a scanner's size, which may also come from some other camera."""
-    scan = _fit(picture, SCANNERS[picture.shape[:2]])
-    free = search(picture, 1 if scan and scan.fingers.cost <= _SURE_FIT else None)
-    return free if scan is None or (free and _has_no_peg(free)) else scan
-
-
-def _fit(picture: NDArray, scanner: Scanner) -> Fit | None:
-    grey = cv2.GaussianBlur(eight_bit(picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)), (9, 9), 1.5)
-    ground = _quantile(grey, 0.005)  # the hand and the housing can fill nearly all of the frame
-    palm = _quantile(_patch(grey, scanner.midpoint + BEHIND, SIDE // 2, SIDE // 2), 0.5)
-    if ground > _BRIGHTEST_GROUND * palm:
+    """The hand in a picture of a scanner's size. A picture from some other camera gives None."""
+    scanner = SCANNERS[picture.shape[:2]]
+    red = picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)
+    grey = cv2.morphologyEx(cv2.GaussianBlur(eight_bit(red), (9, 9), 1.5), cv2.MORPH_CLOSE, _CREASE)
+    x, y = round(scanner.midpoint.real), round(scanner.midpoint.imag)
+    palm = grey[y - SCAN_SIDE // 3 : y + SCAN_SIDE // 3, x + SCAN_BEHIND // 2 : x + SCAN_SIDE]
+    ground, skin = _quantile(grey[:, :x], 0.02), _quantile(palm, 0.5)
+    if ground >= _BRIGHTEST_GROUND * skin or _quantile(palm, 1 - _LEAST_SKIN) < (ground + skin) / 2:
         return None
-    best, lowest = None, _WORST_FIT
-    for share in _LEVELS:
-        mask = above(grey, ground + share * (palm - ground))
-        places = [place for place in concave_places(mask, _ARM, _WIDEST_DEGREES).tolist() if place[1].real < -0.2]
-        clutter = max(len(places) - _FEW_PLACES, 0) * _CLUTTER_COST
-        for (left, left_way, _), (right, right_way, _) in permutations(places, 2):
-            cost = _cost(left, right, scanner) + _inwards(-left_way.imag) + _inwards(right_way.imag) + clutter
-            if cost < lowest and _is_palm(mask, left, right):
-                fingers, contrast = on_tangent(grey, Fingers(cost, [left, right], [left_way, right_way]))
-                cost += unlikeness(grey, fingers, contrast, _GAP_ROWS)
-                if cost < lowest:
-                    best, lowest = (mask, fingers._replace(cost=cost)), cost
-        if lowest <= _SURE_FIT:
+    # From another camera, the middle fingers would lie where the peg is, and the wrist where the housing is.
+    middle = grey[y - _PEG_ROWS // 2 : y + _PEG_ROWS // 2]
+    peg, housing = middle[:, : x // 2].max(axis=0), middle[:, -_HOUSING_COLUMNS:]
+    if min(np.median(peg), np.median(housing)) > ground + _BRIGHTEST_FITTING * (skin - ground):
+        return None
+
+    best, lowest = None, _WORST_SCAN
+    for share in _SCAN_LEVELS:
+        mask = above(grey, ground + share * (skin - ground))
+        for upper, lower in combinations(_gap_tips(mask, x + _DEEPEST_FLOOR), 2):
+            if (cost := _scan_cost(lower.mean(), upper.mean(), scanner)) < lowest:
+                best, lowest = (mask, lower, upper), cost
+        if lowest <= _GOOD_SCAN:
             break
     if best is None:
         return None
-    mask, fingers = best
-    left, right = fingers.floors
+    mask, lower, upper = best
+    left, right = _common_tangent(lower, upper)
     across = (right - left) / abs(right - left)
-    return Fit(View(grey, 0j, 1), mask, fingers, Square((left + right) / 2 + BEHIND * 1j * across, SIDE * across))
+    square = Square((left + right) / 2 + SCAN_BEHIND * 1j * across, SCAN_SIDE * across)
+    return Fit(View(grey, 0j, 1), mask, Fingers(lowest, [left, right], [-1j * across] * 2), square)
 
 
-def _cost(left: complex, right: complex, scanner: Scanner) -> float:
+def _gap_tips(mask: NDArray, columns: int) -> list[NDArray]:
+    """From top to bottom, the outline of each place where the ground reaches into the hand from the left."""
+    skin_behind = cv2.erode(mask[:, 1 : columns + _SKIN_BEHIND], np.ones((1, _SKIN_BEHIND), np.uint8), anchor=(0, 0))
+    edges = skin_behind[:, :columns] > mask[:, :columns]
+    reach = (edges * np.arange(columns, dtype=np.int16)).max(axis=1)  # of the ground, in each row
+    tips = []
+    for peak in np.flatnonzero((reach[1:-1] > reach[:-2]) & (reach[1:-1] >= reach[2:])) + 1:
+        shorter = np.flatnonzero(reach <= reach[peak] - _TIP)
+        if 0 < (after := shorter.searchsorted(peak)) < len(shorter):
+            rows = np.arange(shorter[after - 1] + 1, shorter[after])
+            if rows[reach[rows].argmax()] == peak:
+                tips.append(reach[rows] + 1j * rows)
+    return tips
+
+
+def _scan_cost(left: complex, right: complex, scanner: Scanner) -> float:
     shift = (left + right) / 2 - scanner.midpoint
     errors = (abs(right - left) - scanner.spacing, shift.real, shift.imag, cmath.phase((right - left) * 1j))
-    return sum((error / deviation) ** 2 for error, deviation in zip(errors, _DEVIATIONS, strict=True))
+    return sum((error / deviation) ** 2 for error, deviation in zip(errors, _SCAN_DEVIATIONS, strict=True))
 
 
-def _inwards(sine: float) -> float:
-    """The cost of opening towards the middle of the hand, as the corners of the peg's notch do."""
-    return (max(sine, 0) / _INWARD_DEVIATION) ** 2
-
-
-def _is_palm(mask: NDArray, left: complex, right: complex) -> bool:
-    """Whether skin lies behind both valleys, and between them."""
-    patch = _patch(mask, (left + right) / 2 + 70, round(abs(right - left) / 2), 35)
-    return patch.size > 0 and cv2.countNonZero(patch) >= 0.9 * patch.size
-
-
-def _has_no_peg(free: Fit) -> bool:
-    """Whether the hand has a true valley between its middle fingers, where a scanner has a wide notch."""
-    if free.fingers.cost > GOOD_FIT:
-        return False
-    left, middle, right = free.fingers.floors
-    spacing, pitch = abs(right - left), free.view.pitch
-    across = (right - left) / spacing
-    ahead = ((middle - left) / across).imag - 10 / pitch
-    line = left + across * (np.arange(0, spacing, 1 / pitch) + 1j * ahead)
-    height, width = free.mask.shape
-    skin = free.mask[line.imag.astype(int).clip(0, height - 1), line.real.astype(int).clip(0, width - 1)]
-    return bool(np.diff(np.flatnonzero([1, *skin, 1])).max() < _NARROWEST_NOTCH)
-
-
-def _patch(image: NDArray, centre: complex, half_height: int, half_width: int) -> NDArray:
-    x, y = round(centre.real), round(centre.imag)
-    return image[max(y - half_height, 0) : y + half_height, max(x - half_width, 0) : x + half_width]
+def _common_tangent(*tips: NDArray) -> list[complex]:
+    """The floors of two gaps: the middle of each tip, on the line that touches both from the palm's side."""
+    floors = [complex(tip.mean()) for tip in tips]
+    for _ in range(3):  # the line hardly moves after the second round
+        across = (floors[1] - floors[0]) / abs(floors[1] - floors[0])
+        for side, tip in enumerate(tips):
+            turned = tip / across
+            deepest = turned.imag.max()
+            weights = np.maximum(turned.imag - deepest + _TIP, 0)
+            floors[side] = across * complex(weights @ turned.real / weights.sum(), deepest)
+    return floors
 
 
 def _quantile(grey: NDArray, share: float) -> int:
