@@ -12,7 +12,6 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.captures.palm import scanners
 from fastlbp.captures.palm.search import search
 from fastlbp.captures.palm.square import BEHIND, SIDE
 
@@ -254,39 +253,6 @@ def _ground_limit(hand: Hand) -> float:
     return 1.5 * ground + 0.12 * (hand.skin() - ground)
 
 
-def scanned(shape: tuple[int, int]) -> Callable[[Hand, Generator], Hand]:
-    """A PolyU scanner's frame: its size, levels, peg and housing, with the valleys as scattered as they are there."""
-    scanner, multispectral = scanners.SCANNERS[shape], shape == (288, 352)
-
-    def spoil(hand: Hand, rng: Generator) -> Hand:
-        hand = hand._replace(picture=cv2.extractChannel(hand.picture, 0))
-        limit, skin = _ground_limit(hand), hand.skin()
-        left, right = sorted(hand.floors[::2], key=lambda floor: (floor * _upright(hand)).real)
-        span = -1j * (scanner.spacing + 12 * rng.normal()) * np.exp(1j * np.radians(4) * rng.normal())
-        midpoint = scanner.midpoint + complex(18 * rng.normal(), 9 * rng.normal())
-        midpoint = complex(max(midpoint.real, 30), midpoint.imag)
-        factor = span / (right - left)
-        hand = _moved(hand, factor, midpoint - factor * (left + right) / 2, shape[::-1])
-
-        ground, palm, fitting = (15, 145, rng.uniform(45, 75)) if multispectral else (0, 190, 0)
-        # The root evens the light, as it is even under a scanner's lid.
-        levels = ground + (palm - ground) * np.sqrt((hand.picture - np.float32(limit)).clip(0) / (skin - limit))
-        columns = np.arange(shape[1]) - midpoint.real
-        if not multispectral:  # stubs of fingers, darker at the root
-            levels *= (1 - 0.35 * np.exp(-(((columns + 15) / 18) ** 2))) * (columns > -rng.uniform(30, 90))
-        (x, y), half = _pixel(hand.floors[1]), round(rng.uniform(55, 90) / 2)
-        lower, upper = sorted(hand.floors[::2].imag, reverse=True)
-        top, bottom = max(y - half, round(upper) + 28), min(y + half, round(lower) - 28)  # a peg leaves the fingers
-        levels[top:bottom, : max(x + 4, 0)] = fitting
-        levels[:, columns > rng.uniform(200, 240)] = fitting
-        picture = _bytes(cv2.GaussianBlur(levels, (0, 0), 1) + rng.normal(0, 1.5, shape))
-        across = span / abs(span)
-        square = scanners.SCAN_BEHIND * 1j + scanners.SCAN_SIDE / 2 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j])
-        return hand._replace(picture=picture, corners=midpoint + across * square)
-
-    return spoil
-
-
 def _in_turn(*spoils: Callable[[Hand, Generator], Hand]) -> Callable[[Hand, Generator], Hand]:
     def spoil(hand: Hand, rng: Generator) -> Hand:
         for each in spoils:
@@ -332,8 +298,6 @@ SPOILS: dict[str, Callable[[Hand, Generator], Hand]] = {
     "ring": ring,
     "bright sleeve": sleeve,
     "bright patch": patch,
-    "PolyU scanner": scanned((284, 384)),
-    "PolyU multispectral scanner": scanned((288, 352)),
     "no scanner, 384×284": _in_frame_of((284, 384)),
     "no scanner, 352×288": _in_frame_of((288, 352)),
     "lit from one side": lit_from_one_side,

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 from bench.spoiling import SPOILS, errors, is_wrong
-from fastlbp.captures.palm import scanners
 from fastlbp.captures.palm.drawing import stages
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
@@ -28,8 +27,6 @@ def test_a_spoiled_hand_keeps_its_square(name):
         located = locate(hand.picture)
         assert located.reason is None
         assert not is_wrong(*errors(located.corners, hand.corners))
-        if name.startswith("PolyU"):
-            assert np.linalg.norm(located.corners[1] - located.corners[0]) == pytest.approx(scanners.SCAN_SIDE)
 
 
 def test_a_quarter_turn_gives_the_same_roi_and_a_mirror_its_mirror():
