@@ -1,32 +1,135 @@
-"""Messages name Python's keywords. The command line and reports show them as options."""
+"""The keywords of the public functions: checking what a caller gives, and naming them on the command line."""
 
+import inspect
+import os
 import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from itertools import islice
+from numbers import Real
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin
 
-_FLAGS = {
-    "assess=False": "--no-assess",
-    "assess=True": "--assess",
-    "cache=False": "--no-cache",
-    "skip_bad=True": "--skip-bad",
+from fastlbp.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ITEMS_CHECKED = 1000  # a range may be far too long to go through
+_KIND_NAMES: dict[Any, str] = {
+    NoneType: "None",
+    bool: "True or False",
+    int: "a number",
+    float: "a number",
+    str: "text",
+    Path: "a path",
+    os.PathLike: "a path",
+    Sequence: "a list of them",
+    Mapping: "a dict by name",
+    Callable: "a function",
+    type: "a class",
 }
-_FLAGS |= {"fuse=True": "--fuse", "pictures=True": "--pictures", "similarity=True": "--similarity"}
-_FLAGS |= {"check=False": "--no-check"}
-_OPTIONS = {"parameters": "set", "client": "scheduler"}
-_KEYWORDS = (
-    "cohort|degrade|export|export_format|features|folds|fmr|fpir|gallery|landmarks|layout|manifest|memory|method|metric"
-    "|normalize|out|p|pair_list|pairs|parameters|pattern|pca|preset|roi|scores|sides|size|sweep|threshold|train|window"
-    "|direction|genuine|impostor|names"
+
+
+def checked(function: Function) -> Function:
+    """Make a public function refuse, under its own name, an unknown keyword or a value of the wrong kind.
+
+    The annotations say what is allowed. `**options: Unpack[...]` allows the keys of that `TypedDict`.
+    """
+    kinds: dict[str, Any] = {}
+    positional = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            kinds |= get_args(parameter.annotation)[0].__annotations__
+        else:
+            kinds[name] = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            positional.append(name)
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        for name, value in (*zip(positional, arguments, strict=False), *keywords.items()):
+            if name not in kinds:
+                raise TypeError(f"{function.__qualname__}() got an unexpected keyword argument {name!r}")
+            if not _is_of_kind(value, kinds[name]):
+                raise InputError(f"{name}= must be {_kind_name(kinds[name])}, not {value!r:.80}")
+            if isinstance(value, str) and not value and name != "title":  # an empty title leaves the figures bare
+                raise InputError(f"{name}= is empty")
+        return function(*arguments, **keywords)
+
+    return cast(Function, call)
+
+
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _is_of_kind(value: Any, kind: Any) -> bool:
+    if len(alternatives := _alternatives(kind)) > 1:
+        return any(_is_of_kind(value, alternative) for alternative in alternatives)
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    if origin is bool:
+        return type(value).__name__ == "bool"  # Python's or NumPy's
+    if origin in (int, float):  # the code that uses a number checks its range, and whether it is whole
+        return isinstance(value, Real) and not isinstance(value, bool)
+    if origin is Sequence:
+        is_list = isinstance(value, list | tuple | range) or (parts == (int,) and getattr(value, "ndim", 0) == 1)
+        return is_list and all(_is_of_kind(item, parts[0]) for item in islice(value, _ITEMS_CHECKED))
+    if origin is Mapping:
+        return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+    return origin is Any or not isinstance(origin, type) or isinstance(value, origin)
+
+
+def _kind_name(kind: Any) -> str:
+    origins = [get_origin(one) or one for one in _alternatives(kind)]
+    return " or ".join(dict.fromkeys(_KIND_NAMES.get(one) or f"a {one.__name__} object" for one in origins))
+
+
+def is_given(value: Any) -> bool:
+    """Say whether a keyword asks for anything. None, False and an empty list or dict do not."""
+    return value is not None and value is not False and not (isinstance(value, list | tuple | dict) and not value)
+
+
+def refuse_given(reason: str, **keywords: Any) -> None:
+    """Refuse the first of the keywords that is given. `reason` follows its name, and holds no text of the user's."""
+    for name, value in keywords.items():
+        if is_given(value):
+            raise InputError(advice(f"{name}={'True' if value is True else ''} {reason}"))
+
+
+_OPTION_NAMES = {"parameters": "set", "client": "scheduler", "methods": "method"}
+_OPTIONS = (
+    "assess|cache|check|cohort|columns|degrade|direction|export|export_format|features|fmr|folds|fpir|fuse|gallery"
+    "|genuine|impostor|intervals|landmarks|layout|manifest|memory|method|metric|names|normalize|out|p|pair_list|pairs"
+    "|pattern|pca|pictures|preset|repeats|roi|scores|seed|sides|similarity|size|skip_bad|sweep|threshold|train|window"
 )
-_KEYWORD = re.compile(rf"""(?<![\w/.(=<-])({_KEYWORDS})=(?:"([^"]*)"|([-\d.e+]*\d)|(?='))?""")
+_KEYWORD = re.compile(
+    rf"(?<!\S)(?P<name>{_OPTIONS}|{'|'.join(_OPTION_NAMES)})="
+    r"""(?:(?P<quote>["'])(?P<text>\S*?)(?P=quote)|(?P<word>True|False|-?\d[\d.e+-]*(?<=\d)))?(?=[.,;:)]?(?:\s|$))"""
+)
+_ADVICE: set[str] = set()
+
+
+def advice(sentence: str) -> str:
+    """Mark a sentence that names keywords and holds no text of the user's, so that `in_options` may rewrite it."""
+    _ADVICE.add(sentence)
+    return sentence
 
 
 def in_options(message: str) -> str:
-    """`roi="palm"` becomes `--roi palm`."""
+    """Give a message for the command line, where `roi="palm"` is `--roi palm`.
 
-    def option(found: re.Match[str]) -> str:
-        name, value = _OPTIONS.get(found[1], found[1]).replace("_", "-"), found[2] or found[3]
-        quoted = found.string[found.end() :].startswith("'")
-        return f"--{name}" + (f" {value}" if value else " " * quoted)
+    No pattern can tell a keyword from a path such as `size=64/a.bmp`, so only whole sentences that were marked as
+    `advice` are rewritten. All other text stays as it is, and the options that it seems to name are added after it.
+    """
+    for sentence in sorted(_ADVICE, key=len, reverse=True):
+        message = message.replace(sentence, _KEYWORD.sub(_as_option, sentence))
+    options = dict.fromkeys(map(_as_option, _KEYWORD.finditer(message)))
+    return f"{message} (on the command line: {', '.join(options)})" if options else message
 
-    for keyword, flag in _FLAGS.items():
-        message = message.replace(keyword, flag)
-    return _KEYWORD.sub(option, message)
+
+def _as_option(keyword: re.Match[str]) -> str:
+    name = _OPTION_NAMES.get(keyword["name"], keyword["name"]).replace("_", "-")
+    if keyword["word"] in ("True", "False"):
+        return f"--{name}" if keyword["word"] == "True" else f"--no-{name}"
+    return f"--{name} {keyword['text'] or keyword['word'] or ''}".rstrip()

@@ -12,8 +12,8 @@ from fastlbp.report.text import as_json, dataset_lines, dataset_summary
 from fastlbp.resources import working_memory
 from fastlbp.store.cache_folder import CacheFolder
 from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import holds_features
 from fastlbp.threads import set_num_threads
-from fastlbp.workflows.reading import holds_features
 from fastlbp.workflows.saving import NO_PICTURES, recorded, report_folder
 
 

@@ -17,7 +17,7 @@ def extract(source: Path, out: Path, method: Any, **shared: Any) -> None:
     """Write the features of a folder or a manifest to an HDF5 file."""
     from fastlbp.cli.session import Session
     from fastlbp.resources import format_size
-    from fastlbp.workflows.reading import Reader
+    from fastlbp.store.reader import Reader
 
     session = Session(**shared)
     dataset = (reader := Reader(**session.keywords)).dataset(source)

@@ -9,6 +9,7 @@ from fastlbp.arrays import Array
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA, fit_pca
+from fastlbp.keywords import advice
 from fastlbp.matching.cohort import normalised, standardised
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.labels import number_labels
@@ -128,7 +129,7 @@ class Experiment:
             return self.images
         if self.scores.cohort is None:
             raise InputError(
-                "all pairs have no gallery to normalise by: give a separate cohort=, or use cross-session pairs"
+                advice("all pairs have no gallery to normalise by: give a separate cohort=, or use cross-session pairs")
             )
         return (yield from standardised(self.matcher, self.images, self.scores.cohort))
 

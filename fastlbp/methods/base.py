@@ -1,10 +1,13 @@
 """What every method is: frozen parameters, a way to make features, and a description of its distance."""
 
+import inspect
 import math
+import os
+import threading
 from abc import ABC
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any, ClassVar, Self
 
 import cv2
@@ -18,6 +21,33 @@ from fastlbp.methods.table import METHODS, method_class
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
+# The steps from images to features that a subclass may define. Each kind of method calls only some of them.
+_HOOKS = ("transform", "_encode", "describe", "_codes", "codes", "_bits", "filters", "raw_filters", "orientation")
+
+_locks: dict[str, Any] = {}
+if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not live on in a child
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+def call_alone(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call a user's function from one thread at a time, and copy its result, since it may reuse its buffer."""
+    with _locks.setdefault(getattr(function, "__qualname__", ""), threading.RLock()):
+        result = function(*arguments, **keywords)
+        return np.array(result) if hasattr(result, "__array__") or isinstance(result, list) else result
+
+
+def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a hook of a user's class, so that it is safe to call and notes that it was called."""
+
+    @wraps(hook)
+    def call(self: "Method", /, *arguments: Any, **keywords: Any) -> Any:
+        vars(call)["was_called"] = True
+        if self.thread_safe:
+            return hook(self, *arguments, **keywords)
+        return call_alone(hook, self, *arguments, **keywords)
+
+    vars(call)["was_called"] = False
+    return call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +62,8 @@ class Method(ABC):
         In tables and files. A subclass that gives none is named after itself.
     metric : str or None
         The distance to use unless one is given. None means chi-square for counts, and Euclidean for the rest.
+    thread_safe : bool
+        Set it if your code keeps no buffer or other state between calls. It then runs on all threads, not on one.
 
     Examples
     --------
@@ -44,6 +76,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     metric: ClassVar[str | None] = None
+    thread_safe: ClassVar[bool] = False
     # Part of the cache key: raise it whenever the same image and parameters give other features.
     version: ClassVar[int] = 1
     # Parameters that change the distance but not the features.
@@ -56,6 +89,11 @@ class Method(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
+        for name in _HOOKS:
+            hook = inspect.getattr_static(cls, name, None)
+            is_users = inspect.isfunction(hook) and str(hook.__module__).partition(".")[0] != "fastlbp"
+            if is_users and not hasattr(hook, "was_called"):
+                setattr(cls, name, _guarded(hook))  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -80,7 +118,20 @@ class Method(ABC):
     def transform(self, images: ArrayLike) -> Array:
         """Features of grey images shaped (n, h, w), one row each. One (h, w) image gives one row."""
         stack = image_stack(images)
-        return self._encode(stack) if len(stack) else self._encode(specimens(*stack.shape[1:])[:1])[:0]
+        features = self._encode(stack) if len(stack) else self._encode(specimens(*stack.shape[1:])[:1])[:0]
+        if not self.built_in and type(self)._encode is not Method._encode:
+            self._refuse_unused_hooks()
+        return features
+
+    def _refuse_unused_hooks(self) -> None:
+        """Refuse a subclass that has made its features without one of its own hooks, as if it were its parent."""
+        for name in _HOOKS[1:]:
+            if not getattr(getattr(type(self), name, None), "was_called", True):
+                raise InputError(
+                    f"{type(self).__name__} defines {name}(), but the class that it inherits from makes its features "
+                    "without calling that. To compute features of your own, subclass fastlbp.Method and define "
+                    "describe(), which can call another method's transform()"
+                )
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         """The maps that one image goes through, by title, for drawing."""
@@ -110,7 +161,8 @@ class Method(ABC):
         failed = images.max(axis=(1, 2)) == 0  # black: these get zeros, whatever `describe` would make of them
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
-            np.ravel(self.describe((stand_in if black else x).copy())) for x, black in zip(images, failed, strict=True)
+            np.array(self.describe((stand_in if black else image).copy())).ravel()
+            for image, black in zip(images, failed, strict=True)
         ]
         if odd := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
             raise InputError(f"{self.name} must give an array of numbers for each image, not {odd[0][:3]!r}")

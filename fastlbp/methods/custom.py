@@ -15,7 +15,7 @@ from xxhash import xxh3_128
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.methods.base import Method, specimens
+from fastlbp.methods.base import Method, call_alone, specimens
 from fastlbp.methods.coding import CodingMethod, Search, Symbol
 from fastlbp.methods.histogram import HistogramMethod, flat_histograms
 from fastlbp.methods.table import method_class
@@ -57,7 +57,7 @@ class FunctionMethod(Method):
         return f"FunctionMethod({self.name})"
 
     def describe(self, image: Array) -> ArrayLike:
-        return self.function(image)
+        return call_alone(self.function, image)
 
 
 def resolved(method: MethodLike) -> Method | type[Method]:

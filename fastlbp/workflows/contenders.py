@@ -17,10 +17,10 @@ from fastlbp.matching.comparison import Comparison, Scores, takes_metric
 from fastlbp.matching.features import as_features
 from fastlbp.matching.matchers.precomputed import BlockScorer, PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.tiling.rows import Rows
+from fastlbp.methods.choice import listed, method_names
 from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import Data, Reader, title_of
 from fastlbp.store.score_files.base import DIRECTIONS
-from fastlbp.workflows.choosing import distinct_names, listed
-from fastlbp.workflows.reading import Data, Reader, title_of
 
 log = logging.getLogger("fastlbp")
 
@@ -68,7 +68,7 @@ class Distances:
 
     def scores(self, data: FeatureSet, methods: Sequence[Any], cohorts: Mapping[Any, Any]) -> list[Scores]:
         methods = list(dict.fromkeys(methods))
-        names = dict(zip(methods, distinct_names(methods), strict=True)) if all(methods) else {}
+        names = method_names(methods, data.preset, data.roi.size) if data.roi else {}
         return [
             one.scores(data.features[one.method], names.get(one.method), data.failed_under(one.method))
             for one in self.comparisons(methods, cohorts)

@@ -15,15 +15,15 @@ from fastlbp.evaluation.differences import differences
 from fastlbp.evaluation.doubts import warnings_of
 from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.matching.comparison import Scores
+from fastlbp.methods.choice import Methods, listed
 from fastlbp.report.scores import export_scores, score_files
 from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source, holds_features
 from fastlbp.workflows import series
-from fastlbp.workflows.choosing import Methods, listed
 from fastlbp.workflows.contenders import Distances, named_features, named_scores
 from fastlbp.workflows.evaluation import Evaluation
 from fastlbp.workflows.joining import aligned, with_gallery
 from fastlbp.workflows.measuring import Plan
-from fastlbp.workflows.reading import Data, FilePath, Reader, ReadOptions, Source, holds_features
 from fastlbp.workflows.saving import recorded
 
 TASKS = ("verify", "identify")

@@ -11,7 +11,7 @@ from fastlbp.evaluation.verification import Verification
 from fastlbp.report import comparisons, sections, text
 from fastlbp.report.tables import Table
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.reading import FilePath, Source
+from fastlbp.store.reader import FilePath, Source
 from fastlbp.workflows.saving import hands_of, report_folder, write_report
 
 Result = TypeVar("Result", Verification, Identification)

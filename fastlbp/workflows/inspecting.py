@@ -17,8 +17,8 @@ from fastlbp.methods.custom import MethodLike
 from fastlbp.methods.elastic import Elastic
 from fastlbp.report.text import dataset_summary, inspection_text
 from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import Data, Reader, ReadOptions, holds_features
 from fastlbp.threads import thread_map
-from fastlbp.workflows.reading import Data, Reader, ReadOptions, holds_features
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fastlbp.datasets.listing import natural_key, some
 from fastlbp.errors import InputError
 from fastlbp.report.sections import Hands
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.reading import Source
+from fastlbp.store.reader import Source
 
 log = logging.getLogger("fastlbp")
 

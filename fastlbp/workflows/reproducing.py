@@ -9,11 +9,11 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.papers import lobp, wdolbp
 from fastlbp.evaluation.papers.study import Study
 from fastlbp.matching.checkpoint import keeping_tiles
+from fastlbp.methods.choice import listed
 from fastlbp.report.document import Section
 from fastlbp.report.papers import SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
-from fastlbp.workflows.choosing import listed
-from fastlbp.workflows.reading import Data, FilePath, Reader, ReadOptions, Source
+from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source
 from fastlbp.workflows.saving import hands_of, recorded, report_folder, write_report
 
 PAPERS: dict[str, Any] = {"lobp": lobp, "wdolbp": wdolbp}

@@ -9,7 +9,7 @@ from fastlbp.errors import InputError
 from fastlbp.report.document import Section, report_files, versions
 from fastlbp.report.folder import ReportFolder
 from fastlbp.report.sections import Hands
-from fastlbp.workflows.reading import FilePath, Source
+from fastlbp.store.reader import FilePath, Source
 
 NO_PICTURES = "pictures=True needs images as the data, and a file of features holds none"
 

@@ -16,13 +16,13 @@ from fastlbp.evaluation.differences import titles
 from fastlbp.evaluation.papers.study import spans_sessions
 from fastlbp.evaluation.trials import Degraded, Trial
 from fastlbp.matching.comparison import Scores
+from fastlbp.methods.choice import Parameters, listed
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.choosing import Parameters, listed
+from fastlbp.store.reader import Reader, Source
 from fastlbp.workflows.contenders import Distances
 from fastlbp.workflows.joining import gallery_and_probes
 from fastlbp.workflows.measuring import Plan
-from fastlbp.workflows.reading import Reader, Source
 
 MOST_SETTINGS = 1000
 
