@@ -18,12 +18,9 @@ ROUNDS = 3
 # Each checkout runs in a process of its own, as both are called fastlbp.
 MEASURE = """
 import json, pathlib, sys, timeit, zlib
-try:
-    from fastlbp.captures.decoding.files import decode
-except ImportError:  # release 0.1.0
-    from fastlbp.datasets.decode import decode
+from fastlbp.captures.decoding.files import decode
 
-found = {}
+results = {}
 for path in pathlib.Path(sys.argv[1]).iterdir():
     data = path.read_bytes()
     try:
@@ -31,8 +28,8 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
     except ValueError:
         continue
     calls = max(1, int(0.02 / timeit.timeit(lambda: decode(data, path.name), number=1)))
-    found[path.name] = min(timeit.repeat(lambda: decode(data, path.name), number=calls)) / calls * 1e6, levels
-print(json.dumps(found))
+    results[path.name] = min(timeit.repeat(lambda: decode(data, path.name), number=calls)) / calls * 1e6, levels
+print(json.dumps(results))
 """
 
 

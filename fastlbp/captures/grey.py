@@ -10,7 +10,7 @@ _FLOAT32_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
 def as_grey(images: ArrayLike) -> NDArray:
-    """Grey levels on the 0-255 scale of one image (h, w) or a stack (n, h, w), C-contiguous.
+    """Turn one image (h, w) or a stack (n, h, w) into C-contiguous grey levels on the 0-255 scale.
 
     Each image is judged on its own, so its batch never changes its levels:
 
@@ -77,7 +77,7 @@ def _from_floats(image: NDArray) -> NDArray:
     if max(-low, high) > _LARGEST_LEVEL:
         raise InputError(f"grey levels must lie within ±{_LARGEST_LEVEL:g}, found {max(low, high, key=abs):g}")
     levels = image.astype(np.float32)
-    if low < 0:
+    if np.float32(low) < 0:  # a negative value that float32 rounds to zero counts as zero
         return levels
     while 0 < levels.max() <= 1 + _FLOAT32_ROUNDING:
         levels *= np.float32(255)

@@ -150,6 +150,20 @@ def test_sound_tiffs(form):
     assert_picture(tiff(samples, **options))
 
 
+JPEG_TIFFS = {
+    **{mode: saved(Image.fromarray(SMOOTH).convert(mode), "TIFF", compression="jpeg") for mode in ("L", "RGB", "CMYK")},
+    "YCbCr": tiff(np.dstack([SMOOTH] * 3), compression="jpeg", photometric="rgb"),
+    "Lab": saved(Image.fromarray(SMOOTH).convert("RGB").convert("LAB"), "TIFF", compression="jpeg"),
+    "white is zero": tiff(~SMOOTH, compression="jpeg", photometric="miniswhite"),
+    "planes": tiff(np.stack([SMOOTH] * 3), compression="jpeg", photometric="rgb", planarconfig="separate"),
+}
+
+
+@pytest.mark.parametrize("form", JPEG_TIFFS)
+def test_jpeg_compressed_tiffs(form):
+    assert np.abs(decode(JPEG_TIFFS[form], "x") - SMOOTH.astype(int)).mean() < 1
+
+
 def test_tiffs_of_odd_depths_span_the_range():
     assert_picture(tiff(PICTURE >> 4, bitspersample=4), (PICTURE >> 4) * 17)
     assert_picture(tiff(DEEP >> 4, bitspersample=12), (DEEP >> 4 << 4).astype(np.float32) / 257)
@@ -179,6 +193,13 @@ def test_exif_turns(kind, mode, orientation):
     assert_picture(data, np.array(ImageOps.exif_transpose(plain)))
 
 
+@pytest.mark.parametrize("layout", [{}, {"byteorder": ">"}, {"bigtiff": True}, {"bigtiff": True, "byteorder": ">"}])
+@pytest.mark.parametrize("tag_type", ["H", "I"])
+def test_a_tiff_that_is_converted_to_rgb_is_turned_once(layout, tag_type):
+    inks = np.rot90(np.dstack([~PICTURE] * 3 + [0 * PICTURE]))
+    assert_picture(tiff(inks, photometric="separated", extratags=[(0x0112, tag_type, 1, 6, True)], **layout))
+
+
 def test_png_exif_may_follow_the_pixels():
     exif = Image.Exif()
     exif[0x0112] = 3
@@ -201,6 +222,7 @@ QUIRKS = {
     "an unknown JFIF version": lambda data: data.replace(b"JFIF\0\1", b"JFIF\0\3"),
     "a scan header of zeros": lambda data: data.replace(b"\x11\0\x3f\0", b"\x11\0\0\0", 1),
     "padding": lambda data: data[:-2] + bytes(40) + data[-2:],
+    "other padding": lambda data: data[:-2] + b"\x55" * 40 + data[-2:],
 }
 
 
@@ -214,6 +236,24 @@ def test_a_harmless_quirk_is_read_and_hides_no_damage(quirk, capfd):
         with pytest.raises(InputError, match="damaged"):
             decode(QUIRKS[quirk](damaged), "x")
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("options", [{"restart_marker_blocks": 1}, {"progressive": True}])
+@pytest.mark.parametrize(
+    "picture", [COLOUR, SMOOTH, 0 * SMOOTH, COLOUR[:17, :17]], ids=["noise", "ramp", "flat", "small"]
+)
+def test_a_jpeg_may_be_padded_in_many_places(picture, options):
+    data = saved(picture, "JPEG", **options)
+    start = data.index(b"\xff\xda") + 2
+    padded = re.sub(b"(?=\xff[\xd0-\xd7\xd9\xc4])", bytes(20), data[start:])
+    assert_picture(data[:start] + padded, decode(data, "x"))
+
+
+@pytest.mark.parametrize("sampling", ["411", "440"])
+def test_rare_chroma_subsampling(sampling):
+    options = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}")]
+    data = cv2.imencode(".jpg", COLOUR, options)[1]
+    assert_picture(data.tobytes(), cv2.cvtColor(cv2.imdecode(data, 1), cv2.COLOR_BGR2GRAY))
 
 
 @pytest.mark.parametrize("filling", [b"\0", b"\x55", b"\xff"])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -52,6 +52,7 @@ def test_a_batch_does_not_change_an_image():
 
 
 @settings(derandomize=True, deadline=None)
+@example(np.array([[1, -1e-60]]))
 @given(
     arrays(np.uint16, (3, 5), elements=st.integers(0, 300))
     | arrays(np.uint16, (3, 5))

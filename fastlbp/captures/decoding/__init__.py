@@ -1,1 +1,1 @@
-"""Image files to pixels."""
+"""Reads the pixels of image files."""
