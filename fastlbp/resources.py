@@ -1,10 +1,10 @@
-"""Sizes, and what a run may use: memory, disk, a cluster."""
+"""The memory, disk space, cores and cluster that a run may use, and sizes as people write them."""
 
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -15,15 +15,16 @@ _PREFIXES = "kmgt"
 _ALWAYS_FITS = 1 << 27
 _PROGRAM_BYTES = 400_000_000  # Python, the libraries and the compiler, before any feature is loaded
 _QUIET_SECONDS = 0.3
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def parse_size(size: int | float | str) -> int:
-    """Bytes, from a number or from text such as "2GB" (powers of 1,000) or "512 MiB" (of 1,024)."""
-    found = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
-    if not found or float(found[1]) == 0:
+    """Read bytes from a number or from text such as "2GB" (powers of 1,000) or "512 MiB" (of 1,024)."""
+    parts = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if not parts or float(parts[1]) == 0:
         raise InputError(f"{size!r} is not a size: write it like 2GB or 500MB")
-    power = _PREFIXES.index(found[2]) + 1 if found[2] else 0
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+    power = _PREFIXES.index(parts[2]) + 1 if parts[2] else 0
+    return int(float(parts[1]) * (1024 if parts[3] else 1000) ** power)
 
 
 def format_size(size: float) -> str:
@@ -31,18 +32,43 @@ def format_size(size: float) -> str:
     return f"{size / 1000**power:,.1f} {_PREFIXES[power - 1].upper()}B" if power else f"{int(size)} bytes"
 
 
+def _cgroup_settings(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
+    """The numbers in the named files, for each Linux control group that holds this process and sets that limit."""
+    if not _OWN_CGROUPS.exists():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        root, names = (_CGROUP_ROOT / controller, version_1) if controllers else (_CGROUP_ROOT, version_2)
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
+            with suppress(OSError):  # a container sees only some of the groups
+                words = [word for name in names for word in (root / folder / name).read_text().split()]
+                if all(word.isdigit() for word in words):  # "max" and −1 mean that there is no limit
+                    yield [int(word) for word in words]
+
+
+def cgroup_cores() -> float | None:
+    """How many cores' worth of time a container or a Slurm job allows, or None if there is no such limit."""
+    settings = _cgroup_settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return min((quota / period for quota, period in settings), default=None)
+
+
 def free_memory() -> int:
-    """Within the limit of a container or a Slurm job, which the machine's own figures ignore."""
-    import proclimits
+    """The bytes that are free, within the limit of a container or a Slurm job."""
     import psutil
 
-    free, budget = psutil.virtual_memory().available, proclimits.get_memory_budget()
-    # Not `budget.available`, which counts files read twice as used, though the kernel would drop them.
-    return free if budget is None else min(free, max(budget.limit - psutil.Process().memory_info().rss, 0))
+    free = psutil.virtual_memory().available
+    for (limit,) in _cgroup_settings("memory", ["memory.limit_in_bytes"], ["memory.max"]):
+        # The pages of mapped files are not counted as used, because Linux drops them when it needs the room.
+        usage = psutil.Process().memory_info()
+        free = min(free, max(limit - (usage.rss - usage.shared), 0))
+    return free
 
 
 def working_memory(whole_process: int | str) -> int:
-    """What a limit on the whole process leaves for a run."""
+    """The bytes that a limit on the whole process leaves for a run."""
     if (total := parse_size(whole_process)) <= _PROGRAM_BYTES:
         raise InputError(f"memory= covers the whole process, which needs over {format_size(_PROGRAM_BYTES)}")
     return total - _PROGRAM_BYTES
@@ -55,7 +81,7 @@ def require_disk(path: Path, size: float, what: str) -> None:
 
 
 class RunOptions(TypedDict, total=False):
-    """The keywords of `Run`, which the functions that score many pairs take. None changes a result."""
+    """The keywords of `Run`, which every function that scores many pairs takes. They never change a result."""
 
     memory: int | str | None
     client: Any
@@ -65,6 +91,8 @@ class RunOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Run:
+    """Where and with what resources a long computation runs."""
+
     memory: int | str | None = None  # working memory; by default half of what is free
     client: Any = None  # a dask.distributed.Client
     checkpoint: str | Path | None = None  # a folder for finished tiles, from which a killed run goes on
@@ -80,7 +108,7 @@ class Run:
 
     @contextmanager
     def progress_bar(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
-        """A function that counts finished work. Only a terminal is shown the bar."""
+        """Give a function that counts finished work. The bar is shown only on a terminal."""
         if not (self.progress and sys.stderr.isatty()):
             yield lambda count: None
             return
@@ -90,10 +118,10 @@ class Run:
             yield bar.update
 
     def allowance(self, wanted: int) -> int:
-        """As much of `wanted` bytes as the run may use."""
+        """How many of the `wanted` bytes the run may use."""
         if self.memory is not None:
             return min(wanted, int(self.memory))
-        return wanted if wanted <= _ALWAYS_FITS else min(wanted, free_memory() // 2)
+        return wanted if wanted <= _ALWAYS_FITS else min(wanted, max(free_memory() // 2, _ALWAYS_FITS))
 
     def require(self, size: int, what: str) -> None:
         """Refuse at once what cannot fit."""

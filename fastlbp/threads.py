@@ -12,13 +12,13 @@ from functools import cache
 from typing import Any, TypeVar
 
 from fastlbp.errors import whole_number
+from fastlbp.resources import cgroup_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _chosen: int | None = None
-_blas_lock = threading.Lock()
-_blas_users: list[list[tuple[Any, int]]] = []  # for each, every library's own number of threads
+_blas_is_limited = threading.Lock()
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
@@ -63,18 +63,14 @@ def get_num_threads() -> int:
 
 @cache
 def _cpu_quota() -> int | None:
-    """The cores' worth of time that a container allows. It still shows all cores, but more threads only wait."""
-    if "NUMBA_NUM_THREADS" in os.environ:  # the user's own choice
-        return None
-    import proclimits
-
-    cores = proclimits.get_cpu_limit()
+    """A container shows all the cores of the machine, but threads beyond its quota of time would only wait."""
+    cores = None if "NUMBA_NUM_THREADS" in os.environ else cgroup_cores()  # the user's own choice comes first
     return None if cores is None else math.ceil(cores)
 
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Keep this thread's calls on this thread: for code that is itself one of several workers."""
+    """Keep this thread's calls on this thread. It is for code that is itself one of several workers."""
     token = _alone.set(True)
     try:
         yield
@@ -83,36 +79,37 @@ def single_threaded() -> Iterator[None]:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_controller(scipy_is_loaded: bool) -> Any:
+    """Finding the libraries takes milliseconds, so it is done again only when SciPy has added its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For work that is spread over threads already. The whole process shares it, so the last to leave resets it."""
-    with _blas_lock:
-        _blas_users.append(_blas_users[0] if _blas_users else [(one, one.num_threads) for one in _blas_libraries()])
-        for library in _blas_libraries():
-            library.set_num_threads(1)
-    try:
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit BLAS to `count` threads during a block, and then give the program its own setting back.
+
+    The whole process shares that setting. So only one caller at a time changes it, and the others leave it alone.
+    """
+    if not _blas_is_limited.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas_controller("scipy.linalg" in sys.modules).limit(limits=count):
+            yield
     finally:
-        with _blas_lock:
-            own_counts = _blas_users.pop()
-            for library, count in () if _blas_users else own_counts:
-                library.set_num_threads(count)
+        _blas_is_limited.release()
 
 
 def stop_if_abandoned() -> None:
-    """For long tasks of `thread_map` to call now and then: Ctrl-C reaches the main thread alone."""
+    """A long task of `thread_map` calls this now and then, because Ctrl-C reaches only the main thread."""
     if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise CancelledError
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
-    """`function` of each item, in order, on all threads or on as many as given."""
+    """Apply `function` to each item, on all threads or on as many as are given. The results keep their order."""
     workers = min(threads or get_num_threads(), len(items)) if len(items) > 1 else 1
     if workers <= 1:
         return [function(item) for item in items]

@@ -1,10 +1,11 @@
+import sys
 from types import SimpleNamespace
 
-import proclimits
+import numpy as np
 import psutil
 import pytest
 
-from fastlbp import InputError, resources
+from fastlbp import InputError, resources, verify
 from fastlbp.resources import Run, format_size, parse_size
 
 
@@ -34,12 +35,51 @@ def test_by_default_a_run_takes_half_of_what_is_free(monkeypatch):
         Run().require(2 * 10**9, "it")
 
 
-def test_a_containers_own_limit_counts(monkeypatch):
-    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=10**9))
-    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=10**9 - 1000))
-    assert resources.free_memory() == 1000
-    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: None)
-    assert resources.free_memory() > 1000
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    def lay_out(own, files):
+        for name, text in {"own": own, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    monkeypatch.setattr(resources, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_CGROUP_ROOT", tmp_path)
+    return lay_out
+
+
+VERSION_1 = {"memory/memory.limit_in_bytes": 10**9, "cpu/cpu.cfs_quota_us": 150_000, "cpu/cpu.cfs_period_us": 100_000}
+CGROUPS = {
+    "a container": ("0::/", {"memory.max": 10**9, "cpu.max": "150000 100000"}),
+    "a step of a Slurm job": (
+        "0::/job/step",
+        {"job/memory.max": 10**9, "job/step/memory.max": "max", "job/cpu.max": "3 2", "job/step/cpu.max": "max 2"},
+    ),
+    "version 1, in a container": ("4:memory:/docker/a\n2:cpu,cpuacct:/docker/a\n1:pids:/\n0::/", VERSION_1),
+}
+
+
+@pytest.mark.parametrize("place", CGROUPS)
+def test_the_limits_of_a_control_group_count(place, cgroups, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=10**9 - 1000, shared=0))
+    assert resources.free_memory() > 1000 and resources.cgroup_cores() is None
+    cgroups(*CGROUPS[place])
+    assert resources.free_memory() == 1000 and resources.cgroup_cores() == 1.5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
+def test_mapped_pages_do_not_count_as_used(cgroups, tmp_path):
+    np.save(tmp_path / "large.npy", np.ones(100_000_000, np.uint8))
+    cgroups("0::/", {"memory.max": psutil.Process().memory_info().rss + 50_000_000})
+    before, mapped = resources.free_memory(), np.load(tmp_path / "large.npy", mmap_mode="r")
+    assert mapped.all() and resources.free_memory() > before - 20_000_000
+
+
+def test_a_run_goes_on_in_small_tiles_when_little_is_free(monkeypatch):
+    rows, labels = np.random.default_rng(0).integers(9, size=(300, 40)), np.arange(300) // 3
+    expected = verify(rows, labels).summary()
+    monkeypatch.setattr(resources, "free_memory", lambda: 0)
+    assert Run().allowance(10**10) > 10**8
+    assert verify(rows, labels).summary() == expected
 
 
 @pytest.mark.parametrize(("wanted", "terminal"), [(True, True), (True, False), (False, True)])

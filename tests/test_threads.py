@@ -51,10 +51,49 @@ def test_a_failure_stops_running_and_waiting_tasks():
 def test_a_containers_cpu_quota_counts(monkeypatch, quota, setting, threads):
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     script = f"""
-import os, proclimits, fastlbp
-os.sched_getaffinity, proclimits.get_cpu_limit = lambda _: range(16), lambda: {quota}
+import os, fastlbp.threads
+os.sched_getaffinity, fastlbp.threads.cgroup_cores = lambda _: range(16), lambda: {quota}
 print(fastlbp.get_num_threads())"""
     assert int(python("-c", script, **setting).stdout) == threads
+
+
+HOST_PROGRAM = """
+import logging, os, signal
+from concurrent.futures import ThreadPoolExecutor
+import cv2, numba, numpy as np, scipy.linalg, threadpoolctl
+from PIL import Image, ImageFile
+import fastlbp
+
+def blas():
+    return sorted((pool["filepath"], pool["num_threads"]) for pool in threadpoolctl.threadpool_info())
+
+def state():
+    libraries = cv2.getNumThreads(), numba.get_num_threads(), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    handlers = [logging.getLogger(name).handlers[:] for name in ("", "imagecodecs", "PIL")]
+    process = dict(os.environ), signal.getsignal(signal.SIGINT), np.geterr(), np.random.get_state()[1].tolist()
+    return libraries, handlers, process, blas()
+
+state()  # Numba starts its threads, and may load a library for them
+before, rows = state(), np.random.default_rng(0).random((600, 128), np.float32)
+data = fastlbp.load_dataset(os.environ["PALMS"])
+fastlbp.verify(fastlbp.LOBP().transform(data.images()), data.labels, sessions=data.sessions, pca=5)
+with ThreadPoolExecutor(2) as pool:
+    for _ in range(40):
+        other = pool.submit(fastlbp.cdist, rows, rows, "cosine")
+        fastlbp.cdist(rows, rows, "cosine")
+        other.result()
+    assert state() == before
+
+    def limited():
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    assert pool.submit(limited).result() == limited() == {1}  # any thread of the program can still set a limit
+"""
+
+
+def test_the_settings_of_the_host_program_are_left_as_they_were(palm_folder):
+    assert python("-c", HOST_PROGRAM, PALMS=palm_folder).returncode == 0
 
 
 def test_numba_without_its_compiler_is_refused():

@@ -67,7 +67,7 @@ class Comparison:
         if metric.name == HAMMING:
             if method is not None and method.built_in:
                 raise InputError(f"{HAMMING} compares packed bits, and {method.name} gives histograms")
-            return PackedBitMatcher({rows.dtype for rows in sets}, sets[0].shape[1]), sets
+            return PackedBitMatcher({rows.dtype.newbyteorder("=") for rows in sets}, sets[0].shape[1]), sets
         counts = as_counts(sets)
         single = all(rows.dtype.kind == "f" and rows.dtype.itemsize <= 4 for rows in sets)
         dtype = np.dtype(np.uint16 if counts else np.float32 if single else np.float64)

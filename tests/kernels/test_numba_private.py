@@ -27,7 +27,7 @@ def test_every_private_name_is_where_it_was():
 
 
 @pytest.mark.parametrize(
-    "name", ["numba.core.cgutils.do_boundscheck", "numba.core.compiler.CompileResult._rebuild", "numba.core.serialize"]
+    "name", ["numba.core.caching.NullCache", "numba.core.compiler.CompileResult._rebuild", "numba.core.serialize"]
 )
 def test_a_name_that_moved_is_named(name, monkeypatch):
     runpy.run_path(PRIVATE)

@@ -33,6 +33,14 @@ COUNTS = {
     "one heavy row": np.vstack([sparse_counts(69, 200), np.full(200, 65535)]),
 }
 
+LAYOUTS = {
+    "Fortran": np.asfortranarray,
+    "strided": lambda array: array.repeat(2, axis=-1)[..., ::2],
+    "reversed": lambda array: np.flip(np.flip(array).copy()),
+    "read-only and unaligned": lambda array: np.ndarray(array.shape, array.dtype, b"-" + array.tobytes(), 1),
+    "byte-swapped": lambda array: array.astype(array.dtype.newbyteorder()),
+}
+
 
 def assert_every_route_agrees(rows, within=0, **options):
     """To the last bit, unless `within` allows more. Returns the matrix."""
@@ -73,7 +81,7 @@ def test_signed_floats(dtype, metric):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-11)])
 @pytest.mark.parametrize("offset", [0, 3, 1000])
-def test_blas_loses_nothing_on_near_pairs(metric, dtype, error, offset):
+def test_near_pairs_lose_nothing_in_any_shape_of_call(metric, dtype, error, offset):
     random = np.random.default_rng(0)
     nearness = np.geomspace(1e-3, 1, 90)[:, np.newaxis]
     rows = (offset + random.normal(size=512) + nearness * random.normal(size=(90, 512))).astype(dtype)
@@ -81,9 +89,16 @@ def test_blas_loses_nothing_on_near_pairs(metric, dtype, error, offset):
         np.linalg.norm(np.longdouble(rows), axis=1, keepdims=True) if metric == "cosine" else 1
     )
     squares = np.float64(((exact[:, np.newaxis] - exact) ** 2).sum(axis=2))
+    expected = squares / 2 if metric == "cosine" else squares**0.5
     found = cdist(rows, rows, metric)
-    assert_allclose(found, squares / 2 if metric == "cosine" else squares**0.5, error, 1e-10 * (metric == "cosine"))
+    assert_allclose(found, expected, error, 1e-10 * (metric == "cosine"))
     assert not found.diagonal().any()
+    check = partial(assert_allclose, rtol=2 * error, atol=1e-13 * (metric == "cosine"))
+    for n, m in [(1, 1), (1, 90), (3, 90), (90, 2), (5, 90), (90, 9), (12, 12)]:  # these shapes go without BLAS
+        check(cdist(rows[:n], rows[-m:], metric), expected[:n, -m:])
+        check(cdist(rows[:n].tolist(), rows[:m], metric), expected[:n, :m])
+    check(squareform(pdist(rows[:12], metric)), expected[:12, :12])
+    check(fastlbp.search(rows[:1], rows, 90, metric=metric).distances, np.sort(expected[:1]))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -140,6 +155,19 @@ def test_counts_in_any_form():
     for form in [*forms, frozen, rows.tolist(), np.asfortranarray(rows), rows.repeat(2, axis=1)[:, ::2]]:
         assert_array_equal(cdist(form, rows, "chi2"), expected)
     assert_array_equal(cdist(rows > 0, rows > 0), cdist(np.sign(rows), np.sign(rows)))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("metric", [*METRICS, "hamming"])
+def test_the_layout_of_an_array_changes_no_distance(metric, layout):
+    values, change = np.random.default_rng(0).random((40, 256)), LAYOUTS[layout]
+    counts = np.uint16(values * 60)
+    forms = [values < 0.5, np.uint8(counts), counts] if metric == "hamming" else [counts, np.float32(values), values]
+    for rows in forms:
+        for n, m in [(1, 1), (2, 40), (6, 6), (40, 40)]:
+            assert_array_equal(cdist(change(rows[:n]), change(rows[-m:]), metric), cdist(rows[:n], rows[-m:], metric))
+        assert_array_equal(cdist(change(rows), rows, metric), cdist(rows, rows, metric))
+        assert_array_equal(pdist(change(rows), metric), pdist(rows, metric))
 
 
 @pytest.mark.parametrize("value", [65536, 2**40, -1])

@@ -40,6 +40,9 @@ def test_templates_are_the_naive_codes():
         ((70, 93), {"shift": 4, "blocks": 2, "penalty": 0.02, "views": 5}),
         ((60, 44), {"shift": 1, "blocks": 1, "scales": 1}),
         ((52, 52), {"shift": 12, "views": 1, "orientations": 4}),
+        ((70, 93), {"shift": 3, "orientations": 3}),  # half of a cell's cost is not a whole number
+        ((60, 60), {"shift": 4, "orientations": 5, "scales": 1}),
+        ((132, 140), {"shift": 3, "orientations": 7, "views": 1, "blocks": 1}),
         ((400, 420), {"shift": 2, "scales": 1}),  # its sums pass 16 bits
     ],
 )

@@ -63,7 +63,8 @@ def _cached(function: Callable[..., Any], **options: Any) -> Any:
 @intrinsic
 def _address_of(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = numba_private.alloca_once_value(builder, values[0])
+        slot = builder.alloca(values[0].type)
+        builder.store(values[0], slot)
         return builder.ptrtoint(slot, context.get_value_type(types.intp))
 
     return types.intp(value), generate
@@ -73,7 +74,7 @@ def _address_of(typing: Any, value: Any) -> Any:
 def _follow(typing: Any, pointer: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = builder.bitcast(values[0], context.get_value_type(pointer.dtype).as_pointer())
-        return numba_private.impl_ret_borrowed(context, builder, pointer.dtype, builder.load(slot))
+        return builder.load(slot)  # the caller counts no references, so none is added
 
     return pointer.dtype(pointer), generate
 
@@ -99,17 +100,27 @@ def _launch(spread: Any, task: Any, kernel: Any, workers: int, queue: Array, sto
 _driver = _cached(_spread, parallel=True, nogil=True)
 _tasks, _launches = _cached(_task, **_OPTIONS), _cached(_launch, no_cfunc_wrapper=True, **_OPTIONS)
 
+
+def _pool_started() -> bool:
+    """Whether Numba has started its threads, in this process or in the one that it was forked from."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return False
+    return True
+
+
 # The workqueue layer aborts when two threads enter it, so a second caller runs serially.
 _pool_free = threading.Lock()
 # GNU OpenMP kills a forked child that uses its parent's pool.
-_pool_inherited = numba_private.pool_started() and multiprocessing.parent_process() is not None
+_pool_inherited = _pool_started() and multiprocessing.parent_process() is not None
 _work_without_pool_ns = 0.0
 _compiling = numba_private.global_compiler_lock
 
 
 def _after_fork() -> None:
     global _pool_inherited
-    _pool_inherited = numba_private.pool_started()
+    _pool_inherited = _pool_started()
     _compiling.release()
 
 
@@ -118,10 +129,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def _worth_a_pool(work_ns: float) -> bool:
-    """Starting threads takes long, so it waits for a large job, or for small ones that add up to ten such."""
+    """Threads are slow to start, so they wait for one large job, or for small jobs that add up to ten large ones."""
     global _work_without_pool_ns
     _work_without_pool_ns += work_ns
-    return max(work_ns, _work_without_pool_ns / 10) > _WORTH_STARTING_THREADS_NS or numba_private.pool_started()
+    return max(work_ns, _work_without_pool_ns / 10) > _WORTH_STARTING_THREADS_NS or _pool_started()
 
 
 class Kernel:
@@ -158,7 +169,7 @@ class Kernel:
             _pool_free.release()
 
     def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
-        """The code for arguments like these. Called directly, it is quick to start, and checks nothing."""
+        """The compiled code for arguments of these types. A direct call of it starts quickly and checks nothing."""
         key = parallel, numba_private.fingerprint(arguments)
         if key not in self._compiled:
             self._compiled[key] = self._compile(parallel, arguments)
@@ -205,13 +216,13 @@ class Kernel:
 
 
 def _addressed(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
-    """Its code as a value. Given the dispatcher, Numba would spend 80 µs of each call on finding that."""
+    """The compiled code as a value. If it were given the dispatcher, Numba would spend 80 µs a call to find it."""
     dispatcher.compile(kinds)
     return numba_private.AddressedCode(dispatcher.overloads[kinds])
 
 
 def _numba_type(argument: Any) -> Any:
-    """As `numba.typeof`, but a read-only array needs no code of its own."""
+    """Like `numba.typeof`, except that a read-only array gets the same type, and so the same code, as others."""
     if isinstance(argument, np.ndarray):
         if not argument.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")

@@ -1,4 +1,4 @@
-"""All that fastlbp takes from Numba beyond `numba`, `numba.types` and `numba.extending`.
+"""The private names of Numba that fastlbp uses, to call kernels quickly and to keep their code on disk.
 
 These names may move in any release, which is why pyproject.toml bounds Numba's version. To raise that bound, run
 tests/kernels and tests/faults: a name that is gone stops the import, and the error says which.
@@ -24,23 +24,12 @@ def _find(module: str, name: str) -> Any:
 
 
 def _field(owner: Any, name: str) -> Any:
-    """An attribute that only instances have."""
+    """Read an attribute that only instances have, so that it cannot be looked for on import."""
     try:
         return attrgetter(name)(owner)
     except AttributeError:
         raise _moved(f"{type(owner).__name__}.{name}") from None
 
-
-# Generating code
-
-alloca_once_value = _find("numba.core.cgutils", "alloca_once_value")
-do_boundscheck = _find("numba.core.cgutils", "do_boundscheck")
-get_or_insert_function = _find("numba.core.cgutils", "get_or_insert_function")
-unpack_tuple = _find("numba.core.cgutils", "unpack_tuple")
-impl_ret_borrowed = _find("numba.core.imputils", "impl_ret_borrowed")
-AbstractTemplate: Any = _find("numba.core.typing.templates", "AbstractTemplate")
-infer_global = _find("numba.core.typing.templates", "infer_global")
-get_host_cpu_features = _find("numba.core.codegen", "get_host_cpu_features")
 
 # Calling
 
@@ -51,17 +40,10 @@ AddressedCode = _find("numba.core.types", "CompileResultWAP")
 
 global_compiler_lock = _find("numba.core.compiler_lock", "global_compiler_lock")
 _start_runtime = _find("numba.core.runtime", "rtsys.initialize")
-_find("numba.np.ufunc.parallel", "_is_initialized")
-_thread_pool: Any = import_module("numba.np.ufunc.parallel")
-
-
-def pool_started() -> bool:
-    """Whether Numba has started its threads, in this process or in the one that it was forked from."""
-    return bool(_thread_pool._is_initialized)
 
 
 def start_reference_counting(dispatcher: Any) -> None:
-    """Numba does this when it compiles, but not when code comes from our cache."""
+    """Start Numba's runtime. Numba does so when it compiles, but not when the code comes from our cache."""
     _start_runtime(_field(dispatcher, "targetctx"))
 
 

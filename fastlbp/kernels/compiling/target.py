@@ -5,21 +5,25 @@ import re
 from llvmlite import binding as llvm
 from numba import config
 
-from fastlbp.kernels.compiling.numba_private import get_host_cpu_features
-
 _MIXED = ", ".join(f"i32 {lane // 16 * 16 + lane * 7 % 16}" for lane in range(64))
 _PROBE = f"""
-define void @mix(ptr %bytes) {{
-  %before = load <64 x i8>, ptr %bytes
+define <64 x i8> @mix(<64 x i8> %before) {{
   %after = shufflevector <64 x i8> %before, <64 x i8> poison, <64 x i32> <{_MIXED}>
-  store <64 x i8> %after, ptr %bytes
-  ret void
+  ret <64 x i8> %after
 }}"""
+
+
+def _host_features() -> str:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on some systems
+        return ""
+    return features if config.ENABLE_AVX else features.replace("+avx", "-avx")
 
 
 def _shuffle_bytes() -> int:
     """The widest x86 byte shuffle, or 0. LLVM is asked, since a CPU's name implies features that no flag lists."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = _host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     machine = llvm.Target.from_default_triple().create_target_machine(
         config.CPU_NAME or llvm.get_host_cpu_name(), features
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, streamed
+from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, refined_cosine, streamed
 from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, Product, RealPower, WholePower, fold
 from fastlbp.kernels.vectors.copying import copy
 from fastlbp.kernels.vectors.simd import (
@@ -23,6 +23,7 @@ from fastlbp.kernels.vectors.simd import (
     load_line,
     maximum,
     peek,
+    poke,
     store,
     zeros_like,
 )
@@ -128,6 +129,24 @@ def _in_blocks(
             copy(scores, i * MOST_ROWS, out, (top + i) * m + left, columns)
 
 
+@Kernel
+def refine_cosines(
+    start: int, stop: int, worker: int, probes: Array, gallery: Array, lengths: tuple[Array, Array], distances: Array
+) -> None:
+    """distances[i, j] = |p / |p| − q / |q||² / 2, for the near pairs only. A task is a row.
+
+    probes     (n or more, bins) floats
+    gallery    (m, bins) of the same type
+    lengths    (n or more,) and (m,) float64: the squared lengths of their rows
+    distances  (n, m) float64, updated: the cosine distances that the rows' products gave
+    """
+    m = distances.shape[1]
+    for row in range(start, stop):
+        for column in range(m):
+            at, both = row * m + column, (peek(lengths[0], row), peek(lengths[1], column))
+            poke(distances, at, refined_cosine(peek(distances, at), probes, row, gallery, column, both))
+
+
 def total_type_of(metric: Any, work: type) -> Array:
     return np.empty(0, np.float64 if isinstance(metric, FixedChiSquare) else work)
 
@@ -183,5 +202,5 @@ def dense_sums(
 
 
 def squared_lengths(rows: Array, work: type) -> Array:
-    """By the kernel, so that they round as a row's product with itself."""
+    """The squared length of each row. The kernel sums it, so that it is rounded like the row's product with itself."""
     return dense_sums(WholePower((0, 0)), work, np.zeros((1, rows.shape[1]), rows.dtype), rows)[0]

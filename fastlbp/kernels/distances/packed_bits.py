@@ -96,13 +96,15 @@ def shares(
 
 def as_words(rows: Array) -> Array:
     """Rows of packed integers, or of truth values, as the kernel takes them."""
-    octets = np.packbits(rows, axis=1) if rows.dtype == bool else np.ascontiguousarray(rows).view(np.uint8)
+    if rows.dtype == bool:
+        rows = np.packbits(rows, axis=1)
+    octets = np.ascontiguousarray(rows, None if rows.dtype.isnative else rows.dtype.newbyteorder()).view(np.uint8)
     spare = -octets.shape[1] % (8 * WORDS)
     return (np.pad(octets, ((0, 0), (0, spare))) if spare else octets).view(np.uint64)
 
 
 def differing_shares(probes: Array, gallery: Array, bits: int, diagonal_offset: int) -> Array:
-    """Of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    """The distances of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
     (n, words), m = probes.shape, len(gallery)
     out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // _PANEL, 1) * _PANEL
     tasks = -(-n // BLOCK_PROBES) * -(-m // block)

@@ -6,24 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.distances.dense import squared_lengths
+from fastlbp.kernels.distances.streaming import squared_distance
 from fastlbp.kernels.vectors.simd import (
     bitmask,
     convert,
     fma,
-    lane_sum,
     load,
     lowest_bit,
     maximum,
     minimum,
     peek,
     poke,
-    splat,
     sqrt,
     store,
 )
-from fastlbp.threads import get_num_threads, one_blas_thread, thread_map
+from fastlbp.threads import blas_threads, get_num_threads, thread_map
 
 LANES = 8
 FEWEST = 16  # probes, references and bins, for BLAS to pay
@@ -32,22 +31,6 @@ FEWEST = 16  # probes, references and bins, for BLAS to pay
 _NEAR = {np.dtype(np.float32): 0.1, np.dtype(np.float64): 1e-3}
 _PRODUCTS_AT_A_TIME = 1 << 22
 _WORTH_THREADS_NS = 2e6
-
-
-@inline
-def _exact(probes: Array, row: int, gallery: Array, column: int, probe_scale: float, gallery_scale: float) -> float:
-    """Σₖ (probe_scale · probes[row, k] − gallery_scale · gallery[column, k])², in float64."""
-    bins, total, rest = probes.shape[1], splat(0.0, 16), 0.0
-    a, b = row * bins, column * bins
-    for k in range(0, bins - bins % 16, 16):
-        apart = (
-            convert(load(probes, a + k, 16), total) * probe_scale
-            - convert(load(gallery, b + k, 16), total) * gallery_scale
-        )
-        total = fma(apart, apart, total)
-    for k in range(bins - bins % 16, bins):
-        rest += (peek(probes, a + k) * probe_scale - peek(gallery, b + k) * gallery_scale) ** 2
-    return lane_sum(total) + rest
 
 
 class Factors(NamedTuple):
@@ -86,17 +69,17 @@ def _finish(
         for first in range(0, m, LANES):
             at = min(first, m - LANES)
             sizes = load(gallery.sizes, at, LANES) + peek(probes.sizes, row)
-            found = convert(load(products, row * m + at, LANES), out)
+            product = convert(load(products, row * m + at, LANES), out)
             if not scaled:
-                found *= load(gallery.scales, at, LANES) * peek(probes.scales, row)
-            squares = fma(found, -2, sizes)
+                product *= load(gallery.scales, at, LANES) * peek(probes.scales, row)
+            squares = fma(product, -2, sizes)
             store(out, row * m + at, minimum(squares * 0.5, 2) if cosine else sqrt(maximum(squares, 0)))
             unsure = bitmask((squares >= sizes * near) & (squares < np.inf)) ^ (1 << LANES) - 1
             while unsure:
                 column = at + lowest_bit(unsure)
                 unsure &= unsure - 1
                 scales = peek(probes.scales, row), peek(gallery.scales, column)
-                square = _exact(probes.rows, row, gallery.rows, column, *scales)
+                square = squared_distance(probes.rows, row, gallery.rows, column, scales)
                 poke(out, row * m + column, square / 2 if cosine else np.sqrt(square))
 
 
@@ -121,7 +104,7 @@ def _factors(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> t
 
 
 def product_distances(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> Array:
-    """Of the probes and at least LANES references, given their squared lengths. Those may be NaN or infinite."""
+    """The distances from the probes to at least LANES references. Their squared `lengths` may be NaN or infinite."""
     (n, bins), m, dtype = both[0].shape, len(both[1]), both[0].dtype
     out, threads = np.empty((n, m)), get_num_threads() if n * m * product_ns(bins, dtype) > _WORTH_THREADS_NS else 1
     height = min(-(-n // threads), max(_PRODUCTS_AT_A_TIME // m, 256))
@@ -130,11 +113,11 @@ def product_distances(both: Sequence[Array], lengths: Sequence[Array], cosine: b
     def fill(top: int) -> None:
         part = slice(top, top + height)
         with np.errstate(all="ignore"):
-            found = left[part] @ right.T
+            products = left[part] @ right.T
         some, scaled = Factors(*(array[part] for array in own)), left is not both[0] or not cosine
-        _finish.run(len(found), m, cosine, scaled, _NEAR[dtype], found, some, others, out[part], most_workers=1)
+        _finish.run(len(products), m, cosine, scaled, _NEAR[dtype], products, some, others, out[part], most_workers=1)
 
-    with one_blas_thread(), np.errstate(all="ignore"):
+    with blas_threads(1), np.errstate(all="ignore"):
         (left, right), (own, others) = _factors(both, lengths, cosine)
         thread_map(fill, range(0, n, height), threads)
     if cosine and not (own.scales.all() and others.scales.all()):

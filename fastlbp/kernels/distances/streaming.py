@@ -11,14 +11,18 @@ from fastlbp.kernels.vectors.copying import copy
 from fastlbp.kernels.vectors.simd import (
     concatenate,
     convert,
+    fma,
     keep_rolled,
     lane_count,
     lane_max,
     lane_sum,
+    load,
     load_like,
     load_line,
+    peek,
     poke,
     prefetch,
+    splat,
     store,
     zeros_like,
 )
@@ -29,6 +33,9 @@ SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
 SAFE_NORM = 1e20  # with squared lengths this near 1, products neither overflow nor vanish
 _EXACT_IN_FLOAT32 = 2**24
 _BYTES_AHEAD = 1024
+# A cosine that is made from products is off by a few roundings. Above these distances, that is at most 1e-5 of the
+# distance in float32, and 1e-12 in float64. Nearer pairs are computed again from the differences of their values.
+_NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 0.03, 1e-3
 
 
 class Row(NamedTuple):
@@ -95,6 +102,28 @@ def _finished(score: float, finish: int) -> float:
     if finish == ROOT:
         return np.sqrt(score)
     return score / FIXED_POINT if finish == UNSCALED else score
+
+
+@inline
+def squared_distance(probes: Array, row: int, gallery: Array, column: int, scales: Any) -> float:
+    """Σₖ (scales[0] · probes[row, k] − scales[1] · gallery[column, k])², in float64."""
+    bins, total, rest = probes.shape[1], splat(0.0, 16), 0.0
+    a, b = row * bins, column * bins
+    for k in range(0, bins - bins % 16, 16):
+        apart = convert(load(probes, a + k, 16), total) * scales[0]
+        apart -= convert(load(gallery, b + k, 16), total) * scales[1]
+        total = fma(apart, apart, total)
+    for k in range(bins - bins % 16, bins):
+        rest += (peek(probes, a + k) * scales[0] - peek(gallery, b + k) * scales[1]) ** 2
+    return lane_sum(total) + rest
+
+
+@inline
+def refined_cosine(distance: float, probes: Array, row: int, gallery: Array, column: int, lengths: Any) -> float:
+    """A cosine distance of two rows of floats, computed again if they are near. `lengths` are their squared lengths."""
+    if distance < (_NEAR_IN_FLOAT32 if probes.itemsize == 4 else _NEAR_IN_FLOAT64):
+        return squared_distance(probes, row, gallery, column, (1 / np.sqrt(lengths[0]), 1 / np.sqrt(lengths[1]))) / 2
+    return distance
 
 
 @Kernel
@@ -170,4 +199,7 @@ def streamed_cosine(
             q = Row(gallery, column * bins)
             product, other = _sums(metric, False, (p, q, q, q), True, work, total_type, whole)
             safe = 1 / SAFE_NORM <= own <= SAFE_NORM and 1 / SAFE_NORM <= other <= SAFE_NORM
-            poke(out, row * m + column, min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan)
+            distance = min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan
+            if whole is None:  # the products of counts are exact
+                distance = refined_cosine(distance, probes, row, gallery, column, (own, other))
+            poke(out, row * m + column, distance)

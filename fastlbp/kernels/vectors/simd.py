@@ -14,9 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model
-
-from fastlbp.kernels.compiling import numba_private
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 BIT, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
@@ -55,8 +53,10 @@ def join(builder: Any, parts: list[Any]) -> Any:
 
 
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    function_type = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(numba_private.get_or_insert_function(builder.module, function_type, name), operands)
+    """Call the LLVM intrinsic `name`, which is declared on its first use."""
+    if name not in builder.module.globals:
+        ir.Function(builder.module, ir.FunctionType(result, [operand.type for operand in operands]), name)
+    return builder.call(builder.module.globals[name], operands)
 
 
 def _llvm_name(name: str, vector: Vector) -> str:
@@ -89,7 +89,8 @@ def _first_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any, co
     if context.enable_boundscheck:
         last = builder.add(offset, offset.type(count - 1))
         for end in (offset, last):
-            numba_private.do_boundscheck(context, builder, end, view.nitems)
+            with builder.if_then(builder.icmp_unsigned(">=", end, view.nitems), likely=False):
+                context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
     return builder.gep(view.data, [offset])
 
 
@@ -349,11 +350,9 @@ def _instruction(builder: Any, name: str, vector: Vector, operands: list[Any]) -
 def _lanewise(function: Any, arity: int, names: str, gives_mask: bool = False) -> Any:
     """Define `function` on vectors. `names` are its instructions for float, signed and unsigned lanes."""
 
-    class Template(numba_private.AbstractTemplate):
-        def generic(self, kinds: Any, keywords: Any) -> Any:
-            if len(kinds) != arity or (vector := _common(*kinds)) is None:
-                return None
-            return (Vector(types.boolean, vector.lanes) if gives_mask else vector)(*kinds)
+    def result_type(*kinds: Any) -> Vector | None:
+        vector = _common(*kinds)
+        return Vector(types.boolean, vector.lanes) if vector and gives_mask else vector
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(kind for kind in signature.args if isinstance(kind, Vector))
@@ -361,8 +360,9 @@ def _lanewise(function: Any, arity: int, names: str, gives_mask: bool = False) -
         operands = [_as_vector(context, builder, value, kind, vector) for value, kind in pairs]
         return _instruction(builder, names.split()[_family(vector.dtype)], vector, operands)
 
-    Template.key = function
-    numba_private.infer_global(function, types.Function(Template))
+    # Numba reads the number of operands from the signature, and would pass `*kinds` on as one tuple.
+    typers = lambda a: result_type(a), lambda a, b: result_type(a, b), lambda a, b, c: result_type(a, b, c)
+    type_callable(function)(lambda context: typers[arity - 1])
     for first_vector in range(arity):
         rest = [types.Any] * (arity - first_vector - 1)
         lower_builtin(function, *[types.Number] * first_vector, Vector, *rest)(generate)
@@ -413,7 +413,9 @@ def _across(instructions: str) -> Any:
         name = instructions.split()[_family(vector.dtype)]
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = join(builder, numba_private.unpack_tuple(builder, values[0])) if several else values[0]
+            value = values[0]
+            if several:
+                value = join(builder, [builder.extract_value(value, part) for part in range(count)])
             while (half := value.type.count // count // 2) > 0:
                 lower = [2 * half * part + lane for part in range(count) for lane in range(half)]
                 halves = [shuffle(builder, value, value, [lane + at for lane in lower]) for at in (0, half)]

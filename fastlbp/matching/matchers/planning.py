@@ -83,10 +83,13 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
     layers = _Layers(symbols, stride)
     if len(search.meetings()) * len(search.shifts) * height * len(layers.along_row(width // stride)) > MOST_LOOKUPS:
         raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
+    cell_cost = method.cell_cost(symbols)
+    if search.tethered and cell_cost % 2:  # chance costs half of a cell, which must be a whole number
+        layers.weights, cell_cost = [2 * weight for weight in layers.weights], 2 * cell_cost
     row_offsets = [layers.along_row(count) @ (cells, stride) for count in range(width + 1)]
     costs, tables, paired = layers.cost_tables()
     kinds = np.column_stack([tables, layers.weights, costs[tables, :16].max(axis=(1, 2))])
-    blocks, cell_cost = _blocks(search), method.cell_cost(symbols)
+    blocks = _blocks(search)
     shifts: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))

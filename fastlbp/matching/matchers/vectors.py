@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances import products, tables, terms
-from fastlbp.kernels.distances.dense import bin_ns, dense_sums, squared_lengths
+from fastlbp.kernels.distances.dense import bin_ns, dense_sums, refine_cosines, squared_lengths
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.metrics import Metric, float_chi_square
@@ -88,6 +88,8 @@ class VectorMatcher(Matcher):
         elif probes.norms is not None:
             norms = probes.norms, gallery.by_row[0]
             thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
+            if self.dtype.kind == "f":
+                refine_cosines.run(len(sums), 2 * shape[1], probes.rows, gallery.by_panel[0], norms, sums)
         elif (power := self.metric.power) not in (None, 1):
             thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
         return sums
