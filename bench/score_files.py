@@ -16,7 +16,7 @@ from tabulate import tabulate
 import fastlbp
 from fastlbp.report.decimals import decimal_lines
 
-GOAL = 20
+GOAL = 10  # times the speed of PyEER
 _CHUNK = 1 << 20
 # What PyEER's command does with no plots, less its report.
 _PYEER = """

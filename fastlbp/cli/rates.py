@@ -1,4 +1,4 @@
-"""`rates`."""
+"""The command `rates`, which rates score files."""
 
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,9 @@ from fastlbp.cli.options import FILE
 @click.argument("files", metavar="SCORES...", type=FILE, nargs=-1)
 @click.option("--genuine", type=FILE, metavar="FILE", help="A list of genuine scores, whatever its name.")
 @click.option("--impostor", type=FILE, metavar="FILE", help="Its list of impostor scores.")
+@click.option(
+    "--columns", metavar="A,B", help="What each column holds, such as genuine,-,-,score.  [default: by the header]"
+)
 @click.option(
     "--direction",
     type=options.choice("distance", "similarity"),
@@ -29,10 +32,10 @@ def rates(
 ) -> None:
     """The exact EER and FNMR of score files.
 
-    SCORES are exports of `verify`, PyEER's two lists, or bob's CSV and its two- and four-column text.
+    SCORES are exports of `verify`, PyEER's two lists, bob's files, or tables with a header such as genuine,score.
     """
     from fastlbp.cli.session import Session
-    from fastlbp.workflows.rating import rate_files
+    from fastlbp.scores.rating import rate_files
 
     session = Session(as_json=as_json, title=title, threads=rest.pop("threads"), no_cache=True)
     session.check_report(out, False, [])

@@ -1,14 +1,14 @@
-"""Databases with a folder for each identity, and perhaps folders for capture sessions, sides and fingers."""
+"""Labels from the names of folders or from a user's pattern, and the signs that a folder holds more than one hand."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from fastlbp.datasets.doubts import doubts, numbered_like_tongji
-from fastlbp.datasets.labels import Labelled, labelled
+from fastlbp.datasets.labels import Labelled, Part, labelled, name_key, part_in, part_named, plain_name, words
 from fastlbp.datasets.listing import Listing, flatten, some
 from fastlbp.datasets.sessions import SPLIT
-from fastlbp.datasets.vocabulary import Part, part_named
 from fastlbp.errors import InputError
 
 _SESSION = re.compile(r"(?:session|sess|visit|day)[ _-]?(\d{1,9})(?:\.0)?", re.IGNORECASE)
@@ -17,13 +17,50 @@ _LIKE_SESSION = re.compile(
     r"|(?:19|20)\d\d(?:[-_.]\d\d?[-_.]\d\d?|[01]\d[0-3]\d)",
     re.IGNORECASE,
 )
-_HOW = "Say how to read it with pattern= or a manifest"
+_ADVICE = "Say how to read it with pattern= or a manifest"
+_PATTERN_GROUPS = {"identity", "session", "side", "finger", "aspect", "sample"}
+
+_MOST_CONDITIONS = 12  # no database has more bands, lights or sensors
+_MOST_SAMPLES = 30  # of one hand, in nearly all databases
+
+_NOT_A_PERSON = re.compile(
+    r"(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|gallery|probes?|query|enroll?(?:ment)?"
+    r"|rois?|segmented|originals?|raw|images|nir|multispectral_\w|left|right"
+    r"|session|visit|db|(?:first|second|1st|2nd)(?:[ _-]?session)?)"
+    r"(?:[ _-]?(?:set|data|hand|images|\d))?"
+    r"|(?:fe)?males?|.*(?<![a-z])(?:session|sess|visit|day)[ _-]?\d.*",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"(?:19|20)\d{2,}")
+_WAVELENGTHS = frozenset(
+    map(str, (460, 470, 520, 525, 530, 630, 660, 700, 730, 760, 780, 808, 810, 830, 850, 880, 890, 940, 950))
+)
+_BAND_NAMES = {"r", "g", "b", "i", "w", "wht", *_WAVELENGTHS}
+_PERSON_WORDS = {"person", "subject", "subj", "user", "participant", "volunteer"}
+_CAPTURE_WORDS = {"s", "v", "session", "sess", "visit", "day", "pose", "take", "trial", "shot", "sample", "frame"}
+_MIXTURES = {
+    "side": "both hands",
+    "finger": "several fingers",
+    "aspect": "several aspects of a hand",
+    "band": "several bands",
+}
+
+_BAND = re.compile(
+    r"\b(?:red|green|blue|wht|white|nir|ir|infrared|swir|thermal|uv|vis|visible|rgb|depth|\d{3,4} nm"
+    r"|(?:band|spectrum|channel|wavelength) \w+)\b"
+)
+_SETTING = re.compile(
+    r"\b(?:(?:in|out)doors?|(?:no ?)?flash|natural|ambient|daylight|sunlight|night|dark|dim|bright|(?:low ?)?light"
+    r"|colou?r|gr[ae]y(?:scale)?|(?:palm)?(?:vein|print)s?|contact(?:less)?|touchless|real|fake|spoof"
+    r"|i ?phone|samsung|galaxy|huawei|xiaomi|pixel|canon|nikon|kinect|webcam|dslr"
+    r"|(?:sensor|camera|cam|device|scanner|(?:smart)?phone|lighting|illumination|illum)(?: (?:[^\W\d]+|\d\d?))?)\b"
+)
 
 _T = TypeVar("_T")
 
 
 def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
-    """Label each image by its folder. Doubtful cases are refused unless the user has `chosen` this."""
+    """Label each image by its folder. Folders that seem not to be hands are refused, unless `chosen` by the user."""
     sessions: list[str] = []
     parts: list[Part] = [{} for _ in listing]
     levels, others = _levels(listing), []
@@ -42,14 +79,14 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     if len(varying) > 1:
         raise InputError(
             f"two levels of folders could be the identities: {some(dict.fromkeys(varying[0]))}; or "
-            f"{some(dict.fromkeys(varying[1]))}. Point at one database, or {_HOW.lower()}"
+            f"{some(dict.fromkeys(varying[1]))}. Point at one database, or {_ADVICE.lower()}"
         )
     if not others or (not varying and len(listing) > 1):
         raise InputError(_no_identities(listing))
     identities = (varying or others)[-1]
-    if not chosen and (doubt := next(doubts(listing, identities), None)):
+    if not chosen and (objection := next(_objections(listing, identities), None)):
         raise InputError(
-            f"{doubt}. Point at one set of images, or {_HOW.lower()}. "
+            f"{objection}. Point at one set of images, or {_ADVICE.lower()}. "
             'Give layout="folders" if each folder really is one hand'
         )
 
@@ -60,7 +97,7 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
 
 
 def _count(level: list[str]) -> int:
-    return len({name.casefold() for name in level})
+    return len({name_key(name) for name in level})
 
 
 def _parts(level: list[str]) -> list[Part]:
@@ -87,17 +124,177 @@ def _levels(listing: Listing) -> list[list[str]]:
         example = next(folder for folder in listing if folder not in strays)
         raise InputError(
             f"most images lie in folders like {some([example])}, but these do not: {some(flatten(strays))}. "
-            f"Move them away, or {_HOW.lower()}"
+            f"Move them away, or {_ADVICE.lower()}"
         )
     return [
-        [name.strip() for name in level] for level in zip(*(folder.split("/")[:-1] for folder in listing), strict=True)
+        [plain_name(name) for name in level]
+        for level in zip(*(folder.split("/")[:-1] for folder in listing), strict=True)
     ]
 
 
 def _no_identities(listing: Listing) -> str:
     hint = ""
-    if numbered_like_tongji(listing):
+    if _numbered_like_tongji(listing):
         hint = '; if these are Tongji\'s numbers, give layout="tongji"'
     elif all(re.fullmatch(r"\d+[_-]\d+\.\w+", name) for names in listing.values() for name in names):
         hint = '; if the first number is the hand, give layout="flat"'
-    return f"no known layout and no folder for each identity: found {some(flatten(listing), 3)}. {_HOW}{hint}"
+    return f"no known layout and no folder for each identity: found {some(flatten(listing), 3)}. {_ADVICE}{hint}"
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """A pattern that labels files by its groups, or that has none and only picks files."""
+    try:
+        expression = re.compile(unicodedata.normalize("NFC", pattern))
+    except (re.error, TypeError, OverflowError) as error:
+        raise InputError(f"the pattern is not a regular expression: {error}") from None
+    groups = set(expression.groupindex)
+    if expression.groups and ("identity" not in groups or not groups <= _PATTERN_GROUPS):
+        raise InputError(
+            r"the pattern needs a group like (?P<identity>\d+), and may have session, side, finger, aspect and "
+            f"sample; it has {some(sorted(groups)) or 'no named group'}"
+        )
+    return expression
+
+
+def pick(listing: Listing, expression: re.Pattern[str]) -> Listing:
+    """The files in whose path `expression` is found."""
+    picked = {
+        folder: [name for name in names if _search(expression, folder + name)] for folder, names in listing.items()
+    }
+    if not any(picked.values()):
+        raise InputError(f"the pattern matches no image: found {some(flatten(listing), 3)}")
+    return {folder: names for folder, names in picked.items() if names}
+
+
+def label_by_pattern(files: list[str], expression: re.Pattern[str]) -> Labelled:
+    """Label the `files` in which `expression` is found by its groups."""
+    matches = {file: match for file in files if (match := _search(expression, file))}
+    identities, sessions = ([_group(match, group) for match in matches.values()] for group in ("identity", "session"))
+    return labelled(list(matches), identities, sessions, list(map(_part_by_groups, matches.values())))
+
+
+def _search(expression: re.Pattern[str], file: str) -> re.Match[str] | None:
+    # An accent that is stored apart from its letter would end a match of \w+, and Zoë would become Zoe.
+    return expression.search(unicodedata.normalize("NFC", file))
+
+
+def _group(match: re.Match[str], group: str) -> str:
+    if group not in match.re.groupindex:
+        return ""
+    if not (value := (match[group] or "").strip()):
+        raise InputError(f"the pattern finds no {group} in {some([match.string])}")
+    return value
+
+
+def _part_by_groups(match: re.Match[str]) -> Part:
+    part: Part = {}
+    for kind in ("side", "finger", "aspect"):
+        if value := _group(match, kind):
+            named = part_named(value)
+            if kind == "side" and kind not in named:
+                raise InputError(f"the side of {some([match.string])} must be left, right, L or R, not {value!r}")
+            part |= named if kind in named else {kind: value}
+    return part
+
+
+def _objections(listing: Listing, identities: list[str]) -> Iterator[str]:
+    """Each reason to think that `identities`, one for each folder of `listing`, are not the hands."""
+    names = list(dict.fromkeys(identities))
+    if others := _not_people(names):
+        yield f"these folders do not look like identities: {some(others)}"
+    if len(names) <= 2 and max(map(len, listing.values())) > 10 and _numbered_like_tongji(listing):
+        yield (
+            f"the images in {some(names)} are numbered like Tongji's, where ten in a row are one palm; "
+            "if they are Tongji's, name the folders session1 and session2"
+        )
+    for folder, files in listing.items():
+        if mixed := mixture(files):
+            yield f"{some([folder])} seems to hold {mixed}"
+    if len(names) <= _MOST_CONDITIONS and (examples := _hands_in_file_names(listing, names)):
+        yield (
+            f"{some(names)} look like bands, lights or sensors, each with images of many hands ({some(examples, 3)})"
+        )
+
+
+def _numbered_like_tongji(listing: Listing) -> bool:
+    return all(re.fullmatch(r"\d{5}\.\w+", name) for names in listing.values() for name in names)
+
+
+def mixture(files: list[str]) -> str | None:
+    """What the names of one identity's `files` show that must not be pooled, such as "both hands (l.png, r.png)"."""
+    examples: dict[str, dict[str, str]] = {kind: {} for kind in _MIXTURES}
+    stems = {file: file.rpartition(".")[0] for file in files}
+    for file, stem in stems.items():
+        for kind, value in (part_in(stem) | {"band": _band_in(stem)}).items():
+            if value:
+                examples[kind].setdefault(value, file)
+    for before, values in _varying_words(stems.values()):
+        # Letters and numbers mean something only as a set, and f1, f2, … once each are frames.
+        first = dict(zip(values[::-1], files[::-1], strict=True))
+        if _are_bands(set(values)):
+            examples["band"] |= first
+        elif before == "finger" or (before == "f" and values[0].isdigit() and len(first) <= min(10, len(values) / 2)):
+            examples["finger"] |= first
+    return next(
+        (f"{_MIXTURES[kind]} ({some(sorted(names.values()))})" for kind, names in examples.items() if len(names) > 1),
+        None,
+    )
+
+
+def _are_bands(names: set[str]) -> bool:
+    return names <= _BAND_NAMES and len(names) > (1 if names & _WAVELENGTHS else 2)
+
+
+def _not_people(names: list[str]) -> list[str]:
+    if _are_bands({name.lower() for name in names}) or (len(names) > 1 and all(map(part_named, names))):
+        return names
+    # One Mr Green is a person, and so are nir_001 and nir_002.
+    conditions = {name: said for name in names if (said := _condition_in(name) or _wavelength(name))}
+    if len(set(conditions.values())) > 1 and 2 * len(conditions) > len(names):
+        return list(conditions)
+    return [name for name in names if _NOT_A_PERSON.fullmatch(name)]
+
+
+def _wavelength(name: str) -> str:
+    return " ".join(word for word in words(name) if word in _WAVELENGTHS)
+
+
+def _varying_words(stems: Iterable[str]) -> list[tuple[str, tuple[str, ...]]]:
+    """Each place at which the words of the names vary: the word before it, and the word of each name."""
+    columns = list(zip(*map(words, stems), strict=False))
+    return [(columns[k - 1][0] if k else "", column) for k, column in enumerate(columns) if len(set(column)) > 1]
+
+
+def _hands_in_file_names(listing: Listing, names: list[str]) -> list[str]:
+    """Files of one folder that seem to be of different hands, if most folders have such."""
+    stems = {folder: [file.rpartition(".")[0] for file in files] for folder, files in listing.items()}
+    counts = Counter(stem for folder in stems.values() for stem in set(folder))
+    numbered = len({re.sub(r"\d+", "0", name) for name in names}) == 1  # 001, 002, … are likely to be people
+    suspects = []
+    for folder, files in listing.items():
+        recurring = 2 * sum(counts[stem] > 1 for stem in stems[folder]) > len(files)
+        fields = _varying_words(stems[folder])
+        hands = [values for before, values in fields if before in _PERSON_WORDS]
+        for before, values in fields[:-1]:  # the last one counts the samples
+            distinct = set(values)
+            if before in _CAPTURE_WORDS or 2 * len(distinct) > len(values) or any(map(_condition_in, distinct)):
+                continue
+            padded = all(re.fullmatch(r"0\d{2,4}", value) for value in sorted(distinct)[:2])
+            many = len(distinct) > (max(len(names), 4) if numbered else 3) and not _DATE.fullmatch(values[0])
+            if (padded and (not numbered or len(distinct) > max(len(names), 2))) or (many and recurring):
+                hands.append(values)
+        if recurring and not numbered and len(files) > _MOST_SAMPLES and len(fields) == 1:
+            hands.append(fields[0][1])
+        if hands:
+            suspects.append([files[hands[0].index(value)] for value in dict.fromkeys(hands[0])])
+    return suspects[0] if 2 * len(suspects) > len(listing) else []
+
+
+def _band_in(name: str) -> str:
+    """The spectral band that `name` mentions, or ""."""
+    return " ".join(_BAND.findall(" ".join(words(name))))
+
+
+def _condition_in(name: str) -> str:
+    """The band, light, sensor or kind of image that `name` mentions, or ""."""
+    return " ".join([_band_in(name), *_SETTING.findall(" ".join(words(name)))]).strip()

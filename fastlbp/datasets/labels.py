@@ -1,9 +1,10 @@
-"""What every way of labelling a database returns."""
+"""Labels: one spelling for each name, and the words that say which hand, finger or side of a hand is shown."""
 
 import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,40 @@ from numpy.typing import NDArray
 
 from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.sessions import same_sessions
-from fastlbp.datasets.vocabulary import Part
 
 MISSING = re.compile(r"|nan|NaN|NaT|None|NA|<NA>|NULL|null|#?N/A|n/a|#[A-Z/0]+[!?]|[-?]+")
 """What tables hold in place of a value. As a label, it would pool strangers."""
 
+_LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 _FULL_OR_HALF_WIDTH = re.compile("[\uff01-\uffee]+")
 # A soft hyphen, a space of no width, marks of direction and a byte order mark come along when a name is pasted.
 # U+200C and U+200D are not among them, since Persian and Indian scripts spell with those.
 _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+
+Part = dict[str, str]
+"""A side, a finger and an aspect, or some of them. Images that differ in any are different identities."""
+
+_SPELLINGS = {
+    "side": {
+        "left": "l lh lt links gauche izquierda esquerda sinistra 左 左手",
+        "right": "r rh rt rechts droite derecha direita destra 右 右手",
+    },
+    "finger": {"thumb": "", "index": "fore pointer", "middle": "", "ring": "", "little": "pinky pinkie"},
+    "aspect": {"palmar": "palm palms palmprint volar front", "dorsal": "dorsum dorsa back", "wrist": "wrists"},
+}
+_PARTS: dict[str, Part] = {
+    spelling: {kind: value}
+    for kind, values in _SPELLINGS.items()
+    for value, spellings in values.items()
+    for spelling in (value, *spellings.split())
+} | {
+    side[0] + finger[0]: {"side": side, "finger": finger}
+    for side in ("left", "right")
+    for finger in ("index", "middle", "ring", "little")
+}
+_FILLERS = {"hand", "hands", "finger", "side", "of", "the"}
+_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_COMPOUND = re.compile(r"(left|(?<![bw])(?<!up)(?<!copy)right|finger|hands?(?![a-z]))")
 
 log = logging.getLogger("fastlbp")
 
@@ -87,19 +113,32 @@ def _respelled(values: Sequence[str], choose: Callable[[list[str]], dict[str, st
     return [chosen[clean[value]] for value in values]
 
 
+def identity_key(name: str) -> str:
+    """What two identities in a table are compared by: the `name_key`, without the ".0" of a column of floats."""
+    return _without_point_zero(name_key(name))
+
+
+def warn_of_alike_identities(names: list[str]) -> None:
+    """Name the distinct `names` that may be slips of typing: those that are read as one, and those that are not."""
+    if merged := _alike(names, name_key):
+        log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
+    if apart := _alike(dict.fromkeys(_same_names(names).values()), lambda name: _LEADING_ZEROS.sub("", name)):
+        log.warning("Labels that differ only in leading zeros are different identities: %s", some(apart, 3))
+
+
+def _without_point_zero(name: str) -> str:
+    return re.sub(r"^([0-9]+)\.0+$", r"\1", name)
+
+
 def _same_names(names: list[str]) -> dict[str, str]:
+    """The first spelling of each name."""
     first: dict[str, str] = {}
-    whole = {name: re.sub(r"^([0-9]+)\.0$", r"\1", name) for name in names}  # as a column of floats is written
-    return {name: first.setdefault(name_key(whole[name]), whole[name]) for name in names}
+    return {name: first.setdefault(identity_key(name), _without_point_zero(name)) for name in names}
 
 
 def _same_people(names: list[str]) -> dict[str, str]:
-    chosen = _same_names(names)
-    if merged := _alike(names, name_key):
-        log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
-    if apart := _alike(dict.fromkeys(chosen.values()), lambda name: re.sub(r"(?<![\d.])0+(?=\d)", "", name)):
-        log.warning("Labels that differ only in leading zeros are different identities: %s", some(apart, 3))
-    return chosen
+    warn_of_alike_identities(names)
+    return _same_names(names)
 
 
 def _alike(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
@@ -107,3 +146,25 @@ def _alike(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
     for name in names:
         groups.setdefault(key(name), []).append(name)
     return [" and ".join(group) for group in groups.values() if len(group) > 1]
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """The lower-case words and numbers of a name such as 001_LeftIndex2."""
+    spaced = _BOUNDARY.sub(" ", unicodedata.normalize("NFKC", name))
+    return tuple(re.findall(r"[^\W\d_]+|\d+", _COMPOUND.sub(r" \1 ", spaced.casefold())))
+
+
+def part_in(name: str) -> Part:
+    """What any of the words of `name` say of the hand."""
+    # The surest comes last: a whole word counts for more than a letter, and Li may be a surname.
+    known = sorted(filter(_PARTS.__contains__, words(name)), key=lambda word: (-len(_PARTS[word]), len(word)))
+    return {kind: value for word in known for kind, value in _PARTS[word].items()}
+
+
+@lru_cache(maxsize=1024)
+def part_named(name: str) -> Part:
+    """The part of a hand that `name` stands for, if it says nothing else: L, "palmar left", R_Fore."""
+    said = [item for word in words(name) if word not in _FILLERS for item in _PARTS.get(word, {"": ""}).items()]
+    part = dict(said)
+    return part if "" not in part and len(part) == len(set(said)) else {}  # "left/right" names neither

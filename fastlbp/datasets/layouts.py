@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fastlbp.datasets.labels import Labelled, labelled
+from fastlbp.datasets.labels import Labelled, labelled, part_named
 from fastlbp.datasets.listing import Listing, flatten, natural_key, some
 from fastlbp.datasets.sessions import SPLIT
-from fastlbp.datasets.vocabulary import part_named
 from fastlbp.errors import InputError
 
 
@@ -103,7 +102,7 @@ class _Capture(NamedTuple):
     sample: int
 
 
-class _Found(NamedTuple):
+class _Recognised(NamedTuple):
     layout: Layout
     capture: _Capture
     collection: str | None  # the folder that holds this copy of the database, where folders carry meaning
@@ -113,26 +112,26 @@ class _Found(NamedTuple):
 def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, Labelled] | None:
     """The known database in `listing`, or None. With a layout's `name`, other files are left out."""
     rows = [row for row in LAYOUTS if (row.name == name if name else not row.only_if_named)]
-    found = _find([row for row in rows if not row.generic], root, listing)
-    if not found:
-        found = _find([row for row in rows if row.generic], root, listing)
-        if name is None and not _one_set(found, listing):
+    recognised = _find([row for row in rows if not row.generic], root, listing)
+    if not recognised:
+        recognised = _find([row for row in rows if row.generic], root, listing)
+        if name is None and not _is_one_set(recognised, listing):
             return None
-    if not found:
+    if not recognised:
         if name:
             raise InputError(f"no image is named as in the {name} layout: found {some(flatten(listing), 3)}")
         return None
     everything = flatten(listing)
-    files = [file for file in everything if file in found]
-    _refuse_mixtures(found)
-    layout = found[files[0]].layout
+    files = [file for file in everything if file in recognised]
+    _refuse_mixtures(recognised)
+    layout = recognised[files[0]].layout
     if name is None and len(files) < len(everything):
         raise InputError(
             f"{len(files):,} images follow the {layout.name} layout, but these do not: "
-            f"{some(file for file in everything if file not in found)}. Move them away, give "
+            f"{some(file for file in everything if file not in recognised)}. Move them away, give "
             f'layout="{layout.name}" to leave them out, or say how to read all with layout="folders" or pattern='
         )
-    numbers, sessions, sides, _ = zip(*(found[file].capture for file in files), strict=True)
+    numbers, sessions, sides, _ = zip(*(recognised[file].capture for file in files), strict=True)
     identities = {number: layout.identity(number) for number in set(numbers)}
     return layout, labelled(files, [identities[number] for number in numbers], sessions, list(map(part_named, sides)))
 
@@ -143,29 +142,31 @@ def layout_of(image: Path) -> Layout | None:
     return recognised[0] if recognised and not recognised[0].generic else None
 
 
-def _find(rows: list[Layout], root: Path, listing: Listing) -> dict[str, _Found]:
-    found: dict[str, _Found] = {}
+def _find(rows: list[Layout], root: Path, listing: Listing) -> dict[str, _Recognised]:
+    recognised: dict[str, _Recognised] = {}
     for folder, names in listing.items():
         above = f"{root.as_posix().rstrip('/')}/{folder}"
         for row in rows:
-            if names := [file for file in names if folder + file not in found]:
-                found.update(_matches(row, above, folder, names))
-    return found
+            if names := [file for file in names if folder + file not in recognised]:
+                recognised.update(_matches(row, above, folder, names))
+    return recognised
 
 
-def _one_set(found: dict[str, _Found], listing: Listing) -> bool:
+def _is_one_set(recognised: dict[str, _Recognised], listing: Listing) -> bool:
     """Whether generic names are all there is to go by. Files in a folder for each hand can have them too."""
-    folders = {file[: file.rfind("/") + 1] for file in found}
+    folders = {file[: file.rfind("/") + 1] for file in recognised}
     return (
-        folders == set(listing) and 2 * len(found) > len(flatten(listing)) and len(set(map(_set, found.values()))) == 1
+        folders == set(listing)
+        and 2 * len(recognised) > len(flatten(listing))
+        and len(set(map(_set_of, recognised.values()))) == 1
     )
 
 
-def _set(entry: _Found) -> str:
+def _set_of(entry: _Recognised) -> str:
     return f"{entry.collection} {bool(entry.capture.session)} {bool(entry.capture.side)}"
 
 
-def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Found]:
+def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Recognised]:
     inherited = {"session": "", "side": "", "band": "", "sample": "0"}
     collection = None
     if layout.folder == "":
@@ -177,39 +178,39 @@ def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[
         inherited |= place.groupdict()
         collection = above[: above.rindex("/", 0, -1) + 1]
     pattern = re.compile(rf"{layout.file}\.\w+", re.IGNORECASE | re.ASCII)
-    found = {}
+    recognised = {}
     for match in filter(None, map(pattern.fullmatch, names)):
         fields = inherited | match.groupdict()
         sample = int(fields["sample"])
         session = layout.session(sample) if layout.session else fields["session"]
         session = str(int(session)) if session.isdigit() else session.upper() if len(session) == 1 else session.lower()
         capture = _Capture(int(fields["number"]), session, part_named(fields["side"]).get("side", ""), sample)
-        found[folder + match.string] = _Found(layout, capture, collection, fields["band"])
-    return found
+        recognised[folder + match.string] = _Recognised(layout, capture, collection, fields["band"])
+    return recognised
 
 
-def _refuse_mixtures(found: dict[str, _Found]) -> None:
-    if len({entry.layout.name for entry in found.values()}) > 1:
-        choices = _places((entry.layout.name, file) for file, entry in found.items())
+def _refuse_mixtures(recognised: dict[str, _Recognised]) -> None:
+    if len({entry.layout.name for entry in recognised.values()}) > 1:
+        choices = _places((entry.layout.name, file) for file, entry in recognised.items())
         databases = some(f"{name} in {place}" for name, place in choices.items())
         raise InputError(
             f"this folder holds several databases: {databases}. Point at one of them, or choose with layout="
         )
-    if len(bands := {entry.band.upper(): entry.band for entry in found.values()}) > 1:
+    if len(bands := {entry.band.upper(): entry.band for entry in recognised.values()}) > 1:
         names = sorted(bands.values())
         raise InputError(
             f"this folder holds several bands, which must not be pooled: {some(names)}. "
             f'Choose one, as with pattern="_{names[0]}_"'
         )
-    if len(set(map(_set, found.values()))) > 1:
-        choices = _places((_set(entry), file) for file, entry in found.items())
+    if len(set(map(_set_of, recognised.values()))) > 1:
+        choices = _places((_set_of(entry), file) for file, entry in recognised.items())
         raise InputError(
             "this folder holds several sets of images that must not be pooled (bands, copies, or ROIs beside "
             f"whole hands): {some(sorted(choices.values(), key=natural_key), 12)}. "
             "Point at one of them, or choose with pattern="
         )
     first: dict[_Capture, str] = {}
-    for file, entry in found.items():
+    for file, entry in recognised.items():
         if (other := first.setdefault(entry.capture, file)) != file:
             raise InputError(
                 f"{some([other])} and {some([file])} name the same capture (copies, or ROIs beside whole "

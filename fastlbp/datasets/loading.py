@@ -4,27 +4,30 @@ import logging
 import os
 import re
 import stat
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.captures import usual_preset
 from fastlbp.captures.acquiring import Acquisition
-from fastlbp.captures.decoding.files import EXTENSIONS, FORMATS
-from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.defaults import default_preset, default_roi
-from fastlbp.datasets.doubts import mixture
-from fastlbp.datasets.folders import label_by_folders
-from fastlbp.datasets.joining import MISSING, places
+from fastlbp.captures.decoding.files import EXTENSIONS, FORMATS, decode
+from fastlbp.captures.quality.assessment import shows_whole_hands
+from fastlbp.captures.roi import Roi, is_camera_frame
+from fastlbp.datasets.dataset import Dataset, read_bytes
+from fastlbp.datasets.folders import compile_pattern, label_by_folders, label_by_pattern, mixture, pick
+from fastlbp.datasets.joining import MISSING, as_on_disk, find_root, places
 from fastlbp.datasets.labels import Labelled
 from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
 from fastlbp.datasets.listing import Listing, flatten, list_images, printable, some
-from fastlbp.datasets.manifest import read_manifest
-from fastlbp.datasets.pattern import compile_pattern, label_by_pattern, pick
-from fastlbp.datasets.roots import find_root
+from fastlbp.datasets.manifest import read_landmarks, read_manifest
 from fastlbp.errors import InputError
+
+_IMAGES_TO_LOOK_AT = 5
+_SMALLEST_WHOLE_HAND = 160  # pixels
 
 log = logging.getLogger("fastlbp")
 
@@ -53,7 +56,7 @@ def load_dataset(
         A regular expression with the groups identity, session, side, finger and aspect. Without groups it only
         picks the files to read.
     roi : {"none", "palm", "centroid"}, optional
-        How the region of interest is found. The default is the layout's own.
+        How the region of interest is images. The default is the layout's own.
     size, window : int
         The side of an ROI, and of the centroid's window, in pixels.
     preset : {"palm", "vein"}, optional
@@ -101,24 +104,25 @@ def load_dataset(
     if is_folder:
         listing = list_images(path)
         try:
-            known, found = _label_folder(path, listing, layout, expression)
+            known, images = _label_folder(path, listing, layout, expression)
         except InputError as error:
             raise InputError(f"{printable(str(source))}: {error}") from None
-        kept = set(found.names or ())
+        kept = set(images.names or ())
         ignored = [printable(file) for file in flatten(listing) if file not in kept]
     else:
-        found = read_manifest(path)
-        root = find_root(path, found.names or [])
+        images = read_manifest(path)
+        root = find_root(path, images.names or [])
+        images = images._replace(names=as_on_disk(root, images.names or []))
     if name:
-        _warn_of_mixtures(found)
-    files = found.names or []
+        _warn_of_mixtures(images)
+    files = images.names or []
     region = replace(region, mode=roi or default_roi(known, [root / file for file in files[:: len(files) // 50 + 1]]))
     return Dataset(
         root=root,
         files=files,
-        labels=found.labels,
-        sessions=found.sessions,
-        sides=found.sides,
+        labels=images.labels,
+        sessions=images.sessions,
+        sides=images.sides,
         layout=known.name if known else name or "folders",
         roi=region,
         preset=Acquisition(region, preset or default_preset(known, region.mode)).preset,
@@ -126,6 +130,26 @@ def load_dataset(
         assess=assess,
         landmarks=None if landmarks is None else landmarks_of([root / file for file in files], landmarks),
     )
+
+
+def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
+    """The ROI mode where the user has chosen none.
+
+    A palm database names its ROIs and its whole hands alike, so a few of the images are looked at.
+    """
+    if layout is None or layout.generic or layout.roi:
+        return layout.roi if layout else None
+    votes = []
+    for path in paths[:: len(paths) // _IMAGES_TO_LOOK_AT + 1]:
+        with suppress(InputError):  # it is reported when all are read
+            image = decode(read_bytes(path), path.name)
+            large = max(image.shape) > _SMALLEST_WHOLE_HAND
+            votes.append(is_camera_frame(*image.shape) or (large and bool(shows_whole_hands(image[None])[0])))
+    return "palm" if 2 * sum(votes) > len(votes) else None
+
+
+def default_preset(layout: Layout | None, roi: str | None) -> str:
+    return layout.preset if layout and not layout.generic else usual_preset(roi)
 
 
 def with_landmarks(roi: str | None, landmarks: object) -> str | None:
@@ -137,8 +161,6 @@ def with_landmarks(roi: str | None, landmarks: object) -> str | None:
 
 def landmarks_of(paths: list[Path], table: str | os.PathLike[str]) -> Array:
     """Each image's points from a landmarks file. One that the file lacks has NaN, and so fails to be acquired."""
-    from fastlbp.datasets.landmarks import read_landmarks
-
     hands, names = read_landmarks(table), [os.path.abspath(path) for path in paths]  # noqa: PTH100
     beside = [os.path.abspath(Path(table).parent / name) for name in hands]  # noqa: PTH100
     rows = np.where((rows := places(names, beside)) == MISSING, places(names, list(hands)), rows)
@@ -167,10 +189,10 @@ def _label_folder(
     return None, label_by_folders(listing, chosen=layout == "folders")
 
 
-def _warn_of_mixtures(found: Labelled) -> None:
+def _warn_of_mixtures(images: Labelled) -> None:
     """The user's own labels stand, even where the files' names speak against them."""
     files: dict[str, list[str]] = {}
-    for label, name in zip(found.labels.tolist(), found.names or (), strict=True):
+    for label, name in zip(images.labels.tolist(), images.names or (), strict=True):
         files.setdefault(label, []).append(name)
     for label, names in files.items():
         if mixed := mixture(names):

@@ -1,18 +1,19 @@
-"""The order of capture sessions, and which images of each hand are enrolled."""
+"""Capture sessions: their order in time, from numbers, words or dates, and which images of each hand are enrolled."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date
 from functools import cmp_to_key
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.datasets.dates import find_dates
 from fastlbp.errors import InputError
 
-_SITTING = 600  # seconds: a camera stamps each image with a time of its own
+_LONGEST_VISIT = 600  # seconds: a camera stamps each image with a time of its own
 
 _GALLERIES = "train training enrol enroll enrolment enrollment enrolled register registration reference ref gallery"
 _PROBES = "test testing eval evaluation verify verification probe probes query queries"
@@ -51,6 +52,35 @@ _TERM = re.compile(
     r"|(?P<number>[0-9]+)(?:\.0+(?![0-9])|(?:st|nd|rd|th)(?![a-z]))?"
     r"|(?P<word>[^\W_0-9]+?)(?:session|visit|set)?(?![^\W_0-9])"
 )
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:end]: k for k, name in enumerate(_MONTHS.split(), 1) for end in (3, None)} | {"sept": 9}
+_MONTH = rf"(?<![a-z])({'|'.join(_MONTH_NUMBERS)})(?![a-z])"
+_YEAR, _TWO, _NTH = r"((?:19|20)\d\d)", r"(0[1-9]|[12]\d|3[01])", r"(\d\d?)(?:st|nd|rd|th)?"
+_GAP = r"[-/._, ]{0,2}"
+_TIME = (
+    r"(?:[t_, -]{0,2}(?P<hour>\d\d?)[:._-]?(?P<minute>\d\d)(?:[:._-]?(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+)
+
+# Each form of date, and the order of its fields where days come first, where months do, and where years do.
+_DATE_FORMS = [
+    (re.compile(rf"(?<!\d){form}{_TIME}(?!\d)"), orders.split() * 3)
+    for form, orders in (
+        (rf"{_YEAR}[-/._: ](\d\d?)[-/._: ](\d\d?)(?!\d)", "ymd"),
+        (rf"{_YEAR}(0[1-9]|1[0-2]){_TWO}", "ymd"),
+        (rf"(\d\d?)\. ?(\d\d?)\. ?{_YEAR}", "dmy"),
+        (rf"(\d\d?)[-/_ ](\d\d?)[-/_ ]{_YEAR}", "dmy mdy"),
+        (rf"{_TWO}{_TWO}{_YEAR}", "dmy mdy"),
+        (r"(\d\d?)[-/.](\d\d?)[-/.](\d\d)(?!\d)", "dmy mdy ymd"),
+        (rf"{_YEAR}{_GAP}{_MONTH}{_GAP}{_NTH}", "ymd"),
+        (rf"{_NTH}{_GAP}{_MONTH}{_GAP}({_YEAR[1:-1]}|\d\d)(?!\d)", "dmy"),
+        (rf"{_MONTH}{_GAP}{_NTH}[-/._, ]+{_YEAR}", "mdy"),
+        (rf"{_MONTH}{_GAP}{_YEAR}", "my"),
+        (rf"{_YEAR}{_GAP}{_MONTH}", "ym"),
+        (rf"(?<![a-z])(0?[1-9]|1[0-2])[-/.]{_YEAR}", "my"),
+    )
+]
 
 
 class _Term(NamedTuple):
@@ -99,7 +129,7 @@ def first_visits(labels: ArrayLike, sessions: ArrayLike) -> NDArray[np.bool_]:
             later.update(ordered[end:])
     if not returned and any(len(visit) > 1 for visit in first.values()):
         raise InputError(
-            f"each hand's images are under {_SITTING // 60} minutes apart, which is one visit; "
+            f"each hand's images are under {_LONGEST_VISIT // 60} minutes apart, which is one visit; "
             "if they are separate capture sessions, number them 1, 2, …"
         )
     only_later = later.difference(*(first[hand] for hand in returned))
@@ -133,7 +163,7 @@ def _distinct(sessions: Any) -> tuple[list[str], NDArray[np.intp]]:
 
 def _meanings(names: list[str]) -> dict[str, _Meaning]:
     plain = {name: unicodedata.normalize("NFKC", name).strip().casefold() for name in names}
-    dates = find_dates(plain.values())
+    dates = _find_dates(plain.values())
 
     def meaning(text: str) -> _Meaning:
         if dated := dates.get(text):
@@ -182,7 +212,7 @@ def _in_time(meanings: dict[str, _Meaning]) -> Any:
 
 def _one_visit(earlier: _Meaning, later: _Meaning) -> bool:
     return len(earlier) == len(later) and all(
-        a == b or (a.kind == b.kind == "#time" and b.value - a.value < _SITTING)
+        a == b or (a.kind == b.kind == "#time" and b.value - a.value < _LONGEST_VISIT)
         for a, b in zip(earlier, later, strict=True)
     )
 
@@ -190,3 +220,47 @@ def _one_visit(earlier: _Meaning, later: _Meaning) -> bool:
 def _is_probe_set(meaning: _Meaning) -> bool:
     roles = [term.kind for term in meaning if term.kind in _ROLES.split()]
     return bool(roles) and roles[-1] in _PROBES.split()  # test_gallery is a gallery
+
+
+class _Dated(NamedTuple):
+    """A name, split at its date."""
+
+    before: str
+    seconds: float
+    after: str
+
+
+def _find_dates(names: Iterable[str]) -> dict[str, _Dated]:
+    """The lower-case `names` that hold a date. 01/02/2024 is read in the way that suits all of them."""
+    matches = {}
+    for name in names:
+        for form, orders in _DATE_FORMS:
+            if match := form.search(name):
+                matches[name] = match, orders
+                break
+    readings = []
+    for convention in range(3):
+        with suppress(ValueError):
+            readings.append({name: _seconds(match, orders[convention]) for name, (match, orders) in matches.items()})
+    if len({tuple(sorted(reading, key=reading.__getitem__)) for reading in readings}) != 1:
+        examples = [name for name, (_, orders) in matches.items() if len(set(orders)) > 1] or list(matches)
+        cause = "could have the day or the month first" if readings else "are not all dates of one form"
+        raise InputError(
+            f"capture sessions such as {', '.join(examples[:3])} {cause}; write them as YYYY-MM-DD, or as 1, 2, …"
+        )
+    return {
+        name: _Dated(name[: match.start()], readings[0][name], name[match.end() :])
+        for name, (match, _) in matches.items()
+    }
+
+
+def _seconds(match: re.Match[str], order: str) -> float:
+    fields = {key: _MONTH_NUMBERS.get(text) or int(text) for key, text in zip(order, match.groups(), strict=False)}
+    year = fields["y"] if fields["y"] > 99 else 1970 + (fields["y"] + 30) % 100
+    hour, minute, second, zone_hour, zone_minute = (
+        float(match[name] or 0) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"] == "pm")
+    zone = (60 * zone_hour + zone_minute) * (-1 if match["sign"] == "-" else 1)
+    return 86400 * date(year, fields["m"], fields.get("d", 1)).toordinal() + 60 * (60 * hour + minute - zone) + second

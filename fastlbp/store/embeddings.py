@@ -1,18 +1,20 @@
 """Other people's features: an .npz, a MATLAB file, or an .npy with a manifest."""
 
+import logging
+import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from fastlbp.arrays import Array
-from fastlbp.datasets import labels, matlab
+from fastlbp.datasets import labels
+from fastlbp.datasets.labels import Part, part_named
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.sessions import SPLIT
-from fastlbp.datasets.vocabulary import Part, part_named
 from fastlbp.errors import InputError
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
@@ -28,6 +30,38 @@ _ARRAYS = {
     "fingers": r"fingers?(?:ids?)?",
     "paths": r"(?:image|img)?(?:files?|(?:file)?(?:path|name)s?)",
 }
+
+_MATLAB_NUMBERS = {"double": "f8", "single": "f4", "logical": "?", "sparse": "f8"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+_TEXT_BYTES = {"char": 4, "cell": 512}  # no header gives the size of a cell's content
+_CONVERT = "save plain arrays: cellstr(x) for strings or categories, full(x), table2array(x), or save -struct"
+
+log = logging.getLogger("fastlbp")
+
+
+class _Variable(NamedTuple):
+    """What the header of a MATLAB variable says."""
+
+    shape: tuple[int, ...]
+    matlab_class: str
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.matlab_class in _MATLAB_NUMBERS and len(self.shape) == 2 and min(self.shape) > 1
+
+    @property
+    def is_readable(self) -> bool:
+        return self.matlab_class in _MATLAB_NUMBERS or self.matlab_class in _TEXT_BYTES
+
+    @property
+    def is_one_value(self) -> bool:
+        return self.is_readable and math.prod(self.shape[:1] if self.matlab_class == "char" else self.shape) <= 1
+
+    @property
+    def nbytes(self) -> int:
+        each = _TEXT_BYTES.get(self.matlab_class) or np.dtype(_MATLAB_NUMBERS.get(self.matlab_class, "f8")).itemsize
+        return math.prod(self.shape) * each
 
 
 def load_embeddings(
@@ -88,13 +122,19 @@ def _numpy_arrays(path: Path, run: Run) -> dict[str, Any]:
 
 
 def _matlab_arrays(path: Path, run: Run, count: int | None) -> dict[str, Any]:
-    variables = matlab.list_variables(path)
+    variables = _list_variables(path, run)
     sets = _matlab_names(variables)
+    for names in sets.values():
+        # A manifest gives all but the features, and the rows can be scored without their paths.
+        for array in [array for array in names if count is not None and array != "features"]:
+            del names[array]
+        if "paths" in names and not variables[names["paths"]].is_readable:
+            log.warning("%s: the variable %s is not read; %s", path, names.pop("paths"), _CONVERT)
     # MATLAB stores by columns, so the rows are a copy.
     _require(run, 2 * sum(variables[name].nbytes for names in sets.values() for name in names.values()))
     parts: list[dict[str, Any]] = []
     for split, names in sets.items():
-        arrays = {array: matlab.read_variable(path, name, variables[name]) for array, name in names.items()}
+        arrays = {array: _read_variable(path, name, variables[name]) for array, name in names.items()}
         arrays["features"] = _as_rows(arrays["features"], arrays["labels"].size if "labels" in arrays else count)
         if split:
             arrays["sessions"] = np.full(len(arrays["features"]), split)
@@ -107,32 +147,34 @@ def _matlab_arrays(path: Path, run: Run, count: int | None) -> dict[str, Any]:
     return {k: joined if k == "features" else [text for part in parts for text in part[k]] for k in shared}
 
 
-def _matlab_names(variables: dict[str, matlab.Variable]) -> dict[str, dict[str, str]]:
+def _matlab_names(variables: dict[str, _Variable]) -> dict[str, dict[str, str]]:
     """The variable of each array: for the whole set under "", or else for each of train, test and so on."""
-    found: dict[str, dict[str, list[str]]] = {"": {}}
-    for name in variables:
-        plain = name.lower().replace("_", "")
+    candidates: dict[str, dict[str, list[str]]] = {"": {}}
+    for name, variable in variables.items():
+        if variable.is_one_value:  # a setting or a remark, such as name = 'run 3'
+            continue
         for array, form in _ARRAYS.items():
-            if match := re.fullmatch(f"(?:all|({SPLIT}))?(?:{form})(?:all|({SPLIT}))?", plain):
-                found.setdefault(match[1] or match[2] or "", {}).setdefault(array, []).append(name)
-    sets = {split: arrays for split, arrays in found.items() if "features" in arrays}
+            match = re.fullmatch(f"(?:all|({SPLIT}))?(?:{form})(?:all|({SPLIT}))?", name.lower().replace("_", ""))
+            if match and (array != "features" or name == "features" or variable.is_readable):
+                candidates.setdefault(match[1] or match[2] or "", {}).setdefault(array, []).append(name)
+    sets = {split: arrays for split, arrays in candidates.items() if "features" in arrays}
     if "" in sets or not sets:
-        sets = {"": found[""]}
+        sets = {"": candidates[""]}
         matrices = [name for name, variable in variables.items() if variable.is_matrix]
-        if not found[""].setdefault("features", matrices):
+        if not candidates[""].setdefault("features", matrices):
             listed = some((f"{name} ({variable.matlab_class})" for name, variable in variables.items()), 12)
             raise InputError(
                 f"no variable is a matrix of features, only: {listed}. "
                 "Save one as features; save -struct unpacks a struct"
             )
-    for arrays in sets.values():
-        for array, names in arrays.items():
-            if len(names) > 1 and array not in names:
-                raise InputError(f"the variables {some(names)} could each be the {array}; call one of them {array}")
-    return {
-        split: {array: array if array in names else names[0] for array, names in arrays.items()}
-        for split, arrays in sets.items()
-    }
+
+    def chosen(array: str, names: list[str]) -> str:
+        readable = [name for name in names if variables[name].is_readable] or names
+        if array not in readable and len(readable) > 1:
+            raise InputError(f"the variables {some(readable)} could each be the {array}; call one of them {array}")
+        return array if array in readable else readable[0]
+
+    return {split: {array: chosen(array, names) for array, names in arrays.items()} for split, arrays in sets.items()}
 
 
 def _as_rows(features: Array, count: int | None) -> Array:
@@ -175,3 +217,87 @@ def _label_rows(arrays: dict[str, Any], count: int) -> labels.Labelled:
     for part, finger in zip(parts, columns.get("fingers", ()), strict=False):
         part |= part_named(finger) or {"finger": finger}
     return labels.labelled(columns.get("paths"), columns["labels"], columns.get("sessions", ()), parts)
+
+
+def _list_variables(path: Path, run: Run) -> dict[str, _Variable]:
+    """The variables of a MAT-file, without their values. SciPy reads up to version 7, and h5py reads 7.3."""
+    import h5py
+    import scipy.io
+
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r", locking=False) as file:
+            return {name: _header(node) for name, node in file.items() if not name.startswith("#")}
+    try:
+        listed = scipy.io.whosmat(str(path), appendmat=False, chars_as_strings=False)
+    except (
+        TypeError
+    ):  # SciPy cannot list a file that holds an object, such as a string, so each variable is taken alone
+        _require(run, path.stat().st_size)
+        with path.open("rb") as file:
+            listed = [_listed(piece) for _, piece in scipy.io.matlab.varmats_from_mat(file)]
+    return {name: _Variable(shape, kind) for name, shape, kind in listed if not name.startswith("__")}
+
+
+def _listed(piece: BinaryIO) -> tuple[str, tuple[int, ...], str]:
+    """The name, shape and class of the one variable in a MAT-file."""
+    import scipy.io
+
+    try:
+        return scipy.io.whosmat(piece, chars_as_strings=False)[0]
+    except TypeError:
+        name, value = next(item for item in scipy.io.loadmat(piece).items() if not item[0].startswith("__"))
+        # Some versions of SciPy call every object None, and keep its name in its first field.
+        return value[0][0].decode() if name == "None" else name, (), "string or other object"
+
+
+def _read_variable(path: Path, name: str, variable: _Variable) -> Array:
+    """Numbers in MATLAB's own shape and type, or a vector of text for characters and cells."""
+    import h5py
+    import scipy.io
+    import scipy.sparse
+
+    kind = variable.matlab_class
+    if not variable.is_readable:
+        raise InputError(f"{name} is a MATLAB {kind}; {_CONVERT}")
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r", locking=False) as file:
+            values: Any = _contents(file[name])
+    else:
+        values = scipy.io.loadmat(str(path), appendmat=False, variable_names=[name])[name]
+    if scipy.sparse.issparse(values):
+        values = values.toarray()
+    if kind == "cell":
+        return np.array([_cell_text(name, cell) for cell in values.ravel("F")], str)
+    # MATLAB stores whole doubles in the smallest type that holds them.
+    return (
+        values.astype(_MATLAB_NUMBERS[kind], copy=False)
+        if kind in _MATLAB_NUMBERS and values.dtype.kind in "iu"
+        else values
+    )
+
+
+def _header(node: Any) -> _Variable:
+    kind = np.bytes_(node.attrs.get("MATLAB_class", "double")).decode()
+    if not hasattr(node, "shape"):
+        return _Variable((), "sparse matrix" if "MATLAB_sparse" in node.attrs else "struct")
+    return _Variable(node.shape[::-1], kind)
+
+
+def _contents(node: Any) -> Array:
+    """A dataset of version 7.3, as SciPy would give it from an older file."""
+    if node.attrs.get("MATLAB_empty"):
+        return np.empty(0)
+    values = node[()].T
+    kind = _header(node).matlab_class
+    if kind == "char":
+        return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in np.atleast_2d(values)], str)
+    if kind == "cell":
+        return np.frompyfunc(lambda reference: _contents(node.file[reference]), 1, 1)(values)
+    return values
+
+
+def _cell_text(name: str, cell: Array) -> str:
+    if cell.size > 1:
+        raise InputError(f"each cell of {name} must hold one text or number; join vectors with cell2mat")
+    value = cell.item() if cell.size else ""
+    return _cell_text(name, value) if isinstance(value, np.ndarray) else str(value)

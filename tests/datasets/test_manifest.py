@@ -51,15 +51,16 @@ def test_path_label_lists(read, gap, title):
     ("header", "rows", "labels"),
     [
         ("id,aspectOfHand", "1,palmar left|1,dorsal left|1,palmar right", "1_left_palmar 1_left_dorsal 1_right_palmar"),
-        ("id,x", "1,L|1,r|2,Left hand", "1_left 1_right 2_left"),
-        ("id,hand,what", "1,L,index|1,L,Ring finger", "1_left_index 1_left_ring"),
+        ("id,Left/Right", "1,L|1,r|2,Left hand", "1_left 1_right 2_left"),
+        ("id,hand,finger", "1,L,index|1,L,Ring finger", "1_left_index 1_left_ring"),
         ("id,hand,side", "1,L,palm|1,R,back", "1_left_palmar 1_right_dorsal"),
         ("id,finger", "1,2|1,2|1,3", "1_2 1_2 1_3"),
         ("id,finger", "1,L1|1,L1|1,L2|1,R1", "1_left_L1 1_left_L1 1_left_L2 1_right_R1"),
         ("subject,palm_id", "a,1|a,1|a,2|b,1", "a_1 a_1 a_2 b_1"),
         ("subject,is_left", "a,0|a,0|a,1", "a_0 a_0 a_1"),
         ("subject,finger_id", "a,1|b,1", "a b"),
-        ("subject,label", "a,left|a,right", "a_left a_right"),
+        ("id,illumination,device,pose", "1,left,front,L|1,right,back,R|2,left,front,L", "1 1 2"),
+        ("id,light_side,hand_pose", "1,left,palm|1,right,back", "1 1"),
         ("id,user_id", "1,a|2,a|3,b", "a a b"),
         ("label,subject", "0,a|0,a|1,b", "0 0 1"),
         ("label,name", "0,a|0,b", "0 0"),
@@ -81,6 +82,23 @@ def test_spellings_of_a_session_are_one(read):
 def test_labels_that_may_be_slips_are_named(read, caplog):
     read("a.png C3\nb.png c3\nc.png 01\nd.png 1")
     assert "as one: C3 and c3" in caplog.text and "different identities: 01 and 1" in caplog.text
+
+
+def test_an_ignored_column_of_sides_is_named(read, caplog):
+    assert read("path,id,x\na.png,1,left\nb.png,1,right")[1] == ["1", "1"]
+    assert "The column x is ignored" in caplog.text
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("Zoë", "Zoe\u0308"), ("Zoe\u0308", "Zoë")])
+def test_paths_and_patterns_match_files_in_either_unicode_form(tmp_path, stored, typed):
+    for name in (stored, "Zoe"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.png").touch()
+    (tmp_path / "list.csv").write_text(f"path,id\n{typed}/{typed}.png,{typed}", "utf-8")
+    data = load_dataset(tmp_path / "list.csv")
+    assert data.paths[0].is_file() and data.labels.tolist() == ["Zoë"]
+    assert load_dataset(tmp_path, pattern=r"(?P<identity>\w+)/").labels.tolist() == ["Zoe", "Zoë"]
+    assert load_dataset(tmp_path, pattern=typed).labels.tolist() == ["Zoë"]
 
 
 def test_a_path_is_preferred_to_its_own_file_name(read):
@@ -134,14 +152,19 @@ def test_labels_without_paths(read):
         ("a.png 1 2\n", "line 1"),
         ("path,id,label\na.png,1,2", "id, label could each be the identity"),
         ("path,identity\na.png,\n", "line 2 has no identity"),
-        ("path,identity\na.png,Smith, J\n", "more cells"),
+        ("path,identity\na.png,Smith, J\n", "line 2 has 3 cells"),
         ('path,identity\na.png,"1\nb.png,2\n', "quote"),
         ("path,identity\na.png,1\n./a.png,2", "lines 2 and 3 both list a.png"),
         (CLEAN.replace("left", "0"), "side must be"),
         (CLEAN.replace(",2,", ",,"), "line 3 has no session"),
         (CLEAN.replace(",2,", ",01/02/2024,"), "YYYY-MM-DD"),
         ("path,id,palm\na.png,1,left\nb.png,1,right\nc.png,2,", "line 4 has no palm"),
-        ("path,id,x\na.png,1,left\nb.png,1,right\nc.png,2,both", "line 4: the x must be left"),
+        ("path,id,lr\na.png,1,left\nb.png,1,right\nc.png,2,both", "line 4: the lr must be left"),
+        ("path,subject,label\na.png,1,left\nb.png,1,right", "subject, label could each be the identity"),
+        ('path,id,notes\na.png,1,"wet\nb.png,2,\nc.png,3,"dry"\n', "quote is left open on line 2"),
+        ("path,id\né.png,1\ne\u0301.png,2", "lines 2 and 3 both list"),
+        pytest.param("path,id\na.png," + "1" * 20_000, "line 2 has a cell of 20,000", id="a long cell"),
+        pytest.param("a.png " * 20_000, "line 1", id="a long line"),
         ("path,id,hand,palm\na.png,1,R,left\nb.png,1,R,right", "hand, palm could each be the side"),
         ("path,id,palm\na.png,1,left\nb.png,1,other", "line 3: the palm must be left"),
         (CLEAN.encode("cp1252"), "UTF-8"),

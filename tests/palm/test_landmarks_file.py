@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlbp import InputError
-from fastlbp.datasets.landmarks import read_landmarks
 from fastlbp.datasets.loading import landmarks_of
-from fastlbp.datasets.manifest import read_manifest
+from fastlbp.datasets.manifest import read_landmarks, read_manifest
 
 POINTS = np.arange(42).reshape(21, 2) * 7.5 - 20
 HEADER = "path," + ",".join(f"x{point},y{point}" for point in range(21))
@@ -73,11 +72,12 @@ def test_columns_are_read_by_their_names(tmp_path):
         (HEADER, "lists no images"),
         (PLAIN.replace("y20", "z20"), "not so for y20"),
         (PLAIN.replace("-12.5", "abc"), "line 2: y0 is not a number"),
-        (PLAIN.replace("-12.5", "inf"), "line 2: .* infinite"),
+        (PLAIN.replace("-12.5", "inf"), "line 2: y0 is inf"),
+        (PLAIN.replace("-12.5", "1e160"), "line 2: .* far outside"),
         (PLAIN.replace("a/2.jpg", "a/1.jpg"), "lines 2 and 3 both list a/1.jpg"),
         (f"{PLAIN},{CELLS}", "line 4 has no path"),
         (f"{HEADER}\n1.jpg,{','.join(map(str, POINTS.ravel() / 280))}", "line 2: .* normalised to 0–1"),
-        ("\0", "A landmarks file is a CSV"),
+        ("\0", "UTF-8"),
     ],
 )
 def test_faults_are_named(text, words, tmp_path):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastlbp
+from fastlbp.scores.matrix import score_matrix
 from fastlbp.workflows.reading import Reader
-from fastlbp.workflows.score_files import score_matrix
 
 
 class Data(SimpleNamespace):
@@ -13,7 +13,7 @@ class Data(SimpleNamespace):
         return len(self.names)
 
 
-TABLE = "db/b.bmp,db/a.bmp,1\ndb/a.bmp,db/b.bmp,2\ndb/c.bmp,db/a.bmp,3\ndb/c.bmp,db/d.bmp,nan\ndb/x.bmp,db/a.bmp,5\n"
+TABLE = "db/b.bmp,db/a.bmp,2\ndb/a.bmp,db/b.bmp,2\ndb/c.bmp,db/a.bmp,3\ndb/c.bmp,db/d.bmp,nan\ndb/x.bmp,db/a.bmp,5\n"
 
 
 def matrix(folder, content, direction=None, **options):
@@ -25,7 +25,7 @@ def matrix(folder, content, direction=None, **options):
 @pytest.mark.parametrize("memory", [None, 100])
 def test_a_table_is_joined_by_path_and_mirrored(tmp_path, caplog, memory):
     found, nan, inf = matrix(tmp_path, TABLE, memory=memory), np.nan, np.inf
-    expected = [[nan, 2, 3, nan], [1, nan, nan, nan], [3, nan, nan, inf], [nan, nan, inf, nan]]
+    expected = [[nan, 2, 3, nan], [2, nan, nan, nan], [3, nan, nan, inf], [nan, nan, inf, nan]]
     np.testing.assert_array_equal(found, expected)
     assert isinstance(found, np.memmap) == bool(memory) and "db/x.bmp" in caplog.text
 
@@ -39,6 +39,7 @@ def test_the_direction_comes_from_the_caller_or_the_heading(tmp_path):
     [
         (TABLE.replace("d.bmp", "e.bmp"), r"Mine lacks 1 .* d\.bmp"),
         (TABLE + "db/c.bmp,db/a.bmp,4\n", r"two different scores for c\.bmp against a\.bmp"),
+        (TABLE + "db/a.bmp,db/c.bmp,4\n", r"two different scores for a\.bmp against c\.bmp"),
         ("1 0.5\n-1 0.2\n", "fastlbp rates"),
         ("s1 s1 a.bmp 0.5\n", "fastlbp rates"),
     ],

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 import fastlbp
 from fastlbp import InputError, rate_files
-from fastlbp.store.score_files import text as reading
+from fastlbp.datasets import tables
+from fastlbp.scores import reading
 from tests.cli.running import document, refusal, text
 
 LABELS = np.repeat(["1", "01", "NA", '=a,"b"', "手", "#6", "g", "h"], 5)
@@ -50,7 +51,8 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("name", ["s.h5", "s.txt", "s.csv"])
 @pytest.mark.parametrize("pairs", ["all", "best-template"])
 def test_our_exports_give_back_the_figures_of_verify(tmp_path, monkeypatch, name, pairs):
-    monkeypatch.setattr(reading, "_BLOCK", 1000)
+    monkeypatch.setattr(reading, "_CHARACTERS_A_BLOCK", 1000)
+    monkeypatch.setattr(tables, "_CELLS_A_BLOCK", 100)
     failing = FEATURES * (np.arange(40) != 7)[:, np.newaxis]
     expected = export(tmp_path / name, failing, pairs=pairs, sessions=np.arange(40) % 2)
     (found,) = rate_files(tmp_path / name).results
@@ -101,13 +103,13 @@ def test_a_pair_with_no_score_is_a_rejection(tmp_path, missing):
         ("", "no scores"),
         (FOUR + "a b c 0.5x\n", "line 154: the score '0.5x'"),
         ("a b c 0.5x\n" + FOUR, "line 1: the score '0.5x'"),
-        (FOUR + "a b 0.5\n", "line 154: it has 3 cells"),
-        (BOB + "a,b,c,d,0,5\n", "line 155: it has 6 cells"),
-        (BOB + ",b,c,d,0.5\n", "line 155: column 1 is empty"),
+        (FOUR + "a b 0.5\n", "line 154 has 3 cells"),
+        (BOB + "a,b,c,d,0,5\n", "line 155 has 6 cells"),
+        (BOB + ",b,c,d,0.5\n", "line 155 has no value in probe_subject_id"),
         (FOUR + "a b c 1,234\n", "line 154: 1,234 may be thousands"),
         (FOUR + "a b c inf\n", "infinite score on line 154"),
         (BOB.replace(HEADER, f"{HEADER}a,b,c,d,#DIV/0!\n"), "line 2: the score '#DIV/0!'"),
-        (written("{m} {s}") + "2 0.5\n", "line 154: '2' is neither"),
+        (written("{m} {s}") + "2 0.5\n", "line 154: '2' should say"),
         (written("{m} {d}"), 'direction="distance"'),
         (written("{2},{3},{s}"), "which pairs are genuine"),
         (written("{s}"), "one list"),
@@ -136,7 +138,7 @@ def test_two_lists_are_paired_by_name(tmp_path, names, form):
 
 
 def test_a_sorted_list_is_streamed_and_keeps_its_distribution(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_BLOCK", 1 << 14)
+    monkeypatch.setattr(reading, "_CHARACTERS_A_BLOCK", 1 << 14)
     genuine, peaks = np.linspace(5, 6, 50), []
     np.savetxt(tmp_path / "a-genuine.txt", genuine)
     for repeats in (1, 20, 400):

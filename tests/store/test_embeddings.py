@@ -193,11 +193,43 @@ def test_matlab_objects_name_their_conversion(tmp_path):
     scipy.io.savemat(path, {"result": {"features": FEATURES, "labels": LABELS}})
     with pytest.raises(InputError, match="save -struct"):
         load_embeddings(path)
-    scipy.io.savemat(path, {"features": FEATURES})
-    opaque = struct.pack("6I", 14, 16, 6, 8, 17, 0)  # the header of a string array, which SciPy cannot write
-    path.write_bytes(path.read_bytes() + opaque)
-    with pytest.raises(InputError, match="cellstr"):
+
+
+def matlab_string(name):
+    """A variable of MATLAB's class string, which SciPy cannot write."""
+
+    def element(kind, content):
+        return struct.pack("2I", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    reference = [element(6, struct.pack("2I", 13, 0)), element(5, struct.pack("2i", 6, 1)), element(1, b"")]
+    reference.append(element(6, struct.pack("6I", 0xDD000000, 2, 1, 1, 1, 1)))
+    texts = [element(1, text) for text in (name.encode(), b"MCOS", b"string")]
+    return element(14, b"".join([element(6, struct.pack("2I", 17, 0)), *texts, element(14, b"".join(reference))]))
+
+
+def with_strings(path, *names):
+    if not h5py.is_hdf5(path):
+        path.write_bytes(path.read_bytes() + b"".join(map(matlab_string, names)))
+        return path
+    with h5py.File(path, "a") as file:
+        for name in names:
+            file.create_dataset(name, data=np.ones((1, 6), np.uint32)).attrs["MATLAB_class"] = np.bytes_("string")
+    return path
+
+
+def test_text_that_is_not_needed_does_not_spoil_a_matlab_file(mat, caplog):
+    path = mat(lbp=FEATURES, gnd=LABELS, path="D:/hands", id="run 3", hand="left", session=1.0)
+    data = load_embeddings(with_strings(path, "note", "data", "subject", "names"))
+    assert np.array_equal(data.features[None], FEATURES) and data.labels.tolist() == list(map(str, LABELS))
+    assert "the variable names is not read" in caplog.text
+
+
+def test_matlab_strings_that_decide_the_labels_name_their_conversion(mat, tmp_path):
+    path = with_strings(mat(features=FEATURES, labels=LABELS), "sides")
+    with pytest.raises(InputError, match=r"sides is a MATLAB string.*cellstr"):
         load_embeddings(path)
+    np.savetxt(tmp_path / "rows.txt", LABELS, fmt="%d")
+    assert len(load_embeddings(path, tmp_path / "rows.txt")) == 32
 
 
 def test_damaged_matlab_files(mat):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,11 +61,11 @@ def test_bob_csv_has_similarities_and_no_formulas(tmp_path):
     assert rows[0]["probe_template_id"] == "'+0.bmp"
 
 
-def test_bob_reads_its_file(tmp_path):
-    load = pytest.importorskip("bob.bio.base.score.load")
+def test_pandas_keeps_the_identities_of_a_bob_csv_apart(tmp_path):
+    """bob reads its files through data frames, which guess the type of each column."""
     result = export(tmp_path / "s.csv")
-    impostor, genuine = load.split_csv_scores(str(tmp_path / "s.csv"))
-    assert fastlbp.rates(genuine, impostor, similarity=True).eer == pytest.approx(result.eer)
+    frame = pd.read_csv(tmp_path / "s.csv")
+    assert (frame.probe_subject_id == frame.bio_ref_subject_id).sum() == result.genuine_pairs
 
 
 @pytest.mark.parametrize("name", ["s.h5", "s.txt", "s.csv"])

@@ -1,0 +1,1 @@
+"""Score files: their formats, reading them a block at a time, rating them, and writing our own."""

@@ -1,0 +1,332 @@
+"""`rate_files`: the rates of score files, side by side.
+
+A file is read twice. The first pass keeps the genuine scores, and the second counts the impostor scores between them.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.datasets.listing import printable
+from fastlbp.datasets.tables import Row, is_image_name
+from fastlbp.errors import InputError, whole_number
+from fastlbp.evaluation.differences import Difference, differences
+from fastlbp.evaluation.doubts import warnings_of
+from fastlbp.evaluation.protocols import PAIR_LIST
+from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
+from fastlbp.evaluation.verification import Verification, interval_fields
+from fastlbp.keywords import checked
+from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
+from fastlbp.report import comparisons, sections, text
+from fastlbp.report.document import Section
+from fastlbp.report.tables import Table
+from fastlbp.scores.formats import ask_for_columns, column_names
+from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
+from fastlbp.workflows.reading import FilePath
+from fastlbp.workflows.saving import recorded, report_folder, write_report
+
+Given = FilePath | tuple[FilePath, str]
+
+_MOST_OFF_THE_GRID = 0.01  # the share of the impostor scores that may lie outside the thresholds
+
+log = logging.getLogger("fastlbp")
+
+
+@dataclass(frozen=True, eq=False)
+class Rating:
+    """The outcome of `rate_files`. Printing it gives the command line's tables.
+
+    Attributes
+    ----------
+    results : list of Verification
+        One for each set of scores. Its `metric` is the direction, and its thresholds are in the file's own scale.
+    differences : list of Difference
+        For each two results with the same identities.
+    files : list of dict
+        For each result, the `format`, the `direction`, and how many `identities` there are, or None.
+
+    Examples
+    --------
+    >>> run = fastlbp.evaluate("palms/", export="rated.csv")
+    >>> fastlbp.rate_files("rated.csv").files[0]["direction"]
+    'similarity'
+    """
+
+    results: list[Verification]
+    differences: list[Difference]
+    files: list[dict[str, Any]]
+    record: dict[str, Any] = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """Every figure as plain numbers, as `--json` prints them."""
+        results = [
+            {**result.summary(), "direction": result.metric, "options": f"the scores of {result.name}"}
+            for result in self.results
+        ]
+        return {"files": self.files, "results": results, "differences": [one.summary() for one in self.differences]}
+
+    def _facts(self) -> list[str]:
+        return [
+            f"{file['name']}: format {file['format']}, "
+            + (f"{file['identities']:,} identities" if file["identities"] else "no identities, so no intervals")
+            + f". Each score is a {file['direction']}: a pair is accepted at the threshold or "
+            + ("under it" if file["direction"] == "distance" else "over it")
+            for file in self.files
+        ]
+
+    def _comparisons(self) -> list[Table]:
+        return [comparisons.differences_table(self.differences)] if self.differences else []
+
+    def __str__(self) -> str:
+        tables = text.verification_text(self.results, None) + [table.text() for table in self._comparisons()]
+        return "\n\n".join(["\n".join(self._facts()), *tables])
+
+    def save(self, folder: FilePath, *, title: str | None = None) -> Path:
+        """Write the report, as `Evaluation.save` does."""
+        section = Section("Score files", self._facts(), text.result_notes(self.results))
+        section.tables += sections.verification_tables(self.results) + self._comparisons()
+        section.charts += sections.verification_charts(section.title, self.results, sections.VERIFICATION_CHARTS)
+        return write_report(report_folder(folder, []), "Verification", [section], self.record | self.summary(), title)
+
+
+@checked
+def rate_files(
+    files: Given | list[Given] | None = None,
+    *,
+    genuine: FilePath | None = None,
+    impostor: FilePath | None = None,
+    columns: str | Sequence[str] | None = None,
+    direction: str | None = None,
+    names: str | Sequence[str] | None = None,
+    intervals: bool | None = True,
+    seed: int = 0,
+) -> Rating:
+    """The rates of score files: our exports, PyEER's lists, bob's files and other tables. None is held whole.
+
+    Parameters
+    ----------
+    files : path or list of paths
+        Each may be (path, its direction). Two lists go together if their names differ as "genuine" and "impostor" do.
+    genuine, impostor : path, optional
+        Two lists with any names. Their result comes last.
+    columns : str or list of str, optional
+        What each column of the text files holds, in place of a header, such as "genuine,-,-,score". A dash skips one.
+    direction : {"distance", "similarity"}, optional
+        The default is that of each file's format. Scores that plainly run the other way are an `InputError`.
+    names : list of str, optional
+        One for each result. The default is the files' own.
+    intervals : bool or None
+        Add 95% intervals and paired differences where there are identities. None does so only for several results.
+    seed : int
+
+    Returns
+    -------
+    Rating
+
+    Examples
+    --------
+    >>> run = fastlbp.evaluate("palms/", export="lobp-scores.h5")
+    >>> fastlbp.rate_files("lobp-scores.h5").results[0].fnmr_at(0.01) == run.results[0].fnmr_at(0.01)
+    True
+    """
+    record = recorded("rate_files", locals() | {"files": _given(files)})
+    seed = whole_number("seed", seed, 0)
+    paths, opened = _opened(
+        _given(files), genuine, impostor, direction, None if columns is None else column_names(columns)
+    )
+    names = _names(paths) if names is None else [names] if isinstance(names, str) else list(names)
+    if not len(set(names)) == len(names) == len(opened) or not all(names):
+        raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
+    results, described = [], []
+    alike: dict[tuple[str, ...], list[Verification]] = {}
+    for name, file in zip(names, opened, strict=True):
+        result, identities = _file_rates(file, name, len(opened) > 1 if intervals is None else intervals, seed)
+        results.append(result)
+        alike.setdefault(identities, []).append(result)
+        described.append(
+            {"name": name, "format": file.format, "direction": file.direction, "identities": len(identities) or None}
+        )
+    for warning in warnings_of(results):
+        log.warning("%s", warning)
+    if sum(bool(identities) for identities in alike) > 1:
+        log.warning("Files whose identities differ get no paired difference")
+    return Rating(results, [one for group in alike.values() for one in differences(group)], described, record)
+
+
+def _given(files: Any) -> list[tuple[Path, str | None]]:
+    """Each path with its own direction, if it has one."""
+    alone = not isinstance(files, list | tuple) or (
+        isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
+    )
+    listed = [] if files is None else [files] if alone else files
+    return [(Path(one[0]), one[1]) if isinstance(one, tuple) else (Path(one), None) for one in listed]
+
+
+def _opened(
+    given: list[tuple[Path, str | None]],
+    genuine: FilePath | None,
+    impostor: FilePath | None,
+    direction: str | None,
+    columns: Row | None,
+) -> tuple[list[Path], list[ScoreFile]]:
+    """Each set of scores with its direction, and a path to name it by."""
+    for word in (direction, *(word for _, word in given)):
+        if word not in (None, *DIRECTIONS):
+            raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
+    if (genuine is None) != (impostor is None) or not (given or genuine):
+        raise InputError("give score files, or two lists as genuine= and impostor=")
+    opened = open_all([path for path, _ in given], columns)
+    if genuine is not None and impostor is not None:
+        opened.append((Path("scores"), TwoLists(Path(genuine), Path(impostor), columns), []))
+    if columns and all(file.format == "hdf5" for _, file, _ in opened):
+        raise InputError("columns= describes files of text, and an HDF5 export needs none")
+    for _, file, places in opened:
+        if not file.labelled:
+            raise file.error(_why_unlabelled(file))
+        if len(own := {given[place][1] for place in places} - {None}) > 1:
+            raise file.error("its two lists must have one direction")
+        file.direction = next(iter(own), None) or direction or file.direction
+    return [path for path, _, _ in opened], [file for _, file, _ in opened]
+
+
+def _why_unlabelled(file: ScoreFile) -> InputError:
+    if file.format == "pyeer":
+        return InputError(
+            "it is one list of scores. Give two, named like a-genuine.txt and a-impostor.txt, "
+            "or as genuine= and impostor="
+        )
+    other_use = " (a file that names the images can go to `verify` as scores=)" * file.named
+    return ask_for_columns(
+        f"it does not say which pairs are genuine{other_use}", "probe_identity,reference_identity,score"
+    )
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The shortest form that tells the files apart: bob calls every system's file scores-dev."""
+    folders = [path.absolute().parent.name for path in paths]
+    for form in ("{0.stem}", "{1}", "{1}/{0.stem}", "{0.name}", "{0.stem} {2}"):
+        names = [printable(form.format(*one, number)) for number, one in enumerate(zip(paths, folders, strict=True), 1)]
+        if len(set(names)) == len(names) and all(names):
+            break
+    return names
+
+
+class _Survey(NamedTuple):
+    """What the first pass over a file finds."""
+
+    mated: Array  # the distances of the genuine pairs
+    mated_images: Array  # (2, genuine pairs), or empty if the file has neither identities nor names
+    extremes: Array  # of the impostors' distances that were seen
+    identities: tuple[str, ...]
+    ids: Array  # each image's place in `identities`
+    fta: float | None
+
+
+def _extremes(distances: Array) -> list[float]:
+    finite = distances if distances.max(initial=0) < np.inf else distances[distances < np.inf]
+    return [finite.min(), finite.max()] if len(finite) else []
+
+
+def _survey(file: ScoreFile) -> _Survey:
+    mated, mated_images, extremes = [np.empty(0)], [np.empty((2, 0), np.int64)], []
+    seen = scored = np.empty(0, bool)
+    for scores, genuine, images in file.survey():
+        assert genuine is not None
+        distances = file.distances(scores)
+        mated.append(distances[genuine])
+        extremes += _extremes(distances)
+        if images is not None:
+            seen, scored = (np.append(mask, np.zeros(len(file.images) - len(mask), bool)) for mask in (seen, scored))
+            seen[images], scored[images.compress(distances < np.inf, axis=1)] = True, True
+            mated_images.append(images[:, genuine])
+    ids = np.zeros(len(seen), np.int64)
+    identities, ids[seen] = np.unique([file.images[k].identity for k in np.flatnonzero(seen)], return_inverse=True)
+    fta = float(1 - scored[seen].mean()) if file.named and seen.any() else None
+    known = tuple(identities.tolist()) if file.identified else ()
+    return _Survey(np.concatenate(mated), np.hstack(mated_images), np.array(extremes), known, ids, fta)
+
+
+def _check_genuine_pairs(file: ScoreFile, survey: _Survey) -> list[str]:
+    """Refuse two image files that have two different scores, and warn of images that are compared with themselves.
+
+    The impostor pairs are not held, so they cannot be checked.
+    """
+    is_file = np.array([is_image_name(image.name) for image in file.images])
+    of_files = is_file[survey.mated_images].all(axis=0)
+    pairs, distances = survey.mated_images[:, of_files], survey.mated[of_files]
+    _, firsts, groups = np.unique(pairs[0] * len(is_file) + pairs[1], return_index=True, return_inverse=True)
+    for row in np.flatnonzero(distances != distances[firsts][groups])[:1]:
+        probe, reference = (file.images[place].name for place in pairs[:, row])
+        raise file.error(f"it has two different scores for {probe} against {reference}")
+    own = np.count_nonzero(pairs[0] == pairs[1])
+    return [f"Genuine pairs of an image with itself, which make the rates look better: {own:,}"] * bool(own)
+
+
+def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool) -> tuple[NonMatedCounts, Array, Array]:
+    """The counts, the thresholds of those by identity, and the impostors' extremes."""
+    thresholds, few = place_thresholds(np.sort(survey.mated), extremes, by_identity)
+    levels, seen = np.zeros((len(survey.identities), len(few) + 1), np.int64), []
+
+    def impostors() -> Iterator[Array]:
+        for scores, genuine, images in file.blocks():
+            assert genuine is not None
+            distances = file.distances(scores[~genuine] if genuine.any() else scores)
+            seen.extend(_extremes(distances))
+            if by_identity and images is not None:
+                level = np.searchsorted(few, distances)
+                for end in images:
+                    np.add.at(levels.reshape(-1), survey.ids[end[~genuine]] * levels.shape[1] + level, 1)
+            yield distances
+
+    counts = counted(thresholds, impostors())
+    counts.by_identity = levels
+    return counts, few, np.array(seen)
+
+
+def _file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[Verification, tuple[str, ...]]:
+    """The result, whose thresholds are in the file's own scale, and the file's identities."""
+    survey = _survey(file)
+    if not len(survey.mated):
+        problem = f"it has no genuine pair when it is read in the format {file.format}"
+        raise file.error(ask_for_columns(problem) if file.identified else "it has no genuine pair")
+    warnings = _check_genuine_pairs(file, survey) if file.named else []
+    intervals = intervals and file.identified
+    counts, few, extremes = _count(file, survey, survey.extremes, intervals)
+    if not (total := counts.counts.sum()):
+        raise file.error("it has no impostor pair")
+    if counts.counts[0] + counts.counts[-2] > _MOST_OFF_THE_GRID * total:  # a sorted list misleads the survey
+        counts, few, _ = _count(file, survey, extremes, intervals)
+    fields = rate_fields(np.sort(survey.mated), counts)
+    fields["_sign"] = 1 if file.direction == "distance" else -1
+    if runs_backwards(rates := Rates(**fields)):
+        raise file.error(file.backwards("the genuine pairs match worse than the impostors"))
+    if intervals:
+        mated_ids = survey.ids[survey.mated_images[0]]
+        genuine = np.bincount(mated_ids, minlength=len(survey.identities))
+        pairs, false_matches = (genuine, counts.by_identity.sum(axis=1)), counts.by_identity[:, :-1]
+        fields |= interval_fields(rates, pairs, mated_ids, survey.mated, few, false_matches, seed)
+    failed = int(counts.counts[-1] + np.isinf(survey.mated).sum())
+    if failed:
+        warnings.append(f"Pairs with no finite score, which count as rejections: {failed:,}")
+    if file.attacks:
+        warnings.append(f"Rows of presentation attacks, which are left out: {file.attacks:,}")
+    result = Verification(
+        **fields,
+        name=name,
+        method=None,
+        metric=file.direction,
+        protocol=PAIR_LIST,
+        pca=None,
+        normalize=None,
+        side=None,
+        fta=float(failed / (total + len(survey.mated))) if survey.fta is None else survey.fta,
+        doubts=warnings,
+        hardest_genuine=[],
+        hardest_impostors=[],
+    )
+    return result, survey.identities
