@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from fastlbp import __version__
-from fastlbp.cli import evaluate, everyday, gallery, papers, rates, show, storage
+from fastlbp.cli import everyday, experiments, gallery, rates, show
 from fastlbp.errors import InputError
 from fastlbp.keywords import in_options
 
@@ -20,7 +20,24 @@ class _Messages(logging.Handler):
         click.echo(in_options(record.getMessage()), err=True)
 
 
+def _refuse_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
+    """Refuse an option that is given twice. Click would keep the last value and drop the first in silence."""
+    context = click.Context(command, parent, resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option in given:
+        if given.count(option) > 1 and not option.multiple:
+            raise click.UsageError(f"{option.opts[-1]} is given twice; a list of values takes commas", parent)
+    if isinstance(command, click.Group) and rest and rest[0] in command.commands:
+        _refuse_repeats(command.commands[rest[0]], rest[1:], context)
+
+
 class _Program(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command is not None:
+            _refuse_repeats(command, arguments, ctx)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
         log, handler = logging.getLogger("fastlbp"), _Messages()
         log.setLevel(logging.INFO)
@@ -49,13 +66,13 @@ def main() -> None:
     """
 
 
-for _module in (evaluate, everyday, gallery, papers, rates, show, storage):
+for _module in (everyday, gallery, rates, show, experiments):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 
 
 def run() -> None:
-    """The program. Importing Numba makes many objects and no garbage, so collecting slows the start and the exit."""
+    """Run the program. Importing Numba makes many objects and no garbage, so collecting would only slow it."""
     gc.set_threshold(200_000)
     try:
         main(prog_name="fastlbp")

@@ -17,6 +17,8 @@ Decorator = Callable[[Any], Any]
 
 
 def group(*options: Decorator) -> Decorator:
+    """Join options into one decorator."""
+
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -26,7 +28,7 @@ def group(*options: Decorator) -> Decorator:
 
 
 def number(text: str) -> int | float:
-    """A whole number stays one."""
+    """Read a number. A whole one stays an int."""
     with suppress(ValueError):
         return int(text)
     return float(text)
@@ -48,32 +50,32 @@ class CommaList(click.ParamType):
 
 
 def value(text: str) -> Any:
-    """A number or a truth value, if it reads as one."""
+    """Read a number or a truth value, and leave anything else as text."""
     with suppress(ValueError):
         return number(text)
     return {"true": True, "false": False}.get(text.strip().lower(), text.strip())
 
 
 def by_name(parse: Callable[[str], Any]) -> Callable[[Any, Any, tuple[str, ...]], dict[str, Any]]:
-    """A callback for an option that is given as NAME=VALUE, once for each name."""
+    """Make the callback of an option that is given as NAME=VALUE, once for each name."""
 
     def collect(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        values: dict[str, Any] = {}
         for item in given:
             name, equals, text = (part.strip() for part in item.partition("="))
             if not (name and equals and text):
                 raise InputError(f"{option.opts[0]} takes {option.metavar}, not {item!r}")
-            if name.lower() in map(str.lower, found):
+            if name.lower() in map(str.lower, values):
                 several = "; to try several values, use --sweep" * (option.opts[0] == "--set")
                 raise InputError(f"{option.opts[0]} gives {name} twice{several}")
-            found[name] = parse(text)
-        return found
+            values[name] = parse(text)
+        return values
 
     return collect
 
 
 def file_and_word(text: str) -> Any:
-    """FILE, or FILE:WORD."""
+    """Read FILE, or FILE:WORD."""
     path, colon, word = text.rpartition(":")
     return (Path(path), word.lower()) if colon and word.isalnum() and not Path(text).exists() else Path(text)
 
@@ -85,7 +87,7 @@ def choice(*values: str) -> Any:
 def method_option(default: str) -> Decorator:
     names = CommaList(lambda name: name if ":" in name else name.lower())
     return click.option(
-        "--method", type=names, help=f"Of {', '.join(METHODS)}; or yours, as module:Name.  [default: {default}]"
+        "--method", type=names, help=f"Any of {', '.join(METHODS)}; or yours, as module:Name.  [default: {default}]"
     )
 
 
@@ -138,11 +140,14 @@ report_options = group(
     click.option("--pictures", is_flag=True, help="Put pictures of the hardest hands in the report."),
 )
 
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="For random splits, intervals and the like."
+)
+
 run_options = group(
     click.option("--cache", type=FILE, help="The cache folder.  [default: the user's]"),
     click.option("--no-cache", is_flag=True, help="Neither read nor write cached features or finished tiles."),
     click.option("--threads", type=int, help="[default: one for each core]"),
-    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For all that is random."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
 )
 
@@ -157,7 +162,7 @@ distance_options = group(
     click.option(
         "--metric",
         type=CommaList(),
-        help="Of chi2, cityblock, euclidean, minkowski, chebyshev, cosine; hamming for packed bits.  [default: chi2]",
+        help="Any of chi2, cityblock, euclidean, minkowski, chebyshev, cosine; hamming for bits.  [default: chi2]",
     ),
     click.option("--p", type=float, help="Minkowski's power.  [default: 3]"),
     click.option("--normalize", type=choice("none", "cohort"), help="Standardise scores by the gallery or --cohort."),

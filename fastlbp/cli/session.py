@@ -8,23 +8,23 @@ import click
 
 from fastlbp.errors import InputError
 from fastlbp.matching.checkpoint import keeping_tiles
+from fastlbp.report.document import NO_PICTURES, recorded, report_folder
 from fastlbp.report.text import as_json, dataset_lines, dataset_summary
 from fastlbp.resources import working_memory
 from fastlbp.store.cache_folder import CacheFolder
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.reader import holds_features
 from fastlbp.threads import set_num_threads
-from fastlbp.workflows.saving import NO_PICTURES, recorded, report_folder
 
 
 class Session:
-    """`keywords` are the shared options as the library takes them."""
+    """Takes a command's options. Its `keywords` are those options as the library takes them."""
 
     def __init__(
         self,
         *,
         as_json: bool,
-        seed: int = 0,
+        skip_bad: bool = False,
         threads: int | None = None,
         cache: Path | None = None,
         no_cache: bool = False,
@@ -37,14 +37,16 @@ class Session:
             raise InputError("give --cache or --no-cache, not both")
         if threads is not None:
             set_num_threads(threads)
-        self._context, self.as_json, self.seed = click.get_current_context(), as_json, seed
+        self._context, self.as_json = click.get_current_context(), as_json
         self._context.with_resource(keeping_tiles())  # until the report is written too
         self._title = title
         self.dataset: dict[str, Any] = {}
         self.keywords: Any = rest | {"progress": True, "on_read": self._describe}
-        self.keywords |= (
-            {"cache": False} if no_cache else {"cache": cache or True, "checkpoint": CacheFolder(cache).path}
-        )
+        self.keywords["cache"] = False if no_cache else cache or True
+        if not no_cache:
+            self.keywords["checkpoint"] = CacheFolder(cache).path
+        if skip_bad:  # without the flag, each function has its own default
+            self.keywords["skip_bad"] = True
         if memory is not None:
             self.keywords["memory"] = working_memory(memory)
         if scheduler is not None:
@@ -60,6 +62,7 @@ class Session:
         click.echo(as_json(document) if self.as_json else str(text))
 
     def check_report(self, out: Path | None, pictures: bool, sources: Sequence[Path]) -> None:
+        """Refuse, before the long work, a report that could not be written."""
         if out is not None:
             report_folder(out, sources)
         elif pictures or self._title is not None:

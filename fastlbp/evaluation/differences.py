@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.intervals import Interval
 from fastlbp.evaluation.verification import Verification
+from fastlbp.report.text import titles
 
 Result = Verification | Identification
 
@@ -31,20 +32,9 @@ class Difference(NamedTuple):
         return {**self._asdict(), "interval": list(self.interval), "significant": self.significant}
 
 
-def titles(results: Sequence[Result]) -> list[str]:
-    """Each result's name, with its metric and PCA where one method has several."""
-    kinds: dict[str | None, set[tuple[str, Any]]] = {}
-    for result in results:
-        kinds.setdefault(result.name, set()).add((result.metric, result.pca))
-    return [
-        (result.name or "features") + f", {result.metric}{', PCA' * bool(result.pca)}" * (len(kinds[result.name]) > 1)
-        for result in results
-    ]
-
-
 def differences(results: Sequence[Result]) -> list[Difference]:
-    """For each two results with intervals that share a protocol and a side."""
-    found = []
+    """Give the difference of each two results with intervals that share a protocol and a side."""
+    paired = []
     for (first, one), (second, other) in combinations(zip(titles(results), results, strict=True), 2):
         if one.resampled and other.resampled and (one.protocol, one.side) == (other.protocol, other.side):
             low, high = one.resampled.difference(other.resampled)
@@ -53,5 +43,5 @@ def differences(results: Sequence[Result]) -> list[Difference]:
                 figures = gap, Interval(min(-high, gap), max(-low, gap)), "rank1"
             else:
                 figures = float(one.resampled.rate - other.resampled.rate), Interval(low, high), "eer"
-            found.append(Difference(first, second, *figures, one.protocol, one.side))
-    return found
+            paired.append(Difference(first, second, *figures, one.protocol, one.side))
+    return paired

@@ -1,7 +1,7 @@
-"""What verification and identification share: labelled scores, and the steps fitted on a gallery."""
+"""An experiment: scores with their labels, the steps that are fitted on a gallery, and the pairs of each protocol."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fastlbp.arrays import Array
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA, fit_pca
-from fastlbp.keywords import advice
+from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.cohort import normalised, standardised
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.labels import number_labels
@@ -19,6 +19,9 @@ from fastlbp.matching.passes import Measurement
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
+
+PROTOCOLS = ("all", "cross-session", "best-template")
+PAIR_LIST = "pair list"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -50,7 +53,7 @@ class Setting:
 
 
 class SharedPCA:
-    """For several experiments on the same features, it fits each gallery once."""
+    """Fits a PCA once for each gallery, for several experiments on the same features."""
 
     def __init__(self, keep: int | float) -> None:
         self.keep = keep
@@ -63,6 +66,8 @@ class SharedPCA:
 
 
 class Experiment:
+    """The scores of some images, with their identities and capture sessions."""
+
     def __init__(
         self,
         scores: Scores,
@@ -82,8 +87,8 @@ class Experiment:
         names, ids = number_labels(labels, count)
         present, self.ids = np.unique(ids[rows], return_inverse=True)
         if len(present) < 2:
-            found = f"is only one identity, {names[present[0]]}" if len(present) else "are no images"
-            raise InputError(f"there {found}: an evaluation needs at least two identities")
+            held = f"is only one identity, {names[present[0]]}" if len(present) else "are no images"
+            raise InputError(f"there {held}: an evaluation needs at least two identities")
         self.identities, self.images = names[present], replace(scores.rows.take(rows), ids=self.ids)
         self._sessions = None
         if sessions is not None:
@@ -91,10 +96,10 @@ class Experiment:
             self._sessions = names[numbers[rows]]
         self.pca = pca if pca is None or isinstance(pca, SharedPCA) else SharedPCA(pca)
         if self.pca and not isinstance(self.matcher, VectorMatcher):
-            raise InputError("PCA does not apply to bit templates, stored scores or a fusion")
+            raise InputError(advice("pca= is refused: PCA does not apply to bit templates, stored scores or a fusion"))
 
     def setting(self, protocol: str) -> dict[str, Any]:
-        """The fields of a `Setting`."""
+        """Give the fields of a `Setting`."""
         comparison = self.scores.comparison
         return {
             "name": self.scores.name,
@@ -116,15 +121,15 @@ class Experiment:
         return 0 if self._sessions is None else len(np.unique(self._sessions))
 
     def enrolled(self) -> Array:
-        """The mask of the images of each hand's own first visit."""
+        """Mark the images of each hand's own first visit."""
         if self._sessions is None or self.session_count < 2:
-            found = "one capture session" if self.session_count else "no capture sessions"
-            raise InputError(f"matching across capture sessions needs at least two, and the data have {found}")
+            held = "one capture session" if self.session_count else "no capture sessions"
+            raise InputError(f"matching across capture sessions needs at least two, and the data have {held}")
         return first_visits(self.ids, self._sessions)
 
     def all_pairs(self) -> Measurement[Rows]:
         if self.pca is not None:
-            raise InputError("PCA must be fitted on images that are not scored as probes: use cross-session pairs")
+            raise InputError(advice("pca= must be fitted on images that are not probes: use cross-session pairs"))
         if not self.scores.comparison.normalize:
             return self.images
         if self.scores.cohort is None:
@@ -134,16 +139,13 @@ class Experiment:
         return (yield from standardised(self.matcher, self.images, self.scores.cohort))
 
     def fitted(self, probes: Rows, gallery: Rows) -> Measurement[tuple[Matcher, Rows, Rows]]:
-        """The matcher and the rows after PCA and normalisation, which learn from the gallery alone."""
+        """Give the matcher and the rows after PCA and normalisation, which learn from the gallery alone."""
         matcher, cohort = self.matcher, self.scores.cohort
         if self.pca is not None:
             assert isinstance(matcher, VectorMatcher)
             pca = self.pca.fit(gallery, self.run)
-            probes, gallery, cohort = (
-                _projected(pca, probes),
-                _projected(pca, gallery),
-                cohort and _projected(pca, cohort),
-            )
+            probes, gallery = _projected(pca, probes), _projected(pca, gallery)
+            cohort = cohort and _projected(pca, cohort)
             matcher = VectorMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
         if self.scores.comparison.normalize:
             probes, gallery = yield from normalised(matcher, probes, gallery, cohort)
@@ -155,3 +157,82 @@ def _projected(pca: PCA, rows: Rows) -> Rows:
     for block in rows.blocks(256):
         coordinates[block] = pca.transform(rows.take(block).load())
     return replace(rows, source=coordinates, index=np.arange(len(rows)))
+
+
+def refuse_seed(seed: int) -> None:
+    """Refuse a seed that was chosen for a run in which nothing is random."""
+    refuse_given("changes nothing, as this run has no intervals and draws nothing at random", seed=seed or None)
+
+
+def places_by_identity(ids: Array, keys: Array) -> Array:
+    """Give each image's place among those of its identity, when they are sorted by `keys`."""
+    order = np.lexsort((keys, ids))
+    places = np.empty(len(ids), np.int64)
+    places[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
+    return places
+
+
+def spans_sessions(labels: Array, sessions: Array | None) -> bool:
+    """Say whether some hand comes back after its first visit."""
+    try:
+        enrolled = np.ones(len(labels), bool) if sessions is None else first_visits(labels, sessions)
+    except InputError:  # their order is unknown
+        return False
+    return bool(np.isin(labels[enrolled], labels[~enrolled]).any())
+
+
+class Protocol(NamedTuple):
+    """The pairs that a verification scores."""
+
+    name: str
+    probes: Rows
+    gallery: Rows | None  # None where the probes meet each other
+    genuine: Array  # for each identity, its genuine pairs
+    impostor: Array  # and the impostor pairs that it is part of
+    listed: tuple[Array, Array] | None = None  # the only pairs that count, as places among the probes
+
+    @property
+    def references(self) -> Rows:
+        return self.probes if self.gallery is None else self.gallery
+
+    @property
+    def best_template(self) -> bool:
+        return self.name == "best-template"
+
+
+def chosen_pairs(experiment: Experiment, pairs: Any) -> Protocol:
+    """Lay out a protocol. `pairs` is one of `PROTOCOLS`, or an array of pairs of rows."""
+    images, ids, count = experiment.images, experiment.ids, len(experiment.identities)
+    if not isinstance(pairs, str):
+        protocol, lacking = _listed(experiment, np.asarray(pairs)), "two images in a listed pair"
+    elif pairs not in PROTOCOLS:
+        raise InputError(f"pairs must be one of {', '.join(PROTOCOLS)}, not {pairs!r}")
+    elif pairs == "all":
+        sizes, lacking = np.bincount(ids), "two images"
+        protocol = Protocol(pairs, images, None, sizes * (sizes - 1) // 2, sizes * (len(ids) - sizes))
+    else:
+        enrolled, lacking = experiment.enrolled(), "images in both the first capture session and a later one"
+        probes, references = (np.bincount(ids[rows], minlength=count) for rows in (~enrolled, enrolled))
+        gallery = images.take(enrolled)
+        if pairs == "best-template":
+            gallery, references = gallery.by_identity(), np.minimum(references, 1)
+        impostor = probes * (references.sum() - references) + references * (probes.sum() - probes)
+        protocol = Protocol(pairs, images.take(~enrolled), gallery, probes * references, impostor)
+    if not protocol.genuine.any():
+        raise InputError(f"there is no genuine pair: no identity has {lacking}")
+    if not protocol.impostor.any():
+        raise InputError("there is no impostor pair")
+    return protocol
+
+
+def _listed(experiment: Experiment, pairs: Array) -> Protocol:
+    rows, ids, count = experiment.images.index, experiment.ids, len(experiment.identities)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise InputError(f"pairs must be one of {', '.join(PROTOCOLS)}, or row numbers shaped (k, 2)")
+    if not ((pairs >= 0) & (pairs < len(experiment.scores.rows))).all() or (pairs[:, 0] == pairs[:, 1]).any():
+        raise InputError("each listed pair must be of two different rows of the features")
+    firsts, seconds = np.searchsorted(rows, pairs[np.isin(pairs, rows).all(axis=1)]).T
+    mated = ids[firsts] == ids[seconds]
+    genuine = np.bincount(ids[firsts[mated]], minlength=count)
+    impostor = np.bincount(ids[np.append(firsts[~mated], seconds[~mated])], minlength=count)
+    return Protocol(PAIR_LIST, experiment.images, None, genuine, impostor, (firsts, seconds))

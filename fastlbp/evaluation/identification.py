@@ -10,18 +10,24 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
-from fastlbp.evaluation.doubts import NEAREST_ANOTHER, failure_doubts, warnings_of
-from fastlbp.evaluation.experiment import Experiment, Setting
+from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_doubts
+from fastlbp.evaluation.experiment import Experiment, Setting, places_by_identity, refuse_seed
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
-from fastlbp.evaluation.ranking import search_splits
 from fastlbp.evaluation.rates import RULE_OF_THREE
-from fastlbp.evaluation.splits import fold_splits, random_splits
+from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.passes import Measurement, measured
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.mated import mated_pairs
+from fastlbp.matching.passes import Measurement, Pass, measured
+from fastlbp.matching.reducers.ranks import Ranks, Roles
+from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import Method
+from fastlbp.report.text import warnings_of
 from fastlbp.resources import Run, RunOptions
 
 FPIR_LEVELS = (1e-1, 1e-2, 1e-3)
+USUAL_REPEATS = 5
+_MOST_SPLITS = 1000
 _CMC_IN_SUMMARY = 20
 
 log = logging.getLogger("fastlbp")
@@ -85,11 +91,11 @@ class Identification(Setting):
 
     @property
     def rank1_acquired(self) -> float:
-        """Of the searches in which the probe and a mate could be used; NaN if there are none."""
+        """The rank-1 of the searches in which the probe and a mate could be used, or NaN if there are none."""
         acquired = np.count_nonzero(self._mates < np.inf)
-        return (
-            self.rank1 if acquired == len(self._mates) else (self.ranks == 1).sum() / acquired if acquired else np.nan
-        )
+        if acquired == len(self._mates):
+            return self.rank1
+        return (self.ranks == 1).sum() / acquired if acquired else np.nan
 
     @property
     def rank1_std(self) -> float:
@@ -105,10 +111,10 @@ class Identification(Setting):
     @cached_property
     def open_set(self) -> OpenSet:
         """The thresholds, FPIR and FNIR. A failed probe is a miss, and no part of the FPIR."""
-        found = np.sort(self._mates[self._mates < self._nearest_wrong])
+        hits = np.sort(self._mates[self._mates < self._nearest_wrong])
         wrong = np.sort(self._nearest_wrong[self._nearest_wrong < np.inf])
-        thresholds = np.unique(np.concatenate([[-np.inf], found, wrong]))
-        returned, right = (np.searchsorted(scores, thresholds, "right") for scores in (wrong, found))
+        thresholds = np.unique(np.concatenate([[-np.inf], hits, wrong]))
+        returned, right = (np.searchsorted(scores, thresholds, "right") for scores in (wrong, hits))
         return OpenSet(thresholds, returned / max(len(wrong), 1), 1 - right / len(self._mates))
 
     def _last_within(self, fpir: float) -> int:
@@ -164,12 +170,13 @@ def identify(features: Any, labels: Any, *, train: Sequence[int], **keywords: An
 def identify(features: Any, labels: Any, *, train: int | None = None, **keywords: Any) -> Identification: ...
 
 
-def identify(  # type: ignore[misc]
+@checked  # type: ignore[misc]
+def identify(
     features: Any,
     labels: Any,
     *,
     train: int | Sequence[int] | None = None,
-    repeats: int = 5,
+    repeats: int | None = None,
     folds: int | None = None,
     sessions: Any = None,
     method: Method | None = None,
@@ -191,8 +198,8 @@ def identify(  # type: ignore[misc]
         As in `verify`.
     train : int or sequence of int, optional
         Random training images for each identity. It is 1 if there are no `folds` and no `sessions`.
-    repeats : int
-        How often they are drawn, from `seed`.
+    repeats : int, optional
+        How often they are drawn, from `seed`. The default is 5.
     folds : int, optional
         Train on all but one fold of each identity's images.
     sessions : array_like, optional
@@ -211,11 +218,12 @@ def identify(  # type: ignore[misc]
     >>> fastlbp.identify(fastlbp.LOBP().transform(palms.images), palms.labels, train=2).identities
     10
     """
+    training = Training(train, repeats, folds, across_sessions=train is None and folds is None and sessions is not None)
+    if training.across_sessions and not intervals:
+        refuse_seed(seed)
     run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
     experiment = Experiment(scores, labels, sessions, subset, pca, run)
-    across = train is None and folds is None and sessions is not None
-    splits = chosen_splits(experiment, train, repeats, folds, across, seed)
-    (results,) = measured([identification(experiment, splits, intervals, seed)], run)
+    (results,) = measured([identification(experiment, training, intervals, seed)], run)
     for warning in warnings_of(results):
         log.warning("%s", warning)
     return results if np.ndim(train) else results[0]  # type: ignore[arg-type]
@@ -228,35 +236,74 @@ class Splits(NamedTuple):
     folds: int | None = None
 
 
-def chosen_splits(
-    experiment: Experiment, train: Any, repeats: int, folds: int | None, across_sessions: bool, seed: int
-) -> list[Splits]:
-    ids, seed = experiment.ids, whole_number("seed", seed, 0)
-    if (train is not None) + (folds is not None) + across_sessions > 1:
-        raise InputError("give train= or folds=, or enrol the first capture session, but only one of these")
-    mixed = ", sessions mixed" if experiment.session_count > 1 else ""
-    if across_sessions:
-        return [Splits("cross-session", experiment.enrolled()[:, np.newaxis])]
-    if folds is not None:
-        return [Splits(f"{folds} folds{mixed}", fold_splits(ids, folds, seed), folds=folds)]
-    if not (counts := np.atleast_1d(1 if train is None else train).tolist()):
-        raise InputError("train is empty")
-    return [Splits(f"train {count}{mixed}", random_splits(ids, count, repeats, seed), count) for count in counts]
+@dataclass(frozen=True)
+class Training:
+    """How an identification picks its training images: at random, by folds, or as each hand's first visit."""
+
+    train: Any = None
+    repeats: int | None = None
+    folds: int | None = None
+    across_sessions: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.train is not None) + (self.folds is not None) + self.across_sessions > 1:
+            raise InputError(advice("give train= or folds=, or enrol the first capture session, but only one of these"))
+        if self.folds is not None or self.across_sessions:
+            refuse_given("counts the random draws of train=, and this protocol makes none", repeats=self.repeats)
+        if hasattr(self.train, "__getitem__") and not isinstance(self.train, np.generic):
+            whole_number("the number of values of train", len(self.train[: _MOST_SPLITS + 1]), 1, _MOST_SPLITS)
+
+    def splits(self, experiment: Experiment, seed: int) -> list[Splits]:
+        ids, seed = experiment.ids, whole_number("seed", seed, 0)
+        mixed = ", sessions mixed" if experiment.session_count > 1 else ""
+        if self.across_sessions:
+            return [Splits("cross-session", experiment.enrolled()[:, np.newaxis])]
+        if self.folds is not None:
+            return [Splits(f"{self.folds} folds{mixed}", _fold_splits(ids, self.folds, seed), folds=self.folds)]
+        repeats = USUAL_REPEATS if self.repeats is None else self.repeats
+        return [
+            Splits(f"train {count}{mixed}", _random_splits(ids, count, repeats, seed), count)
+            for count in np.atleast_1d(1 if self.train is None else self.train).tolist()
+        ]
+
+
+def _random_places(ids: Array, *seed: int) -> Array:
+    """Give each image's place in a random order of its identity's images."""
+    return places_by_identity(ids, np.random.default_rng(seed).random(len(ids)))
+
+
+def _random_splits(ids: Array, train: int, repeats: int, seed: int) -> Array:
+    """Mark, for each repeat, `train` training images for each identity, or all that it has."""
+    most = np.bincount(ids).max()
+    if whole_number("train", train, 1) >= most:
+        raise InputError(f"{train} training images leave no probe: no identity has more than {most}")
+    repeats = whole_number("repeats", repeats, 1, _MOST_SPLITS)
+    return np.stack([_random_places(ids, seed, train, repeat) < train for repeat in range(repeats)], axis=1)
+
+
+def _fold_splits(ids: Array, folds: int, seed: int) -> Array:
+    """Mark the training images of each fold. An identity's only image is never a probe."""
+    sizes = np.bincount(ids)
+    if whole_number("folds", folds, 2, _MOST_SPLITS) > sizes.max():
+        raise InputError(f"{folds} folds need as many images of an identity, and none has more than {sizes.max()}")
+    return (_random_places(ids, seed)[:, np.newaxis] % folds != np.arange(folds)) | (sizes[ids] == 1)[:, np.newaxis]
 
 
 def identification(
-    experiment: Experiment, plans: list[Splits], intervals: bool, seed: int
+    experiment: Experiment, training: Training, intervals: bool, seed: int
 ) -> Measurement[list[Identification]]:
-    ids, enrolled = experiment.ids, np.hstack([plan.enrolled for plan in plans])
+    """Give one result for each number of training images."""
+    ids, all_splits = experiment.ids, training.splits(experiment, seed)
+    enrolled = np.hstack([splits.enrolled for splits in all_splits])
     has_mate = np.stack([np.bincount(ids, mask)[ids] > 0 for mask in enrolled.T], axis=1)
     if not (has_mate & ~enrolled).any():
         raise InputError(
             "no identity has both a reference and a probe, as in the first capture session and a later one"
         )
-    outcome = yield from search_splits(experiment, enrolled, has_mate & ~enrolled)
+    outcome = yield from _search_splits(experiment, enrolled, has_mate & ~enrolled)
 
     results, start = [], 0
-    for protocol, mask, train, folds in plans:
+    for protocol, mask, train, folds in all_splits:
         mates, outranking, nearest_wrong = (array[:, start : start + mask.shape[1]] for array in outcome)
         start += mask.shape[1]
         searched, acquired, in_gallery = ~np.isnan(mates), mates < np.inf, np.bincount(ids, mask.any(axis=1)) > 0
@@ -282,3 +329,60 @@ def identification(
             )
         )
     return results
+
+
+class _Outcome(NamedTuple):
+    """What the searches gave. Each array is shaped (images, splits)."""
+
+    mates: Array  # the distance to the nearest enrolled mate; NaN where the image is no probe
+    outranking: Array  # how many wrong identities are at least as near
+    nearest_wrong: Array
+
+
+def _search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Measurement[_Outcome]:
+    """Search every probe of every split, in one pass over the pairs unless something is fitted on each split.
+
+    `enrolled` and `probing` are masks shaped (images, splits).
+    """
+    images, run = experiment.images, experiment.run
+    assert images.ids is not None
+    run.require(64 * enrolled.size, f"the ranks of {enrolled.shape[1]:,} splits")
+    order = np.argsort(images.ids, kind="stable")
+    images, enrolled, probing = images.by_identity(), enrolled[order], probing[order]
+    assert images.ids is not None
+    roles = Roles(images.ids, enrolled, np.where(probing, np.inf, np.nan))
+    outcome = _Outcome(roles.mates.copy(), np.zeros(enrolled.shape, np.int64), np.empty(enrolled.shape))
+
+    def keep(rows: Array, splits: slice, part: _Outcome) -> None:
+        for target, values in zip(outcome, part, strict=True):
+            target[rows, splits] = values
+
+    if not experiment.fits_on_gallery and enrolled.shape[1] > 1:
+        # Images that are ever enrolled meet each other once, and the remaining probes meet them.
+        ever = np.asarray(enrolled.any(axis=1))
+        rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
+        both = roles.take(ever)
+        keep(ever, slice(None), (yield from _search(experiment.matcher, gallery, None, both, both)))
+        part = yield from _search(experiment.matcher, images.take(rest), gallery, roles.take(rest), roles.take(ever))
+        keep(rest, slice(None), part)
+    else:
+        for split in range(enrolled.shape[1]):
+            one, rows, columns = slice(split, split + 1), probing[:, split], enrolled[:, split]
+            alone = Roles(roles.ids, enrolled[:, one], roles.mates[:, one])
+            matcher, probes, gallery = yield from experiment.fitted(images.take(rows), images.take(columns))
+            keep(rows, one, (yield from _search(matcher, probes, gallery, alone.take(rows), alone.take(columns))))
+    return _Outcome(*(array[np.argsort(order)] for array in outcome))
+
+
+def _search(
+    matcher: Matcher, probes: Rows, gallery: Rows | None, probe_roles: Roles, gallery_roles: Roles
+) -> Measurement[_Outcome]:
+    rows, columns, scores = mated_pairs(matcher, probes, gallery)
+    if gallery is None:
+        rows, columns, scores = np.append(rows, columns), np.append(columns, rows), np.tile(scores, 2)
+    for mates, enrolled in zip(probe_roles.mates.T, gallery_roles.enrolled.T, strict=True):
+        wanted = enrolled[columns] & ~np.isnan(mates[rows])
+        np.minimum.at(mates, rows[wanted], scores[wanted])
+    ranks = Ranks(probe_roles, gallery_roles)
+    yield Pass(matcher, probes, gallery, ranks)
+    return _Outcome(probe_roles.mates, ranks.outranking, ranks.nearest)

@@ -1,31 +1,173 @@
-"""Finds labels that are likely wrong, from the scores of every pair, and tells them from loosely cut ROIs."""
+"""`inspect`: what spoils an experiment, such as flawed captures, wrong labels and loosely cut ROIs."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.evaluation.alignment import Aligner, aligner_of
-from fastlbp.matching.comparison import Scores
+from fastlbp.captures.quality.assessment import Flaw
+from fastlbp.datasets.dataset import Dataset
+from fastlbp.errors import InputError
+from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner, aligner_of
+from fastlbp.keywords import checked
+from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
 from fastlbp.matching.reducers.nearest import NearestNonMated
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.matching.tiling.walk import walk
+from fastlbp.methods.base import Method
+from fastlbp.methods.custom import MethodLike
+from fastlbp.methods.elastic import Elastic
+from fastlbp.methods.lbp import LBP
+from fastlbp.report.text import dataset_summary, inspection_text
 from fastlbp.resources import Run
+from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import Data, Reader, ReadOptions, holds_features
+from fastlbp.threads import thread_map
 
 # Places on the way from the median genuine distance (0) to the median impostor distance (1).
 _SAME_HAND = 0.45
 _OTHER_HAND = 0.8
 _FMR = 0.01  # the sample of strangers resolves no lower one
-_CHECKED = 200  # the most doubts of each kind that are checked by aligning their images
+_CHECKED = 200  # the most suspect images of each kind that are checked by aligning them
 _MATES_TRIED = 3
 
 
-class Findings(NamedTuple):
+@dataclass(frozen=True)
+class Inspection:
+    """What `inspect` found. Printing it gives the command line's list.
+
+    Attributes
+    ----------
+    dataset : dict
+        What was read.
+    unreadable : list of str
+    duplicates : list of list of str
+        Images with the same pixels.
+    failed : list of dict
+        The `image` and the `reason` of each flawed capture, also where `elastic` could still match it.
+    usual_size, odd_sizes : str and dict
+    single_image_identities : list of str
+    doubtful_labels : list of dict
+        The `identities`, the `images` and the `reason` of each doubt.
+    alignment : dict or None
+        How far apart a sample of mated `pairs` lie. Of those that could be `aligned`, it has the `median` and `p95` of
+        the `shift` in pixels, the `rotation` in degrees and the `scale` as a factor, and how many are `out_of_reach` of
+        the elastic method. `loose` says that `elastic` fails for want of reach. `badly_cut` names the images that match
+        a mate only once aligned. None without mates and strangers, or for a feature file without elastic templates.
+    doubts : list of str
+        Advice on the data as a whole.
+
+    Examples
+    --------
+    >>> fastlbp.inspect("palms/").usual_size
+    '128x128'
+    """
+
+    dataset: dict[str, Any]
+    unreadable: list[str]
+    duplicates: list[list[str]]
+    failed: list[dict[str, str]]
+    usual_size: str | None
+    odd_sizes: dict[str, str]
+    single_image_identities: list[str]
     doubtful_labels: list[dict[str, Any]]
     alignment: dict[str, Any] | None
+    doubts: list[str]
+
+    @property
+    def blank(self) -> list[str]:
+        """The names of the `failed` captures."""
+        return [capture["image"] for capture in self.failed]
+
+    def summary(self) -> dict[str, Any]:
+        """The findings as plain values."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return inspection_text(self.summary())
+
+
+@checked
+def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[ReadOptions]) -> Inspection:
+    """Find flawed captures, duplicates, odd sizes, lone images, likely wrong labels and loosely cut ROIs.
+
+    Parameters
+    ----------
+    data : path, Dataset or FeatureSet
+    method : str, Method or function, optional
+        By which the labels are judged. The default is `elastic`, or a feature file's first.
+    **options
+        As in `evaluate`, but for images `assess` and `skip_bad` default to True: every capture is judged, and
+        unreadable files are listed. A feature file lists the captures that failed when it was made.
+
+    Returns
+    -------
+    Inspection
+
+    Examples
+    --------
+    >>> fastlbp.inspect("palms/").doubtful_labels
+    []
+    """
+    reader, dataset = Reader(**options), None
+    if holds_features(data):
+        (source,) = reader.read_all([data], method)
+        if source.data.roi is None:
+            raise InputError("inspect needs images or a feature file")
+        captures, chosen = source.data, source.variants[0][0]
+    else:
+        assert not isinstance(data, FeatureSet)
+        reader = replace(reader.judging(), skip_bad=options.get("skip_bad", True))
+        dataset = reader.dataset(data)
+        (chosen,) = reader.methods(method or "elastic", dataset.preset, dataset.roi.size)
+        aligning = chosen if isinstance(chosen, Elastic) else Elastic().adapted(dataset.preset, dataset.roi.size)
+        # A capture is listed if any method refuses it, so a cheap method that tolerates no flaw has them all listed.
+        captures = reader.extract(dataset, [chosen, aligning, LBP(grid=1)])
+    reader.announce(captures)
+
+    scores = _scores(captures, chosen)
+    elastic = next((one for one in captures.features if isinstance(one, Elastic)), None)
+    aligned = scores if isinstance(chosen, Elastic) else elastic and _scores(captures, elastic)
+    doubtful_labels, alignment = _check_labels(scores, aligned, np.array(captures.names), captures.labels, reader.run)
+    reasons = dict.fromkeys(np.flatnonzero(scores.rows.failed).tolist(), Flaw.EMPTY.value) | captures.reasons
+    sizes = {} if dataset is None else _sizes(dataset)
+    usual = Counter(sizes.values()).most_common(1)[0][0] if sizes else None
+    identities, images = np.unique(captures.labels, return_counts=True)
+    summary = dataset_summary(captures)
+    return Inspection(
+        dataset=summary,
+        unreadable=summary["skipped"],
+        duplicates=summary["duplicates"],
+        failed=[{"image": captures.names[row], "reason": reason} for row, reason in sorted(reasons.items())],
+        usual_size=usual,
+        odd_sizes={name: size for name, size in sizes.items() if size != usual},
+        single_image_identities=identities[images == 1].tolist(),
+        doubtful_labels=doubtful_labels,
+        alignment=alignment,
+        doubts=[OUT_OF_REACH] if alignment and alignment["loose"] else [],
+    )
+
+
+def _scores(captures: FeatureSet, method: Method) -> Scores:
+    return Comparison.of(method).scores(captures.features[method], failed=captures.failed_under(method))
+
+
+def _sizes(dataset: Dataset) -> dict[str, str]:
+    """Give the width and height of each readable image, by its name."""
+
+    def size(row: int) -> str | None:
+        try:
+            height, width = dataset.capture(row).picture().shape[:2]
+        except InputError:
+            return None
+        return f"{width}x{height}"
+
+    sizes = zip(dataset.names, thread_map(size, range(len(dataset))), strict=True)
+    return {name: size for name, size in sizes if size}
 
 
 class _Scored(NamedTuple):
@@ -49,11 +191,13 @@ class _Scored(NamedTuple):
         return float(own + place * (other - own))
 
 
-def findings(scores: Scores, elastic: Scores | None, names: Array, labels: Array, run: Run) -> Findings:
-    """The labels are judged by `scores`. The alignment is measured on `elastic`, which may be the same."""
+def _check_labels(
+    scores: Scores, elastic: Scores | None, names: Array, labels: Array, run: Run
+) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+    """Give the labels that `scores` make doubtful, and the alignment of mates under `elastic`."""
     ids, usable = np.unique(labels, return_inverse=True)[1], ~scores.rows.failed
     if not 2 <= len(np.unique(ids[usable])) < usable.sum():
-        return Findings([], None)
+        return [], None
     scored, aligner, alignment, loose = _Scored.of(scores, ids, usable), None, None, False
     if elastic is not None:
         coded = scored if elastic is scores else _Scored.of(elastic, ids, usable)
@@ -64,19 +208,19 @@ def findings(scores: Scores, elastic: Scores | None, names: Array, labels: Array
     shared: dict[tuple[str, ...], list[str]] = {}
     for row, other in _shared_hands(scored, aligner if loose else None, run):
         shared.setdefault(tuple(sorted(labels[[row, other]].tolist())), []).append(str(names[row]))
-    found = [
+    doubtful = [
         {"identities": list(pair), "images": files, "reason": "the same hand appears under both labels"}
         for pair, files in shared.items()
     ]
     alone, far = _unmatched(scored, aligner)
     for label in np.unique(labels[alone & ~far]).tolist():
         files = names[alone & ~far & (labels == label)].tolist()
-        found.append({"identities": [label], "images": files, "reason": "matches no other image of its label"})
-    return Findings(found, alignment and alignment | {"badly_cut": names[far].tolist()})
+        doubtful.append({"identities": [label], "images": files, "reason": "matches no other image of its label"})
+    return doubtful, alignment and alignment | {"badly_cut": names[far].tolist()}
 
 
 def _shared_hands(scored: _Scored, aligner: Aligner | None, run: Run) -> list[tuple[int, int]]:
-    """Images, each with one of another label that is as near as a mate.
+    """Pair images with those of another label that are as near as a mate.
 
     On loose ROIs many strangers are that near, so an `aligner` must confirm each.
     """
@@ -91,7 +235,7 @@ def _shared_hands(scored: _Scored, aligner: Aligner | None, run: Run) -> list[tu
 
 
 def _unmatched(scored: _Scored, aligner: Aligner | None) -> tuple[Array, Array]:
-    """Which images match no mate, and which of those merely lie out of reach of one."""
+    """Mark the images that match no mate, and those of them that merely lie out of reach of one."""
     genuine, mate = scored.genuine, np.full(len(scored.images), np.nan)
     for rows in (genuine.rows, genuine.columns):
         np.fmin.at(mate, rows, genuine.scores)

@@ -1,11 +1,13 @@
 """Figures that are fit to print. Curves differ in dashes and markers too, so that they read in grey."""
 
+from __future__ import annotations
+
 import io
 import math
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.style
 import numpy as np
@@ -15,12 +17,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.special import ndtr, ndtri
 
 from fastlbp.arrays import Array
-from fastlbp.evaluation.identification import Identification
-from fastlbp.evaluation.rates import Rates
-from fastlbp.evaluation.trials import Degraded
 from fastlbp.report import curves
-from fastlbp.report.curves import FMR, FNIR, FNMR, FPIR, least_resolved, thinned
-from fastlbp.report.styles import Style, Styles, typeset
+from fastlbp.report.curves import FMR, FNIR, FNMR, FPIR, Style, Styles, least_resolved, thinned
+from fastlbp.report.tables import typeset
+
+if TYPE_CHECKING:
+    from fastlbp.evaluation.identification import Identification
+    from fastlbp.evaluation.rates import Rates
+    from fastlbp.evaluation.series import Degraded
 
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs is no formula
@@ -43,7 +47,7 @@ _PERCENT = FuncFormatter(lambda rate, _: np.format_float_positional(100 * rate, 
 
 
 def rendered(draw: Callable[[], Figure], formats: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
-    """A figure's files, the same whatever the user's Matplotlib settings and the date."""
+    """Give a figure's files, which are the same whatever the user's Matplotlib settings and the date."""
     files = {}
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -63,7 +67,7 @@ def panels(count: int, most_columns: int, size: tuple[float, float]) -> tuple[Fi
 
 
 def wrapped(title: str, width: int) -> str:
-    """Matplotlib's own wrapping would read dollar signs as a formula."""
+    """Wrap a title here, since Matplotlib's own wrapping would read dollar signs as a formula."""
     return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
 
 
@@ -85,7 +89,7 @@ def _plot(title: str, xlabel: str, ylabel: str, count: int) -> Axes:
 
 
 def _spaced(number: int, count: int, x: Array, y: Array) -> dict[str, Any]:
-    """Markers along a curve, out of step with those of the others."""
+    """Space the markers along a curve, out of step with those of the others."""
     return {"markevery": (0.12 * number / count, 0.12) if len(x) and (np.ptp(x) or np.ptp(y)) else None}
 
 
@@ -96,7 +100,7 @@ def _figure(plot: Axes) -> Figure:
 
 
 def _from_resolved(result: Any, false: Array, missed: Array, known: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The points, from the least resolved rate on, with more on straight stretches for the markers to sit on."""
+    """Give the points from the least resolved rate on, with more on straight stretches for the markers to sit on."""
     if (low := least_resolved(result)) > known[0][-1]:
         return np.empty(0), np.empty(0)
     between = np.geomspace(low, known[0][-1], 80)
@@ -114,14 +118,8 @@ def _errors(rates: Rates) -> tuple[Array, Array]:
 def _hits(title: str, xlabel: str, ylabel: str, errors: Mapping[str, tuple[Array, Array]], styles: Styles) -> Figure:
     plot = _plot(title, xlabel, ylabel, len(errors))
     for number, (label, (x, y)) in enumerate(errors.items()):
-        _line(
-            plot,
-            label + " (too few pairs)" * (not len(x)),
-            styles[label],
-            x,
-            1 - y,
-            **_spaced(number, len(errors), x, y),
-        )
+        note = "" if len(x) else " (too few pairs)"
+        _line(plot, label + note, styles[label], x, 1 - y, **_spaced(number, len(errors), x, y))
     _stretch_towards_100(plot, 1 - max(y.max(initial=0) for _, y in errors.values()))
     low = min(x.min(initial=0.1) for x, _ in errors.values())
     plot.set(xscale="log", xlim=(low / 1.5, 1))
@@ -189,7 +187,7 @@ def det(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
 
 
 def _det_ticks(low: float, high: float) -> list[float]:
-    """The roundest rates that have room."""
+    """Choose the roundest rates that have room."""
     ticks: list[float] = []
     for tick in ndtri(_DET_TICKS):
         if low <= tick <= high and all(abs(tick - other) > (high - low) / 10 for other in ticks):
@@ -212,7 +210,7 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def _each(title: str, results: Mapping[str, Rates], ylabel: str, draw: Callable[[Axes, Rates], None]) -> Figure:
-    """A panel for each result, since their scores have scales of their own."""
+    """Draw a panel for each result, since their scores have scales of their own."""
     figure, axes = _panels(len(results))
     for plot, (label, rates) in zip(axes, results.items(), strict=True):
         draw(plot, rates)
@@ -267,17 +265,15 @@ def cmc(title: str, results: Mapping[str, Identification], styles: Styles) -> Fi
 
 
 def accuracy(title: str, results: Mapping[str, Sequence[Identification]], styles: Styles) -> Figure:
-    points = {label: curves.accuracy(found) for label, found in results.items()}
+    points = {label: curves.accuracy(by_train) for label, by_train in results.items()}
     return _rates_by_count(title, "Training images of each identity", "Rank-1 (%)", points, styles)
 
 
 def degradation(title: str, results: Mapping[str, Sequence[Degraded]], styles: Styles) -> Figure:
-    """A panel for each kind. The levels are evenly spaced, and the scale is logarithmic but for its foot."""
+    """Draw a panel for each kind. The levels are evenly spaced, and the scale is logarithmic except near 0."""
     every = [point for points in results.values() for point in points]
-    kinds, top = (
-        list(dict.fromkeys(point.kind for point in every)),
-        max(0.01, *(max(point.eer, point.fta) for point in every)),
-    )
+    kinds = list(dict.fromkeys(point.kind for point in every))
+    top = max(0.01, *(max(point.eer, point.fta) for point in every))
     figure, axes = _panels(len(kinds))
     knee = 10.0 ** math.floor(math.log10(top) - 1.5)
     for plot, kind in zip(axes, kinds, strict=True):

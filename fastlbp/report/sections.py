@@ -1,37 +1,22 @@
-"""The tables and figures of verification and identification results."""
+"""The tables and charts that a report shows for verification and identification results."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlbp.arrays import Array
-from fastlbp.evaluation.differences import titles
-from fastlbp.evaluation.experiment import Setting
-from fastlbp.evaluation.identification import FPIR_LEVELS
-from fastlbp.evaluation.rates import FMR_LEVELS
-from fastlbp.evaluation.trials import Degraded
 from fastlbp.matching.metrics import METRICS
-from fastlbp.report.document import Chart, Picture, Section
-from fastlbp.report.styles import Name
-from fastlbp.report.tables import Number, Table, percentage
-from fastlbp.report.text import (
-    Identifications,
-    Verifications,
-    dataset_lines,
-    dataset_summary,
-    distance_text,
-    has_failures,
-    holds_for,
-    method_name,
-    result_notes,
-    setting_cells,
-    threshold_text,
-)
+from fastlbp.report import text
+from fastlbp.report.document import Chart, Hands, Picture, Section
+from fastlbp.report.tables import Name, Number, Table, distance_text, percentage
+from fastlbp.report.text import Identifications, Verifications, method_name, protocol_name, setting_cells
 from fastlbp.store.feature_set import FeatureSet
 
-Hands = Callable[[Sequence[int]], Array]  # the ROIs of some rows
+if TYPE_CHECKING:
+    from fastlbp.evaluation.differences import Difference
+    from fastlbp.evaluation.experiment import Setting
+    from fastlbp.evaluation.series import Degraded, Trial
 
 VERIFICATION_CHARTS = {
     "roc": ("roc", "ROC"),
@@ -40,14 +25,19 @@ VERIFICATION_CHARTS = {
     "errors": ("error_rates", "FMR and FNMR against threshold"),
 }
 SETTING = ("Method", "Metric", "Protocol")
-_PAIRS = {"all": "all pairs", "cross-session": "cross-session pairs", "best-template": "best template across sessions"}
-_PAIRS |= {"pair list": "listed pairs"}
-_LISTED = 10
-_PICTURED = 4
+_PAIRS = {
+    "all": "all pairs",
+    "cross-session": "cross-session pairs",
+    "best-template": "best template across sessions",
+    "pair list": "listed pairs",
+}
+_MEASURES = {"eer": "EER", "rank1": "rank-1"}
+_HARDEST_LISTED = 10
+_HARDEST_PICTURED = 4
 
 
-def label(result: Setting, among: Sequence[Setting] = ()) -> Name:
-    """A result's name in a legend. A method's own metric goes without saying, unless it has others `among` the runs."""
+def label(result: "Setting", among: Sequence["Setting"] = ()) -> Name:
+    """Name a result in a legend. The method's usual metric is left unsaid, unless it has others `among` the runs."""
     metric, words = result.metric, [method_name(result)]
     several = any(other.name == result.name and other.metric != metric for other in among)
     unusual = bool(result.method and result.method.built_in) and metric.split()[0] in METRICS and metric != "chi2"
@@ -56,14 +46,14 @@ def label(result: Setting, among: Sequence[Setting] = ()) -> Name:
 
 
 def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """The results that belong in one figure, with the end of its file's name and its title."""
+    """Group the results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
     for result in runs:
         groups.setdefault((result.protocol, result.side), {})[label(result, runs)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
-        parts = [split, side] if protocol in _PAIRS else [side, split]
-        named = _PAIRS[protocol] if hasattr(next(iter(results.values())), "eer") else protocol
+        parts = [split, side] if protocol.partition(",")[0] in _PAIRS else [side, split]
+        named = _PAIRS.get(protocol, protocol) if hasattr(next(iter(results.values())), "eer") else protocol
         yield "-".join(filter(None, parts)), f"{database}, {named}" + (f", {side} hands" if side else ""), results
 
 
@@ -86,8 +76,8 @@ def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
     ]
 
 
-def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
-    labels = {title: label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
+def degradation_chart(database: str, runs: Sequence[Any], points: Sequence["Degraded"]) -> Chart:
+    labels = {title: label(result, runs) for title, result in zip(text.titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
         series.setdefault(labels.get(point.method, point.method), []).append(point)
@@ -99,7 +89,7 @@ def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
 
 
 def verification_tables(runs: Verifications, folded: bool = False) -> list[Table]:
-    overall, by_fmr, failures = [], [], has_failures(runs)
+    overall, by_fmr, failures = [], [], text.has_failures(runs)
     for result in runs:
         setting = setting_cells(result)
         overall.append(
@@ -108,18 +98,13 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
                 *map(Number, (result.genuine_pairs, result.impostor_pairs)),
                 *_bounded(result.eer, result.eer_interval),
                 *[percentage(result.fta), percentage(result.eer_acquired)] * failures,
-                *map(Number, (threshold_text(result, result.eer_threshold), f"{result.d_prime:.2f}")),
+                *map(Number, (text.threshold_text(result, result.eer_threshold), f"{result.d_prime:.2f}")),
             ]
         )
         by_fmr += [
-            [
-                *setting,
-                Number(f"{100 * fmr:g}"),
-                *_bounded(result.fnmr_at(fmr), (result.fnmr_intervals or {}).get(fmr)),
-                Number(threshold_text(result, result.threshold_at(fmr))),
-            ]
-            for fmr in (*FMR_LEVELS, 0)
-            if fmr == 0 or result.resolves(fmr)
+            [*setting, Number(f"{100 * fmr:g}"), *_bounded(fnmr, interval), Number(threshold)]
+            for fmr, fnmr, interval, threshold in text.fmr_points(result)
+            if threshold
         ]
     headers = [*SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
     headers += [*["FTA (%)", "EER of acquired (%)"] * failures, "Threshold", "d'"]
@@ -132,31 +117,27 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
 
 
 def _fnmr_grid(runs: Verifications, folded: bool) -> Table:
-    levels = [fmr for fmr in FMR_LEVELS if any(result.resolves(fmr) for result in runs)]
+    resolved = [{point.level: point.misses for point in text.fmr_points(result) if point.threshold} for result in runs]
+    levels = sorted({fmr for fnmr in resolved for fmr in fnmr}, reverse=True)
     rows = [
-        [
-            *setting_cells(result),
-            *(percentage(result.fnmr_at(fmr) if fmr == 0 or result.resolves(fmr) else None) for fmr in (*levels, 0)),
-        ]
-        for result in runs
+        [*setting_cells(result), *(percentage(fnmr.get(fmr)) for fmr in levels)]
+        for result, fnmr in zip(runs, resolved, strict=True)
     ]
-    headers = [*SETTING, *(f"FMR {100 * fmr:g}%" for fmr in levels), "No false match"]
+    headers = [*SETTING, *(f"FMR {100 * fmr:g}%" if fmr else "No false match" for fmr in levels)]
     return Table("fnmr", "FNMR (%) at each FMR that the impostor pairs resolve", headers, rows, folded)
 
 
 def identification_table(runs: Identifications, folded: bool = False) -> Table:
     rows, failures = [], any(result.fta for result in runs)
     for result in runs:
-        summary = result.summary()
-        open_set = summary["fnir_at_fpir"][1]
         rows.append(
             [
                 *setting_cells(result),
-                Number(summary["searches"]),
+                Number(np.count_nonzero(result.ranks)),
                 *_bounded(result.rank1, result.rank1_interval),
                 percentage(result.rank1_std if len(result.rank1_by_split) > 1 else None),
                 percentage(result.cmc[:5][-1]),
-                percentage(open_set["fnir"] if open_set["enough_searches"] else None),
+                percentage(result.fnir_at(text.HEADLINE_FPIR) if result.resolves(text.HEADLINE_FPIR) else None),
                 *[percentage(result.fta), percentage(result.rank1_acquired)] * failures,
             ]
         )
@@ -167,14 +148,10 @@ def identification_table(runs: Identifications, folded: bool = False) -> Table:
 
 def _fnir_table(runs: Identifications) -> Table:
     rows = [
-        [
-            *setting_cells(result),
-            Number(f"{100 * fpir:g}"),
-            percentage(result.fnir_at(fpir)),
-            Number(distance_text(result.threshold_at(fpir))),
-        ]
+        [*setting_cells(result), Number(f"{100 * fpir:g}"), percentage(fnir), Number(threshold)]
         for result in runs
-        for fpir in filter(result.resolves, FPIR_LEVELS)
+        for fpir, fnir, _, threshold in text.fpir_points(result)
+        if threshold
     ]
     headers = [*SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
     return Table("fnir", "FNIR at each FPIR that the probes resolve", headers, rows, len(runs) > 3)
@@ -205,11 +182,11 @@ def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, h
     for result in runs:
         setting = setting_cells(result)
         for kind, pairs in (("genuine", result.hardest_genuine), ("impostor", result.hardest_impostors)):
-            for place, (*both, distance) in enumerate(pairs[:_LISTED]):
+            for place, (*both, distance) in enumerate(pairs[:_HARDEST_LISTED]):
                 images, shown = [int(row) for row in both], Number(distance_text(distance))
                 about = [cell for row in images for cell in (data.names[row], str(data.labels[row]))]
                 rows.append([*setting, kind, shown, *about])
-                if hands and place < _PICTURED:
+                if hands and place < _HARDEST_PICTURED:
                     section.pictures.append(_picture(f"{', '.join(setting)}: {kind}, {shown}", images, data, hands))
     headers = [*SETTING, "Pair", "Distance", "First image", "Identity", "Second image", "Its identity"]
     caption = "The hardest pairs: the farthest genuine and the nearest impostor"
@@ -220,20 +197,21 @@ def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSe
     rows = []
     for result in runs:
         setting, worst = setting_cells(result), result.ranks.max(axis=1)
-        for place, row in enumerate(np.argsort(-worst, kind="stable")[: min(_LISTED, (worst > 1).sum())].tolist()):
+        for place, row in enumerate(
+            np.argsort(-worst, kind="stable")[: min(_HARDEST_LISTED, (worst > 1).sum())].tolist()
+        ):
             rows.append([*setting, Number(worst[row]), data.names[row], str(data.labels[row])])
-            if hands and place < _PICTURED:
+            if hands and place < _HARDEST_PICTURED:
                 section.pictures.append(_picture(f"{', '.join(setting)}: rank {worst[row]}", [row], data, hands))
     caption = "The hardest probes" if rows else "The hardest probes: none missed rank 1"
     section.tables.append(Table("hardest", caption, [*SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1))
 
 
 def database_section(title: str, data: FeatureSet) -> Section:
-    summary = dataset_summary(data)
+    summary = text.dataset_summary(data)
     made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
-    section = Section(
-        title, [*dataset_lines(summary | {"failed": []}), f"{made}Digest of the inputs: {summary['digest']}"]
-    )
+    facts = text.dataset_lines(summary | {"failed": []})  # those have a table
+    section = Section(title, [*facts, f"{made}Digest of the inputs: {summary['digest']}"])
     if data.reasons:
         section.facts.append(f"Failed to acquire, and counted as rejections: {len(data.reasons):,} captures")
         rows = [[data.names[row], str(data.labels[row]), reason] for row, reason in sorted(data.reasons.items())]
@@ -243,10 +221,9 @@ def database_section(title: str, data: FeatureSet) -> Section:
 
 def _results_section(title: str, data: FeatureSet, runs: Sequence[Any], cohort: str | None) -> Section:
     section = database_section(title, data)
-    section.notes += [
-        f"Thresholds hold for: {text}" for text in dict.fromkeys(holds_for(r, data, cohort) for r in runs)
-    ]
-    section.notes += result_notes(runs)
+    settings = dict.fromkeys(text.holds_for(result, data, cohort) for result in runs)
+    section.notes += [f"Thresholds hold for: {options}" for options in settings]
+    section.notes += text.result_notes(runs)
     return section
 
 
@@ -270,3 +247,48 @@ def identification_section(
     section.charts += cmc_charts(section.title, runs) + _open_set_charts(section.title, runs)
     _add_hardest_probes(section, runs, data, hands)
     return section
+
+
+def differences_table(differences: Sequence["Difference"]) -> Table:
+    rows = [
+        [
+            *(Name(one.first), Name(one.second), protocol_name(one)),
+            *map(percentage, (one.difference, *one.interval)),
+            "yes" if one.significant else "no",
+        ]
+        for one in differences
+    ]
+    caption = f"The first method's {_MEASURES[differences[0].measure]} less the second's, on the same identities"
+    headers = ["First", "Second", "Protocol", "Difference (%)", "Low", "High", "Beyond chance"]
+    return Table("differences", caption, headers, rows)
+
+
+def sweep_table(trials: Sequence["Trial"]) -> Table:
+    rows = [
+        [
+            Name(one.method),
+            ", ".join(f"{key}={value}" for key, value in one.parameters.items()),
+            percentage(one.error),
+            "chosen" * one.chosen,
+        ]
+        for one in trials
+    ]
+    caption = "The sweep, on one half of the identities. The results are those of the other half"
+    return Table("sweep", caption, ["Method", "Parameters", "Error (%)", "Choice"], rows)
+
+
+def degradation_table(points: Sequence["Degraded"]) -> Table:
+    methods = list(dict.fromkeys(Name(point.method) for point in points))
+    levels: dict[tuple[str, float | None], dict[str, Degraded]] = {}
+    for point in points:
+        levels.setdefault((point.kind, point.level), {})[point.method] = point
+    rows = [
+        [
+            f"{kind} ({by_method[methods[0]].unit})",
+            Number("" if level is None else f"{level:g}"),
+            percentage(max(point.fta for point in by_method.values())),
+            *(percentage(by_method[method].eer) for method in methods),
+        ]
+        for (kind, level), by_method in levels.items()
+    ]
+    return Table("degradation", "EER (%) with degraded probes", ["Degradation", "Level", "FTA (%)", *methods], rows)

@@ -1,15 +1,19 @@
-"""A table, as CSV and LaTeX. Text stays text in both."""
+"""Tables and their cells, for a terminal, CSV and LaTeX. A user's text stays text in all of them."""
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from decimal import ROUND_FLOOR, Context
+from typing import Any, NamedTuple
 
-from fastlbp.report.styles import Name, typeset
-from fastlbp.report.text import percent, table
+from fastlbp.methods.table import METHODS
 
+_TYPESET = {name: title for name, (_, title) in METHODS.items()} | {"fusion": "Fusion"}
+_THRESHOLD_DIGITS = 7
+_MOST_ZEROS = 12  # a number that needs more is written with an exponent
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -27,18 +31,57 @@ class Number(str):
     """A cell that a spreadsheet may read as a number."""
 
 
+class Name(str):
+    """A cell that names a method. It stays as it was typed in CSV and on a terminal, for scripts."""
+
+
+def method_in(label: str) -> str:
+    """Give the method of a label: without a metric, or the parameters or database of a built-in method."""
+    first = re.split(r"[ ,]", label)[0]
+    return first if first in _TYPESET else label.partition(", ")[0]
+
+
+def typeset(label: str) -> str:
+    """Write a label as a paper would: "lobp, PCA" is "LOBP, PCA"."""
+    method = method_in(label)
+    return _TYPESET.get(method, method) + label.removeprefix(method)
+
+
+def percent(rate: float) -> str:
+    """Write a rate with three decimals, or with more where it would round to nothing."""
+    if math.isnan(rate):
+        return "none"
+    return f"{100 * rate:.3f}%" if rate == 0 or abs(rate) >= 1e-4 else f"{100 * rate:#.2g}%"
+
+
 def percentage(rate: float | None) -> Number:
-    return Number("" if rate is None or rate != rate else percent(rate).removesuffix("%"))
+    """Give a cell for a column of rates in per cent. It is empty where there is no rate."""
+    return Number("" if rate is None or math.isnan(rate) else percent(rate).removesuffix("%"))
+
+
+def distance_text(value: float) -> str:
+    """Round a distance down, so that a threshold copied from the screen is never more lenient than it says."""
+    if not math.isfinite(value):
+        return "none"
+    number = Context(prec=_THRESHOLD_DIGITS, rounding=ROUND_FLOOR).create_decimal(repr(float(value))).normalize()
+    return f"{number:f}" if abs(number.adjusted()) <= _MOST_ZEROS else f"{number:e}"
+
+
+def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
+    """Lay out rows for a terminal."""
+    from tabulate import tabulate
+
+    return tabulate(rows, headers, disable_numparse=True)
 
 
 def spreadsheet_text(text: str) -> str:
-    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def latex_text(text: str) -> str:
     escaped = unicodedata.normalize("NFC", text).translate(_LATEX).replace("--", "-{}-{}")
-    return re.sub(r"[^ -~]", lambda found: _latex_character(found[0]), escaped)
+    return re.sub(r"[^ -~]", lambda match: _latex_character(match[0]), escaped)
 
 
 def _latex_character(character: str) -> str:
@@ -63,7 +106,7 @@ class Table(NamedTuple):
 
     @property
     def typeset(self) -> list[list[str]]:
-        """The headers and then the rows, with the methods named as in the figures."""
+        """Give the headers and then the rows, with the methods named as in the figures."""
         rows = (self.headers, *self.rows)
         return [[typeset(cell) if isinstance(cell, Name) else cell for cell in row] for row in rows]
 
@@ -79,7 +122,7 @@ class Table(NamedTuple):
         return text.getvalue()
 
     def latex(self) -> str:
-        """A `tabular` that needs no package."""
+        """Write a `tabular` that needs no package."""
         header, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in self.typeset)
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         start = [f"% {latex_text(self.caption)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline"]

@@ -1,22 +1,20 @@
-"""Results for a terminal, and as JSON."""
+"""Results in words: their names, the notes beside them, the tables of a terminal, and JSON."""
 
 import json
 import math
 from collections.abc import Sequence
-from decimal import ROUND_FLOOR, Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.datasets.sessions import session_order
 from fastlbp.errors import InputError
-from fastlbp.evaluation.doubts import warnings_of
-from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
 from fastlbp.matching.metrics import METRICS
-from fastlbp.report.styles import Name
+from fastlbp.methods.choice import changed_parameters
+from fastlbp.report.tables import Name, distance_text, percent, table
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:
@@ -24,50 +22,62 @@ if TYPE_CHECKING:
     from fastlbp.evaluation.identification import Identification
     from fastlbp.evaluation.verification import Verification
 
-_LISTED = 30
-
 Verifications = Sequence["Verification"]
 Identifications = Sequence["Identification"]
 
+HEADLINE_FPIR = 0.01
+_MOST_LISTED = 30
 
-def percent(rate: float) -> str:
-    """Three decimals, or more where a rate would round to nothing."""
-    if math.isnan(rate):
-        return "none"
-    return f"{100 * rate:.3f}%" if rate == 0 or abs(rate) >= 1e-4 else f"{100 * rate:#.2g}%"
+
+class OperatingPoint(NamedTuple):
+    """The misses of a result at one FMR or FPIR."""
+
+    level: float
+    misses: float  # the FNMR or the FNIR
+    interval: Sequence[float] | None
+    threshold: str | None  # None where there are too few impostors to resolve the level
+
+
+def fmr_points(result: "Verification") -> list[OperatingPoint]:
+    """Give the usual levels of FMR, and last the point with no false match."""
+    return [
+        OperatingPoint(
+            fmr,
+            result.fnmr_at(fmr),
+            (result.fnmr_intervals or {}).get(fmr),
+            threshold_text(result, result.threshold_at(fmr)) if fmr == 0 or result.resolves(fmr) else None,
+        )
+        for fmr in (*(level["fmr"] for level in result.summary()["fnmr_at_fmr"]), 0)
+    ]
+
+
+def fpir_points(result: "Identification") -> list[OperatingPoint]:
+    return [
+        OperatingPoint(
+            level["fpir"], level["fnir"], None, distance_text(level["threshold"]) if level["enough_searches"] else None
+        )
+        for level in result.summary()["fnir_at_fpir"]
+    ]
 
 
 def with_interval(rate: float, interval: Sequence[float] | None) -> str:
     return percent(rate) + (f" [{percent(interval[0])}, {percent(interval[1])}]" if interval else "")
 
 
-def distance_text(value: float) -> str:
-    """Seven digits, rounded down: a threshold copied from the screen is never more lenient than it says."""
-    if not math.isfinite(value):
-        return "none"
-    return f"{Context(prec=7, rounding=ROUND_FLOOR).create_decimal(repr(float(value))).normalize():f}"
-
-
 def threshold_text(result: "Setting", value: float) -> str:
-    """As `distance_text`, but a similarity is rounded up."""
+    """Round a threshold to its strict side: a distance down, and a similarity up."""
     if result.metric != "similarity" or not math.isfinite(value):
         return distance_text(value)
     return distance_text(-abs(value)).lstrip("-") if value >= 0 else f"-{distance_text(-value)}"
 
 
 def has_failures(results: Verifications) -> bool:
-    """A score file may lack the scores of some pairs, though none of its captures failed throughout."""
+    """Say whether any pair has no score. In a score file that can be so, though no capture failed throughout."""
     return any(result.fta or result.eer_acquired != result.eer for result in results)
 
 
-def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
-    from tabulate import tabulate
-
-    return tabulate(rows, headers, disable_numparse=True)
-
-
 def as_json(document: Any) -> str:
-    """Strict JSON: an infinite or undefined number becomes null."""
+    """Write strict JSON, in which an infinite or undefined number becomes null."""
     return json.dumps(json.loads(json.dumps(document, default=repr), parse_constant=lambda _: None), indent=2)
 
 
@@ -116,7 +126,7 @@ def dataset_lines(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def listed(title: str, items: Sequence[str], most: int = _LISTED, where: str = "--json lists") -> list[str]:
+def listed(title: str, items: Sequence[str], most: int = _MOST_LISTED, where: str = "--json lists") -> list[str]:
     more = [f"  and {len(items) - most:,} more, which {where}"] * (len(items) > most)
     return [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most]), *more]
 
@@ -125,24 +135,35 @@ def method_name(result: "Setting") -> str:
     return result.name or "features"
 
 
+def titles(results: Sequence["Setting"]) -> list[str]:
+    """Give each result's name, with its metric and PCA where one method has several."""
+    kinds: dict[str | None, set[tuple[str, Any]]] = {}
+    for result in results:
+        kinds.setdefault(result.name, set()).add((result.metric, result.pca))
+    return [
+        method_name(result) + f", {result.metric}{', PCA' * bool(result.pca)}" * (len(kinds[result.name]) > 1)
+        for result in results
+    ]
+
+
 def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) -> str:
-    """The command-line options under which a result's thresholds hold."""
+    """Give the command-line options under which a result's thresholds hold."""
     options = []
-    if (method := result.method) and data.roi:
-        options += [f"--method {method.name}", f"--preset {data.preset}"] + [f"--roi {data.roi.mode}"] * bool(
-            data.roi.mode
-        )
-        options += [f"--window {data.roi.window}"] * (data.roi.mode == "centroid") + [f"--size {data.roi.size}"]
-        usual = (
-            method.for_preset(data.preset).adapted(data.preset, data.roi.size).parameters() if method.built_in else {}
-        )
-        changed = {key: value for key, value in method.parameters().items() if value not in (usual.get(key), None)}
-        options += [f"--set {key}={value}" for key, value in changed.items()]
+    if (method := result.method) and (roi := data.roi):
+        options += [f"--method {method.name}", f"--preset {data.preset}"]
+        if roi.mode:
+            options.append(f"--roi {roi.mode}")
+        if roi.mode == "centroid":
+            options.append(f"--window {roi.window}")
+        options.append(f"--size {roi.size}")
+        changed = changed_parameters(method, data.preset, roi.size) if method.built_in else method.parameters()
+        options += [f"--set {name}={value}" for name, value in changed.items() if value is not None]
     elif result.name:
-        options += [f"the scores of {result.name}"]
+        options.append(f"the scores of {result.name}")
     if result.metric.split()[0] in METRICS and takes_metric(method):
-        options += [f"--metric {result.metric.replace(' p=', ' --p ')}"]
-    options += [f"--pca {result.pca}"] * (result.pca is not None)
+        options.append(f"--metric {result.metric.replace(' p=', ' --p ')}")
+    if result.pca is not None:
+        options.append(f"--pca {result.pca}")
     if result.normalize:
         options += ["--normalize cohort", f"--cohort {cohort}" if cohort else "(by this gallery, with no --cohort)"]
     return " ".join(options)
@@ -175,13 +196,22 @@ def left_out_notes(results: Sequence[Any]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def warnings_of(results: Sequence["Setting"]) -> list[str]:
+    """Give each warning of the results once, with the methods that raise it."""
+    methods: dict[str, dict[str, None]] = {}
+    for result in results:
+        for warning in result.doubts:
+            methods.setdefault(warning, {})[method_name(result)] = None
+    return [f"Warning ({some(names)}): {warning}" for warning, names in methods.items()]
+
+
 def result_notes(results: Sequence[Any]) -> list[str]:
-    """Who was left out, and what looks wrong."""
+    """Say who was left out, and what looks wrong."""
     return [*left_out_notes(results), *map(in_options, warnings_of(results))]
 
 
 def verification_text(results: Verifications, data: FeatureSet | None, cohort: str | None = None) -> list[str]:
-    """Score files have no `data`."""
+    """Give a table of all results, and then one of each result's thresholds. Score files have no `data`."""
     failures = has_failures(results)
     rows = [
         [
@@ -198,62 +228,50 @@ def verification_text(results: Verifications, data: FeatureSet | None, cohort: s
     headers = ["Method", "Metric", "Pairs", "Genuine", "Impostor", "EER", *["FTA", "EER of acquired"] * failures]
     parts = [table(rows, [*headers, "Threshold", "d'"])]
     for result in results:
-        intervals = result.fnmr_intervals or {}
-        rows = [
-            [
-                f"{100 * fmr:g}%",
-                with_interval(result.fnmr_at(fmr), intervals.get(fmr)),
-                threshold_text(result, result.threshold_at(fmr)),
-            ]
-            if fmr == 0 or result.resolves(fmr)
-            else [f"{100 * fmr:g}%", "too few impostor pairs", ""]
-            for fmr in (*FMR_LEVELS, 0)
-        ]
         title = ", ".join(setting_cells(result))
         title += "" if data is None else f"\nThresholds hold for: {holds_for(result, data, cohort)}"
-        parts.append(f"{title}\n{table(rows, ['FMR', 'FNMR', 'Threshold'])}")
+        parts.append(f"{title}\n{_points_text(fmr_points(result), 'FMR', 'FNMR', 'too few impostor pairs')}")
     return parts
 
 
 def identification_text(results: Identifications, data: FeatureSet, cohort: str | None = None) -> list[str]:
+    """Give a table of all results, and then one of each result's thresholds."""
     failures, rows, parts = any(result.fta for result in results), [], []
     for result in results:
-        setting, summary = setting_cells(result), result.summary()
+        deviation = f" +/- {percent(result.rank1_std)}" if len(result.rank1_by_split) > 1 else ""
         rows.append(
             [
-                *setting,
-                f"{summary['searches']:,}",
-                with_interval(result.rank1, result.rank1_interval)
-                + (f" +/- {percent(result.rank1_std)}" if len(result.rank1_by_split) > 1 else ""),
+                *setting_cells(result),
+                f"{np.count_nonzero(result.ranks):,}",
+                with_interval(result.rank1, result.rank1_interval) + deviation,
                 *[percent(result.fta), percent(result.rank1_acquired)] * failures,
                 percent(result.cmc[:5][-1]),
-                percent(result.fnir_at(0.01)) if result.resolves(0.01) else "too few searches",
+                percent(result.fnir_at(HEADLINE_FPIR)) if result.resolves(HEADLINE_FPIR) else "too few searches",
             ]
         )
-        levels = [
-            [f"{100 * level['fpir']:g}%"]
-            + (
-                [percent(level["fnir"]), distance_text(level["threshold"])]
-                if level["enough_searches"]
-                else ["too few searches", ""]
-            )
-            for level in summary["fnir_at_fpir"]
-        ]
-        lines = [", ".join(setting)]
-        lines += [f"Rank-1 by fold: {', '.join(map(percent, result.rank1_by_split))}"] * bool(result.folds)
-        lines += [
-            f"Thresholds hold for: {holds_for(result, data, cohort)}, with {result.identities:,} identities enrolled"
-        ]
-        parts.append("\n".join([*lines, table(levels, ["FPIR", "FNIR", "Threshold"])]))
+        lines = [", ".join(setting_cells(result))]
+        if result.folds:
+            lines.append(f"Rank-1 by fold: {', '.join(map(percent, result.rank1_by_split))}")
+        enrolled = f"with {result.identities:,} identities enrolled"
+        lines.append(f"Thresholds hold for: {holds_for(result, data, cohort)}, {enrolled}")
+        parts.append("\n".join([*lines, _points_text(fpir_points(result), "FPIR", "FNIR", "too few searches")]))
     headers = ["Method", "Metric", "Protocol", "Searches", "Rank-1", *["FTA", "Rank-1 of acquired"] * failures]
     return [table(rows, [*headers, "Rank-5", "FNIR at 1% FPIR"]), *parts]
+
+
+def _points_text(points: Sequence[OperatingPoint], level_name: str, misses_name: str, unresolved: str) -> str:
+    rows = [
+        [f"{100 * level:g}%", with_interval(misses, interval) if threshold else unresolved, threshold or ""]
+        for level, misses, interval, threshold in points
+    ]
+    return table(rows, [level_name, misses_name, "Threshold"])
 
 
 def inspection_text(findings: dict[str, Any]) -> str:
     sections = {
         "Unreadable files": list(map(in_options, findings["unreadable"])),
         "Duplicates": [" = ".join(names) for names in findings["duplicates"]],
-        "Captures that cannot be used": [f"{one['image']}: {one['reason']}" for one in findings["failed"]],
+        "Flawed captures": [f"{one['image']}: {one['reason']}" for one in findings["failed"]],
         "Odd sizes": [f"{name}: {size}, not {findings['usual_size']}" for name, size in findings["odd_sizes"].items()],
         "Identities with one image": findings["single_image_identities"],
         "Likely wrong labels": [

@@ -8,8 +8,9 @@ import fastlbp
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation import experiment
+from fastlbp.evaluation.identification import Training
 from fastlbp.evaluation.intervals import resampled_misses
-from fastlbp.evaluation.papers.study import Claim, Contest, identified, verified
+from fastlbp.evaluation.papers import Claim, Contest, identified, verified
 from fastlbp.matching.combining import held
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.tiling import walk
@@ -45,7 +46,7 @@ def test_held_scores_give_the_same_results(method, monkeypatch):
     assert both[1].images.row_bytes == 8
     plain, looked_up = (verified(one, "all", 0) for one in both)
     assert (plain.eer, plain.hardest_impostors) == (looked_up.eer, looked_up.hardest_impostors)
-    plain, looked_up = (identified(one, 2, 5, None, 0)[0] for one in both)
+    plain, looked_up = (identified(one, Training(2), 0)[0] for one in both)
     assert plain.summary() == looked_up.summary()
 
 

@@ -4,8 +4,7 @@ import pytest
 
 import fastlbp
 from bench.loose_rois import loosened
-from fastlbp.evaluation.alignment import aligner_of
-from fastlbp.evaluation.doubts import OUT_OF_REACH
+from fastlbp.evaluation.diagnosis import OUT_OF_REACH, aligner_of
 from fastlbp.matching.comparison import Comparison
 from tests.samples import textures
 

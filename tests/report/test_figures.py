@@ -5,7 +5,8 @@ from scipy.special import ndtr
 import fastlbp
 from fastlbp.methods.table import METHODS
 from fastlbp.report import figures
-from fastlbp.report.styles import styles, typeset
+from fastlbp.report.curves import styles
+from fastlbp.report.tables import typeset
 
 RANDOM = np.random.default_rng(1)
 

@@ -1,12 +1,12 @@
 import pytest
 
 from fastlbp import InputError
-from fastlbp.report import folder
-from fastlbp.report.folder import LEDGER, ReportFolder
+from fastlbp.report import document
+from fastlbp.report.document import DIGESTS_FILE, ReportFolder
 
 
 def contents(path):
-    return {file.name: file.read_bytes() for file in path.iterdir() if file.name != LEDGER}
+    return {file.name: file.read_bytes() for file in path.iterdir() if file.name != DIGESTS_FILE}
 
 
 def test_a_second_report_replaces_the_first_and_spares_other_files(tmp_path):
@@ -16,7 +16,7 @@ def test_a_second_report_replaces_the_first_and_spares_other_files(tmp_path):
     assert contents(tmp_path) == {"roc-mine.png": b"mine", "report.html": b"2", "cmc-train-1.png": b"2"}
 
 
-@pytest.mark.parametrize("name", ["report.html", "Roc-all.PDF", "db2-claims.tex", LEDGER])
+@pytest.mark.parametrize("name", ["report.html", "Roc-all.PDF", "db2-claims.tex", DIGESTS_FILE])
 def test_a_foreign_or_edited_file_is_refused_at_once(tmp_path, name):
     ReportFolder(tmp_path).write({"report.html": b"ours"})
     (tmp_path / name).write_bytes(b"theirs")
@@ -41,7 +41,7 @@ def test_a_file_cannot_be_the_folder_or_above_it(tmp_path):
 
 def test_a_run_stopped_halfway_does_not_block_the_next(tmp_path, monkeypatch):
     ReportFolder(tmp_path).write({"report.html": b"1", "record.json": b"1"})
-    write = folder.atomic_file
+    write = document.atomic_file
 
     def stopping(path):
         if path.name == "record.json":
@@ -49,7 +49,7 @@ def test_a_run_stopped_halfway_does_not_block_the_next(tmp_path, monkeypatch):
         return write(path)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(folder, "atomic_file", stopping)
+        patch.setattr(document, "atomic_file", stopping)
         ReportFolder(tmp_path).write({"report.html": b"2", "record.json": b"2"})
     ReportFolder(tmp_path).write({"report.html": b"3"})
     assert contents(tmp_path) == {"report.html": b"3"}

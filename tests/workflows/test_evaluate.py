@@ -9,7 +9,7 @@ import pytest
 import fastlbp
 from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verify
 from fastlbp.datasets.synthetic import write_database
-from fastlbp.evaluation.protocols import PROTOCOLS
+from fastlbp.evaluation.experiment import PROTOCOLS
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.matching.tiling import walk
 from tests.cli.running import document, refusal, text
@@ -184,7 +184,7 @@ def test_a_sweep_chooses_on_one_half_and_reports_the_other(data, monkeypatch):
     assert run.results[0].method.shift == chosen.parameters["shift"] and len(run.sweep) == 3
     reported = np.isin(data.labels, data.labels[[pair.first for pair in run.results[0].hardest_genuine]])
     assert [result.genuine_pairs for result in run.results] == [75, 75] and reported.sum() <= 30
-    half = fastlbp.workflows.series.choosing_half(run.data, 0)
+    half = fastlbp.evaluation.series.choosing_half(run.data, 0)
     method = run.results[0].method
     for rows, error in ((half, chosen.error), (~half, run.results[0].eer)):
         assert verify(method.transform(data.images()), data.labels, method=method, subset=rows).eer == error
@@ -205,7 +205,7 @@ def test_a_given_gallery(data, tmp_path):
     for command in ("identify", "verify"):
         (found,) = document(command, tmp_path / "test", "--gallery", tmp_path / "train")["results"]
         (right,) = document(command, data.root, *["--pairs", "cross-session"] * (command == "verify"))["results"]
-        assert found | {"protocol": "cross-session"} == right
+        assert found["protocol"] == "given gallery" and found | {"protocol": "cross-session"} == right
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""How far two captures of a hand lie apart in shift, rotation and scale, from their elastic templates alone."""
+"""Signs in a result that its labels or its ROIs are wrong, rather than its method weak.
+
+To tell loosely cut ROIs from wrong labels, two captures are aligned in shift, rotation and scale from their elastic
+templates alone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,25 +13,46 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.evaluation.rates import Rates
 from fastlbp.kernels.images.rotation import rotated
+from fastlbp.keywords import advice
+from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.mated import Pairs
+from fastlbp.matching.reducers.nearest import NearestNonMated
 from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.elastic import Elastic
 from fastlbp.methods.elastic_wide import ElasticWide
+from fastlbp.resources import Run
 
 _TURN, _ZOOM = 6.0, 1.12  # between the poses that are tried
 _POSES = np.array(list(product(range(-5, 6), range(-5, 6))))  # up to 30° and a scale of 1.76
 _MOST_CELLS = 40  # a side; finer grids are thinned
 _STRANGERS, _REJECTED, _MATED = 9, 24, 120  # the most pairs that are aligned
 _FEW, _RARE = 3, 0.002  # a number and a share of mates that are not worth a wider search
-# Measured, as multiples of typical strangers' strength: few reach the first, and the likest of many not the second.
+# Multiples of the strength of typical strangers. In measurements, few strangers reached the first, and even the most
+# alike of many did not reach the second.
 _SURE, _BEYOND_DOUBT = 1.4, 2.0
 _STRETCH = 1.12  # measured: the scale that free blocks make up for
+_NEAR_CHANCE = 0.3  # an EER
+_MANY_FAILED = 0.1  # a share of the captures
+_PROBES_SEARCHED = 64
+
+_CAUSES = advice(
+    "Likely causes: folders or a column that name bands, capture sessions or people instead of hands; one hand under "
+    "several labels, or several under one; whole hands scored without roi=; rows and labels in different orders. "
+    "`inspect` looks for these."
+)
+NEAREST_ANOTHER = f"Most images lie nearest to an image of another label. {_CAUSES}"
+OUT_OF_REACH = advice(
+    "Many rejected mates lie farther apart in shift, rotation or scale than `elastic` reaches: the ROIs are loosely "
+    'cut. Use method="elastic-wide".'
+)
 
 
 class Offset(NamedTuple):
-    """What takes one capture to the other, about the middle of the ROI."""
+    """The move that takes one capture to the other, about the middle of the ROI."""
 
     dy: float  # pixels
     dx: float
@@ -37,19 +62,19 @@ class Offset(NamedTuple):
 
     @property
     def sizes(self) -> tuple[float, float, float]:
-        """Of the shift, the rotation and the scale, whichever way they go."""
+        """The sizes of the shift, the rotation and the scale, whichever way they go."""
         return float(np.hypot(self.dy, self.dx)), abs(self.degrees), max(self.scale, 1 / self.scale)
 
 
 def _peak(line: Array, at: int) -> float:
-    """Where a parabola through the greatest value and its neighbours is highest."""
+    """Find where a parabola through the greatest value and its neighbours is highest."""
     if at in (0, len(line) - 1) or (bend := line[at - 1] - 2 * line[at] + line[at + 1]) == 0:
         return at
     return at + float((line[at - 1] - line[at + 1]) / (2 * bend))
 
 
 def offset_of(first: Array, second: Array, step: int) -> Offset:
-    """From the signs of filters of evenly spaced orientations, shaped (orientations, rows, columns); 0 is unknown."""
+    """Align two maps of the signs of evenly turned filters, shaped (orientations, rows, columns). 0 is unknown."""
     from scipy import fft  # slow to import, and seldom needed
 
     count, rows, columns = first.shape
@@ -63,14 +88,15 @@ def offset_of(first: Array, second: Array, step: int) -> Offset:
     posed = (shares @ posed.swapaxes(0, 1).reshape(len(shares), count, -1)).reshape(-1, *first.shape)
     products = fft.irfft2((fft.rfft2(posed, shape).conj() * fft.rfft2(second, shape)).sum(axis=1), shape)
     energies = np.einsum("pkyx,pkyx->p", posed, posed) * np.square(second).sum()
-    found = fft.fftshift(products, (1, 2)) / np.sqrt(np.maximum(energies, 1))[:, None, None]
-    found = found.reshape(len(np.unique(degrees)), -1, *shape)
-    best = np.unravel_index(found.argmax(), found.shape)
+    correlations = fft.fftshift(products, (1, 2)) / np.sqrt(np.maximum(energies, 1))[:, None, None]
+    correlations = correlations.reshape(len(np.unique(degrees)), -1, *shape)
+    best = np.unravel_index(correlations.argmax(), correlations.shape)
     turn, zoom, dy, dx = (
-        _peak(found[(*best[:axis], slice(None), *best[axis + 1 :])], int(best[axis])) - found.shape[axis] // 2
+        _peak(correlations[(*best[:axis], slice(None), *best[axis + 1 :])], int(best[axis]))
+        - correlations.shape[axis] // 2
         for axis in range(4)
     )
-    return Offset(dy * step, dx * step, turn * _TURN, _ZOOM**zoom, float(found[best]))
+    return Offset(dy * step, dx * step, turn * _TURN, _ZOOM**zoom, float(correlations[best]))
 
 
 def _spread(count: int, most: int) -> Array:
@@ -90,7 +116,7 @@ class Aligner:
     columns: Rows
 
     def _signs(self, images: Rows, row: int) -> tuple[Array, int]:
-        """The upright view's signs less their means, and the pixels between them."""
+        """Give the upright view's signs less their means, and the pixels between them."""
         template = images.take(slice(row, row + 1)).load()
         bits, masks = self.method.bits(template)[0], self.method.mask(template)[0]
         thin = -(-max(bits.shape[2:]) // _MOST_CELLS)
@@ -114,15 +140,15 @@ class Aligner:
         return float(np.median(strengths)) if strengths else np.inf
 
     def is_sure(self, offset: Offset) -> bool:
-        """Whether it is stronger than strangers give."""
+        """Say whether two captures align more strongly than strangers do."""
         return offset.strength > _SURE * self.chance
 
     def is_beyond_doubt(self, offset: Offset) -> bool:
-        """The same, for a pair that was picked from many because it is alike."""
+        """Say the same by a stricter limit, for a pair that was picked from many because it is alike."""
         return offset.strength > _BEYOND_DOUBT * self.chance
 
     def is_out_of_reach(self, offset: Offset) -> bool:
-        """Whether it is sure, and farther than the method searches."""
+        """Say whether an offset is sure, and farther than the method searches."""
         method = self.method
         shift, degrees, scale = offset.sizes
         most_scale = _STRETCH * (method.zoom ** (method.scales - 1) if isinstance(method, ElasticWide) else 1)
@@ -134,7 +160,7 @@ class Aligner:
         return map(self.offset, pairs.rows, pairs.columns)
 
     def wants_reach(self, mated: Pairs, threshold: float) -> bool:
-        """Whether `elastic` rejects many mates at this threshold that `elastic-wide` would reach."""
+        """Say whether `elastic` rejects many mates at this threshold that `elastic-wide` would reach."""
         mated = mated.take(~self.rows.failed[mated.rows] & ~self.columns.failed[mated.columns])
         rejected = mated.take(mated.scores > threshold)
         if isinstance(self.method, ElasticWide) or len(rejected.rows) < max(_FEW, _RARE * len(mated.rows)):
@@ -143,21 +169,52 @@ class Aligner:
         return sum(map(self.is_out_of_reach, offsets)) >= max(_FEW, len(offsets) / 4)
 
     def summary(self, mated: Pairs) -> dict[str, Any]:
-        """How far apart a sample of the mates lie."""
+        """Measure how far apart a sample of the mates lie."""
         offsets = list(self.offsets(_sampled(mated, _MATED)))
         sizes = np.array([offset.sizes for offset in offsets if self.is_sure(offset)]).reshape(-1, 3)
-        found: dict[str, Any] = {"pairs": len(offsets), "aligned": len(sizes)}
-        found["out_of_reach"] = sum(map(self.is_out_of_reach, offsets))
+        summary: dict[str, Any] = {"pairs": len(offsets), "aligned": len(sizes)}
+        summary["out_of_reach"] = sum(map(self.is_out_of_reach, offsets))
         for name, values in zip(("shift", "rotation", "scale"), sizes.T, strict=True):
             quantiles = np.quantile(values, (0.5, 0.95)).round(2).tolist() if len(values) else (None, None)
-            found[name] = dict(zip(("median", "p95"), quantiles, strict=True))
-        return found
+            summary[name] = dict(zip(("median", "p95"), quantiles, strict=True))
+        return summary
 
 
 def aligner_of(method: Method | None, rows: Rows, columns: Rows) -> Aligner | None:
-    """None unless the rows are elastic templates."""
+    """Give an aligner if the rows are elastic templates, and otherwise None."""
     if isinstance(method, Elastic) and all(
         one.source is not None and one.source.dtype.names for one in (rows, columns)
     ):
         return Aligner(method, rows, columns)
     return None
+
+
+def failure_doubts(fta: float) -> list[str]:
+    """Warn if a large share of the captures failed."""
+    remedy = advice("If they are sound, check roi= and preset=.")
+    return [f"{fta:.0%} of the captures could not be used, and count as rejections. {remedy}"] * (fta >= _MANY_FAILED)
+
+
+def verification_doubts(
+    rates: Rates, mated: Pairs, matcher: Matcher, probes: Rows, gallery: Rows | None, run: Run
+) -> list[str]:
+    aligner = aligner_of(matcher.method, probes, gallery or probes)
+    if aligner and aligner.wants_reach(mated, rates.eer_threshold):
+        return [OUT_OF_REACH]
+    if rates.eer_acquired >= _NEAR_CHANCE:
+        return [f"The result is near chance. {_CAUSES}"]
+    nearest_mate = np.full(len(probes), np.inf)
+    for rows in (mated.rows, mated.columns)[: 1 + (gallery is None)]:
+        np.minimum.at(nearest_mate, rows, mated.scores)
+    if len(rows := np.flatnonzero(nearest_mate < np.inf)) == 0 or not matcher.complete:
+        return []
+    # If few impostor pairs are nearer than the typical mate, most images are nearest to a mate. If many are, they may
+    # all belong to a few images, so some probes are searched.
+    nearer = rates.fmr_at(float(np.median(nearest_mate[rows]))) * rates.impostor_pairs * (1 + (gallery is None))
+    if nearer < len(rows) / 4:
+        return []
+    rows, references = rows[:: 1 + len(rows) // _PROBES_SEARCHED], gallery or probes
+    assert probes.ids is not None and references.ids is not None
+    strangers = NearestNonMated(probes.ids[rows], references.ids)
+    walk(matcher, probes.take(rows), references, strangers, Run(run.memory))
+    return [NEAREST_ANOTHER] * bool((strangers.distances < nearest_mate[rows]).mean() > 0.5)

@@ -1,5 +1,6 @@
-"""`demo`, `verify` and `identify`."""
+"""The commands that run experiments on a database, and those that keep its features."""
 
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ _experiment_options = options.group(
         help="Score left and right hands as one database, as two, or one side alone.",
     ),
     click.option("--intervals", is_flag=True, help="Add 95% intervals.  [default: with several methods]"),
+    options.seed_option,
     options.report_options,
     options.distance_options,
     options.data_options,
@@ -57,20 +59,18 @@ def _evaluate(
     task: str, sources: tuple[Path, ...], method: Any, intervals: bool, out: Path | None, pictures: bool, **rest: Any
 ) -> None:
     from fastlbp.cli.session import Session
-    from fastlbp.workflows.evaluating import evaluate
+    from fastlbp.evaluation.evaluation import evaluate
 
     session = Session(**rest)
     session.check_report(out, pictures, [*sources, *filter(None, [rest["gallery"]])])
     if out and rest.get("export") and rest["export"].parent == out:
         out.mkdir(parents=True, exist_ok=True)
     wanted = True if intervals or out else None
-    session.report(
-        evaluate(sources, method, task=task, intervals=wanted, seed=session.seed, **session.keywords), out, pictures
-    )
+    session.report(evaluate(sources, method, task=task, intervals=wanted, **session.keywords), out, pictures)
 
 
 @click.command()
-@click.option("--pairs", type=CommaList(), help="Of all, cross-session, best-template.  [default: all]")
+@click.option("--pairs", type=CommaList(), help="Any of all, cross-session, best-template.  [default: all]")
 @click.option("--pair-list", type=FILE, metavar="FILE", help="Score only the pairs of paths in this file.")
 @click.option("--degrade", type=CommaList(), help="Spoil the probes by blur, noise, jpeg, rotation, shift or cover.")
 @click.option("--export", type=FILE, metavar="FILE", help="Write every score to a new file.")
@@ -90,7 +90,7 @@ def verify(**given: Any) -> None:
 
 @click.command()
 @click.option("--train", type=CommaList(int), help="Random training images for each identity, such as 1,2,3,4.")
-@click.option("--repeats", type=int, default=5, show_default=True, help="Random draws for each --train.")
+@click.option("--repeats", type=int, help="Random draws for each --train.  [default: 5]")
 @click.option("--folds", type=int, help="Cross-validate in this many folds.")
 @click.option("--cross-session", is_flag=True, help="Train on each hand's first visit.")
 @_experiment_options
@@ -100,7 +100,7 @@ def identify(cross_session: bool, **given: Any) -> None:
     The default is --cross-session where DATA has capture sessions, and otherwise --train 1.
     """
     if (given["train"] is not None) + (given["folds"] is not None) + cross_session > 1:
-        raise InputError("give one of --train, --folds and --cross-session")
+        raise InputError("give only one of --train, --folds and --cross-session")
     _evaluate("identify", pairs="cross-session" if cross_session else None, **given)
 
 
@@ -110,9 +110,12 @@ def identify(cross_session: bool, **given: Any) -> None:
 )
 @click.option("--roi", type=options.choice("palm"), help="Start from whole hands, and find their palms.")
 @options.method_option("lobp for palms, wdolbp for veins")
+@options.seed_option
 @options.run_options
 @click.pass_context
-def demo(context: click.Context, preset: str, roi: str | None, method: list[str] | None, **shared: Any) -> None:
+def demo(
+    context: click.Context, preset: str, roi: str | None, method: list[str] | None, seed: int, **shared: Any
+) -> None:
     """Make synthetic hands and verify every pair. It needs no data, and keeps none."""
     from fastlbp.datasets.synthetic import write_database
 
@@ -121,9 +124,91 @@ def demo(context: click.Context, preset: str, roi: str | None, method: list[str]
     kind, identities = ("hands", 12) if roi else ("palms", 60) if preset == "palm" else ("veins", 20)
     click.echo(f"Making synthetic {kind} of {identities} identities. They say nothing of real accuracy.", err=True)
     with tempfile.TemporaryDirectory(prefix="fastlbp-") as folder:
-        source = write_database(Path(folder, "synthetic"), kind, identities, 4, seed=shared["seed"])
-        shared |= {"no_cache": shared["cache"] is None, "parameters": {}, "features": {}, "scores": {}, "sweep": {}}
+        source = write_database(Path(folder, "synthetic"), kind, identities, 4, seed=seed)
+        shared["no_cache"] |= shared["cache"] is None
+        shared |= {"parameters": {}, "features": {}, "scores": {}, "sweep": {}}
         context.invoke(verify, sources=(source,), method=method or ["wdolbp" if preset == "vein" else "lobp"], **shared)
 
 
-COMMANDS = (demo, verify, identify)
+@click.command()
+@click.argument("paper", type=options.choice("lobp", "wdolbp"))
+@click.argument("sources", metavar="DATA...", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
+@options.seed_option
+@options.report_options
+@options.image_options
+@options.dataset_options
+@options.run_options
+@options.scale_options
+def reproduce(paper: str, sources: tuple[Path, ...], out: Path | None, pictures: bool, **shared: Any) -> None:
+    """Run a paper's experiments on each database, and say which of its claims held."""
+    from fastlbp.cli.session import Session
+    from fastlbp.evaluation.papers import reproduce
+
+    session = Session(**shared)
+    session.check_report(out, pictures, sources)
+    session.report(reproduce(paper, sources, **session.keywords), out, pictures)
+
+
+@click.command()
+@click.argument("source", metavar="DATA", type=FILE)
+@click.option("--method", metavar="NAME", help="The method by which the labels are judged.  [default: elastic]")
+@options.group(options.image_options, options.dataset_options, options.run_options, options.scale_options)
+def inspect(source: Path, method: str | None, **shared: Any) -> None:
+    """Find flawed captures, duplicates, odd sizes, lone images and likely wrong labels."""
+    from fastlbp.cli.session import Session
+    from fastlbp.evaluation.inspection import inspect
+
+    if method and "," in method:
+        raise InputError("inspect takes one --method")
+    session = Session(**shared)
+    findings = inspect(source, method, **session.keywords)
+    session.show(findings.summary(), findings)
+
+
+@click.command()
+@click.argument("source", metavar="DATA", type=FILE)
+@click.option("-o", "--out", "--output", required=True, type=FILE, help="The feature file to write.")
+@options.data_options
+def extract(source: Path, out: Path, method: Any, **shared: Any) -> None:
+    """Write the features of a folder or a manifest to an HDF5 file."""
+    from fastlbp.cli.session import Session
+    from fastlbp.methods.choice import method_names
+    from fastlbp.resources import format_size
+    from fastlbp.store.reader import Reader
+
+    session = Session(**shared)
+    dataset = (reader := Reader(**session.keywords)).dataset(source)
+    methods = reader.methods(method, dataset.preset, dataset.roi.size)
+    reader.announce(reader.extract(dataset, methods, out))
+    name, size = click.format_filename(out), out.stat().st_size
+    names = list(method_names(methods, dataset.preset, dataset.roi.size).values())
+    document = {"dataset": session.dataset, "file": name, "bytes": size, "methods": names}
+    session.show(document, f"Wrote {', '.join(names)} to {name}: {format_size(size)}")
+
+
+@click.command()
+@click.argument("action", type=options.choice("info", "clear"))
+@click.option("--cache", "path", type=FILE, help="The cache folder.  [default: the user's]")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def cache(action: str, path: Path | None, as_json: bool) -> None:
+    """Show or clear the cached features and finished tiles."""
+    from fastlbp.resources import format_size
+    from fastlbp.store.cache_folder import CacheFolder
+
+    folder = CacheFolder(path)
+    sizes = [status.st_size for status in folder.contents().values()]
+    name, held = click.format_filename(folder.path), f"{len(sizes):,} files, {format_size(sum(sizes))}"
+    if action == "clear":
+        folder.clear()
+    text = f"Removed {held} from {name}" if action == "clear" else f"{name}: {held} (limit {format_size(folder.limit)})"
+    document = {
+        "path": name,
+        "files": len(sizes),
+        "bytes": sum(sizes),
+        "limit": folder.limit,
+        "cleared": action == "clear",
+    }
+    click.echo(json.dumps(document) if as_json else text)
+
+
+COMMANDS = (demo, verify, identify, reproduce, inspect, extract, cache)

@@ -1,0 +1,319 @@
+"""`reproduce`: the experiments of two papers on any databases, and whether each of their claims holds there."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.errors import InputError, whole_number
+from fastlbp.evaluation.experiment import Experiment, SharedPCA, spans_sessions
+from fastlbp.evaluation.identification import Identification, Training, identification
+from fastlbp.evaluation.intervals import Interval, Resampled
+from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.evaluation.verification import Verification, verification
+from fastlbp.keywords import checked
+from fastlbp.matching.checkpoint import keeping_tiles
+from fastlbp.matching.combining import held
+from fastlbp.matching.comparison import Comparison, Scores
+from fastlbp.matching.passes import measured
+from fastlbp.methods.choice import listed, method_names
+from fastlbp.report.document import Section, hands_of, recorded, report_folder, write_report
+from fastlbp.report.papers import LOBP_HALVES, SECTIONS, study_document
+from fastlbp.report.text import dataset_summary
+from fastlbp.resources import Run
+from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source
+
+_CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")
+_ELASTIC = ("elastic", "elastic-wide")
+_MOST_TRAINING_IMAGES = 4  # in the LOBP paper
+# The settings of the WDOLBP paper.
+_DISTANCES = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev")
+_FOLDS = 5
+_VARIANCE_KEPT = 0.95
+
+
+class Contest(NamedTuple):
+    """One error rate of the paper's favourite, against the lowest among the others."""
+
+    measure: str
+    favourite: str
+    error: float
+    rival: str
+    rival_error: float
+    interval: Interval  # 95%, of the favourite's error less the rival's
+
+    @classmethod
+    def among(cls, measure: str, errors: Mapping[str, Any], favourite: str, others: Iterable[str]) -> "Contest":
+        """Set the favourite against the best of the others. `errors` holds a `Resampled` for each name."""
+        best = min((name for name in others if name != favourite), key=lambda name: errors[name].rate)
+        own: Resampled = errors[favourite]
+        return cls(measure, favourite, float(own.rate), best, float(errors[best].rate), own.difference(errors[best]))
+
+
+class Claim(NamedTuple):
+    """A statement of a paper, with the comparisons that test it."""
+
+    statement: str
+    contests: Sequence[Contest]
+
+    @property
+    def verdict(self) -> str:
+        """A claim holds if the favourite wins every contest, and is tied if it loses none."""
+        if not self.contests:
+            return "not tested"
+        # Means over splits can differ by rounding alone.
+        margin = min(round(contest.rival_error - contest.error, 12) for contest in self.contests)
+        return "held" if margin > 0 else "tied" if margin == 0 else "did not hold"
+
+    @property
+    def significant(self) -> bool:
+        """Whether the intervals bear the verdict out: every win, or any loss, is beyond chance."""
+        wins = bool(self.contests) and all(contest.interval.high < 0 for contest in self.contests)
+        return wins or any(contest.interval.low > 0 for contest in self.contests)
+
+
+@dataclass
+class Study:
+    """A paper's experiments on one database."""
+
+    verifications: list[Verification] = field(default_factory=list)
+    identifications: list[Identification] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _usual_samples(labels: Array) -> int:
+    """Give the median number of images of the identities that can give a probe."""
+    sizes = np.unique(labels, return_counts=True)[1]
+    return int(np.median(sizes[sizes > 1])) if (sizes > 1).any() else 2
+
+
+def _names(data: FeatureSet) -> dict[str, str]:
+    """Give each method's name in the results, which shows any changed parameter, by its plain name."""
+    assert data.roi is not None
+    if len({method.name for method in data.features}) < len(data.features):
+        raise InputError("the features hold a method twice, with different parameters, and a paper has it once")
+    return {method.name: name for method, name in method_names(list(data.features), data.preset, data.roi.size).items()}
+
+
+def _scores(data: FeatureSet, name: str, metric: str | None = None) -> Scores:
+    method = next(method for method in data.features if method.name == name)
+    return Comparison.of(method, metric).scores(data.features[method], _names(data)[name], data.failed_under(method))
+
+
+def verified(experiment: Experiment, pairs: str, seed: int) -> Verification:
+    return measured([verification(experiment, pairs, True, seed)], experiment.run)[0]
+
+
+def identified(experiment: Experiment, training: Training, seed: int) -> list[Identification]:
+    return measured([identification(experiment, training, True, seed)], experiment.run)[0]
+
+
+def _lobp_study(data: FeatureSet, seed: int, run: Run) -> Study:
+    """Run the experiments of the LOBP paper (Fei et al.)."""
+    study, samples = Study(), _usual_samples(data.labels)
+    train = list(range(1, min(_MOST_TRAINING_IMAGES + 1, samples)))
+    if len(train) < _MOST_TRAINING_IMAGES:
+        study.notes.append(
+            f"A typical identity has {samples} images, so training stops at {train[-1]}, not {_MOST_TRAINING_IMAGES}."
+        )
+    protocols = ["all"] + ["cross-session"] * spans_sessions(data.labels, data.sessions)
+    if len(protocols) > 1:
+        study.notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
+
+    for method in data.features:
+        scores, left = held(_scores(data, method.name), run)
+        experiment = Experiment(scores, data.labels, data.sessions, run=left)
+        study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
+        study.identifications += identified(experiment, Training(train), seed)
+        del scores, experiment  # before the next matrix is made
+    study.claims = _lobp_claims(study, train, _names(data))
+    return study
+
+
+def _lobp_claims(study: Study, train: list[int], names: Mapping[str, str]) -> list[Claim]:
+    lobp, coding, halves = names["lobp"], [names[name] for name in _CODING], [names[name] for name in LOBP_HALVES]
+    rates = {str(result.name): result for result in study.verifications if result.protocol == "all"}
+    eer = {name: result.resampled for name, result in rates.items()}
+    by_fmr, by_train = [], []
+    for fmr in filter(rates[lobp].resolves, FMR_LEVELS):
+        fnmr = {name: (result.resampled_fnmr or {})[fmr] for name, result in rates.items()}
+        by_fmr.append(Contest.among(f"FNMR at {100 * fmr:g}% FMR", fnmr, lobp, coding))
+    for count in train:
+        misses = {str(result.name): result.resampled for result in study.identifications if result.train == count}
+        by_train.append(Contest.among(f"Rank-1 error, train {count}", misses, lobp, coding))
+    worst = max((lobp, *coding), key=lambda name: rates[name].eer)
+    return [
+        Claim("LOBP has a lower EER than the six coding methods", [Contest.among("EER", eer, lobp, coding)]),
+        Claim("LOBP has a higher GAR than they have at each FAR", by_fmr),
+        Claim("LOBP has a higher rank-1 than they have for each number of training images", by_train),
+        Claim("Plain LBP is worse than LOBP and all six", [Contest.among("EER", eer, worst, [names["lbp"]])]),
+        Claim("LOBP is better than OBP or CBP alone", [Contest.among("EER", eer, lobp, halves)]),
+    ]
+
+
+def _wdolbp_study(data: FeatureSet, seed: int, run: Run) -> Study:
+    """Run the experiments of the WDOLBP paper (Premavathi and Thangaraj)."""
+    study = Study()
+    sides: dict[str | None, Array] = {side: np.asarray(data.sides == side) for side in ("left", "right")}
+    if data.sides is None or any(len(np.unique(data.labels[rows])) < 2 for rows in sides.values()):
+        sides = {None: np.ones(len(data), bool)}
+        study.notes.append("The data do not tell enough left from right hands, so all hands are scored together.")
+    for side, rows in sides.items():
+        _wdolbp_side(study, data, side, rows, seed, run)
+    study.notes = list(dict.fromkeys(study.notes))
+    study.claims = _wdolbp_claims(study, list(sides), _names(data))
+    return study
+
+
+def _wdolbp_side(study: Study, data: FeatureSet, side: str | None, rows: Array, seed: int, run: Run) -> None:
+    folds = min(_FOLDS, _usual_samples(data.labels[rows]))
+    if folds < _FOLDS:
+        study.notes.append(f"A typical identity has {folds} images, so there are {folds} folds, not {_FOLDS}.")
+    across = spans_sessions(data.labels[rows], None if data.sessions is None else data.sessions[rows])
+    if not across:
+        study.notes.append("EER with PCA is left out: it needs a first capture session to fit on.")
+    descriptors = [("lbp", None), ("hog", None), ("wdolbp", None), ("wdolbp", SharedPCA(_VARIANCE_KEPT))]
+    for name, pca in [*descriptors, *((name, None) for name in _ELASTIC)]:
+        protocols = ["all"] * (pca is None) + ["cross-session"] * across
+        for metric in [None] if name in _ELASTIC else _DISTANCES:
+            experiment = Experiment(_scores(data, name, metric), data.labels, data.sessions, rows, pca, run, side)
+            study.identifications += identified(experiment, Training(folds=folds), seed)
+            if name in ("wdolbp", *_ELASTIC):
+                study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
+
+
+def _wdolbp_claims(study: Study, sides: list[str | None], names: Mapping[str, str]) -> list[Claim]:
+    wdolbp, reduced = names["wdolbp"], f"{names['wdolbp']} with PCA"
+    contests: dict[str, list[Contest]] = {}
+    for side in sides:
+        where = f", {side} hands" if side else ""
+        misses: dict[str, dict[str, Any]] = {}
+        for result in study.identifications:
+            if result.side == side:
+                misses.setdefault(reduced if result.pca else str(result.name), {})[result.metric] = result.resampled
+        chi2 = {name: errors["chi2"] for name, errors in misses.items() if "chi2" in errors}
+        eer = {r.metric: r.resampled for r in study.verifications if r.side == side and r.protocol == "all"}
+        rank1 = f"Rank-1 error{where}"
+        for statement, contest in {
+            "With PCA, chi-square has the highest rank-1 of the five distances": (
+                Contest.among(rank1, misses[reduced], "chi2", _DISTANCES)
+            ),
+            "Without PCA, chi-square has the highest rank-1 of the five distances": (
+                Contest.among(rank1, misses[wdolbp], "chi2", _DISTANCES)
+            ),
+            "By chi-square, WDOLBP with PCA has a higher rank-1 than LBP, HOG and WDOLBP": (
+                Contest.among(rank1, chi2, reduced, chi2)
+            ),
+            "By chi-square, WDOLBP has a higher rank-1 than LBP": Contest.among(rank1, chi2, wdolbp, [names["lbp"]]),
+            "Chi-square has the lowest EER of the five distances": (
+                Contest.among(f"All-pairs EER{where}", eer, "chi2", _DISTANCES)
+            ),
+        }.items():
+            contests.setdefault(statement, []).append(contest)
+    return [Claim(*claim) for claim in contests.items()]
+
+
+class _Paper(NamedTuple):
+    methods: tuple[str, ...]
+    preset: str | None  # None leaves it to the data
+    study: Callable[[FeatureSet, int, Run], Study]
+
+
+_PAPERS = {
+    "lobp": _Paper(("lobp", *_CODING, "lbp", *_ELASTIC, *LOBP_HALVES), None, _lobp_study),
+    "wdolbp": _Paper(("lbp", "hog", "wdolbp", *_ELASTIC), "vein", _wdolbp_study),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """The outcome of `reproduce`. Printing it gives the paper's tables.
+
+    Attributes
+    ----------
+    paper : str
+    studies : list
+        For each database, its `claims`, `verifications`, `identifications` and `notes`.
+
+    Examples
+    --------
+    >>> sorted(fastlbp.reproduce("wdolbp", "veins/").summary())
+    ['databases', 'paper']
+    """
+
+    paper: str
+    studies: list[Study] = field(repr=False)
+    sources: list[Source] = field(repr=False)
+    record: dict[str, Any] = field(repr=False)
+
+    def _sections(self, pictures: bool) -> list[Section]:
+        return [
+            SECTIONS[self.paper](source.title, source.data, study, hands_of(source, pictures))
+            for source, study in zip(self.sources, self.studies, strict=True)
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        """Every figure and claim as plain values, as `--json` prints them."""
+        databases = [
+            {"name": source.title, "dataset": dataset_summary(source.data), **study_document(study, source.data)}
+            for source, study in zip(self.sources, self.studies, strict=True)
+        ]
+        return {"paper": self.paper, "databases": databases}
+
+    def __str__(self) -> str:
+        return "\n\n".join(section.text() for section in self._sections(False))
+
+    @checked
+    def save(self, folder: FilePath, *, title: str | None = None, pictures: bool = False) -> Path:
+        """Write the report, as `Evaluation.save` does."""
+        target = report_folder(folder, [path for source in self.sources for path in source.paths])
+        heading = f"The {self.paper.upper()} paper, reproduced"
+        return write_report(target, heading, self._sections(pictures), self.record | self.summary(), title)
+
+
+@checked
+def reproduce(
+    paper: str, data: Data | Sequence[Data], *, seed: int = 0, **options: Unpack[ReadOptions]
+) -> Reproduction:
+    """Run a paper's experiments on each database, and say which of its claims held.
+
+    Parameters
+    ----------
+    paper : {"lobp", "wdolbp"}
+    data : path, Dataset or FeatureSet, or a list of them
+    seed : int
+        For the splits and the intervals.
+    **options
+        As in `evaluate`.
+
+    Returns
+    -------
+    Reproduction
+
+    Examples
+    --------
+    >>> fastlbp.reproduce("wdolbp", "veins/").studies[0].claims[-1].statement
+    'Chi-square has the lowest EER of the five distances'
+    """
+    record = recorded("reproduce", {"paper": paper, "data": data, "seed": seed, **options})
+    if paper not in _PAPERS:
+        raise InputError(f"paper must be {' or '.join(_PAPERS)}, not {paper!r}")
+    if not listed(data):
+        raise InputError("data= is empty: give at least one database")
+    methods, preset, study = _PAPERS[paper]
+    seed, studies, sources = whole_number("seed", seed, 0), [], []
+    with keeping_tiles():
+        for database in listed(data):
+            reader = Reader(**options)
+            reader.preset = reader.preset or preset
+            (source,) = reader.read_all([database], methods)
+            reader.announce(source.data)
+            studies.append(study(source.data, seed, reader.run))
+            sources.append(source._replace(data=replace(source.data, features={})))
+            del source  # before the next is read
+    return Reproduction(paper, studies, sources, record)
