@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+from copy import copy
 from typing import Any
 
 import click
@@ -20,22 +21,28 @@ class _Messages(logging.Handler):
         click.echo(in_options(record.getMessage()), err=True)
 
 
-def _refuse_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
-    """Refuse an option that is given twice. Click would keep the last value and drop the first in silence."""
-    context = click.Context(command, parent, resilient_parsing=True)
-    _, rest, given = command.make_parser(context).parse_args(list(arguments))
-    for option in given:
-        if given.count(option) > 1 and not option.multiple:
-            raise click.UsageError(f"{option.opts[-1]} is given twice; a list of values takes commas", parent)
-    if isinstance(command, click.Group) and rest and rest[0] in command.commands:
-        _refuse_repeats(command.commands[rest[0]], rest[1:], context)
+def _refuse_two_values(command: click.Command, arguments: list[str]) -> None:
+    """Refuse an option that is given twice with different values. Click would drop the first in silence."""
+    if isinstance(command, click.Group):
+        if arguments and arguments[0] in command.commands:
+            _refuse_two_values(command.commands[arguments[0]], arguments[1:])
+        return
+    options = [copy(option) for option in command.params if isinstance(option, click.Option)]
+    single = [option for option in options if not option.multiple]
+    for option in single:
+        option.multiple = True
+    collecting = click.Command(command.name, params=[*options])
+    values = collecting.make_parser(click.Context(collecting, resilient_parsing=True)).parse_args(list(arguments))[0]
+    for option in single:
+        if len(set(values.get(str(option.name), ()))) > 1:
+            raise click.UsageError(f"{option.opts[-1]} is given twice; a list of values takes commas")
 
 
 class _Program(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, arguments = super().resolve_command(ctx, args)
         if command is not None:
-            _refuse_repeats(command, arguments, ctx)
+            _refuse_two_values(command, arguments)
         return name, command, arguments
 
     def invoke(self, ctx: click.Context) -> Any:

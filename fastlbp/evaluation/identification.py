@@ -250,8 +250,11 @@ class Training:
             raise InputError(advice("give train= or folds=, or enrol the first capture session, but only one of these"))
         if self.folds is not None or self.across_sessions:
             refuse_given("counts the random draws of train=, and this protocol makes none", repeats=self.repeats)
-        if hasattr(self.train, "__getitem__") and not isinstance(self.train, np.generic):
-            whole_number("the number of values of train", len(self.train[: _MOST_SPLITS + 1]), 1, _MOST_SPLITS)
+        if (
+            isinstance(self.train, Sequence | np.ndarray)
+            and not 0 < len(self.train[: _MOST_SPLITS + 1]) <= _MOST_SPLITS
+        ):
+            raise InputError(advice(f"train= is empty, or has over {_MOST_SPLITS:,} values"))
 
     def splits(self, experiment: Experiment, seed: int) -> list[Splits]:
         ids, seed = experiment.ids, whole_number("seed", seed, 0)
