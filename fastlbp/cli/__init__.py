@@ -35,7 +35,7 @@ def _refuse_two_values(command: click.Command, arguments: list[str]) -> None:
     values = collecting.make_parser(click.Context(collecting, resilient_parsing=True)).parse_args(list(arguments))[0]
     for option in single:
         if len(set(values.get(str(option.name), ()))) > 1:
-            raise click.UsageError(f"{option.opts[-1]} is given twice; a list of values takes commas")
+            raise click.UsageError(f"{option.opts[-1]} is given twice with different values; a list takes commas")
 
 
 class _Program(click.Group):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.datasets.pair_lists import read_pair_list
+from fastlbp.datasets.manifest import read_pair_list
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import PROTOCOLS, Experiment
 from fastlbp.evaluation.identification import Training, identification
