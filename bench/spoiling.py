@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.captures.palm.search import search
+from fastlbp.captures.palm.outline import find_hand
 from fastlbp.captures.palm.square import BEHIND, SIDE
 
 
@@ -38,11 +38,11 @@ class Hand(NamedTuple):
 
 
 def measured(picture: NDArray) -> Hand | None:
-    if (fit := search(picture)) is None:
+    if (fit := find_hand(picture)) is None:
         return None
-    floors = np.array([fit.view.in_picture(floor) for floor in fit.fingers.floors])
+    floors = np.array([fit.view.in_picture(floor) for floor in fit.floors])
     up = -1j * fit.square.top / abs(fit.square.top)
-    ways = np.array([way or up for way in fit.fingers.ways])
+    ways = np.array([way or up for way in fit.ways])
     rows, columns = np.nonzero(fit.mask)
     skin = (fit.view.in_picture(columns + 1j * rows) - fit.square.centre) / fit.square.top
     order = 1 if skin.real[abs(skin.imag - 0.2) < 0.4].mean() > 0 else -1  # the thumb is on the side with more skin

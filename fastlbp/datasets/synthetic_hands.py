@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from fastlbp.captures.palm.landmarks import PLACES
 from fastlbp.datasets.synthetic import Synthetic, _hand_label, _numbers, _palm
 from fastlbp.errors import whole_number
 from fastlbp.threads import thread_map
@@ -22,8 +23,6 @@ _ROOTS = np.array([-0.72 + 0.25j, -0.25 + 0.1j, 0.25 + 0.1j, 0.72 + 0.2j, 0.75 +
 _LEANS = np.array([-0.3, -0.08, 0.05, 0.22, 0.8])  # radians from straight up
 _LENGTHS = np.array([1.15, 1.5, 1.6, 1.5, 1.35])
 _WIDTHS = np.array([0.33, 0.37, 0.38, 0.37, 0.42])
-# The wrist, the thumb's root, and the knuckles from the index finger's on.
-_JOINTS = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
 
 
 class PosedHands(NamedTuple):
@@ -121,7 +120,7 @@ def _capture(skin: NDArray, tips: NDArray, pose: NDArray, mirrored: bool, rng: G
     image = cv2.warpAffine(canvas, matrix, FRAME[::-1], borderMode=cv2.BORDER_REPLICATE)
     image = cv2.add(image, rng.integers(8, 16, FRAME, np.uint8))  # the ground, and the sensor's noise
 
-    wrist, thumb, *knuckles = _JOINTS
+    wrist, thumb, *knuckles = PLACES
     digits = np.linspace([thumb, *knuckles], tips[::-1], 4, axis=1)
     points = np.array([*((0.5, -0.5) if mirrored else (-0.5, 0.5)), wrist, *digits.flat])
     return image, midpoint + _SPACING * (points.real * across + points.imag * down)

@@ -1,21 +1,60 @@
-"""The picture of a method's stages."""
+"""The picture of the stages from a hand to its ROI, and from the ROI to a method's features."""
 
 import io
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 from matplotlib.figure import Figure
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from xxhash import xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
+from fastlbp.captures.palm.landmarks import as_landmarks
+from fastlbp.captures.palm.locating import locate, locate_with_fit
+from fastlbp.captures.palm.outline import brightness_view, eight_bit, silhouettes
+from fastlbp.captures.palm.square import is_near
 from fastlbp.errors import InputError
+from fastlbp.report.contact_sheets import TOP_COLOUR, pen_width, rgb_copy, with_square
 from fastlbp.report.figures import panels, rendered, wrapped
 from fastlbp.store.atomic import atomic_file
 
 # The picture carries a digest of its pixels, which tells ours from one that was edited or is someone else's.
 _STAMP = "fastlbp pixels"
+_SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
+
+
+def palm_stages(picture: Array, landmarks: Array | None = None) -> dict[str, Array]:
+    """Grey or RGB images by their titles, as far as the search for the palm came."""
+    stages = {"Hand": eight_bit(picture)}
+    if landmarks is not None:
+        located = locate(picture, landmarks)
+        stages["Landmarks"] = canvas = rgb_copy(picture)
+        for point in as_landmarks(landmarks):
+            if is_near(point, picture):
+                _mark(canvas, complex(*point), _SEEN_COLOUR)
+    else:
+        located, fit = locate_with_fit(picture)
+        if fit:
+            stages["Silhouette"] = fit.mask
+            stages["Valleys"] = canvas = rgb_copy(fit.view.grey)
+            cv2.line(canvas, _pixel(fit.floors[0]), _pixel(fit.floors[-1]), TOP_COLOUR, pen_width(canvas), cv2.LINE_AA)
+            for floor, way in zip(fit.floors, fit.ways, strict=True):
+                _mark(canvas, floor, _SEEN_COLOUR if way else _UNSEEN_COLOUR)
+        elif first := next(silhouettes(brightness_view(picture).grey), None):
+            stages["Silhouette"] = first.mask
+    if located.corners is not None:
+        stages["Square"] = with_square(picture, located.corners)
+    return stages
+
+
+def _mark(canvas: Array, point: complex, colour: tuple[int, int, int]) -> None:
+    cv2.circle(canvas, _pixel(point), 2 * pen_width(canvas), colour, cv2.FILLED, cv2.LINE_AA)
+
+
+def _pixel(point: complex) -> tuple[int, int]:
+    return round(point.real), round(point.imag)
 
 
 def _is_ours(path: Path) -> bool:
@@ -28,7 +67,7 @@ def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]], re
     """`stages` has the maps of each method by their titles, and `reason` says why the capture cannot be used."""
     if (path.exists() or path.is_symlink()) and not _is_ours(path):
         raise InputError(f"{path} exists, and is not as fastlbp wrote it: move it, or choose another out=")
-    maps = [(method, name, values) for method, found in stages.items() for name, values in found.items()]
+    maps = [(method, name, values) for method, own in stages.items() for name, values in own.items()]
 
     def draw() -> Figure:
         figure, axes = panels(len(maps), 5 if len(maps) <= 5 else 4, (2.1, 2.35))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError
-from fastlbp.report.contact_sheets import Proof, contact_sheets, proof_of
+from fastlbp.report.contact_sheets import thumbnail, write_contact_sheets
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.threads import thread_map

@@ -9,45 +9,45 @@ from fastlbp.captures.palm.square import Square
 from fastlbp.errors import InputError
 
 POINTS = 21
-WORST_FIT = 50.0
 
 # The joints that do not move with the fingers: the wrist, the thumb's root and the four knuckles. Their usual places
 # are from the midpoint of the outer valleys, in spacings of those, with the fingers up and the thumb on the right.
-_JOINTS = [0, 1, 5, 9, 13, 17]
-_PLACES = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
+JOINTS = [0, 1, 5, 9, 13, 17]
+PLACES = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
 _DEVIATION = 0.05
-_KNUCKLES = np.array([0, 0, 1, 1, -1, -1])
+_KNUCKLES = np.array([0, 0, 1, 1, -1, -1])  # these weights give a line across the palm
+_SMALLEST_SPAN = 1e-3  # pixels; under this the joints are all at one point
 _NORMALISED_UNDER = 2.0  # shares of the image pass 1 where a finger leaves the frame
 
 
 def as_landmarks(points: ArrayLike) -> NDArray[np.float64]:
-    """Checked (21, 2) pixels, with NaN for a hand that was not found. A third column, of depth, is dropped."""
+    """Check one hand's points, and give them as (21, 2) pixels, or as NaN for no hand. A column of depths is dropped."""
     try:
         array = np.asarray(points, np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"landmarks must be numbers: x and y of {POINTS} points") from None
     if array.shape not in ((POINTS, 2), (POINTS, 3)):
         raise InputError(f"a hand's landmarks have the shape ({POINTS}, 2), not {array.shape}")
     array = array[:, :2]
     if np.isinf(array).any():
         raise InputError("landmarks hold infinite values")
-    if np.isnan(array[_JOINTS]).any() or (array == array[0, 0]).all():  # zeros or −1 also stand for no hand
+    if np.isnan(array[JOINTS]).any() or (array == array[0, 0]).all():  # zeros or −1 also stand for no hand
         return np.full((POINTS, 2), np.nan)
     if np.nanmax(np.abs(array)) < _NORMALISED_UNDER:
         raise InputError("landmarks are normalised to 0–1: multiply x by the image's width and y by its height")
     return array
 
 
-def fit_landmarks(points: NDArray) -> tuple[Square, float]:
+def square_of_landmarks(points: NDArray) -> tuple[Square, float]:
     """The square, and the mean of the joints' squared errors in deviations, for the hand that fits: left or right."""
-    joints = points[_JOINTS] @ (1, 1j)
-    return min(_fit(joints, _PLACES), _fit(joints, -_PLACES.conj()), key=lambda fit: fit[1])
+    joints = points[JOINTS] @ (1, 1j)
+    return min(_fit(joints, PLACES), _fit(joints, -PLACES.conj()), key=lambda fit: fit[1])
 
 
 def _fit(joints: NDArray, places: NDArray) -> tuple[Square, float]:
     centred, middle = places - places.mean(), joints.mean()
     span = complex(np.vdot(centred, joints) / np.vdot(centred, centred))  # the least-squares turn and zoom
-    if not span:
+    if abs(span) < _SMALLEST_SPAN:
         return Square(middle, 0j), math.inf
     cost = float(np.mean(np.abs((joints - middle) / span - centred) ** 2)) / _DEVIATION**2
     # That zoom is mostly the palm's length, which a bent wrist shortens. The knuckles give its width.

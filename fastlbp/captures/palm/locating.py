@@ -1,86 +1,212 @@
-"""Where the palm's ROI is in one picture, or why it cannot be found."""
+"""Where the palm's ROI is in one picture, or why it cannot be found.
 
+The square comes from landmarks if there are any, from the fixed geometry of a known scanner, or from the hand's outline.
+"""
+
+import cmath
 import math
+from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.palm.landmarks import WORST_FIT, as_landmarks, fit_landmarks
-from fastlbp.captures.palm.scanners import SCANNERS, search_scan
-from fastlbp.captures.palm.search import Fit, search
-from fastlbp.captures.palm.silhouette import silhouettes
-from fastlbp.captures.palm.square import Square
-from fastlbp.captures.palm.view import brightness
+from fastlbp.captures.palm.landmarks import JOINTS, as_landmarks, square_of_landmarks
+from fastlbp.captures.palm.outline import (
+    Fit,
+    View,
+    above_light,
+    brightness_view,
+    colour_view,
+    eight_bit,
+    find_hand,
+    quantile,
+    silhouettes,
+)
+from fastlbp.captures.palm.square import Square, is_near
 
-_LEAST_PICTURE = 48  # pixels on the shorter side
-_LEAST_SIDE = 24
-_MOST_OUTSIDE = 0.3  # of the square
-_OUTSIDE_DOUBT = 50.0
+_SMALLEST_PICTURE, _SMALLEST_SQUARE = 48, 24  # pixels on the shorter side
+_MOST_OUTSIDE = 0.3  # the share of the square that may lie beyond the frame
+_OUTSIDE_COST = 50.0  # for the whole square
+_WORST_LANDMARKS = 50.0
+_BRIGHTEST_GROUND = 0.6  # as a share of the skin's level
 _LEAST_RANGE = 8  # grey levels between the ground and a hand
+_LEAST_GROUND = 0.1  # the share of a picture of a whole hand
 
 
 class Located(NamedTuple):
-    """The ROI's place in a picture.
+    """The ROI's place in a picture."""
 
-    corners  (4, 2) x and y of the ROI's top left, top right, bottom right and bottom left, fingers up; or None
-    reason   why there are no corners, or None
-    doubt    near 0 for a hand of the usual shape, over 10 for one worth a look, and infinite for a failure
-    """
-
-    corners: NDArray[np.float64] | None
-    reason: str | None
-    doubt: float
+    corners: NDArray[np.float64] | None  # (4, 2): x and y, clockwise from the ROI's top left, with the fingers up
+    reason: str | None  # why there are no corners
+    doubt: float  # near 0 for a hand of the usual shape, over 10 for one that is worth a look, infinite for a failure
 
 
 def locate(picture: NDArray, landmarks: ArrayLike | None = None) -> Located:
-    """Find the ROI in a grey (h, w) or RGB (h, w, 3) picture, uint8 or float32 on the 0–255 scale.
+    """Find the ROI in a grey (h, w) or RGB (h, w, 3) picture, which is uint8, or float32 on the 0–255 scale.
 
-    With `landmarks`, (21, 2) pixels in MediaPipe's order, the picture gives only its size. NaN there is a failure.
+    `landmarks` are (21, 2) pixels in MediaPipe's order, or NaN for no hand. With them, only the picture's size is used.
     """
-    return locate_fit(picture)[0] if landmarks is None else _by_landmarks(as_landmarks(landmarks), *picture.shape[:2])
-
-
-def locate_fit(picture: NDArray) -> tuple[Located, Fit | None]:
-    """`locate` without landmarks, and what it saw."""
-    height, width = picture.shape[:2]
-    if min(height, width) < _LEAST_PICTURE:
-        return _failure(f"{width}×{height} is too small for a picture of a whole hand"), None
-    fit = ((height, width) in SCANNERS and search_scan(picture)) or search(picture)
-    if fit is None:
-        return _failure(_why_no_hand(picture)), None
-    outside = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
-    return _checked(fit.square, fit.fingers.cost, height, width, outside), fit
-
-
-def _by_landmarks(points: NDArray, height: int, width: int) -> Located:
+    if landmarks is None:
+        return locate_with_fit(picture)[0]
+    points, (height, width) = as_landmarks(landmarks), picture.shape[:2]
+    outside = f"the landmarks put the palm outside the {width}×{height} picture: they must be its pixels, when upright"
     if np.isnan(points).all():
         return _failure("there are no landmarks for this picture: show the whole open hand, in good light")
-    square, cost = fit_landmarks(points)
-    if cost > WORST_FIT:
+    if not is_near(points[JOINTS], picture):
+        return _failure(outside)
+    square, cost = square_of_landmarks(points)
+    if cost > _WORST_LANDMARKS:
         return _failure("the landmarks are not those of a palm that faces the camera, in MediaPipe's order")
-    outside = f"the landmarks put the palm outside the {width}×{height} picture: they must be its pixels, when upright"
     return _checked(square, cost, height, width, outside)
 
 
+def locate_with_fit(picture: NDArray) -> tuple[Located, Fit | None]:
+    """What `locate` gives without landmarks, and the hand that it saw."""
+    height, width = picture.shape[:2]
+    if min(height, width) < _SMALLEST_PICTURE:
+        return _failure(f"{width}×{height} is too small for a picture of a whole hand"), None
+    fit = ((height, width) in _SCANNERS and _find_in_scan(picture)) or find_hand(picture)
+    if fit is None:
+        return _failure(_why_no_hand(picture)), None
+    outside = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
+    return _checked(fit.square, fit.cost, height, width, outside), fit
+
+
 def _checked(square: Square, cost: float, height: int, width: int, if_outside: str) -> Located:
-    if abs(square.top) < _LEAST_SIDE:
+    if abs(square.top) < _SMALLEST_SQUARE:
         return _failure(f"the palm is only {abs(square.top):.0f} pixels wide: hold the hand nearer to the camera")
     if (outside := square.share_outside(height, width)) > _MOST_OUTSIDE:
         return _failure(if_outside)
-    return Located(square.corners(), None, cost + _OUTSIDE_DOUBT * outside)
+    return Located(square.corners(), None, cost + _OUTSIDE_COST * outside)
 
 
 def _why_no_hand(picture: NDArray) -> str:
-    grey = brightness(picture).grey
-    darkest, brightest = np.quantile(grey[::4, ::4], (0.01, 0.99))
-    first = next(silhouettes(grey), None)
-    if first is None or brightest - darkest < _LEAST_RANGE:
+    grey = brightness_view(picture).grey
+    if _stands_out(grey) or (picture.ndim == 3 and _stands_out(colour_view(picture).grey)):
+        return "no open hand is seen: show the whole palm with the fingers apart, against a plain, darker ground"
+    if quantile(grey, 0.99) - quantile(grey, 0.01) < _LEAST_RANGE:
         return "the picture is blank: hold a hand in front of the camera, and check the light"
-    if darkest > 0.5 * brightest or first.mask.mean() > 0.9 * 255:
-        return "no hand stands out from a darker ground: show the whole hand against one (is this an ROI already?)"
-    return "no open hand is seen: show the whole palm with the fingers apart, against a plain, darker ground"
+    return "no hand stands out from a darker ground: show the whole hand against one (is this an ROI already?)"
+
+
+def _stands_out(grey: NDArray) -> bool:
+    """Whether there is something bright with a darker ground around it."""
+    ground, skin, first = quantile(grey, 0.01), quantile(grey, 0.99), next(silhouettes(grey), None)
+    if first is None or skin - ground < _LEAST_RANGE:
+        return False
+    return ground < _BRIGHTEST_GROUND * skin and bool(np.mean(first.mask == 0) >= _LEAST_GROUND)
 
 
 def _failure(reason: str) -> Located:
     return Located(None, reason, math.inf)
+
+
+# The two PolyU contact scanners. Their pegs hold every hand in nearly one place, with the fingers to the left. A peg
+# hides the middle valley, and the other two are often wide and round, with no sharpest point. So the square is placed
+# by the common tangent of those two, as the scanners' makers place theirs.
+
+
+class _Scanner(NamedTuple):
+    """Where the two outer finger valleys usually are, in pixels."""
+
+    spacing: float
+    midpoint: complex
+
+
+_SCANNERS = {(284, 384): _Scanner(144, 106 + 150j), (288, 352): _Scanner(169, 68 + 141j)}  # by height and width
+_SCAN_SIDE, _SCAN_BEHIND = 160, 110  # the hand is always at one distance, so the square has one size
+
+# Of the spacing, the midpoint's x and y, and the tangent's tilt: about 1.5 times those among real scans.
+_SCAN_DEVIATIONS = (13, 28, 8, math.radians(9))
+_GOOD_SCAN, _WORST_SCAN = 10.0, 25.0  # sums of squared deviations
+# Thresholds, as shares of the way from the ground to the skin nearby. The second is for a narrow gap, which is paler.
+_SCAN_LEVELS = (0.22, 0.45)
+_NEARBY = 15  # pixels
+_DIMMEST_SKIN = 0.3  # as a share of the way from the ground to the palm
+_BRIGHTEST_FITTING = 0.8  # the peg and the housing, as a share of the way from the ground to the palm
+_LARGEST_MOLE = 60  # the area in pixels of a dark spot that is no gap
+_SKIN_BEHIND = 30  # pixels of unbroken skin that lie behind the floor of a valley
+_DEEPEST_FLOOR = 65  # pixels behind the usual midpoint
+_TIP = 6  # the last pixels of a gap, whose middle is its floor
+_PEG_ROWS, _HOUSING_COLUMNS = 40, 16  # less than either covers in any scan
+_LEAST_SKIN = 0.9  # of the middle of the palm
+
+
+def _find_in_scan(picture: NDArray) -> Fit | None:
+    """The hand in a picture of a scanner's size. A picture from some other camera gives None."""
+    scanner = _SCANNERS[picture.shape[:2]]
+    red = picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)
+    grey = cv2.GaussianBlur(eight_bit(red), (9, 9), 1.5)
+    x, y = round(scanner.midpoint.real), round(scanner.midpoint.imag)
+    palm = grey[y - _SCAN_SIDE // 3 : y + _SCAN_SIDE // 3, x + _SCAN_BEHIND // 2 : x + _SCAN_SIDE]
+    ground, skin = quantile(grey[:, :x], 0.02), quantile(palm, 0.5)
+    if ground >= _BRIGHTEST_GROUND * skin or quantile(palm, 1 - _LEAST_SKIN) < (ground + skin) / 2:
+        return None
+    # From another camera, the middle fingers would lie where the peg is, and the wrist where the housing is.
+    middle = grey[y - _PEG_ROWS // 2 : y + _PEG_ROWS // 2]
+    peg, housing = middle[:, : x // 2].max(axis=0), middle[:, -_HOUSING_COLUMNS:]
+    if max(np.median(peg), np.median(housing)) > ground + _BRIGHTEST_FITTING * (skin - ground):
+        return None
+
+    best, lowest = None, _WORST_SCAN
+    for mask in _scan_masks(grey[:, : x + _DEEPEST_FLOOR + _SKIN_BEHIND], ground, skin):
+        for upper, lower in combinations(_gap_tips(mask), 2):
+            if (cost := _scan_cost(lower.mean(), upper.mean(), scanner)) < lowest:
+                best, lowest = (mask, lower, upper), cost
+        if lowest <= _GOOD_SCAN:
+            break
+    if best is None:
+        return None
+    mask, lower, upper = best
+    left, right = _common_tangent(lower, upper)
+    across = (right - left) / abs(right - left)
+    square = Square((left + right) / 2 + _SCAN_BEHIND * 1j * across, _SCAN_SIDE * across)
+    return Fit(View(grey, 0j, 1), mask, [left, right], [-1j * across] * 2, square, lowest)
+
+
+def _scan_masks(grey: NDArray, ground: int, skin: int) -> Iterator[NDArray]:
+    """The skin at each threshold. These follow the light, since the roots of the fingers can lie in shadow."""
+    light = cv2.blur(cv2.dilate(grey, np.ones((_NEARBY, _NEARBY), np.uint8)), (_NEARBY, _NEARBY))
+    light = light.clip(round(ground + _DIMMEST_SKIN * (skin - ground)), skin)
+    for share in _SCAN_LEVELS:
+        mask = above_light(grey, light, ground, share)
+        spots = cv2.findContours(~mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        moles = [spot for spot in spots if cv2.contourArea(spot) < _LARGEST_MOLE]
+        yield cv2.drawContours(mask, moles, -1, (255,), cv2.FILLED)
+
+
+def _gap_tips(mask: NDArray) -> list[NDArray]:
+    """From top to bottom, the outline of each place where the ground reaches into the hand from the left."""
+    skin_behind = cv2.erode(mask, np.ones((1, _SKIN_BEHIND), np.uint8), anchor=(0, 0))
+    edges = skin_behind[:, 1 : 1 - _SKIN_BEHIND] > mask[:, :-_SKIN_BEHIND]
+    reach = (edges * np.arange(edges.shape[1], dtype=np.int16)).max(axis=1)  # of the ground, in each row
+    tips = []
+    for peak in np.flatnonzero((reach[1:-1] > reach[:-2]) & (reach[1:-1] >= reach[2:])) + 1:
+        shorter = np.flatnonzero(reach <= reach[peak] - _TIP)
+        if 0 < (after := shorter.searchsorted(peak)) < len(shorter):
+            rows = np.arange(shorter[after - 1] + 1, shorter[after])
+            if rows[reach[rows].argmax()] == peak:
+                tips.append(reach[rows] + 1j * rows)
+    return tips
+
+
+def _scan_cost(left: complex, right: complex, scanner: _Scanner) -> float:
+    shift = (left + right) / 2 - scanner.midpoint
+    errors = (abs(right - left) - scanner.spacing, shift.real, shift.imag, cmath.phase((right - left) * 1j))
+    return sum((error / deviation) ** 2 for error, deviation in zip(errors, _SCAN_DEVIATIONS, strict=True))
+
+
+def _common_tangent(*tips: NDArray) -> list[complex]:
+    """The floors of two gaps: the middle of each tip, on the line that touches both from the palm's side."""
+    floors = [complex(tip.mean()) for tip in tips]
+    for _ in range(3):  # the line hardly moves after the second round
+        across = (floors[1] - floors[0]) / abs(floors[1] - floors[0])
+        for side, tip in enumerate(tips):
+            turned = tip / across
+            deepest = turned.imag.max()
+            weights = np.maximum(turned.imag - deepest + _TIP, 0)
+            floors[side] = across * complex(weights @ turned.real / weights.sum(), deepest)
+    return floors
