@@ -82,7 +82,7 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
         (folder / "failed.txt").write_text("".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8")
     manifest = _write_manifest(dataset, cuts, folder / "manifest.csv")
     rows = sorted((row for row, cut in enumerate(cuts) if cut.file), key=lambda row: -cuts[row].doubt)
-    sheets = contact_sheets(lambda row: _proof(dataset, row, cuts[row].reason), rows[:MOST_ON_SHEETS], folder)
+    sheets = write_contact_sheets(lambda row: _thumbnail(dataset, row, cuts[row].reason), rows[:MOST_ON_SHEETS], folder)
     return RoiExport(manifest, len(rows), failed, sheets)
 
 
@@ -101,10 +101,10 @@ def _write(dataset: Dataset, row: int, folder: Path) -> _Cut:
     return _Cut(name, reason, np.inf if reason else region.doubt)
 
 
-def _proof(dataset: Dataset, row: int, reason: str | None) -> Proof:
+def _thumbnail(dataset: Dataset, row: int, reason: str | None) -> Image.Image:
     capture = dataset.capture(row)
     region = dataset.roi.cut(picture := capture.picture(), capture.name, capture.landmarks)
-    return proof_of(picture, region, dataset.names[row], reason)
+    return thumbnail(picture, region, dataset.names[row], reason)
 
 
 def _write_manifest(dataset: Dataset, cuts: list[_Cut], path: Path) -> Path:

@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 from typing import Unpack
 
-from fastlbp.captures.palm import drawing
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
-from fastlbp.report.stages import write_stages
+from fastlbp.report.stages import palm_stages, write_stages
 from fastlbp.workflows.choosing import Methods
 from fastlbp.workflows.probes import Probes
 from fastlbp.workflows.reading import FilePath, Reader, ReadOptions
@@ -48,8 +47,7 @@ def draw_stages(
         raise InputError(f"{target} must end in .png, or be a folder")
     (reason,), picture = probes.acquired().found.reasons, capture.picture()
     region = acquisition.roi.cut(picture, capture.name, capture.landmarks)
-    found = drawing.stages(picture, capture.landmarks, acquisition.roi.size) if acquisition.roi.mode == "palm" else {}
-    stages = {"palm": {name: values for name, values in found.items() if name != "ROI"}} if found else {}
+    stages = {"palm": palm_stages(picture, capture.landmarks)} if acquisition.roi.mode == "palm" else {}
     if region.reason is None:
         stages |= {method.name: {"ROI": region.image, **method.stages(region.image)} for method in chosen}
     write_stages(target, printable(Path(image).name), stages, reason)

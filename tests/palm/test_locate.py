@@ -5,11 +5,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 from bench.spoiling import SPOILS, errors, is_wrong
-from fastlbp.captures.palm.drawing import stages
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins
 from fastlbp.datasets.synthetic_hands import synthetic_hands
+from fastlbp.errors import InputError
+from fastlbp.report.stages import palm_stages
 from tests.palm.hands import coloured, corner_error, hand_to_spoil, posed, true_corners
 
 
@@ -44,10 +45,35 @@ def test_deep_pictures_are_found_whatever_their_range():
         assert corner_error(locate(picture).corners, true_corners(0)) < 0.05
 
 
-def test_a_red_hand_is_found_on_a_brighter_grey_ground():
-    image = posed().hands.images[0]
-    picture = np.where(image[..., None] > 50, coloured(image), np.uint8(230))
-    assert corner_error(locate(picture).corners, true_corners(0)) < 0.05
+def on_white(grey):
+    return np.where(grey[..., None] > 50, coloured(grey), np.uint8(250))
+
+
+def test_a_hand_is_found_on_a_white_ground_at_any_exposure():
+    picture = on_white(posed().hands.images[0])
+    for each in (picture, picture // 3, picture / np.float32(20)):
+        assert corner_error(locate(each).corners, true_corners(0)) < 0.05
+
+
+def test_the_dark_line_between_closed_fingers_is_seen_on_a_white_ground():
+    for index in range(0, 8, 2):
+        hand = SPOILS["two fingers together"](hand_to_spoil(index), np.random.default_rng(index))
+        picture = np.where(hand.picture[..., :1] > 40, hand.picture, np.uint8(250))
+        assert not is_wrong(*errors(locate(picture).corners, hand.corners))
+
+
+def test_on_a_white_ground_no_valley_is_guessed():
+    for index in range(0, 8, 2):
+        hand = SPOILS["two fingers together, no line between"](hand_to_spoil(index), np.random.default_rng(index))
+        picture = np.where(hand.picture[..., :1] > 40, hand.picture, np.uint8(250))
+        assert "fingers apart" in locate(picture).reason
+
+
+def test_on_a_white_ground_stubs_at_the_frame_are_no_fingers():
+    """The beads of a bracelet look like this, and the square would then lie on the wrist."""
+    image, top = posed().hands.images[0], int(posed().valleys[0, :, 1].mean()) - 45
+    assert locate(image[top:]).reason is None and locate(on_white(image)).reason is None
+    assert "no open hand" in locate(on_white(image[top:])).reason
 
 
 def test_a_valley_that_was_not_seen_raises_the_doubt():
@@ -78,7 +104,7 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
     located = locate(make())
     assert located.corners is None and located.doubt == np.inf
     assert words in located.reason
-    assert "ROI" not in stages(make())
+    assert "Square" not in palm_stages(make())
 
 
 @pytest.mark.slow
@@ -112,13 +138,17 @@ def test_cut_reflects_at_the_frame():
         assert_array_equal(cut(picture, corners, 32), np.pad(picture, 32, "symmetric")[y + 32 :, x + 32 :][:32, :32])
 
 
-def test_stages_end_with_the_roi():
+@pytest.mark.parametrize("factor", [1e160, 1e6, np.nan, np.inf])
+def test_cut_refuses_corners_that_are_far_from_the_picture(factor):
+    with pytest.raises(InputError, match="corners"):
+        cut(posed().hands.images[0], factor * true_corners(0), 128)
+
+
+def test_stages_end_with_the_square():
     image = posed().hands.images[0]
-    shown = stages(image)
-    assert list(shown) == ["Hand", "Silhouette", "Valleys", "Square", "ROI"]
-    assert_array_equal(shown["ROI"], cut(image, locate(image).corners, 128))
-    assert list(stages(image, posed().landmarks[0])) == ["Hand", "Landmarks", "Square", "ROI"]
-    assert list(stages(image, np.full((21, 2), np.nan))) == ["Hand", "Landmarks"]
+    assert list(palm_stages(image)) == ["Hand", "Silhouette", "Valleys", "Square"]
+    assert list(palm_stages(image, posed().landmarks[0])) == ["Hand", "Landmarks", "Square"]
+    assert list(palm_stages(image, np.full((21, 2), np.nan))) == ["Hand", "Landmarks"]
 
 
 def test_synthetic_hands_can_be_made_in_pieces():

@@ -75,6 +75,24 @@ def test_landmarks_that_give_no_square_say_why():
         assert words in reason
 
 
+@pytest.mark.filterwarnings("error")
+def test_landmarks_of_any_size_give_a_square_or_a_reason():
+    image, points = posed().hands.images[0], posed().landmarks[0]
+    for scale in (1e4, 1e19, 1e160, -1e160, 1e305):
+        wrist_astray, fingertip_astray = points.copy(), points.copy()
+        wrist_astray[0], fingertip_astray[8] = scale, scale
+        palms = palm_roi(
+            [image] * 4, [points * scale, np.add(points, (scale, 2 * scale)), wrist_astray, fingertip_astray]
+        )
+        assert ["outside the 640×480" in reason for reason in palms.reasons[:3]] == [True] * 3
+        assert_allclose(palms.corners[3], true_corners(0), atol=0.5)
+    for scale in (0, 1e-320, 1e-160, 1e-12, 1e-3):
+        huddled = points * scale
+        huddled[8] = 100
+        on_a_line = points * (1, scale)
+        assert not palm_roi([image] * 3, [huddled, huddled + 200, on_a_line]).found.any()
+
+
 GREY, POINTS = np.zeros((64, 64), np.uint8), np.random.default_rng(0).random((21, 2))
 
 
@@ -94,6 +112,9 @@ GREY, POINTS = np.zeros((64, 64), np.uint8), np.random.default_rng(0).random((21
         ([GREY, None], {}, "image 1: .* not None"),
         (None, {}, "arrays of pixels"),
         (GREY, {"landmarks": POINTS}, "normalised"),
+        (GREY, {"landmarks": 1e-160 * POINTS}, "normalised"),
+        (GREY, {"landmarks": np.inf * POINTS}, "infinite"),
+        (GREY, {"landmarks": [(10**400, 1)] * 21}, "must be numbers"),
         (GREY, {"landmarks": 50 * POINTS[:20]}, r"\(21, 2\)"),
         (GREY, {"landmarks": "landmarks.csv"}, "landmarks must be"),
         ([GREY, GREY], {"landmarks": 50 * POINTS}, "1 hands, and 2 images"),

@@ -60,8 +60,17 @@ def test_tongji(hands):
     assert scored(images, labels, fastlbp.LOBP()).d_prime > 6.8
 
 
+def test_a_hand_on_a_white_ground_gets_a_right_square_or_none(hands):
+    if not (paths := images_under(hands / "white")):
+        pytest.skip("FASTLBP_DATA holds no hands on a white ground")
+    palms = palm_roi((cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2) for path in paths), channels="bgr")
+    labels = np.array([path.parent.name for path in paths])
+    assert palms.found.mean() > 0.55
+    assert scored(palms.rois[palms.found], labels[palms.found], fastlbp.Elastic()).eer < 0.01
+
+
 def test_spoiled_hands(hands):
-    paths = images_under(hands)[::75]
+    paths = (images_under(hands / "coep") + images_under(hands / "tongji"))[::75]
     names = [name for name in SPOILS if name != "pale ground"]  # which can be brighter than the fingers
     errors = np.concatenate([trial(path, seed, names) for seed, path in enumerate(paths)])
     assert np.isnan(errors[:, 0]).mean() < 0.01

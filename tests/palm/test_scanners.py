@@ -63,3 +63,14 @@ def test_a_scan_with_one_gap_closed_is_refused(name):
     frame, _ = scan(name, 0)
     frame[:110, :-40] = frame.max()
     assert locate(frame).corners is None
+
+
+@pytest.mark.parametrize("name", SCANNERS)
+def test_the_two_sides_of_a_small_hand_are_no_gaps(name):
+    """The hand lies on an uneven ground, so that its sides have dark notches where a scanner has its gaps."""
+    shape, midpoint, spacing, _ = SCANNERS[name]
+    frame, (x, y), half = np.full(shape, 24, np.uint8), pixel(midpoint), spacing // 2
+    frame[y - half + 12 : y + half - 12, x - 20 : -40] = 180
+    for side in (-1, 1):
+        cv2.line(frame, (0, y + side * half), (x, y + side * half), 10, 12)
+    assert locate(frame).corners is None

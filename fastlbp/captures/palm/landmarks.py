@@ -21,7 +21,7 @@ _NORMALISED_UNDER = 2.0  # shares of the image pass 1 where a finger leaves the 
 
 
 def as_landmarks(points: ArrayLike) -> NDArray[np.float64]:
-    """Check one hand's points, and give them as (21, 2) pixels, or as NaN for no hand. A column of depths is dropped."""
+    """Check one hand's points, and give them as (21, 2) pixels, or as NaN for no hand. Depths are dropped."""
     try:
         array = np.asarray(points, np.float64)
     except (TypeError, ValueError, OverflowError):

@@ -1,6 +1,6 @@
 """Where the palm's ROI is in one picture, or why it cannot be found.
 
-The square comes from landmarks if there are any, from the fixed geometry of a known scanner, or from the hand's outline.
+The square comes from landmarks if there are any, from the geometry of a known scanner, or from the hand's outline.
 """
 
 import cmath
@@ -25,7 +25,7 @@ from fastlbp.captures.palm.outline import (
     quantile,
     silhouettes,
 )
-from fastlbp.captures.palm.square import Square, is_near
+from fastlbp.captures.palm.square import Square, cut, is_near, sampled
 
 _SMALLEST_PICTURE, _SMALLEST_SQUARE = 48, 24  # pixels on the shorter side
 _MOST_OUTSIDE = 0.3  # the share of the square that may lie beyond the frame
@@ -132,7 +132,9 @@ _SKIN_BEHIND = 30  # pixels of unbroken skin that lie behind the floor of a vall
 _DEEPEST_FLOOR = 65  # pixels behind the usual midpoint
 _TIP = 6  # the last pixels of a gap, whose middle is its floor
 _PEG_ROWS, _HOUSING_COLUMNS = 40, 16  # less than either covers in any scan
-_LEAST_SKIN = 0.9  # of the middle of the palm
+_ROOT_OFFSET, _ROOT_SIDE = 5, 24  # a patch on the root of an outer finger, in pixels from the valley's floor
+_ROOT_RISE = 0.1  # the least from the gap to that patch, as a share of the way from the ground to the palm
+_MOST_GROUND = 0.15  # the share of the square that may lie beside the palm
 
 
 def _find_in_scan(picture: NDArray) -> Fit | None:
@@ -141,30 +143,39 @@ def _find_in_scan(picture: NDArray) -> Fit | None:
     red = picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)
     grey = cv2.GaussianBlur(eight_bit(red), (9, 9), 1.5)
     x, y = round(scanner.midpoint.real), round(scanner.midpoint.imag)
-    palm = grey[y - _SCAN_SIDE // 3 : y + _SCAN_SIDE // 3, x + _SCAN_BEHIND // 2 : x + _SCAN_SIDE]
-    ground, skin = quantile(grey[:, :x], 0.02), quantile(palm, 0.5)
-    if ground >= _BRIGHTEST_GROUND * skin or quantile(palm, 1 - _LEAST_SKIN) < (ground + skin) / 2:
-        return None
-    # From another camera, the middle fingers would lie where the peg is, and the wrist where the housing is.
     middle = grey[y - _PEG_ROWS // 2 : y + _PEG_ROWS // 2]
-    peg, housing = middle[:, : x // 2].max(axis=0), middle[:, -_HOUSING_COLUMNS:]
-    if max(np.median(peg), np.median(housing)) > ground + _BRIGHTEST_FITTING * (skin - ground):
+    ground, skin = quantile(grey[:, :x], 0.02), quantile(middle[:, x + _SCAN_BEHIND // 2 : x + _SCAN_SIDE], 0.5)
+    # From another camera, the middle fingers could lie where the peg is, or the wrist where the housing is.
+    fittings = max(np.median(middle[:, : x // 2].max(axis=0)), np.median(middle[:, -_HOUSING_COLUMNS:]))
+    if ground >= _BRIGHTEST_GROUND * skin or fittings > ground + _BRIGHTEST_FITTING * (skin - ground):
         return None
 
     best, lowest = None, _WORST_SCAN
     for mask in _scan_masks(grey[:, : x + _DEEPEST_FLOOR + _SKIN_BEHIND], ground, skin):
         for upper, lower in combinations(_gap_tips(mask), 2):
             if (cost := _scan_cost(lower.mean(), upper.mean(), scanner)) < lowest:
-                best, lowest = (mask, lower, upper), cost
+                left, right = _common_tangent(lower, upper)
+                across = (right - left) / abs(right - left)
+                square = Square((left + right) / 2 + _SCAN_BEHIND * 1j * across, _SCAN_SIDE * across)
+                fit = Fit(View(grey, 0j, 1), mask, [left, right], [-1j * across] * 2, square, cost)
+                if _is_on_skin(fit, ground, skin):
+                    best, lowest = fit, cost
         if lowest <= _GOOD_SCAN:
             break
-    if best is None:
-        return None
-    mask, lower, upper = best
-    left, right = _common_tangent(lower, upper)
-    across = (right - left) / abs(right - left)
-    square = Square((left + right) / 2 + _SCAN_BEHIND * 1j * across, _SCAN_SIDE * across)
-    return Fit(View(grey, 0j, 1), mask, [left, right], [-1j * across] * 2, square, lowest)
+    return best
+
+
+def _is_on_skin(fit: Fit, ground: int, skin: int) -> bool:
+    """Whether the square and the roots of both outer fingers are skin. The sides of a small hand can pass for gaps."""
+    grey, across, least_rise = fit.view.grey, fit.square.top / _SCAN_SIDE, _ROOT_RISE * (skin - ground)
+    for floor, outwards in zip(fit.floors, (-across, across), strict=True):
+        corner = floor + _ROOT_OFFSET * (outwards + 1j * across)
+        root = sampled(grey, corner, outwards, 1j * across, _ROOT_SIDE, cv2.BORDER_CONSTANT)
+        gap = floor - _TIP / 2 * 1j * across
+        if quantile(root, 0.5) < cv2.getRectSubPix(grey, (1, 1), (gap.real, gap.imag)).item() + least_rise:
+            return False
+    palm = cut(grey, fit.square.corners(), _SCAN_SIDE)
+    return quantile(palm, _MOST_GROUND) >= ground + _DIMMEST_SKIN * (skin - ground)
 
 
 def _scan_masks(grey: NDArray, ground: int, skin: int) -> Iterator[NDArray]:

@@ -1,7 +1,7 @@
 """Finding a hand of any size, at any angle, by its outline.
 
 The picture is reduced to a small grey view in which the skin is bright. Several silhouettes of that view are tried in
-turn. Among the concave places of each, three are chosen that fit the valleys between four fingers. Their floors are then
+turn. Among the concave places of each, three are chosen that fit the valleys between four fingers. Their floors are
 measured on the grey levels, so that no threshold moves the square, and the view is checked for what else a hand shows.
 
 A point is x + iy. A spacing is the distance between the two outer valleys. A cost is a sum of squared deviations from
@@ -285,6 +285,8 @@ _DIMMEST_FINGER = 0.15  # as a share of the palm's level
 _LEAST_ROWS, _LEAST_SHARE = 2, 0.6  # of its rows in the frame, that a gap must show to count as going on beyond it
 _LEAST_CONTRAST = 0.25  # the lines of a palm are only a little darker than the skin
 _MOST_MARK_COST = 10.0  # a clear outline is a hand's even with henna on the palm, or on a pale ground
+_SHORTEST_FINGER, _FINGER_SAMPLES, _FINGER_LEANS = 0.7, 14, (0, -0.25, 0.25)  # a length in spacings, and slopes
+_LEAST_FINGER_SKIN = 0.75  # of that length; a ring may cover the rest
 _PALM_SIDE, _PALM_BEHIND, _PALM_CELLS = 0.95, 0.15, 16
 _PALM_LIFT = 4  # grey levels, without which the ratio of two dark cells would be noise
 
@@ -317,6 +319,17 @@ def _appearance_cost(grey: NDArray, floors: list[complex], ways: list[complex], 
     return cost + _beyond(sorted(lengths)[-2], gap_rows)
 
 
+def _shows_fingers(fit: Fit) -> bool:
+    """Whether the two middle fingers are in the frame for some length, as the beads of a bracelet are not."""
+    ahead = -1j * (fit.floors[-1] - fit.floors[0]) * _SHORTEST_FINGER / _FINGER_SAMPLES
+    for root in np.convolve(fit.floors, (0.5, 0.5), "valid"):
+        steps = [ahead * complex(1, lean) for lean in _FINGER_LEANS]
+        rays = (sampled(fit.mask, root, step, 0j, _FINGER_SAMPLES, cv2.BORDER_CONSTANT) for step in steps)
+        if max(cv2.mean(ray)[0] for ray in rays) < _LEAST_FINGER_SKIN * 255:
+            return False
+    return True
+
+
 def _palm_cells(grey: NDArray, midpoint: complex, span: complex) -> NDArray:
     samples = 2 * _PALM_CELLS
     step, origin = _PALM_SIDE * span / samples, midpoint + span * complex(-_PALM_SIDE / 2, _PALM_BEHIND)
@@ -331,41 +344,49 @@ def _beyond(value: float, limit: tuple[float, float]) -> float:
 # The search
 
 _GOOD_FIT = 10.0  # this is under the cost of an unseen valley, so that other silhouettes are searched for that valley
-_WORST_FIT = 21.0
+_WORST_FIT, _WORST_WITH_THREE_VALLEYS, _WORST_IN_COLOUR = 21.0, 18.0, 12.0
 _NO_SIDE_COST = 7.0
 _UNSEEN_FACTOR = 3  # with one valley unseen, the rest of the hand must be plain to see
 _SMALL_RADIUS, _SMALLEST_RADIUS = 30, 3  # pixels of the view
 _HAND_REACH = 4.5  # radii from the palm's centre
 
 
+def _is_trusted(fit: Fit) -> bool:
+    return fit.cost < _WORST_WITH_THREE_VALLEYS or not all(fit.ways)
+
+
+def _is_trusted_in_colour(fit: Fit) -> bool:
+    """Shadows, sleeves and bracelets can be as red as skin, so only a hand that is plain to see counts."""
+    return fit.cost < _WORST_IN_COLOUR and all(fit.ways) and _shows_fingers(fit)
+
+
 class _Pass(NamedTuple):
     """One search through the silhouettes of one kind of view."""
 
-    view: Callable[[NDArray], View]
+    make_view: Callable[[NDArray], View]
+    is_trusted: Callable[[Fit], bool]
     arm: float  # the length of a valley's two sides, in radii of the silhouette
     extra_cost: float
-    worst_fit: float
     most_silhouettes: int | None = None
 
 
 _PASSES = (
-    _Pass(brightness_view, 0.3, 0.0, _WORST_FIT),
-    # Shadows, rings and sleeves can be as red as skin, so only a close fit counts, and never one with an unseen valley.
-    _Pass(colour_view, 0.3, 5.0, SHAPE.unseen_cost),
+    _Pass(brightness_view, _is_trusted, arm=0.3, extra_cost=0.0),
+    _Pass(colour_view, _is_trusted_in_colour, arm=0.3, extra_cost=5.0),
     # Short arms find the valleys beside a finger that a ring cuts off, but also many false ones.
-    _Pass(brightness_view, 0.14, 8.0, _WORST_FIT, most_silhouettes=3),
+    _Pass(brightness_view, _is_trusted, arm=0.14, extra_cost=8.0, most_silhouettes=3),
 )
 
 
 def find_hand(picture: NDArray) -> Fit | None:
-    """The first good fit in a grey or RGB picture, or else the best fit that is still a hand."""
+    """The first good fit in a grey or RGB picture, or else the best fit that can be trusted."""
     best, lowest = None, _WORST_FIT
-    for make_view, arm, extra_cost, worst_fit, most_silhouettes in _PASSES:
+    for make_view, is_trusted, arm, extra_cost, most_silhouettes in _PASSES:
         good_enough = _GOOD_FIT + extra_cost / 2
         if lowest <= good_enough or (make_view is colour_view and picture.ndim == 2):
             continue
         for view, silhouette in islice(_views_and_silhouettes(picture, make_view), most_silhouettes):
-            if fit := _fit(view, silhouette, arm, min(lowest - extra_cost, worst_fit)):
+            if (fit := _fit(view, silhouette, arm, lowest - extra_cost)) and is_trusted(fit):
                 lowest = fit.cost + extra_cost
                 best = fit._replace(cost=lowest)
                 if lowest <= good_enough:
