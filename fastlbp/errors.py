@@ -1,6 +1,6 @@
 """The errors that the package raises, for input it cannot use and for a failed cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -16,9 +16,19 @@ class InputError(ValueError):
     """
 
 
+class GalleryError(InputError):
+    """A gallery's file is damaged, replaced, locked or cannot be written. The captures are not at fault.
+
+    Examples
+    --------
+    >>> issubclass(fastlbp.GalleryError, fastlbp.InputError)
+    True
+    """
+
+
 @contextmanager
 def cluster_errors() -> Iterator[None]:
-    """Dask's many ways to say that the cluster has failed, as one ConnectionError."""
+    """Raise one ConnectionError for the many ways in which Dask says that a cluster has failed."""
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
 
@@ -30,15 +40,22 @@ def cluster_errors() -> Iterator[None]:
         raise ConnectionError(f"the cluster was lost: {error}") from None
 
 
+def check_keywords(function: str, given: Iterable[str], allowed: type) -> None:
+    """Refuse a keyword that the TypedDict `allowed` lacks, as Python does, under the function that the user called."""
+    for name in given:
+        if name not in allowed.__annotations__:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
 def real_number(name: str, value: object, low: float, high: float) -> float:
-    """`value` as a float, if it is a number from `low` to `high`."""
+    """Give `value` as a float, if it is a number from `low` to `high`."""
     if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
         return float(value)
     raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
 
 
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:
-    """`value` as an int, if it is a whole number from `low` to `high`."""
+    """Give `value` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)
         if number >= low and (high is None or number <= high):

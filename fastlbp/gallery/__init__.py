@@ -1,1 +1,1 @@
-"""A gallery that a real system can keep: enrol, remove, and identify at a chosen risk."""
+"""Decisions on single captures, and the gallery of enrolled hands that they are made against."""

@@ -1,55 +1,62 @@
-"""The public gallery: packed features in memory, or a file of enrolled hands."""
+"""The gallery of enrolled hands, in memory or in a file."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.risk import checked_rate
-from fastlbp.gallery import intake
-from fastlbp.gallery.enrolling import Enrolment, Refusal, enrolled
-from fastlbp.gallery.entries import Entries
-from fastlbp.gallery.ledger import Ledger
-from fastlbp.gallery.matches import NOBODY, Match, nearest_match
-from fastlbp.gallery.settings import Settings
-from fastlbp.matching.search import PackedGallery, References
-from fastlbp.matching.tiling.rows import Rows
+from fastlbp.captures.roi import Roi
+from fastlbp.errors import InputError, check_keywords, whole_number
+from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enrol, from_database, from_images
+from fastlbp.gallery.file import GalleryFile, create_file, lock_of
+from fastlbp.gallery.match import Match
+from fastlbp.gallery.members import Labels, Members
+from fastlbp.gallery.probes import AcquiredProbes, Image, checked_channels, refuse_folder_options
+from fastlbp.gallery.risk import checked_rate
+from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.search import References, Searchable
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
+from fastlbp.resources import Run
 from fastlbp.store.cache import forget
 from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.store.gallery_file import GalleryFile, create_gallery
-from fastlbp.workflows.choosing import Parameters
-from fastlbp.workflows.probes import Image, checked_channels
-from fastlbp.workflows.reading import Data, FilePath, Reader, ReadOptions
+from fastlbp.workflows.reading import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001
 DEFAULT_FMR = 0.0001
 
+_NOBODY = "nobody is enrolled"
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
+
 log = logging.getLogger("fastlbp")
 
 
-class GalleryOptions(TypedDict, total=False):
-    """What a gallery file is made with, besides its method and metric."""
+class DatabaseOptions(GalleryOptions, total=False):
+    """The keywords of `Gallery.enrol_database`."""
 
-    parameters: Parameters
-    roi: str | None
-    preset: str | None
-    size: int | None
-    window: int | None
+    layout: str | None
+    pattern: str | None
+    landmarks: FilePath | None
+    skip_bad: bool
+    memory: int | str | None
+    client: Any
+    progress: bool
 
 
-class Gallery(PackedGallery):
-    """Enrolled hands. `Gallery.create` and `Gallery.open` give one that is kept in a file, and is a context manager.
+class Gallery(Searchable):
+    """Enrolled hands, to search and to decide against.
 
-    `Gallery(features, labels)` packs its own copy of some features in memory, for many calls of `search`, and cannot
-    be changed.
+    `Gallery.create` and `Gallery.open` give one that is kept in a file, and is a context manager. `Gallery(features,
+    labels)` holds its own copy of some features in memory. Both kinds do the same things, but images can be enrolled or
+    identified only where there are labels and a method.
 
     Parameters
     ----------
@@ -58,6 +65,10 @@ class Gallery(PackedGallery):
         An identity for each row.
     method, metric, p, normalize, cohort
         As in `search`.
+    channels : {"rgb", "bgr"}, optional
+        The order of colour arrays, for the calls that state none.
+    **options
+        `roi`, `preset`, `size` and `window`: how the images behind the features were cut, as in `evaluate`.
 
     Examples
     --------
@@ -70,9 +81,46 @@ class Gallery(PackedGallery):
     'ann'
     """
 
-    _kept: Ledger | None = None
+    _members: Members
+    _settings: Settings | None = None  # None for features with no method
+    _file: GalleryFile | None = None
+    _labelled = True
     _channels: str | None = None
-    _cache: bool | FilePath = True
+    _cache: bool | FilePath = False
+
+    def __init__(
+        self,
+        features: Any,
+        labels: Any = None,
+        *,
+        method: Method | None = None,
+        metric: str | None = None,
+        p: float | None = None,
+        normalize: str | None = None,
+        cohort: Any = None,
+        channels: str | None = None,
+        **options: Unpack[RoiOptions],
+    ) -> None:
+        check_keywords("Gallery", options, RoiOptions)
+        references = References.of(Comparison.of(method, metric, p, normalize, cohort), features, labels, Run())
+        self._labelled, self._channels = labels is not None, checked_channels(channels)
+        if method is not None:
+            reader = Reader(**options)
+            roi, preset = reader.region(Roi()), reader.preset or getattr(method, "preset", "palm")
+            prototype = references.like.astype(getattr(features, "dtype", references.like.dtype))
+            self._settings = Settings(method, roi, preset, prototype, metric, p)
+        elif given := [name for name, value in {**options, "channels": channels}.items() if value is not None]:
+            raise InputError(f"{given[0]}= says how to read images, so it needs the method= that made the features")
+        rows = np.arange(len(references.rows))
+        known = Labels.of(rows if labels is None else np.array(labels), rows, rows.astype(np.uint64) * _SCATTER)
+        self._members = Members(references, known._replace(failed=references.rows.failed))
+        self._members.pack()
+
+    @classmethod
+    def _of(cls, members: Members, settings: Settings) -> Self:
+        gallery = cls.__new__(cls)
+        gallery._members, gallery._settings = members, settings
+        return gallery
 
     @classmethod
     def create(
@@ -102,20 +150,17 @@ class Gallery(PackedGallery):
         channels, cache
             As in `open`.
 
-        Returns
-        -------
-        Gallery
-
         Examples
         --------
         >>> with fastlbp.Gallery.create("hands.db", method="elastic", roi="palm", channels="bgr") as gallery:
         ...     gallery.identities
         []
         """
+        check_keywords("Gallery.create", options, GalleryOptions)
         checked_channels(channels)
         settings = Settings.chosen(method, metric, p, Reader(**options), [] if like is None else like)
-        create_gallery(Path(path), settings.stored())
-        return cls._on(GalleryFile(Path(path)), settings, channels, cache)
+        create_file(Path(path), settings)
+        return cls._in_file(GalleryFile(Path(path)), settings, channels, cache)
 
     @classmethod
     def open(
@@ -135,17 +180,14 @@ class Gallery(PackedGallery):
         ----------
         path : path
         method : str, Method or function, optional
-            Needed only for a method of your own, whose code the file does not hold.
+            This is needed only for a method of your own, whose code the file does not hold. One that has been edited
+            since the gallery was made is refused.
         metric, p, **options
             If given, they must be those that the gallery was made with.
         channels : {"rgb", "bgr"}, optional
             The order of colour arrays, for the calls that state none.
         cache : bool or path
             The feature cache that `remove` clears of a person: a folder, True for the user's, or False.
-
-        Returns
-        -------
-        Gallery
 
         Examples
         --------
@@ -154,29 +196,27 @@ class Gallery(PackedGallery):
         ...     gallery.method.name
         'elastic'
         """
+        check_keywords("Gallery.open", options, GalleryOptions)
         reader, channels, file = Reader(**options), checked_channels(channels), GalleryFile(Path(path))
         try:
-            settings = Settings.read(file.settings).agreed(method, metric, p, reader)
+            settings = Settings.read(file.stored_settings).agreed(method, metric, p, reader)
         except InputError as error:
-            file.close()
             raise InputError(f"{path}: {error}") from None
-        return cls._on(file, settings, channels, cache)
+        return cls._in_file(file, settings, channels, cache)
 
     @classmethod
-    def _on(cls, file: GalleryFile, settings: Settings, channels: str | None, cache: bool | FilePath) -> Self:
-        gallery = cls.__new__(cls)
-        gallery._kept, gallery._channels, gallery._cache = Ledger(file, settings), channels, cache
-        try:
-            len(gallery)
-        except BaseException:
-            gallery.close()
-            raise
+    def _in_file(cls, file: GalleryFile, settings: Settings, channels: str | None, cache: bool | FilePath) -> Self:
+        gallery = cls._of(Members.empty(settings.comparison, settings.like), settings)
+        gallery._file, gallery._channels, gallery._cache = file, channels, cache
+        len(gallery)  # which reads the names, and so finds damage to them at once
         return gallery
 
     def close(self) -> None:
         """Close the file, if there is one. Every change is on the disk already."""
-        if self._kept:
-            self._kept.close()
+        if self._file and self._settings:
+            with lock_of(self):
+                self._file.closed = True
+                self._members = Members.empty(self._settings.comparison, self._settings.like)
 
     def __enter__(self) -> Self:
         return self
@@ -184,46 +224,76 @@ class Gallery(PackedGallery):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def __len__(self) -> int:
-        if not self._kept:
-            return super().__len__()
-        with self._kept.reading(templates=False) as contents:
-            return len(contents)
+    @contextmanager
+    def _reading(self, templates: bool = True) -> Iterator[Members]:
+        """Give the members as they are now. They stay so until the block ends, and no other process waits for it."""
+        if self._file is None:
+            yield self._members
+            return
+        with lock_of(self):
+            self._file.read(self._members, self._for_images(), templates)
+            yield self._members
 
-    @property
-    def _ledger(self) -> Ledger:
-        if not self._kept:
-            raise InputError("a gallery of features can only be given to `search`; make one with `Gallery.create`")
-        return self._kept
+    @contextmanager
+    def _writing(self) -> Iterator[Members]:
+        """Keep all of the changes that the block makes, or none."""
+        self._need_labels()
+        with lock_of(self):
+            if self._file is None:
+                yield (members := self._members.copy())
+                self._members = members
+            else:
+                with self._file.writing(self._members, self._for_images()):
+                    yield self._members
+
+    @contextmanager
+    def _references(self) -> Iterator[References]:
+        with self._reading() as members:
+            if not len(members):
+                raise InputError("the gallery is empty")
+            yield members.references
+
+    def _for_images(self) -> Settings:
+        if self._settings is None:
+            raise InputError("this gallery cannot read images: make it with the method= that made its features")
+        return self._settings
+
+    def _need_labels(self) -> None:
+        if not self._labelled:
+            raise InputError("this gallery does not know whose its features are: make it with their labels")
+
+    def __len__(self) -> int:
+        with self._reading(templates=False) as members:
+            return len(members)
 
     @property
     def method(self) -> Method | None:
-        """What makes the templates."""
-        return self._kept.settings.method if self._kept else self._references.comparison.method
+        """The method that makes the templates."""
+        return self._settings and self._settings.method
 
     @property
     def labels(self) -> list[Any]:
         """The identity of each template, in the order of the indices that `search` gives now."""
-        if not self._kept:
-            return [] if self._labels is None else self._labels.tolist()
-        with self._kept.reading(templates=False) as contents:
-            return contents.labels()
+        with self._reading(templates=False) as members:
+            return members.identities() if self._labelled else []
 
     @property
     def identities(self) -> list[Any]:
         """The names that are enrolled, sorted."""
-        return sorted(set(self.labels))
+        return _in_order(self.labels)
 
     def summary(self) -> dict[str, Any]:
-        """The gallery's settings, and under "identities" how many templates each has."""
-        settings = self._ledger.settings
-        about = {key: value for key, value in settings.stored().items() if key in ("method", "parameters", "roi")}
-        counts = dict(sorted(Counter(self.labels).items()))
-        return about | {"metric": settings.matcher.name, "preset": settings.preset, "identities": counts}
+        """Give the gallery's settings, and under "identities" how many templates each has."""
+        stored, counts = self._settings.stored() if self._settings else {}, Counter(self.labels)
+        about = {key: stored.get(key) for key in ("method", "parameters", "roi", "preset")}
+        identities = {name: counts[name] for name in _in_order(counts)}
+        return about | {"metric": self._members.matcher.name, "identities": identities}
 
     def check(self) -> None:
-        """Read the whole file again, and raise `InputError` if any of it is damaged."""
-        self._ledger.check()
+        """Read the whole file again, if there is one, and raise `GalleryError` if any of it is damaged."""
+        if self._file:
+            with lock_of(self):
+                self._file.check()
 
     def enrol(self, identity: str, images: Any, *, channels: str | None = None, landmarks: Any = None) -> None:
         """Add images of one hand, to a new identity or to one that has this hand. All are kept, or none.
@@ -240,8 +310,7 @@ class Gallery(PackedGallery):
         Raises
         ------
         InputError
-            With the reason, if a capture cannot be used, the images are not of one hand, or the hand is there under
-            another name.
+            If a capture cannot be used, the images are not of one hand, or the hand is there under another name.
 
         Examples
         --------
@@ -250,19 +319,9 @@ class Gallery(PackedGallery):
         ...     gallery.identities
         ['ann']
         """
-        self._add_hand(intake.one_hand(self._ledger.settings, identity, images, channels or self._channels, landmarks))
+        self._enrol(from_images(self._for_images(), self._name(identity), images, channels or self._channels, landmarks))
 
-    def _add_hand(self, entries: Entries, check: bool = True) -> Enrolment:
-        with self._ledger.writing():
-            if (found := enrolled(self._ledger, entries, check)).refused:
-                by_reason: dict[str, list[str]] = {}
-                for _, image, reason in found.refused:
-                    by_reason.setdefault(reason, []).append(image)
-                lines = [f"{', '.join(images)}: {reason}" for reason, images in by_reason.items()]
-                raise InputError(f"{entries.identities[0]} is not enrolled: " + "\n  ".join(lines))
-        return found
-
-    def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[ReadOptions]) -> Enrolment:
+    def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[DatabaseOptions]) -> Enrolment:
         """Enrol a database or a feature file under its own labels. What `enrol` would refuse is left out and listed.
 
         Parameters
@@ -271,13 +330,7 @@ class Gallery(PackedGallery):
         check : bool
             Look for images that are not of one hand and for hands under two names, which compares every pair.
         **options
-            `layout`, `pattern`, `landmarks`, `skip_bad`, `memory` and `progress`, as in `evaluate`.
-
-        Returns
-        -------
-        Enrolment
-            `enrolled` counts the new templates of each identity. `refused` lists each other `image` with its
-            `identity` and the `reason`.
+            `layout`, `pattern`, `landmarks`, `skip_bad`, `memory`, `client` and `progress`, as in `evaluate`.
 
         Examples
         --------
@@ -285,17 +338,21 @@ class Gallery(PackedGallery):
         ...     gallery.enrol_database("palms/").refused
         []
         """
-        reader = Reader(**(options | {"cache": False}))  # a copy in the cache would outlive `remove`
-        self._ledger.settings.agreed(None, None, None, reader)
-        return self._add_all(*intake.database(self._ledger.settings, data, reader), check)
+        check_keywords("Gallery.enrol_database", options, DatabaseOptions)
+        reader = Reader(**options, cache=False)  # a copy in the cache would outlive `remove`
+        return self._enrol(from_database(self._for_images().agreed(None, None, None, reader), data, reader), check)
 
-    def _add_all(self, entries: Entries, unusable: list[tuple[str, str, str]], check: bool) -> Enrolment:
-        with self._ledger.writing():
-            found = enrolled(self._ledger, entries, check)
-        return found._replace(refused=sorted([*map(Refusal._make, unusable), *found.refused]))
+    def _enrol(self, application: Application, check: bool = True) -> Enrolment:
+        with self._writing() as members:
+            return enrol(members, application, check)
+
+    def _name(self, identity: Any) -> str:
+        """Features in memory may be labelled with numbers."""
+        is_number = isinstance(identity, Integral) and self._file is None
+        return checked_name(str(identity) if is_number else identity)
 
     def remove(self, *identities: str) -> None:
-        """Erase people from the file and from the feature cache: their templates, names, digests and scores.
+        """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
 
         Parameters
         ----------
@@ -310,22 +367,23 @@ class Gallery(PackedGallery):
         ...     gallery.identities
         []
         """
-        if not (names := dict.fromkeys(map(intake.checked_name, identities))):
+        if not (names := list(dict.fromkeys(map(self._name, identities)))):
             return
-        with self._ledger.writing() as contents:
-            rows = [contents.rows_of(name) for name in names]
-            if unknown := [name for name, own in zip(names, rows, strict=True) if not len(own)]:
-                raise InputError(f"{self._ledger.file.path}: nobody is enrolled as {', '.join(unknown)}")
+        with self._writing() as members:
+            known = members.known_among(names)
+            if unknown := [name for name in names if name not in known]:
+                raise InputError(f"{_NOBODY} as {', '.join(unknown)}")
+            rows = np.unique(np.concatenate(list(known.values())))
             # The cache goes first: once the digests are gone, nothing could find these people in it.
-            self._forget(contents.digests()[np.concatenate(rows)])
-            self._ledger.drop(np.concatenate(rows))
+            self._forget(members.labels.digests[rows])
+            members.drop(rows)
 
     def _forget(self, digests: Array) -> None:
         if self._cache is not False:
             folder = CacheFolder(None if self._cache is True else Path(self._cache))
             try:
                 forget(folder, set(digests["file"].tolist()), set(digests["roi"].tolist()))
-            except OSError as error:  # the door must shut all the same
+            except OSError as error:  # the person must be removed all the same
                 log.warning("Features may be left in the cache: %s: %s", folder.path, error.strerror or error)
 
     def identify(
@@ -333,11 +391,11 @@ class Gallery(PackedGallery):
         image: Image,
         fpir: float = DEFAULT_FPIR,
         *,
-        k: int = 0,
+        k: int = 5,
         channels: str | None = None,
         landmarks: Any = None,
     ) -> Match:
-        """Whose hand a capture is, if anyone's.
+        """Find whose hand a capture is, if anyone's. The `Match` has the `identity`, or else the `reason`.
 
         Parameters
         ----------
@@ -349,11 +407,6 @@ class Gallery(PackedGallery):
         channels, landmarks
             As in `enrol`.
 
-        Returns
-        -------
-        Match
-            With the `identity` and its `distance`, or None and the `reason`.
-
         Examples
         --------
         >>> with fastlbp.Gallery.create("clinic.db") as gallery:
@@ -362,11 +415,8 @@ class Gallery(PackedGallery):
         'ann'
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
-        _, template, (reason,), _ = intake.taken(self._ledger.settings, [image], channels or self._channels, landmarks)
-        with self._ledger.reading() as contents:
-            if reason or not len(contents):
-                return Match(None, reason=reason or NOBODY, usable=not reason)
-            return nearest_match(contents, contents.scores(template)[0], self._ledger.threshold(fpir), k)
+        (match,) = self._search(self._acquired(image, channels, landmarks), k, rate=fpir)
+        return _explained(match, "it matches no enrolled hand", _NOBODY)
 
     def verify(
         self,
@@ -377,7 +427,7 @@ class Gallery(PackedGallery):
         channels: str | None = None,
         landmarks: Any = None,
     ) -> Match:
-        """Whether a capture is the hand that it is claimed to be.
+        """Decide whether a capture is the hand that it is claimed to be. The `Match` is true if it is.
 
         Parameters
         ----------
@@ -388,11 +438,6 @@ class Gallery(PackedGallery):
         channels, landmarks
             As in `enrol`.
 
-        Returns
-        -------
-        Match
-            True, with the `identity`, if the claim is accepted; or else false, with the `reason`.
-
         Examples
         --------
         >>> with fastlbp.Gallery.create("desk.db") as gallery:
@@ -400,32 +445,96 @@ class Gallery(PackedGallery):
         ...     bool(gallery.verify("ann", "b.bmp", fmr=0.001))
         True
         """
-        identity, fmr = intake.checked_name(identity), checked_rate("fmr", fmr)
-        _, template, (reason,), _ = intake.taken(self._ledger.settings, [image], channels or self._channels, landmarks)
-        with self._ledger.reading() as contents:
-            if reason or not len(rows := contents.rows_of(identity)):
-                return Match(None, reason=reason or f"nobody is enrolled as {identity}", usable=not reason)
-            distance = float(contents.scores_against(template, rows).min())
-            threshold = self._ledger.threshold(fmr, len(rows))
-        if distance <= threshold:
-            return Match(identity, distance, None, threshold)
-        return Match(None, distance, f"it does not match the hand of {identity}", threshold)
+        name, fmr = self._name(identity), checked_rate("fmr", fmr)
+        (match,) = self._search(self._acquired(image, channels, landmarks), 0, rate=fmr, claim=name)
+        return _explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
-        """The largest distance that `identify` would now take for a match at this risk."""
-        with self._ledger.reading() as contents:
-            if not len(contents):
-                raise InputError(f"{self._ledger.file.path}: {NOBODY}")
-            return self._ledger.threshold(checked_rate("fpir", fpir))
+        """Give the largest distance that `identify` would now take for a match at this risk."""
+        self._need_labels()
+        with self._reading() as members:
+            if not len(members):
+                raise InputError(_NOBODY)
+            return members.threshold(checked_rate("fpir", fpir))
 
-    @contextmanager
-    def _searched(self) -> Iterator[tuple[References, Array]]:
-        if not self._kept:
-            yield self._references, self._like
-            return
-        with self._kept.reading() as contents:
-            if not (count := len(contents)):
-                raise InputError("the gallery is empty")
-            ids, settings = (np.bincount(contents.ids) > 0).cumsum()[contents.ids] - 1, self._kept.settings
-            rows = Rows(None, np.arange(count), np.zeros(count, bool), ids, packed=contents.packed(0, count))
-            yield References(settings.comparison, settings.matcher, rows, None), settings.like
+    def _acquired(self, image: Image, channels: str | None, landmarks: Any) -> AcquiredProbes:
+        return self._for_images().probes([image], channels or self._channels, landmarks).acquired()
+
+    def _search(
+        self,
+        probes: AcquiredProbes,
+        k: int,
+        *,
+        rate: float | None = None,
+        threshold: float | None = None,
+        claim: str | None = None,
+    ) -> list[Match]:
+        """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
+        self._need_labels()
+        settings = self._for_images()
+        templates, reasons = probes.templates(settings.method, settings.prototype)
+        with self._reading() as members:
+            among = None if claim is None else members.rows_of(claim)
+            if len(members if among is None else among) == 0:
+                results: list[Any] = [([], None)] * len(templates)
+            else:
+                if rate is not None:
+                    threshold = members.threshold(rate, None if among is None else len(among))
+                results = members.candidates(templates, max(k, 1), threshold, rate is not None, among)
+        about: Any = {"method": settings.method.name, "metric": members.matcher.name}
+        about["decided"] = rate is not None or threshold is not None
+        matches = []
+        for image, reason, (nearest, limit) in zip(probes.names, reasons, results, strict=True):
+            identity = nearest[0].identity if nearest and nearest[0].match is not False else None
+            distance = nearest[0].distance if nearest else np.inf
+            matches.append(
+                Match(identity, distance, reason, limit, not reason, nearest[:k], reasons=[reason], image=image, **about)
+            )
+        return matches
+
+
+def _explained(match: Match, rejected: str, nobody: str) -> Match:
+    """Say why a usable capture is not accepted."""
+    if not match.usable:
+        return replace(match, threshold=None)
+    return match if match else replace(match, reason=nobody if match.threshold is None else rejected)
+
+
+def _in_order(labels: Any) -> list[Any]:
+    """Sort labels, with any numbers before the names."""
+    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+
+
+def enrol_in_file(
+    path: Path, identity: str | None, sources: Any, method: Any, metric: Any, p: Any, check: bool, reader: Reader
+) -> Enrolment:
+    """Enrol a list of images of one `identity` or, with none, a database.
+
+    A gallery that does not exist is made once they have been read, so that a wrong option leaves no file that keeps it.
+    """
+    method, metric = only_one(method, "method"), only_one(metric, "metric")
+
+    def read(settings: Settings) -> Application:
+        if identity is None:
+            return from_database(settings, sources, reader)
+        refuse_folder_options(reader, "single images")
+        return from_images(settings, identity, sources, None, reader.landmarks)
+
+    if not path.exists():
+        settings = Settings.chosen(method, metric, p, reader, sources)
+        application = read(settings)
+        try:
+            create_file(path, settings)
+        except InputError:
+            if not path.exists():  # otherwise another process has just made it
+                raise
+        else:
+            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(application, check)
+    with opened(path, method, metric, p, reader) as gallery:
+        return gallery._enrol(read(gallery._for_images()), check)
+
+
+def opened(path: FilePath, method: Any, metric: Any, p: float | None, reader: Reader) -> Gallery:
+    """Open a gallery file with the keywords of a reader."""
+    options = {name: getattr(reader, name) for name in GalleryOptions.__annotations__}
+    return Gallery.open(path, only_one(method, "method"), metric=only_one(metric, "metric"), p=p, **options)

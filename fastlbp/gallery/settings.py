@@ -1,130 +1,221 @@
-"""What a gallery is made with and keeps for life: its method, distance and ROI."""
+"""What a gallery is made with and keeps for life: its method, its distance and its ROI."""
 
 import json
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from hashlib import shake_128
+from typing import Any, TypedDict
 
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from fastlbp import __version__
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.roi import Roi
+from fastlbp.datasets.loading import with_landmarks
 from fastlbp.errors import InputError
-from fastlbp.gallery.entries import decoded, form_of
+from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.metrics import HAMMING
 from fastlbp.methods.base import Method, specimens
-from fastlbp.methods.custom import MethodLike, description, stored_method
+from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
 from fastlbp.methods.table import method_class
 from fastlbp.store.extraction import prototype_of
-from fastlbp.workflows.choosing import listed, stored_methods
-from fastlbp.workflows.probes import Probes
+from fastlbp.workflows.choosing import Parameters, listed, stored_methods
 from fastlbp.workflows.reading import Data, Reader, holds_features
 
 DEFAULT_METHOD = "elastic"
-_MANY = 1 << 10  # rows, for which a matcher packs its gallery
+
+# The images on which a user's method is tried: the side of their squares, their darkest level and their range.
+# Gallery files depend on these for ever.
+_TRIAL_IMAGES = (1, 0, 256), (3, 10, 60), (5, 100, 60), (9, 190, 60)
+_SUMS_AN_IMAGE = 64
+_ROUNDING = 1e-3  # of the sums' spread: what another processor or library may change
+_FLIPPED_SUMS = 2  # rounding may also flip a bit or a code, and that changes a sum by more
+
+
+class RoiOptions(TypedDict, total=False):
+    """The keywords that say how a capture becomes an ROI."""
+
+    roi: str | None
+    preset: str | None
+    size: int | None
+    window: int | None
+
+
+class GalleryOptions(RoiOptions, total=False):
+    """What a gallery file is made with, besides its method and metric."""
+
+    parameters: Parameters
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
     method: Method
-    metric: str | None  # None for bit templates
-    p: float | None
     roi: Roi
     preset: str
-    prototype: Array  # no rows, in the templates' type and width
+    prototype: Array  # no rows, in the type and width of the templates
+    metric: str | None = None  # None for bit templates
+    p: float | None = None
+    signature: list[float] | None = None  # of a user's method
 
     @classmethod
     def chosen(
         cls, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader, like: Data | list[Any]
     ) -> "Settings":
-        """What is not asked for is taken from a database or a feature file, or from the names of some images."""
-        if isinstance(like, list):
-            acquisition = Probes.of([image for image in like if np.ndim(image) == 0], reader, None).acquisition
-            roi, preset = acquisition.roi, acquisition.preset
-        elif not holds_features(like):
-            dataset = reader.dataset(like)  # type: ignore[arg-type]
-            roi, preset = dataset.roi, dataset.preset
-        else:
+        """Take what was not asked for from a database, from a feature file, or from the names of some images."""
+        if not isinstance(like, list) and holds_features(like):
             data = reader.read(like, method).data
             if data.roi is None:
                 raise InputError("other people's features cannot be enrolled, as no image could be searched in them")
-            if len(data.features) > 1:
-                raise InputError(f"choose one of {', '.join(one.name for one in data.features)} as method=")
-            ((own, rows),) = data.features.items()
-            return cls._of(own, metric, p, data.roi, data.preset, rows[:2])
-        if len(methods := reader.methods(method or DEFAULT_METHOD, preset, roi.size)) != 1:
-            raise InputError("a gallery has one method")
-        prototype_of(methods[0], roi.size)  # which checks a user's
-        return cls._of(methods[0], metric, p, roi, preset, methods[0].transform(specimens(roi.size, roi.size)))
-
-    @classmethod
-    def _of(cls, method: Method, metric: str | None, p: float | None, roi: Roi, preset: str, rows: Array) -> "Settings":
-        # The metric is settled now, or the values of later rows would choose it.
-        settled = getattr(Comparison.of(method, metric, p).matcher(rows)[0], "metric", None)
+            methods, roi, preset = list(data.features), data.roi, data.preset
+            rows = data.features[methods[0]][:2]
+        else:
+            dataset = None if isinstance(like, list) else reader.dataset(like)  # type: ignore[arg-type]
+            roi, preset = usual_roi(listed(like), reader) if dataset is None else (dataset.roi, dataset.preset)
+            methods = reader.methods(method or DEFAULT_METHOD, preset, roi.size)
+            prototype_of(methods[0], roi.size)  # which checks a user's method
+            rows = methods[0].transform(specimens(roi.size, roi.size))
+        own, *others = methods
+        if others:
+            raise InputError(f"a gallery has one method: choose one of {', '.join(one.name for one in methods)}")
+        # The metric is settled now, or else the values of later rows would choose it.
+        settled = getattr(Comparison.of(own, metric, p).matcher(rows)[0], "metric", None)
         power = settled.power if settled and settled.name == "minkowski" else None
-        return cls(method, settled and settled.name, power, roi, preset, rows[:0].copy())
+        signature = _signature(own, roi.size)
+        if _differ(signature, _signature(own, roi.size)):  # a method that is random would always seem edited
+            signature = None
+        return cls(own, roi, preset, rows[:0].copy(), settled and settled.name, power, signature)
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Settings":
-        """No code is imported because the file names it."""
+        """Undo `stored`. No code is imported because the file names it."""
         name, parameters, form = stored["method"], stored["parameters"], stored["form"]
         if stored["custom"] is None:
             method = method_class(name)(**parameters)
         else:
             method = stored_method(name, form["version"], json.dumps(parameters), stored["custom"])
-        return cls(method, stored["metric"], stored["p"], Roi(**stored["roi"]), stored["preset"], decoded(method, form))
+        roi, prototype = Roi(**stored["roi"]), decoded(method, form, b"")
+        return cls(method, roi, stored["preset"], prototype, stored["metric"], stored["p"], stored.get("signature"))
 
     def stored(self) -> dict[str, Any]:
+        """Give the settings as a gallery file holds them."""
         return {
             "written_by": f"fastlbp {__version__}",
             "method": self.method.name,
-            "parameters": _plain(self.method),
+            "parameters": _plain_parameters(self.method),
             "custom": None if self.method.built_in else description(self.method),
-            "form": form_of(self.method, self.prototype),
+            "signature": self.signature,
+            "form": self.form,
             "metric": self.metric,
             "p": self.p,
             "roi": asdict(self.roi),
             "preset": self.preset,
         }
 
-    def agreed(self, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader) -> "Settings":
-        """With the code of a user's `method`. Whatever else is stated must be as it is here."""
-        made = {"roi": self.roi.mode or "none", "size": self.roi.size, "window": self.roi.window, "preset": self.preset}
-        for name, value in made.items():
-            if getattr(reader, name) not in (None, value):
-                raise InputError(f"it was made with {name}={json.dumps(value)}, and keeps that")
-        pairs = stored_methods([self.method], listed(method), reader.parameters, self.preset, self.roi.size)
-        if _plain(own := pairs[0][1]) != _plain(self.method):
-            raise InputError(f"it was made with other parameters of {own.name}, and keeps them")
-        if (metric, p) != (None, None) and Comparison.of(
-            own, metric or self.metric, p
-        ).metric != self.comparison.metric:
-            raise InputError(f'it was made with metric="{self.matcher.name}", and keeps that')
-        return Settings(own, self.metric, self.p, self.roi, self.preset, self.prototype)
+    @property
+    def form(self) -> dict[str, Any]:
+        """All that a later release needs to read the templates."""
+        dtype, shape = self.prototype.dtype, self.prototype.shape[1:]
+        return {"version": self.method.version, "type": dtype_to_descr(dtype), "shape": shape}
 
-    @cached_property
-    def acquisition(self) -> Acquisition:
-        return Acquisition(self.roi, self.preset)
-
-    @cached_property
+    @property
     def comparison(self) -> Comparison:
         return Comparison.of(self.method, self.metric, self.p)
 
-    @cached_property
+    @property
     def like(self) -> Array:
-        """Features that are scored in the type that suits any template: counts only if no other value can occur."""
+        """Features that are scored in a type that suits any template: as counts only if no other value can occur."""
         dtype = self.prototype.dtype
-        if dtype.names or np.can_cast(dtype, np.uint16):
-            return self.prototype if dtype.names else self.prototype.astype(np.uint16)
+        if dtype.names or np.can_cast(dtype, np.uint16) or (self.metric or self.method.metric) == HAMMING:
+            return self.prototype
         return np.full((1, self.prototype.shape[1]), 0.5, dtype if dtype.kind == "f" else float)
 
-    @cached_property
-    def matcher(self) -> Matcher:
-        return self.comparison.matcher(self.like)[0].sized(_MANY, _MANY)
+    def probes(self, images: list[Image], channels: str | None, landmarks: Any) -> Probes:
+        """Read captures, to be cut as the enrolled ones were. A gallery always judges them."""
+        with_landmarks(self.roi.mode or "none", landmarks)
+        return Probes(captures_of(images, channels, landmarks), Acquisition(self.roi, self.preset))
+
+    def agreed(self, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader) -> "Settings":
+        """Give the settings with the code of a user's `method`. Whatever else is stated must be as it is here."""
+        made = {"roi": self.roi.mode or "none", "size": self.roi.size, "window": self.roi.window, "preset": self.preset}
+        for name, value in made.items():
+            if getattr(reader, name) not in (None, value):
+                raise InputError(f"the gallery was made with {name}={json.dumps(value)}, and keeps that")
+        pairs = stored_methods([self.method], listed(method), reader.parameters, self.preset, self.roi.size)
+        if _plain_parameters(own := pairs[0][1]) != _plain_parameters(self.method):
+            raise InputError(f"the gallery was made with other parameters of {own.name}, and keeps them")
+        if own is not self.method:
+            self.check_unedited(own)
+        if Comparison.of(own, metric or self.metric, self.p if p is None else p).metric != self.comparison.metric:
+            power = "" if self.p is None else f" and p={self.p:g}"
+            raise InputError(f'the gallery was made with metric="{self.metric}"{power}, and keeps that')
+        return replace(self, method=own)
+
+    def check_unedited(self, method: Method) -> None:
+        """Refuse a user's method that no longer makes or scores templates as it did when the gallery was made."""
+        if method.built_in or method.version != self.method.version:
+            return
+        then, now = (json.loads(description(one)).get("coding") for one in (self.method, method))
+        if then != now or (self.signature and _differ(self.signature, _signature(method, self.roi.size))):
+            raise InputError(
+                f"the method {method.name} has been edited since the gallery was made, so its templates cannot be "
+                "compared with the enrolled ones. Use it as it was, or enrol the images in a new gallery"
+            )
 
 
-def _plain(method: Method) -> Any:
+def only_one(values: Any, keyword: str) -> Any:
+    """Give the value of a keyword that elsewhere may be a list."""
+    if len(values := listed(values)) > 1:
+        raise InputError(f"{keyword}= takes one value here: choose one")
+    return values[0] if values else None
+
+
+def decoded(method: Method, form: dict[str, Any], data: bytes) -> Array:
+    """Give stored templates as this release's version of the method has them."""
+    if form["version"] > method.version:
+        raise InputError(f"version {form['version']} of {method.name} is newer than this release's; upgrade fastlbp")
+    rows = np.frombuffer(data, _dtype(json.dumps(form["type"]))).reshape(-1, *form["shape"])
+    return method.upgraded(rows, form["version"])
+
+
+@lru_cache(maxsize=16)
+def _dtype(description: str) -> np.dtype[Any]:
+    return descr_to_dtype(json.loads(description))
+
+
+def _plain_parameters(method: Method) -> Any:
     return json.loads(json.dumps(method.parameters(), default=repr))
+
+
+def _signature(method: Method, size: int) -> list[float] | None:
+    """Sum up what a user's method makes of some fixed images, or give None if it is built in or has no code.
+
+    Unlike a digest of the source, this changes with a closure's values, a helper or a network's weights, and stays the
+    same after a new comment or a move to another folder.
+    """
+    if method.built_in or isinstance(method, StoredMethod):
+        return None
+    noise = _noise(size * size).reshape(size, size)
+    images = [
+        darkest + noise.repeat(side, 0)[:size].repeat(side, 1)[:, :size] * levels // 256
+        for side, darkest, levels in _TRIAL_IMAGES
+    ]
+    features = method.transform(np.array(images, np.uint8))
+    values = features.view(np.uint8).reshape(len(images), -1) if features.dtype.names else features
+    places, weights = np.arange(values.shape[1]) % _SUMS_AN_IMAGE, _noise(values.shape[1]) - 127.5
+    return [float(total) for row in np.nan_to_num(values) for total in np.bincount(places, weights * row)]
+
+
+def _noise(count: int) -> Array:
+    """Give numbers from 0 to 255 that look random, and that no new version of a library can change."""
+    return np.frombuffer(shake_128().digest(count), np.uint8).astype(np.int64)
+
+
+def _differ(then: list[float] | None, now: list[float] | None) -> bool:
+    if then is None or now is None:
+        return False
+    if len(then) != len(now):
+        return True
+    return bool(np.count_nonzero(abs(np.subtract(then, now)) > _ROUNDING * np.std(then)) > _FLIPPED_SUMS)

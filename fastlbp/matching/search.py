@@ -1,17 +1,16 @@
-"""The nearest gallery images, without the matrix of scores."""
+"""Finds the nearest gallery images, without holding the matrix of scores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastlbp.arrays import Array, round_up
-from fastlbp.errors import InputError, whole_number
+from fastlbp.arrays import Array
+from fastlbp.errors import InputError, check_keywords, whole_number
 from fastlbp.matching.cohort import standardised
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.features import as_features
 from fastlbp.matching.labels import number_labels
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.passes import measured
@@ -21,27 +20,33 @@ from fastlbp.matching.tiling.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
-_PACKING_BYTES = 1 << 26
+_BYTES_A_NEIGHBOUR = 16
 
 
 class Neighbours(NamedTuple):
-    """What `search` gives. Both are shaped (probes, k), nearest first."""
+    """What `search` gives: `distances` and `indices`, which are rows of the gallery. Both are shaped (probes, k).
+
+    Examples
+    --------
+    >>> distances, indices = fastlbp.search([[1, 4]], [[4, 0], [1, 3]], k=1)
+    """
 
     distances: Array
-    indices: Array  # rows of the gallery
+    indices: Array
 
 
 class References(NamedTuple):
-    """A gallery's rows, normalised if its comparison asks for that."""
+    """The rows of a gallery, ready to be searched. Every search in the package goes through `nearest`."""
 
     comparison: Comparison
     matcher: Matcher
+    like: Array  # features of the type and width that are scored
     rows: Rows
     cohort: Rows | None
 
     @classmethod
     def of(cls, comparison: Comparison, features: Any, labels: Any, run: Run, *probes: Any) -> "References":
-        """The `probes` to come have a part in the type that is computed in."""
+        """Prepare some features. The type that is computed in also suits the `probes`, if they are given."""
         given = [features, *probes] + ([] if comparison.cohort is None else [comparison.cohort])
         matcher, sets = comparison.matcher(*given)
         if len(sets[0]) == 0:
@@ -50,72 +55,54 @@ class References(NamedTuple):
         cohort = None if comparison.cohort is None else comparison.rows(sets[-1])
         if labels is not None:
             rows = replace(rows, ids=number_labels(labels, len(rows))[1])
-        if comparison.normalize:
-            (rows,) = measured([standardised(matcher, rows, cohort)], run)
-        return cls(comparison, matcher, rows, cohort)
+        like = np.empty((0, *sets[0].shape[1:]), getattr(matcher, "dtype", sets[0].dtype))
+        return cls(comparison, matcher, like, rows, cohort).with_rows(rows, run)
 
-    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
-        """A failed capture is infinitely far."""
+    def with_rows(self, rows: Rows, run: Run) -> "References":
+        """Give the same distance with other rows, which are normalised if the comparison asks for that."""
+        if self.comparison.normalize and len(rows):
+            (rows,) = measured([standardised(self.matcher, rows, self.cohort)], run)
+        return self._replace(rows=rows)
+
+    def checked(self, features: Any) -> Array:
+        """Give features as the matcher takes them, or refuse them if they cannot be scored against these rows."""
+        _, (rows, _) = self.comparison.matcher(features, self.like)
+        if self.like.dtype == np.uint16 and rows.dtype != np.uint16:
+            raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
+        return rows  # type: ignore[return-value]
+
+    def probes(self, features: Any, run: Run) -> Rows:
+        """Prepare the features that are to be looked for."""
+        probes = self.comparison.rows(self.checked(features))
         if self.comparison.normalize:
             (probes,) = measured([standardised(self.matcher, probes, self.cohort or self.rows)], run)
+        return probes
+
+    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+        """Find the `k` nearest rows or, if `distinct`, identities. A failed capture is infinitely far."""
         if distinct and self.rows.ids is None:
-            raise InputError("distinct needs the gallery's labels")
+            raise InputError("distinct=True needs the gallery's labels")
         groups = self.rows.ids if distinct else None
         k = min(k, len(self.rows) if groups is None else int(groups.max()) + 1)
-        run.require(16 * len(probes) * k, f"a list of {k:,} neighbours for each of {len(probes):,} probes")
-        found = Nearest(len(probes), len(self.rows), k, groups)
-        walk(self.matcher, probes, self.rows, found, run)
-        return Neighbours(*found.nearest)
+        what = f"a list of {k:,} neighbours for each of {len(probes):,} probes"
+        run.require(_BYTES_A_NEIGHBOUR * len(probes) * k, what)
+        reducer = Nearest(len(probes), len(self.rows), k, groups if k > 1 else None)
+        walk(self.matcher, probes, self.rows, reducer, run)
+        return Neighbours(*reducer.nearest)
+
+    def reported(self, neighbours: Neighbours) -> Neighbours:
+        """Give a failed capture the largest distance that the matcher has, as a matrix of scores does."""
+        if self.comparison.normalize:
+            return neighbours
+        return neighbours._replace(distances=neighbours.distances.clip(max=self.matcher.worst))
 
 
-class PackedGallery:
-    """Features packed once, for many calls of `search`. `fastlbp.Gallery` adds the file that keeps them."""
+class Searchable(ABC):
+    """What `search` needs of a `Gallery`."""
 
-    def __init__(
-        self,
-        features: Any,
-        labels: Any = None,
-        *,
-        method: Method | None = None,
-        metric: str | None = None,
-        p: float | None = None,
-        normalize: str | None = None,
-        cohort: Any = None,
-    ) -> None:
-        comparison, matcher, rows, others = References.of(
-            Comparison.of(method, metric, p, normalize, cohort), features, labels, run := Run()
-        )
-        assert rows.source is not None
-        self._like, self._labels = rows.source[:0].copy(), None if labels is None else np.array(labels)
-        matcher = matcher.sized(max(len(rows), 1 << 10), max(len(rows), 1 << 10))
-        run.require(len(rows) * matcher.packed_bytes, f"a gallery of {len(rows):,} images")
-        packed = matcher.gallery(rows.source[:1]).room_for(len(rows))
-        for block in rows.blocks(round_up(1 + _PACKING_BYTES // matcher.packed_bytes, matcher.lanes)):
-            values = rows.take(block).load()
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
-                raise InputError("the gallery's features hold NaN or infinity")
-            targets = packed.cut(block.start, block.stop).arrays
-            for target, part in zip(targets, matcher.gallery(values).arrays, strict=True):
-                target[:] = part
-        others = others and replace(others, source=np.array(others.source))
-        comparison = replace(comparison, cohort=None)
-        self._references = References(comparison, matcher, replace(rows, source=None, packed=packed), others)
-
-    def __len__(self) -> int:
-        return len(self._references.rows)
-
-    @contextmanager
-    def _searched(self) -> Iterator[tuple[References, Array]]:
-        """The references, which stay as they are until the block ends, and features of their type and width."""
-        yield self._references, self._like
-
-
-def _probes_like(comparison: Comparison, probes: Any, like: Array) -> Rows:
-    """`probes`, if they can be scored against a packed gallery of features `like` these."""
-    _, (rows, _) = comparison.matcher(probes, like)
-    if like.dtype == np.uint16 and rows.dtype != np.uint16:
-        raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
-    return comparison.rows(rows)
+    @abstractmethod
+    def _references(self) -> AbstractContextManager[References]:
+        """Give the references, which stay as they are until the block ends."""
 
 
 def search(
@@ -132,16 +119,16 @@ def search(
     cohort: Any = None,
     **options: Unpack[RunOptions],
 ) -> Neighbours:
-    """Each probe's `k` nearest gallery images. The lower row wins a tie.
+    """Find each probe's `k` nearest gallery images. The lower row wins a tie.
 
     Parameters
     ----------
     probes : array_like
-        Features.
+        The features to look for.
     gallery : array_like or Gallery
         A `Gallery` brings its own distance, labels and normalisation.
     k : int
-        A smaller gallery gives all it has.
+        How many to list. A smaller gallery gives all that it has.
     method, metric, p
         As in `cdist`.
     labels : array_like, optional
@@ -165,25 +152,23 @@ def search(
     >>> fastlbp.search([[1, 4]], [[4, 0], [1, 3], [2, 2]], k=2).indices.tolist()
     [[1, 2]]
     """
+    check_keywords("search", options, RunOptions)
     run, k = Run(**options), whole_number("k", k, 1)
-    if not isinstance(gallery, PackedGallery):
-        comparison = Comparison.of(method, metric, p, normalize, cohort)
-        references = References.of(comparison, gallery, labels, run, probes)
-        return _neighbours(references, comparison.rows(as_features(probes)), k, distinct, run)
-    with gallery._searched() as (references, like):
-        own = references.comparison
-        same_metric = (metric, p) == (None, None) or metric == references.matcher.name
-        same_metric = (
-            same_metric
-            or Comparison.of(own.method, metric or references.matcher.name.split()[0], p).metric == own.metric
+    if not isinstance(gallery, Searchable):
+        references = References.of(Comparison.of(method, metric, p, normalize, cohort), gallery, labels, run, probes)
+        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run))
+    with gallery._references() as references:
+        own, own_metric = references.comparison, references.matcher.name
+        same_metric = (metric, p) in ((None, None), (own_metric, None)) or (
+            Comparison.of(own.method, metric or own_metric.split()[0], p).metric == own.metric
         )
-        if method not in (None, own.method) or not same_metric or labels is not None or cohort is not None or normalize:
-            raise InputError("a Gallery keeps the distance, labels and normalisation that it was made with")
-        return _neighbours(references, _probes_like(own, probes, like), k, distinct, run)
-
-
-def _neighbours(references: References, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
-    distances, indices = references.nearest(probes, k, distinct, run)
-    return Neighbours(
-        distances if references.comparison.normalize else distances.clip(max=references.matcher.worst), indices
-    )
+        differing = {
+            "method": method not in (None, own.method),
+            "metric" if metric else "p": not same_metric,
+            "labels": labels is not None,
+            "normalize": normalize not in ((None, "cohort") if own.normalize else (None, "none")),
+            "cohort": cohort is not None,
+        }
+        if name := next((name for name, differs in differing.items() if differs), None):
+            raise InputError(f"{name}= does not apply: a Gallery keeps the distance and labels that it was made with")
+        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run))

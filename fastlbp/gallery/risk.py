@@ -2,13 +2,15 @@
 
 A gallery measures that on itself: each template is searched as a stranger, with its own identity left out. Rates too
 small for that are extrapolated along a tail that is heavier than real hands have. A gallery of a few hands has no tail
-to go by, so templates are compared with decoys made of themselves; where there are none, it is refused.
+to go by, so its templates are compared with decoys. A method that has no decoys is refused there.
+
+A decoy is a hand turned upside down and rolled. It has the sensor's texture and none of the hand's lines in their
+places. So its distance follows the sensor, the method and its search as a stranger's does, and needs no second hand.
 
 The constants were chosen on the first half of the identities of each database in `bench/gallery.py`.
 """
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -18,11 +20,8 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.reducers.nearest import NearestNonMated
-from fastlbp.matching.search import References
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
-from fastlbp.resources import Run
 
 MOST_SEARCHED = 2000  # templates that are searched as strangers
 MOST_DECOYED = 16  # templates that decoys are made of
@@ -38,6 +37,8 @@ _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nea
 _CHANCE, _LEAST_DEVIATION = 0.5, 0.07
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
+_USUAL_SPREAD = 0.005  # twice the deviation of the decoys' mean distance among the palms of one sensor
+_TAIL_PER_MEAN = 3.0  # how much further the nearest strangers move than the decoys' mean does
 
 
 def checked_rate(name: str, rate: float) -> float:
@@ -47,56 +48,69 @@ def checked_rate(name: str, rate: float) -> float:
 
 
 def evenly(count: int, most: int) -> Array:
-    """Up to `most` of so many rows."""
+    """Pick up to `most` of `count` rows, at even steps."""
     return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
 
 
-@lru_cache(maxsize=16)
-def has_decoys(method: CodingMethod) -> bool:
-    """Only under filters that are the same upside down is a turned template that of the turned image.
-
-    HOC's are not, and its strangers lie far nearer than such decoys. A user's method has not been checked.
-    """
-    return method.built_in and bool(np.allclose(filters := method.filters(), filters[:, ::-1, ::-1], atol=1e-6))
-
-
 @lru_cache(maxsize=4)
-def _turned_and_rolled(rows: int, columns: int) -> Array:
-    """(decoys, cells): the cell of a template that each cell of a decoy is."""
+def decoy_cells(rows: int, columns: int, rolls: int = _ROLLS) -> Array:
+    """Give the place in the original grid of each cell of each decoy. The shape is (decoys, cells)."""
     turned = np.arange(rows * columns)[::-1].reshape(rows, columns)
-    shifts = [(rows * y // _ROLLS, columns * x // _ROLLS) for y in range(_ROLLS) for x in range(_ROLLS)]
+    shifts = [(rows * y // rolls, columns * x // rolls) for y in range(rolls) for x in range(rolls)]
     return np.array([np.roll(turned, shift, (0, 1)).ravel() for shift in shifts])
 
 
-class Decoys(NamedTuple):
-    """How far templates lie from themselves when turned upside down and rolled.
+def has_decoys(method: Method | None) -> bool:
+    """Say whether decoys can be made of a method's templates, with no image. A user's method has not been checked."""
+    return isinstance(method, CodingMethod) and method.built_in and _same_upside_down(method)
 
-    Such a decoy has the sensor's texture and none of the hand's lines in their places. So its distance follows the
-    sensor, the method and its search as a stranger's does, and needs no second hand.
+
+@lru_cache(maxsize=16)
+def _same_upside_down(method: CodingMethod) -> bool:
+    """Only then is a turned template that of the turned image. HOC's strangers lie far nearer than such decoys."""
+    return bool(np.allclose(filters := method.filters(), filters[:, ::-1, ::-1], atol=1e-6))
+
+
+def decoy_distances(matcher: Matcher, templates: Array) -> Array:
+    """Score each template against its own decoys. The shape is (templates, decoys)."""
+    method = matcher.method
+    assert isinstance(method, CodingMethod)
+    rows, columns = method.grid_of(templates.dtype)
+    cells, distances = decoy_cells(rows, columns), []
+    for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
+        one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
+        method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
+        distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
+    return np.array(distances)
+
+
+def coarseness_margin(usual: float, own: float) -> float:
+    """Say how much lower the threshold must be for a probe whose decoys lie at `own`, and the gallery's at `usual`.
+
+    A coarser texture, such as veins among palms, has fewer independent bits, so two strangers agree more by chance.
+    The gallery's own scores cannot show that while it holds only one such hand. The probe's decoys do.
     """
+    return _TAIL_PER_MEAN * max(usual - own - _USUAL_SPREAD, 0)
+
+
+class Decoys(NamedTuple):
+    """How far a gallery's templates lie from their own decoys."""
 
     mean: float
     deviation: float
 
     @classmethod
-    def of(cls, matcher: Matcher, templates: Array) -> "Decoys | None":
-        """None if the method has none."""
-        if not isinstance(method := matcher.method, CodingMethod) or not has_decoys(method) or not len(templates):
-            return None
-        (rows, columns), templates = method.grid_of(templates.dtype), templates.copy()
-        if method.masks:
+    def of(cls, matcher: Matcher, templates: Array) -> "Decoys":
+        if matcher.method and matcher.method.masks:
+            templates = templates.copy()
             templates["weight"] = 1  # a blurred template would count against itself twice
-        cells, distances = _turned_and_rolled(rows, columns), []
-        for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
-            one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
-            method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
-            distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
-        mean, deviation = float(np.mean(distances)), float(np.sqrt(np.var(distances, axis=1).mean()))
+        distances = decoy_distances(matcher, templates)
+        mean, deviation = float(distances.mean()), float(np.sqrt(distances.var(axis=1).mean()))
         # A wide search finds one pose in several decoys, which hides their spread. Its gain on chance shows it.
         return cls(mean, max(deviation, _LEAST_DEVIATION * (_CHANCE - mean)))
 
     def threshold(self, fpir: float, templates: int) -> float:
-        """Each template is taken for a try of its own, though those of one hand are alike."""
+        """Take each template for a try of its own, though those of one hand are alike."""
         z = -NormalDist().inv_cdf(min(max(fpir / templates, 1e-300), 0.5))
         return self.mean - self.deviation * (_DECOY_OFFSET + _DECOY_TAIL * z)
 
@@ -127,7 +141,7 @@ class Risk(NamedTuple):
         return self.decoys is not None or self.has_tail
 
     def threshold(self, fpir: float) -> float:
-        """The largest distance at which at most `fpir` of strangers are taken for someone."""
+        """Give the largest distance at which at most `fpir` of strangers are taken for someone."""
         if not self.has_tail:
             return self._modelled(fpir)
         measured, beyond = self._measured(fpir)
@@ -137,7 +151,7 @@ class Risk(NamedTuple):
         return float(np.clip(self._modelled(fpir), measured - beyond, measured - beyond / 2))
 
     def claim_threshold(self, fmr: float, templates: int) -> float:
-        """The same for strangers who claim an identity that has so many templates."""
+        """Give the threshold for strangers who claim one identity, which has this many templates."""
         if not self.has_tail:
             return self._modelled(fmr * self.templates / templates)
         # Twice its share of the gallery's errors: those overlap, and one hand draws more of them than another.
@@ -158,7 +172,7 @@ class Risk(NamedTuple):
         return modelled - max(usual - float(np.median(self.distances)), 0)
 
     def _measured(self, fpir: float) -> tuple[float, float]:
-        """The distance of the nearest rate that can be measured, and how far beyond it `fpir` lies."""
+        """Give the distance of the nearest rate that can be measured, and how far beyond it `fpir` lies."""
         distances, count, seen = self.distances, len(self.distances), int(self.errors[-1])
         # The images of a hand err together, and two near hands count twice.
         rates = np.arange(1, count + 1) / count * (1 + _CONFIDENCE / np.sqrt(self.errors / 2))
@@ -171,25 +185,3 @@ class Risk(NamedTuple):
         halving = (distances[first] - few + distances[count // 2] - distances[count // 4]) / 2
         beyond = halving * (_TAIL + _TAIL_DOUBT / seen) * math.log2(rates[first] / fpir)
         return float(np.nextafter(distances[first], -np.inf)), float(beyond)
-
-
-def nearest_strangers(references: References, most: int, run: Run) -> tuple[Array, Array]:
-    """Up to `most` of the gallery's rows, and the distance from each to the nearest of another identity."""
-    gallery = references.rows
-    assert gallery.ids is not None
-    usable = np.flatnonzero(~gallery.failed)
-    rows = usable[evenly(len(usable), most)]
-    found = NearestNonMated(gallery.ids[rows], gallery.ids)
-    walk(references.matcher, replace(gallery.take(rows), packed=None), gallery, found, run)
-    return rows, found.distances
-
-
-def threshold_for_fpir(references: References, fpir: float, run: Run) -> float:
-    """For a gallery that keeps no scores of its own."""
-    fpir, gallery = checked_rate("fpir", fpir), references.rows
-    assert gallery.ids is not None
-    rows, distances = nearest_strangers(references, MOST_SEARCHED, run)
-    identities, decoys = len(np.unique(gallery.ids[~gallery.failed])), None
-    if identities < MODELLED_IDENTITIES and len(rows) and not references.comparison.normalize:
-        decoys = Decoys.of(references.matcher, gallery.take(rows[evenly(len(rows), MOST_DECOYED)]).load())
-    return Risk.of(int((~gallery.failed).sum()), identities, distances, gallery.ids[rows], decoys).threshold(fpir)

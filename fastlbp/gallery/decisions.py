@@ -1,0 +1,333 @@
+"""Decisions on single captures: whether two are of one hand, and whose hand one is."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.errors import InputError, check_keywords, real_number, whole_number
+from fastlbp.gallery.file import is_gallery_file
+from fastlbp.gallery.gallery import DEFAULT_FPIR, Gallery, opened
+from fastlbp.gallery.match import Match, Matches
+from fastlbp.gallery.members import Labels, Members
+from fastlbp.gallery.probes import AcquiredProbes, Image, Probes, each_image, is_path, refuse_folder_options
+from fastlbp.gallery.risk import checked_rate, decoy_cells, evenly
+from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.search import References
+from fastlbp.methods.base import specimens
+from fastlbp.methods.custom import MethodLike
+from fastlbp.resources import Run, RunOptions
+from fastlbp.store.extraction import prototype_of
+from fastlbp.store.feature_set import FeatureSet
+from fastlbp.workflows.choosing import Methods
+from fastlbp.workflows.contenders import Distances
+from fastlbp.workflows.reading import Data, FilePath, Reader, holds_features
+
+_MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it
+_LARGEST_COSINE = 2.0
+_IMAGE_ROLLS = 2  # along each axis, for the decoys of an ROI
+_MOST_FPIR = 0.15
+_FEWEST_IDENTITIES = 100  # with fewer, a threshold for one pair admits few more
+_SAMPLED_PAIRS = 2_000_000
+_SAMPLED_ROWS = 32, 256
+_SOURCE = "take it from `verify` with the same options"
+
+
+class CompareOptions(GalleryOptions, RunOptions, total=False):
+    """The keywords of `compare`."""
+
+    landmarks: Any
+    assess: bool | None
+    cache: bool | FilePath
+
+
+class RecogniseOptions(CompareOptions, total=False):
+    """The keywords of `recognise`."""
+
+    layout: str | None
+    pattern: str | None
+    skip_bad: bool
+
+
+def compare(
+    first: Image,
+    second: Image,
+    method: MethodLike | None = None,
+    *,
+    threshold: float | None = None,
+    metric: str | None = None,
+    p: float | None = None,
+    normalize: str | None = None,
+    cohort: Data | None = None,
+    channels: str | None = None,
+    **options: Unpack[CompareOptions],
+) -> Match:
+    """Measure the distance between two captures and, given a threshold, decide whether they are of one hand.
+
+    Parameters
+    ----------
+    first, second : path or array
+    method : str, Method or function, optional
+        The default is LOBP.
+    threshold : float, optional
+        The largest distance that is a match, from `evaluate` with the same options. One that would plainly admit
+        strangers is an `InputError`.
+    metric, p, normalize, cohort
+        As in `evaluate`.
+    channels : {"rgb", "bgr"}, optional
+        The order of a colour array.
+    **options
+        `roi`, `preset`, `size`, `window`, `landmarks`, `parameters` and `assess`, as in `evaluate`. The captures are
+        judged unless `assess=False`. `cache`, `memory`, `client`, `checkpoint` and `progress` serve to read a cohort.
+
+    Returns
+    -------
+    Match
+        With `distance`, `match`, and the `reasons` why a capture could not be used.
+
+    Examples
+    --------
+    >>> bool(fastlbp.compare("a.bmp", "b.bmp", "elastic", threshold=0.35))
+    True
+    """
+    check_keywords("compare", options, CompareOptions)
+    distances = Distances(only_one(metric, "metric"), p, normalize, cohort)
+    reader = Reader(**options)
+    return compare_by_each([first, second], only_one(method, "method"), threshold, distances, reader, channels)[0]
+
+
+def compare_by_each(
+    images: Sequence[Image],
+    methods: Methods,
+    threshold: float | None,
+    distances: Distances,
+    reader: Reader,
+    channels: str | None = None,
+) -> list[Match]:
+    """Do what `compare` does, for each method and metric."""
+    if distances.normalize == "cohort" and distances.cohort is None:
+        raise InputError("two images have no gallery to normalise by: give cohort=")
+    probes = Probes.of(images, reader, channels)
+    roi, preset, acquired = probes.acquisition.roi, probes.acquisition.preset, probes.acquired(threshold is not None)
+    made = {one: acquired.templates(one, prototype_of(one, roi.size)) for one in reader.methods(methods, preset, roi.size)}
+    pair = FeatureSet(
+        {method: templates for method, (templates, _) in made.items()},
+        names=acquired.names,
+        labels=np.array(acquired.names),
+        sessions=None,
+        sides=None,
+        digests=np.array(acquired.found.digests, np.uint64),
+        layout="images",
+        roi=roi,
+        preset=preset,
+        assessed=probes.acquisition.assess,
+    )
+    matches = []
+    for comparison in _comparisons(distances, reader, pair, threshold):
+        method = comparison.method
+        assert method is not None
+        templates, reasons = made[method]
+        references = References.of(comparison, templates[1:], None, reader.run, templates[:1])
+        nearest = references.nearest(references.probes(templates[:1], reader.run), 1, False, reader.run)
+        distance = float(references.reported(nearest).distances[0, 0])
+        reason = reasons[0] or reasons[1]
+        about: Any = {"image": acquired.names[0], "method": method.name, "metric": references.matcher.name}
+        match = Match(None, distance, reason, threshold, not reason, reasons=reasons, **about)
+        matches.append(replace(match, decided=threshold is not None))
+        if threshold is not None:
+            _check_threshold(threshold, references, acquired, [0] if match else [])
+    return matches
+
+
+def recognise(
+    images: Image | Sequence[Image],
+    gallery: Data | Gallery,
+    method: Methods = None,
+    *,
+    fpir: float | None = None,
+    threshold: float | None = None,
+    k: int = 5,
+    metric: str | Sequence[str] | None = None,
+    p: float | None = None,
+    normalize: str | None = None,
+    cohort: Data | None = None,
+    channels: str | None = None,
+    **options: Unpack[RecogniseOptions],
+) -> Matches:
+    """Find whose hand each capture is, among those of a database or a gallery.
+
+    Parameters
+    ----------
+    images : path, array, or a list or stack of them
+    gallery : path, Dataset, FeatureSet or Gallery
+        A `Gallery`, or its file, always decides: at the default risk of `Gallery.identify` if none is given.
+    method : str, Method or function, optional
+        The default is LOBP, or the method of a feature file or a gallery.
+    fpir : float, optional
+        The share of strangers that may be taken for someone. The threshold is then found from the gallery.
+    threshold : float, optional
+        The largest distance that is a match, from an identification with the same options and as many identities.
+    k : int
+        How many of the nearest identities to list as `candidates`.
+    metric, p, normalize, cohort, channels, **options
+        As in `compare`. For a folder there are also `layout`, `pattern` and `skip_bad`.
+
+    Returns
+    -------
+    Matches
+        A list with a `Match` for each image: its `identity` or None, the `reason` if it could not be used, and the
+        `candidates`.
+
+    Examples
+    --------
+    >>> fastlbp.recognise("a.bmp", "palms/", "elastic", fpir=0.1)[0].identity
+    '00001'
+    """
+    check_keywords("recognise", options, RecogniseOptions)
+    distances = Distances(metric, p, normalize, cohort)
+    return recognise_by_each(images, gallery, method, fpir, threshold, k, distances, Reader(**options), channels)
+
+
+def recognise_by_each(
+    images: Any,
+    gallery: Any,
+    methods: Methods,
+    fpir: float | None,
+    threshold: float | None,
+    k: int,
+    distances: Distances,
+    reader: Reader,
+    channels: str | None = None,
+) -> Matches:
+    """Do what `recognise` does, with its keywords gathered."""
+    k, fpir = whole_number("k", k, 0), None if fpir is None else checked_rate("fpir", fpir)
+    if not (images := each_image(images)):
+        raise InputError("there are no images to look for")
+    if fpir is not None and threshold is not None:
+        raise InputError("give fpir= or threshold=, not both")
+    if isinstance(gallery, Gallery) or is_gallery_file(gallery):
+        gallery = _kept_gallery(gallery, methods, threshold, distances, reader)
+        probes = gallery._for_images().probes(images, channels or gallery._channels, reader.landmarks)
+        return Matches(gallery._search(probes.acquired(), k, rate=fpir or DEFAULT_FPIR))
+
+    enrolled, run = _database(gallery, methods, reader)
+    assert enrolled.roi is not None
+    try:
+        probes = Probes.of(images, reader, channels, (enrolled.roi, enrolled.preset))
+        acquired = probes.acquired(deciding=threshold is not None or fpir is not None)
+    except InputError as error:
+        mode = enrolled.roi.mode or "none"
+        raise InputError(f'{error}\nProbes must be images like the gallery\'s, which has roi="{mode}"') from None
+    matches = Matches()
+    for comparison in _comparisons(distances, reader, enrolled, threshold):
+        method = comparison.method
+        assert method is not None
+        settings = Settings(method, enrolled.roi, enrolled.preset, prototype_of(method, enrolled.roi.size))
+        # The features stay where they are, so a gallery that is searched only once may be larger than memory.
+        references = References.of(comparison, enrolled.features[method], enrolled.labels, run, settings.like)
+        members = Members(references, Labels.of(enrolled.labels.astype(str), enrolled.names, enrolled.digests), run)
+        own = Gallery._of(members, settings)._search(acquired, k, rate=fpir, threshold=threshold)
+        if threshold is not None:
+            _check_threshold(threshold, references, acquired, accepted := [row for row, one in enumerate(own) if one])
+            if accepted:
+                _check_against_members(threshold, members)
+        matches += own
+    return matches
+
+
+def _kept_gallery(given: Any, methods: Methods, threshold: float | None, distances: Distances, reader: Reader) -> Gallery:
+    """Give a gallery that has its own settings, and refuse the keywords that it cannot obey."""
+    refuse_folder_options(reader, "a gallery")
+    if reader.assess is False:
+        raise InputError("a gallery judges every capture, so assess=False does not apply")
+    if threshold is not None:
+        raise InputError("a gallery finds its own threshold from fpir=, so threshold= does not apply")
+    if distances.normalize == "cohort" or reader.client is not None:
+        keyword = "normalize" if reader.client is None else "client"
+        raise InputError(f"a gallery is searched in this process and with its own distance, so {keyword}= does not apply")
+    if not isinstance(given, Gallery):
+        given = opened(given, methods, distances.metric, distances.p, reader)
+        given._members.run = reader.run
+    else:
+        given._for_images().agreed(only_one(methods, "method"), only_one(distances.metric, "metric"), distances.p, reader)
+    return given  # type: ignore[no-any-return]
+
+
+def _database(data: Data, methods: Methods, reader: Reader) -> tuple[FeatureSet, Run]:
+    """Read the hands that are to be searched. Also give the run, less the memory that they take."""
+    if holds_features(data):
+        refuse_folder_options(reader, "a feature file")
+        reader = replace(reader, landmarks=None, assess=None)  # these are for the probes
+    else:
+        reader = replace(reader.judging(), landmarks=reader.landmarks if is_path(reader.landmarks) else None)
+    enrolled = reader.read(data, methods).data
+    if enrolled.roi is None:
+        raise InputError("the gallery holds other people's features, so images cannot be searched in it")
+    reader.announce(enrolled)
+    return enrolled, reader.run
+
+
+def _comparisons(distances: Distances, reader: Reader, data: FeatureSet, threshold: float | None) -> list[Comparison]:
+    comparisons = distances.comparisons(list(data.features), distances.cohorts(reader, data))
+    if threshold is not None and len(comparisons) > 1:
+        raise InputError("a threshold holds for one method and metric: choose one")
+    if threshold is not None and not (isinstance(threshold, float) and math.isnan(threshold)):
+        real_number("threshold", threshold, -math.inf, math.inf)
+    return comparisons
+
+
+def _check_threshold(threshold: float, references: References, probes: AcquiredProbes, accepted: list[int]) -> None:
+    """Refuse a threshold that has been carried to where it admits strangers. `accepted` are the probes that passed."""
+    method = references.comparison.method
+    assert method is not None
+    if references.comparison.normalize:
+        if not -math.inf < threshold <= _MOST_LENIENT_NORMALISED:
+            raise InputError(
+                f"threshold={threshold:g} would admit strangers, whose normalised scores lie around 0, where a raw "
+                f'distance means nothing; {_SOURCE}, normalize="cohort" among them'
+            )
+        return
+    largest = min(references.matcher.worst, _LARGEST_COSINE if references.matcher.name == "cosine" else math.inf)
+    counts = method.built_in and references.like.dtype.kind == "u"
+    if counts:  # they sum to the same for every image
+        largest = min(largest, 2.0 * int(method.transform(specimens(*probes.found.rois.shape[1:])[0]).sum()))
+    if not (math.isfinite(threshold) and 0 <= threshold <= largest):
+        raise InputError(f"threshold={threshold:g} is outside the range of {method.name}, 0 to {largest:g}; {_SOURCE}")
+    if counts and 0 < threshold < 1 and largest > _LARGEST_COSINE:
+        raise InputError(
+            f"threshold={threshold:g} would match only copies under {method.name}, whose distances run into the "
+            'thousands; a threshold from 0 to 1 belongs to a coding method, such as method="elastic"'
+        )
+    if accepted:
+        _check_against_decoys(threshold, references.comparison, probes.found.images(method)[accepted[0]])
+
+
+def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) -> None:
+    """The decoys of an ROI are strangers from the same sensor, so most of them must not match it."""
+    method = comparison.method
+    assert method is not None
+    decoys = roi.ravel()[decoy_cells(*roi.shape, _IMAGE_ROLLS)].reshape(-1, *roi.shape)
+    templates, run = method.transform(np.array([roi, *decoys])), Run()
+    references = References.of(comparison, templates[1:], None, run, templates[:1])
+    distances = references.nearest(references.probes(templates[:1], run), len(decoys), False, run).distances
+    if np.count_nonzero(distances <= threshold) > len(decoys) / 2:
+        raise InputError(
+            f"threshold={threshold:g} would admit strangers: under {method.name} at size={len(roi)} they lie at about "
+            f"{np.median(distances):.4g}; {_SOURCE}"
+        )
+
+
+def _check_against_members(threshold: float, members: Members) -> None:
+    """A stranger gets a try at every hand of a gallery, so a threshold for one pair is too lenient there."""
+    if (identities := int(members.ids.max()) + 1) < _FEWEST_IDENTITIES:
+        return
+    rows = evenly(len(members.usable), int(np.clip(_SAMPLED_PAIRS / len(members), *_SAMPLED_ROWS)))
+    if (fpir := np.mean(members.nearest_strangers(members.usable[rows])["distance"] <= threshold)) > _MOST_FPIR:
+        raise InputError(
+            f"threshold={threshold:g} would admit about {fpir:.0%} of strangers to these {identities:,} identities, "
+            "as one for a single pair does: give fpir=0.01, or take the threshold for an FPIR from `identify`"
+        )

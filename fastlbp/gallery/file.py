@@ -1,0 +1,317 @@
+"""Gallery files. docs/gallery-format.md describes the format, which every later release must open.
+
+Each transaction has a connection of its own. One that stayed open would answer from its cached pages after the file
+had been copied over, and would write them into the new file.
+"""
+
+import json
+import os
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from fastlbp.arrays import Array
+from fastlbp.errors import GalleryError, InputError
+from fastlbp.gallery.members import BLOCK_ROWS, DIGESTS, NEAREST, Labels, Members
+from fastlbp.gallery.probes import is_path
+from fastlbp.gallery.settings import Settings, decoded
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"fLBP")
+
+_CHECKSUMS = np.dtype([("labels", "<u8"), ("digests", "<u8"), ("templates", "<u8")])  # of the parts of a block
+_PAGE_BYTES = 1 << 14
+_WAIT_SECONDS = 60.0
+# `secure_delete` wipes freed pages, but not the copies that SQLite leaves as it moves records about its tree.
+# A page of padding pushes all that is personal out of the tree, into pages of its own.
+_PADDING = f"zeroblob({_PAGE_BYTES})"
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA journal_mode = OFF;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE settings (json BLOB, checksum BLOB);
+CREATE TABLE state (id INTEGER PRIMARY KEY, padding BLOB, blocks BLOB, nearest BLOB, checksum BLOB);
+CREATE TABLE blocks (id INTEGER PRIMARY KEY, padding BLOB, labels BLOB, digests BLOB, templates BLOB);
+"""
+# Changes wait in memory until the commit, so that only the commit holds readers up.
+_BEGIN_WRITING = "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF; BEGIN IMMEDIATE"
+
+_locks: "WeakKeyDictionary[object, threading.RLock]" = WeakKeyDictionary()
+_no_fork = threading.RLock()
+_held_for_fork: list[Any] = []
+
+
+def lock_of(gallery: object) -> "threading.RLock":
+    """Give the lock by which threads take turns at a gallery. A fork waits for it too."""
+    if gallery not in _locks:
+        with _no_fork:
+            _locks.setdefault(gallery, threading.RLock())
+    return _locks[gallery]
+
+
+def _before_fork() -> None:
+    """A child that inherited a transaction would wait for ever for the thread that was to end it."""
+    _no_fork.acquire()
+    for lock in list(_locks.values()):
+        lock.acquire()
+        _held_for_fork.append(lock)
+
+
+def _after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().release()
+    _no_fork.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def is_gallery_file(path: Any) -> bool:
+    """Tell a gallery by its name, so that a damaged file is reported as one, or else by its signature."""
+    if not is_path(path) or not Path(path).is_file():
+        return False
+    if Path(path).suffix.lower() in (".db", ".sqlite"):
+        return True
+    # Not by `open`: closing any descriptor of a file drops the locks that this process holds on it.
+    try:
+        with closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?immutable=1", uri=True)) as db:
+            return bool(db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
+    except sqlite3.Error:
+        return False
+
+
+def create_file(path: Path, settings: Settings) -> None:
+    """Make an empty gallery that only its owner can read. It is whole or absent, and never replaces a file."""
+    text = json.dumps(settings.stored()).encode()
+    for journal in (Path(f"{path}-journal"), Path(f"{path}-wal")):
+        if journal.exists() and not path.exists():  # SQLite would play it into the new file
+            raise GalleryError(f"{journal} is left from an earlier gallery; remove it or choose another name")
+    try:
+        descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+        os.close(descriptor)
+        try:
+            with _no_fork, closing(sqlite3.connect(partial)) as db:
+                db.executescript(_SCHEMA)
+                db.execute("INSERT INTO settings VALUES (?, ?)", (text, _checksum(text)))
+                _write_state(db, b"", b"")
+                db.commit()
+            _give_name(Path(partial), path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+    except FileExistsError:
+        raise InputError(f"{path} exists: open it, remove it or choose another name") from None
+    except (OSError, sqlite3.Error) as error:
+        raise GalleryError(f"{path} cannot be written: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _give_name(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)
+    except FileExistsError:
+        raise
+    except OSError:  # a file system without links
+        path.touch(0o600, exist_ok=False)
+        partial.replace(path)
+
+
+def _checksum(*parts: bytes) -> bytes:
+    return b"".join(xxh3_64_intdigest(part).to_bytes(8, "little") for part in parts)
+
+
+def _write_state(db: sqlite3.Connection, blocks: bytes, nearest: bytes) -> bytes:
+    checksum = _checksum(blocks, nearest)
+    db.execute(f"REPLACE INTO state VALUES (0, {_PADDING}, ?, ?, ?)", (blocks, nearest, checksum))
+    return checksum
+
+
+class GalleryFile:
+    """Keeps `Members` and a file the same. Only the blocks that differ are read or written."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+        self.path, self.closed = path, False
+        self._place, self._uri = path.absolute(), f"{path.absolute().as_uri()}?mode=rw"
+        self._opened = self._place.stat()
+        self._state: bytes | None = None  # the checksum of the state that memory has
+        self._blocks = self._loaded = np.empty(0, _CHECKSUMS)  # the checksums in the file, and of what memory has
+        self._forms: dict[int, dict[str, Any]] = {}
+        with _no_fork, self._connection() as db:
+            db.execute("BEGIN")
+            self._settings = self._read_settings(db)
+        self.stored_settings = json.loads(self._settings)
+
+    def read(self, members: Members, settings: Settings, templates: bool) -> None:
+        """Bring `members` up to date with the file. Without `templates`, only their labels are."""
+        with self._connection() as db:
+            db.execute("BEGIN")
+            self._load(db, members, settings, templates)
+
+    @contextmanager
+    def writing(self, members: Members, settings: Settings) -> Iterator[None]:
+        """Keep other writers out while the block changes `members`. Then store all of its changes, or none."""
+        with self._connection() as db:
+            db.executescript(_BEGIN_WRITING)
+            before = self._status()
+            self._load(db, members, settings, templates=True)
+            state, self._state = self._state, None  # until the commit, memory may differ from the file
+            try:
+                yield
+                if len(members.changed):
+                    blocks, state = self._save(db, members, settings)
+                    if _stamp(self._status()) != _stamp(before):  # `cp` does not wait for a lock
+                        raise self._replaced()
+                    db.execute("COMMIT")
+                    self._blocks, self._loaded, members.changed = blocks, blocks.copy(), members.changed[:0]
+                self._state = state
+            finally:
+                unsaved = members.changed // BLOCK_ROWS
+                self._loaded[unsaved[unsaved < len(self._loaded)]] = 0
+                members.changed = members.changed[:0]
+            db.rollback()
+            # Another tool may have chosen a write-ahead log, which keeps old pages. In other modes this does nothing.
+            if self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0]:
+                raise GalleryError(
+                    f"{self.path}: the change is made, but another program is reading the file, so its write-ahead log "
+                    "keeps the earlier contents until that program closes it"
+                )
+
+    def check(self) -> None:
+        """Read everything again, and also check SQLite's own structure, which no checksum covers."""
+        with self._connection() as db:
+            db.execute("BEGIN")
+            blocks = self._read_state(db)[0]
+            if (outcome := self._one(db, "PRAGMA quick_check(1)")[0]) != "ok":
+                raise self._damaged(" ".join(str(outcome).split()))
+            for number in range(len(blocks)):
+                for column in _CHECKSUMS.names or ():
+                    self._read_part(db, column, number, blocks)
+
+    def _load(self, db: sqlite3.Connection, members: Members, settings: Settings, templates: bool) -> None:
+        blocks, nearest, state = self._read_state(db)
+        if state != self._state:
+            self._state = None
+            self._load_labels(db, members, blocks)
+            self._state, self._blocks, members.nearest = state, blocks, nearest
+        for number in np.flatnonzero(self._loaded["templates"] != blocks["templates"]).tolist() if templates else ():
+            self._loaded["templates"][number] = 0
+            rows = decoded(settings.method, self._forms[number], self._read_part(db, "templates", number, blocks))
+            members.write(number * BLOCK_ROWS + np.arange(len(rows)), rows)
+            self._loaded["templates"][number] = blocks["templates"][number]
+
+    def _load_labels(self, db: sqlite3.Connection, members: Members, blocks: Array) -> None:
+        loaded, parts = np.zeros(len(blocks), _CHECKSUMS), [Labels.of([], [])]
+        loaded[: len(self._loaded)] = self._loaded[: len(blocks)]
+        same = (loaded["labels"] == blocks["labels"]) & (loaded["digests"] == blocks["digests"])
+        for number, is_same in enumerate(same.tolist()):
+            if is_same:
+                parts.append(members.labels.take(slice(number * BLOCK_ROWS, (number + 1) * BLOCK_ROWS)))
+                continue
+            labels = json.loads(self._read_part(db, "labels", number, blocks))
+            digests = np.frombuffer(self._read_part(db, "digests", number, blocks), DIGESTS)
+            parts.append(Labels.of(labels["identities"], labels["images"])._replace(digests=digests))
+            self._forms[number] = labels["form"]
+        loaded["labels"], loaded["digests"] = blocks["labels"], blocks["digests"]
+        members.relabel(Labels.joined(parts))
+        self._loaded = loaded
+
+    def _save(self, db: sqlite3.Connection, members: Members, settings: Settings) -> tuple[Array, bytes]:
+        """Give the checksums of the blocks and of the state."""
+        blocks = np.zeros(-(-len(members) // BLOCK_ROWS), _CHECKSUMS)
+        blocks[: len(self._blocks)] = self._blocks[: len(blocks)]
+        for number in np.unique(members.changed // BLOCK_ROWS).tolist():
+            if len(rows := np.arange(number * BLOCK_ROWS, min((number + 1) * BLOCK_ROWS, len(members)))):
+                own, self._forms[number] = members.labels.take(rows), settings.form
+                labels = {"identities": own.identities.tolist(), "images": own.images.tolist(), "form": settings.form}
+                text = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
+                templates = members.templates(rows).astype(settings.prototype.dtype, copy=False)
+                parts = text, own.digests.tobytes(), templates.tobytes()
+                db.execute(f"REPLACE INTO blocks VALUES (?, {_PADDING}, ?, ?, ?)", (number, *parts))
+                blocks[number] = tuple(map(xxh3_64_intdigest, parts))
+        db.execute("DELETE FROM blocks WHERE id >= ?", (len(blocks),))
+        return blocks, _write_state(db, blocks.tobytes(), members.nearest.tobytes())
+
+    def _read_settings(self, db: sqlite3.Connection) -> bytes:
+        if self._one(db, "PRAGMA application_id")[0] != APPLICATION_ID:
+            raise GalleryError(f"{self.path} is not a gallery of fastlbp, or is damaged")
+        if (version := self._one(db, "PRAGMA user_version")[0]) > FORMAT_VERSION:
+            raise GalleryError(
+                f"{self.path}: format version {version} is newer than this release's {FORMAT_VERSION}; upgrade fastlbp"
+            )
+        text, checksum = self._one(db, "SELECT json, checksum FROM settings")
+        if not isinstance(text, bytes) or _checksum(text) != checksum:
+            raise self._damaged("its settings have a wrong checksum")
+        return text
+
+    def _read_state(self, db: sqlite3.Connection) -> tuple[Array, Array, bytes]:
+        """Give the checksums of the blocks, the nearest strangers, and the checksum of both."""
+        if self._read_settings(db) != self._settings:
+            raise self._replaced()
+        blocks, nearest, checksum = self._one(db, "SELECT blocks, nearest, checksum FROM state")
+        if not (isinstance(blocks, bytes) and isinstance(nearest, bytes)) or _checksum(blocks, nearest) != checksum:
+            raise self._damaged("its list of blocks has a wrong checksum")
+        return np.frombuffer(blocks, _CHECKSUMS), np.frombuffer(nearest, NEAREST), checksum
+
+    def _read_part(self, db: sqlite3.Connection, column: str, number: int, blocks: Array) -> bytes:
+        with db.blobopen("blocks", column, number, readonly=True) as blob:
+            data = blob.read()
+        if xxh3_64_intdigest(data) != blocks[column][number]:
+            raise self._damaged(f"the {column} of block {number} have a wrong checksum")
+        return data
+
+    def _one(self, db: sqlite3.Connection, query: str) -> Any:
+        if len(records := db.execute(query).fetchall()) != 1:
+            raise self._damaged("a record is missing")
+        return records[0]
+
+    def _status(self) -> os.stat_result:
+        """Give the status of the file, if its name still leads to the one that was opened."""
+        try:
+            status = self._place.stat()
+        except OSError:
+            raise self._replaced() from None
+        if not os.path.samestat(status, self._opened):
+            raise self._replaced()
+        return status
+
+    def _replaced(self) -> GalleryError:
+        return GalleryError(f"{self.path} has been removed or replaced; open the gallery again")
+
+    def _damaged(self, what: object) -> GalleryError:
+        return GalleryError(f"{self.path}: the gallery is damaged ({what}); restore it from a backup")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """Closing it rolls back whatever was not committed."""
+        if self.closed:
+            raise InputError(f"{self.path}: the gallery has been closed")
+        self._status()
+        try:
+            with closing(sqlite3.connect(self._uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
+                db.execute("PRAGMA trusted_schema = OFF")
+                yield db
+        except UnicodeDecodeError:  # SQLite's message quotes a damaged schema
+            raise self._damaged("its schema cannot be read") from None
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise GalleryError(f"{self.path}: another process has locked it for {_WAIT_SECONDS:g} seconds") from None
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise GalleryError(f"{self.path}: the disk is full or failing ({error})") from None
+            if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+                raise GalleryError(f"{self.path}: {error}; check the permissions of the file and its folder") from None
+            raise self._damaged(error) from None
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

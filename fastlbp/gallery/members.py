@@ -1,0 +1,380 @@
+"""The templates of a gallery in memory: whose they are, how they are searched, and the risk that they carry."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from fastlbp.arrays import Array, LazyRows, digest_of, round_up
+from fastlbp.datasets.labels import name_key, plain_name
+from fastlbp.errors import InputError
+from fastlbp.gallery.match import Candidate
+from fastlbp.gallery.risk import MODELLED_IDENTITIES, MOST_DECOYED, MOST_SEARCHED, Decoys, Risk, coarseness_margin, decoy_distances, evenly, has_decoys
+from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.matching.matchers.packed_bits import PackedBitMatcher
+from fastlbp.matching.reducers.nearest import NearestNonMated
+from fastlbp.matching.search import References
+from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.tiling.tiles import Scorer
+from fastlbp.matching.tiling.walk import walk
+from fastlbp.methods.coding import CodingMethod
+from fastlbp.resources import Run
+
+BLOCK_ROWS = 128  # are packed, and stored in a file, together
+# The digests of a template's ROI and of its image file, by which the feature cache is cleared of them.
+DIGESTS = np.dtype([("roi", "<u8"), ("file", "V16")])
+# A template, its distance to the nearest template of another identity, and the row of that one.
+NEAREST = np.dtype([("row", "<i8"), ("distance", "<f8"), ("other", "<i8")])
+
+_NO_ROW = -1
+_MANY = 1 << 10  # rows, for which a matcher packs its gallery
+_PACKING_BYTES = 1 << 26
+_SCORES_A_BATCH = 1 << 22
+_PROBES_A_BATCH = 32, 1024
+_SPOT_CHECKS = 4
+
+
+class Labels(NamedTuple):
+    """What is known of some templates. Each array has one entry for each."""
+
+    identities: Array
+    images: Array  # their names
+    digests: Array  # DIGESTS
+    failed: Array  # those that match nothing, which only a gallery of given features has
+    keys: Array  # a hash of each identity's `name_key`, or 0 until it is needed
+
+    @classmethod
+    def of(cls, identities: Any, images: Any, rois: Any = 0, files: Any = b"") -> "Labels":
+        columns = [one if isinstance(one, np.ndarray) else np.array(one, object) for one in (identities, images)]
+        digests = np.zeros(count := len(images), DIGESTS)
+        digests["roi"], digests["file"] = np.array(rois, np.uint64), np.array(files, "S16").view("V16")
+        return cls(columns[0], columns[1], digests, np.zeros(count, bool), np.zeros(count, np.uint64))
+
+    def take(self, rows: Array | slice) -> "Labels":
+        return Labels(*(column[rows] for column in self))
+
+    @classmethod
+    def joined(cls, parts: list["Labels"]) -> "Labels":
+        identities, images, digests, *rest = zip(*parts, strict=True)
+        names = (np.concatenate(column, dtype=object) for column in (identities, images))
+        return cls(*names, np.frombuffer(b"".join(one.data for one in digests), DIGESTS), *map(np.concatenate, rest))
+
+
+class Members:
+    """The rows have no gaps. Once packed, the templates are held only in the layout of the kernels."""
+
+    def __init__(self, references: References, labels: Labels, run: Run | None = None) -> None:
+        """Search some features where they are, which may be on disk."""
+        self.matcher, self.labels, self.run = references.matcher, labels, run or Run()
+        self.normalised = references.comparison.normalize
+        self.changed = np.empty(0, np.int64)  # the rows that a file has yet to store
+        self.references = self._distance = references
+        self._room: Packed | None = None
+        self._nearest, self._nearest_is_sure = np.empty(0, NEAREST), False
+        self._thresholds: dict[tuple[float, int | None], float] = {}
+
+    @classmethod
+    def empty(cls, comparison: Comparison, like: Array) -> "Members":
+        """Start with no rows, for templates that are scored as `like` is."""
+        matcher, (scored,) = comparison.matcher(like)
+        references = References(comparison, matcher.sized(_MANY, _MANY), scored[:0], Rows.whole(scored[:0]), None)
+        members = cls(references, Labels.of([], []))
+        members.relabel(members.labels)
+        return members
+
+    def pack(self) -> None:
+        """Take a copy of the features, packed for many searches."""
+        rows, cohort = self.references.rows, self.references.cohort
+        self.matcher = matcher = self.matcher.sized(max(len(rows), _MANY), max(len(rows), _MANY))
+        self.run.require(len(rows) * matcher.packed_bytes, f"a gallery of {len(rows):,} images")
+        self._room = matcher.gallery(rows.take(slice(1)).load()).room_for(len(rows))
+        for block in rows.blocks(round_up(1 + _PACKING_BYTES // matcher.packed_bytes, matcher.lanes)):
+            values = rows.take(block).load()
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                raise InputError("the gallery's features hold NaN or infinity")
+            _copy(matcher.gallery(values), self._room.cut(block.start, block.stop))
+        self.references = self._distance = self.references._replace(
+            comparison=replace(self.references.comparison, cohort=None),
+            matcher=matcher,
+            rows=replace(rows, source=self._templates(), packed=self._room),
+            cohort=cohort and replace(cohort, source=np.array(cohort.source)),
+        )
+
+    def copy(self) -> "Members":
+        """Give members that can be changed while these are searched."""
+        other = copy.copy(self)
+        other._make_room(len(self))
+        other.relabel(self.labels)
+        other._distance = self._distance._replace(rows=Rows.whole(self._distance.like))
+        return other
+
+    def __len__(self) -> int:
+        return len(self.labels.identities)
+
+    @cached_property
+    def references(self) -> References:
+        ids = (np.cumsum(self.first_rows == np.arange(len(self))) - 1)[self.first_rows]
+        rows = Rows(self._templates(), np.arange(len(self)), self.labels.failed, ids, packed=self._room)
+        return self._distance.with_rows(rows, self.run)
+
+    @property
+    def ids(self) -> Array:
+        """Each row's identity, as a number from 0."""
+        assert self.references.rows.ids is not None
+        return self.references.rows.ids
+
+    def templates(self, rows: Array) -> Array:
+        return self.references.rows.take(rows).load()
+
+    def _templates(self) -> "_Unpacked":
+        return _Unpacked(self.matcher, self._room, self._distance.like, len(self))
+
+    # Names
+
+    @cached_property
+    def first_rows(self) -> Array:
+        """For each row, the first row of its identity."""
+        names, keys = self.labels.identities, self.labels.keys
+        keys[keys == 0] = _keys(names[keys == 0].tolist())
+        _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+        first = first[groups]
+        # Given labels, and the files of release 0.2.0, can hold "Ann" and "ann" as two people. Those stay apart.
+        by_spelling: dict[str, int] = {}
+        for row in np.flatnonzero(names != names[first]).tolist():
+            by_spelling.setdefault(plain_name(str(names[first[row]])), first[row])
+            first[row] = by_spelling.setdefault(plain_name(str(names[row])), row)
+        return first
+
+    def identities(self, rows: Array | slice = slice(None)) -> list[Any]:
+        """Give the identity of each of some rows, in the spelling with which it was first enrolled."""
+        return list(self.labels.identities[self.first_rows[rows]].tolist())
+
+    def rows_of(self, name: str) -> Array:
+        """Find the templates of an identity, however its name is typed."""
+        first_rows, rows = self.first_rows, np.flatnonzero(self.labels.keys == _keys([name]))
+        if len(np.unique(first_rows[rows])) > 1:
+            rows = rows[[plain_name(str(held)) == plain_name(name) for held in self.identities(rows)]]
+        return rows
+
+    def known_among(self, names: list[str]) -> dict[str, Array]:
+        """Find the templates of those of many names that are enrolled."""
+        known = np.isin(_keys(names), self.labels.keys[self.first_rows])
+        return {name: rows for name in np.array(names, object)[known] if len(rows := self.rows_of(name))}
+
+    # Searching
+
+    def candidates(
+        self, templates: Array, k: int, threshold: float | None, measured: bool, among: Array | None = None
+    ) -> list[tuple[list[Candidate], float | None]]:
+        """Find each probe's `k` nearest identities, in all rows or `among` some, with the threshold that applies to it.
+
+        A threshold that was `measured` on the gallery is lowered for a probe that it does not hold for.
+        """
+        references, probes = self.references, self.references.probes(templates, self.run)
+        if among is not None:
+            references = references._replace(rows=replace(references.rows.take(among), packed=None))
+        results = []
+        for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, self.run), strict=True)):
+            distances, rows, limit = distances[distances < np.inf], rows[distances < np.inf], threshold
+            if measured and limit is not None and len(accepted := distances[distances <= limit]):
+                lowered = limit - self._margin(templates[probe : probe + 1])
+                limit = lowered if accepted[-1] > lowered else limit
+            rows = references.rows.index[rows]
+            nearest = zip(self.identities(rows), distances.tolist(), map(str, self.labels.images[rows]), strict=True)
+            results.append(([Candidate(*one, None if limit is None else one[1] <= limit) for one in nearest], limit))
+        return results
+
+    def scores(self, rows: Array, columns: Array | slice) -> Array:
+        """Score some of the templates against others. A slice must start at 0."""
+        members = self.references.rows
+        others = members.take(columns) if isinstance(columns, slice) else replace(members.take(columns), packed=None)
+        return Scorer(self.matcher, members.take(rows)).score(others, len(rows), len(rows))
+
+    def batches(self, rows: Array) -> list[Array]:
+        """Split rows into as many at a time as may be scored against the whole gallery."""
+        step = int(np.clip(_SCORES_A_BATCH // max(len(self), 1), *_PROBES_A_BATCH))
+        return [rows[first : first + step] for first in range(0, len(rows), step)]
+
+    def nearest_strangers(self, rows: Array) -> Array:
+        """Search some templates as strangers, with their own identity left out."""
+        members, reducer = self.references.rows, NearestNonMated(self.ids[rows], self.ids)
+        walk(self.matcher, replace(members.take(rows), packed=None), members, reducer, self.run)
+        nearest = np.empty(len(rows), NEAREST)
+        nearest["row"], nearest["distance"] = rows, reducer.distances
+        nearest["other"] = np.where(reducer.distances < np.inf, reducer.rows, _NO_ROW)
+        return nearest
+
+    # Risk
+
+    @cached_property
+    def usable(self) -> Array:
+        return np.flatnonzero(~self.references.rows.failed)
+
+    @property
+    def nearest(self) -> Array:
+        """The nearest stranger of each of a sample of the templates. Each change updates the few that it affects."""
+        if not self._nearest_is_sure:
+            self._resample(self._nearest if self._scored_alike() else self._nearest[:0])
+        return self._nearest
+
+    @nearest.setter
+    def nearest(self, stored: Array) -> None:
+        self._nearest, self._nearest_is_sure = stored, False
+
+    def _scored_alike(self) -> bool:
+        """Say whether the release that stored the nearest strangers gave the distances that this one gives."""
+        pairs = np.sort(self._nearest[self._nearest["other"] != _NO_ROW], order="distance")
+        if (self.ids[pairs["row"]] == self.ids[pairs["other"]]).any():
+            return False
+        pairs = pairs[evenly(len(pairs), _SPOT_CHECKS)]
+        now = self.scores(pairs["row"], pairs["other"]).diagonal() if len(pairs) else []
+        return bool(np.allclose(now, pairs["distance"], rtol=1e-4, atol=0))
+
+    def _resample(self, known: Array) -> None:
+        # The rows with the lowest digests are a fair sample, which changes little when the gallery does.
+        rows = self.usable[np.argsort(self.labels.digests["roi"][self.usable], kind="stable")[: MOST_SEARCHED]]
+        known = known[:0] if self.normalised else known[np.isin(known["row"], rows)]
+        nearest = np.concatenate([known, self.nearest_strangers(np.setdiff1d(rows, known["row"]))])
+        self._nearest, self._nearest_is_sure = nearest[np.argsort(nearest["row"])], True
+
+    def _decoyed(self) -> Array | None:
+        """Give the templates that decoys are made of, or None if there can be no decoys."""
+        if self.normalised or not has_decoys(self.matcher.method) or not len(self.usable):
+            return None
+        return self.templates(self.usable[evenly(len(self.usable), MOST_DECOYED)])
+
+    @cached_property
+    def _usual_decoy_distance(self) -> float | None:
+        templates = self._decoyed()
+        return None if templates is None else float(np.median(decoy_distances(self.matcher, templates).mean(1)))
+
+    def _margin(self, template: Array) -> float:
+        if (usual := self._usual_decoy_distance) is None:
+            return 0
+        return coarseness_margin(usual, float(decoy_distances(self.matcher, template).mean()))
+
+    def measured_risk(self, modelled: float = MODELLED_IDENTITIES) -> Risk:
+        """Decoys have a say if there are fewer identities than `modelled`."""
+        identities, nearest = int(np.count_nonzero(np.bincount(self.ids[self.usable]))), self.nearest
+        templates = self._decoyed() if identities < modelled else None
+        decoys = None if templates is None else Decoys.of(self.matcher, templates)
+        return Risk.of(len(self.usable), identities, nearest["distance"], self.ids[nearest["row"]], decoys)
+
+    @cached_property
+    def current_risk(self) -> Risk:
+        return self.measured_risk()
+
+    def threshold(self, rate: float, claimed: int | None = None) -> float:
+        """Give the threshold of a search, or of a claim to an identity that has `claimed` templates."""
+        if (rate, claimed) not in self._thresholds:
+            model = self.current_risk
+            value = model.threshold(rate) if claimed is None else model.claim_threshold(rate, claimed)
+            self._thresholds[rate, claimed] = value
+        return self._thresholds[rate, claimed]
+
+    # Changes
+
+    def add(self, labels: Labels, templates: Array) -> None:
+        """Append templates, and bring the nearest strangers up to date."""
+        templates, known = self.references.checked(templates), self.nearest.copy()
+        new = np.arange(len(self), len(self) + len(templates))
+        self.changed = np.append(self.changed, new)
+        self.relabel(Labels.joined([self.labels, labels]))
+        self.write(new, templates)
+        known = known[:0] if len(new) > MOST_SEARCHED else known
+        for rows in self.batches(new) if len(known) else ():
+            scores = self.scores(rows, slice(None))[:, known["row"]]
+            scores[self.ids[rows, np.newaxis] == self.ids[known["row"]]] = np.inf
+            nearer = scores.min(axis=0) < known["distance"]
+            known["distance"][nearer], known["other"][nearer] = scores.min(0)[nearer], rows[scores.argmin(0)[nearer]]
+        self._resample(known)
+
+    def drop(self, rows: Array) -> None:
+        """Take distinct rows out. The last rows fill the gaps."""
+        count, known = len(self), self.nearest.copy()
+        source = np.arange(count - len(rows))
+        gaps = np.sort(rows[rows < len(source)])
+        source[gaps] = np.setdiff1d(np.arange(len(source), count), rows)
+        moved = self.templates(source[gaps])
+        self.changed = np.concatenate([self.changed, gaps, np.arange(len(source), count)])
+        self.relabel(self.labels.take(source))
+        self.write(gaps, moved)
+        places = np.full(count + 1, _NO_ROW)  # the last place is that of `_NO_ROW` itself
+        places[source] = np.arange(len(source))
+        known["row"], known["other"] = places[known["row"]], places[known["other"]]
+        self._resample(known[(known["row"] != _NO_ROW) & (known["other"] != _NO_ROW)])
+
+    def relabel(self, labels: Labels) -> None:
+        """Have one row for each of these labels. The templates of new rows must then be given to `write`."""
+        self.labels, self._thresholds = labels, {}
+        for name, member in vars(Members).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+
+    def write(self, rows: Array, templates: Array) -> None:
+        """Put templates in some rows, in rising order. Only the blocks that hold those are packed again."""
+        if not len(rows):
+            return
+        if self._room is None:
+            self._room = self.matcher.gallery(templates[:1])
+        if len(self) > _capacity(self._room):
+            self._make_room(len(self) + len(self) // 4 + BLOCK_ROWS)
+        step = round_up(BLOCK_ROWS, self.matcher.lanes)
+        for start in (np.unique(rows // step) * step).tolist():
+            stop, own = min(start + step, len(self)), slice(*np.searchsorted(rows, [start, start + step]))
+            block = templates[own]
+            if len(block) < stop - start:
+                block = self._templates()[start:stop]
+                block[rows[own] - start] = templates[own]
+            _copy(self.matcher.gallery(block), self._room.cut(start, stop))
+        self.relabel(self.labels)
+
+    def _make_room(self, rows: int) -> None:
+        assert self._room is not None
+        held, self._room = self._room.cut(0, min(rows, _capacity(self._room))), self._room.room_for(rows)
+        _copy(held, self._room.cut(0, _capacity(held)))
+
+
+class _Unpacked(LazyRows):
+    """Templates that are read back from the layout of the kernels, which spares a second copy of them."""
+
+    def __init__(self, matcher: Matcher, packed: Packed | None, like: Array, count: int) -> None:
+        self._matcher, self._packed = matcher, packed
+        self.shape, self.dtype = (count, *like.shape[1:]), like.dtype
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        templates = np.zeros((len(rows), *self.shape[1:]), self.dtype)
+        if self._packed is None:
+            return templates
+        lanes, (panels, *_), by_row = self._packed
+        values = panels[rows] if lanes == 1 else panels[rows // lanes, ..., rows % lanes]
+        if isinstance(method := self._matcher.method, CodingMethod):
+            method.packed_bits(templates)[:] = values
+            if method.masks:
+                templates["weight"] = by_row[0][rows]
+            return templates
+        if isinstance(self._matcher, PackedBitMatcher):
+            values = np.unpackbits(values.view(np.uint8), axis=1) if self.dtype == bool else values.view(self.dtype)
+        templates[:] = values[:, : self.shape[1]]
+        return templates
+
+    def digest(self) -> str:
+        return digest_of(self[:])
+
+
+def _keys(names: list[Any]) -> Array:
+    return np.array([xxh3_64_intdigest(name_key(str(name)).encode()) for name in names], np.uint64)
+
+
+def _capacity(room: Packed) -> int:
+    return min([len(room.by_panel[0]) * room.lanes, *map(len, room.by_row)])
+
+
+def _copy(source: Packed, target: Packed) -> None:
+    for into, values in zip(target.arrays, source.arrays, strict=True):
+        into[:] = values

@@ -1,0 +1,123 @@
+"""Single captures, given as files or as arrays. They are acquired in the same way as those of a database."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
+from fastlbp.captures.palm.frames import CHANNELS, as_frames, as_picture, landmarks_by_frame
+from fastlbp.captures.quality.assessment import Flaw
+from fastlbp.captures.roi import Roi
+from fastlbp.datasets.dataset import read_bytes, unreadable_error
+from fastlbp.datasets.defaults import default_preset, default_roi
+from fastlbp.datasets.layouts import layout_of
+from fastlbp.datasets.listing import printable
+from fastlbp.datasets.loading import landmarks_of
+from fastlbp.errors import InputError
+from fastlbp.methods.base import Method
+from fastlbp.store.extraction import features_of
+from fastlbp.threads import thread_map
+from fastlbp.workflows.reading import Reader
+
+Image = Any  # a path, or an array of pixels
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def each_image(images: Any) -> list[Image]:
+    """Give one image, a stack or a list of them as a list."""
+    return [images] if is_path(images) else list(as_frames(images))
+
+
+def checked_channels(channels: str | None) -> str | None:
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    return channels
+
+
+def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any) -> list[Capture]:
+    """Read the files. `landmarks` is a table that lists them, or the points of each image."""
+    checked_channels(channels)
+    if not is_path(landmarks):
+        points = landmarks_by_frame(landmarks, len(images))
+    elif all(map(is_path, images)):
+        points = list(landmarks_of(list(map(Path, images)), landmarks))
+    else:
+        raise InputError("a table of landmarks= lists files; for an array of pixels, give its points as an array")
+    return [
+        Capture(printable(os.fspath(image)), read_bytes(image), hand)
+        if is_path(image)
+        else Capture(f"image {number}", as_picture(image, channels), hand)
+        for number, (image, hand) in enumerate(zip(images, points, strict=True))
+    ]
+
+
+def usual_roi(images: Sequence[Image], reader: Reader) -> tuple[Roi, str]:
+    """Give the ROI and preset that were asked for, or else those of the known database that the names come from."""
+    paths = [Path(image) for image in images if is_path(image)]
+    layout = next(filter(None, map(layout_of, paths)), None)
+    roi = reader.region(Roi(reader.roi or default_roi(layout, paths)))
+    return roi, reader.preset or default_preset(layout, roi.mode)
+
+
+def refuse_folder_options(reader: Reader, source: str, *others: str) -> None:
+    """Refuse the keywords that say how a folder of images is read, and any `others`, where `source` is no folder."""
+    for name in ("layout", "pattern", "skip_bad", *others):
+        if (value := getattr(reader, name)) is not None and value is not False:
+            raise InputError(f"{name}={'True' * (value is True)} applies to a folder of images, and not to {source}")
+
+
+def faults_of(method: Method, templates: Array) -> list[str | None]:
+    """Say why each template cannot be used, as far as its values show that."""
+    faults: list[str | None] = [Flaw.EMPTY.value if blank else None for blank in method.blank(templates)]
+    if templates.dtype.kind == "f":
+        for row in np.flatnonzero(~np.isfinite(templates).all(axis=1)):
+            faults[row] = "its features hold NaN or infinity"
+    return faults
+
+
+class Probes(NamedTuple):
+    """Captures, and the way in which their ROIs are to be cut and judged."""
+
+    captures: list[Capture]
+    acquisition: Acquisition
+
+    @classmethod
+    def of(
+        cls, images: Sequence[Image], reader: Reader, channels: str | None, like: tuple[Roi, str] | None = None
+    ) -> "Probes":
+        """Take the ROI and preset from `like`, if it is given. Probes are judged unless the reader says otherwise."""
+        captures = captures_of(images, channels, reader.landmarks)
+        roi, preset = like or usual_roi(images, reader)
+        roi = replace(roi, mode=roi.mode or reader.roi)
+        return cls(captures, Acquisition(roi, preset, reader.assess is not False, roi.mode == "none"))
+
+    def acquired(self, deciding: bool = False) -> "AcquiredProbes":
+        """Cut the ROIs. No threshold holds for a whole hand that stands for an ROI, so in a decision it fails."""
+        acquisition = replace(self.acquisition, whole_hands=False) if deciding else self.acquisition
+        parts = thread_map(lambda capture: acquisition.acquire([capture]), self.captures)
+        if problems := [problem for part in parts for problem in part.unreadable.values()]:
+            raise unreadable_error(problems)
+        names, acquired = [capture.name for capture in self.captures], Acquired.joined(parts)
+        acquisition.refuse_whole_hands(names, acquired.reasons)
+        return AcquiredProbes(names, acquired)
+
+
+class AcquiredProbes(NamedTuple):
+    names: list[str]
+    found: Acquired
+
+    def templates(self, method: Method, prototype: Array) -> tuple[Array, list[str | None]]:
+        """Give each capture's template, and why this method cannot use it. Such a template is blank."""
+        templates = features_of(method, self.found, prototype)
+        faults = zip(self.found.refusals(method), faults_of(method, templates), strict=True)
+        reasons = [refusal or fault for refusal, fault in faults]
+        templates[[reason is not None for reason in reasons]] = 0
+        return templates, reasons
