@@ -7,6 +7,7 @@ from .datasets.loading import load_dataset as load_dataset
 from .datasets.synthetic import synthetic_palms as synthetic_palms
 from .datasets.synthetic import synthetic_veins as synthetic_veins
 from .datasets.synthetic_hands import synthetic_hands as synthetic_hands
+from .errors import GalleryError as GalleryError
 from .errors import InputError as InputError
 from .evaluation.identification import Identification as Identification
 from .evaluation.identification import identify as identify
@@ -16,7 +17,12 @@ from .evaluation.rates import rates as rates
 from .evaluation.verification import Verification as Verification
 from .evaluation.verification import verify as verify
 from .gallery.gallery import Gallery as Gallery
-from .gallery.matches import Match as Match
+from .gallery.match import Match as Match
+from .gallery.match import Matches as Matches
+from .gallery.match import Candidate as Candidate
+from .gallery.enrolment import Enrolment as Enrolment
+from .gallery.enrolment import Refusal as Refusal
+from .matching.search import Neighbours as Neighbours
 from .matching.matrix import cdist as cdist
 from .matching.matrix import pdist as pdist
 from .matching.search import search as search
@@ -54,8 +60,8 @@ from .store.feature_set import FeatureSet as FeatureSet
 from .threads import get_num_threads as get_num_threads
 from .threads import set_num_threads as set_num_threads
 from .workflows.cropping import export_rois as export_rois
-from .workflows.deciding import compare as compare
-from .workflows.deciding import recognise as recognise
+from .gallery.decisions import compare as compare
+from .gallery.decisions import recognise as recognise
 from .workflows.drawing import draw_stages as draw_stages
 from .workflows.evaluating import evaluate as evaluate
 from .workflows.evaluation import Evaluation as Evaluation

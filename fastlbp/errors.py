@@ -1,6 +1,6 @@
 """The errors that the package raises, for input it cannot use and for a failed cluster."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -38,13 +38,6 @@ def cluster_errors() -> Iterator[None]:
         raise ConnectionError("one task has killed several workers; they may need more memory") from None
     except (CancelledError, ClosedClientError) as error:
         raise ConnectionError(f"the cluster was lost: {error}") from None
-
-
-def check_keywords(function: str, given: Iterable[str], allowed: type) -> None:
-    """Refuse a keyword that the TypedDict `allowed` lacks, as Python does, under the function that the user called."""
-    for name in given:
-        if name not in allowed.__annotations__:
-            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
 
 
 def real_number(name: str, value: object, low: float, high: float) -> float:

@@ -8,24 +8,24 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, check_keywords, real_number, whole_number
+from fastlbp.errors import InputError, whole_number
 from fastlbp.gallery.file import is_gallery_file
-from fastlbp.gallery.gallery import DEFAULT_FPIR, Gallery, opened
+from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
 from fastlbp.gallery.match import Match, Matches
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import AcquiredProbes, Image, Probes, each_image, is_path, refuse_folder_options
+from fastlbp.gallery.probes import AcquiredProbes, Image, Probes, ProbeTemplates, each_image, is_path, refuse_folder_options
 from fastlbp.gallery.risk import checked_rate, decoy_cells, evenly
 from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
+from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
-from fastlbp.methods.base import specimens
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.choosing import Methods
+from fastlbp.methods.choice import Methods
 from fastlbp.workflows.contenders import Distances
-from fastlbp.workflows.reading import Data, FilePath, Reader, holds_features
+from fastlbp.store.reader import Data, FilePath, Reader, holds_features
 
 _MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it
 _LARGEST_COSINE = 2.0
@@ -53,6 +53,7 @@ class RecogniseOptions(CompareOptions, total=False):
     skip_bad: bool
 
 
+@checked
 def compare(
     first: Image,
     second: Image,
@@ -94,10 +95,8 @@ def compare(
     >>> bool(fastlbp.compare("a.bmp", "b.bmp", "elastic", threshold=0.35))
     True
     """
-    check_keywords("compare", options, CompareOptions)
-    distances = Distances(only_one(metric, "metric"), p, normalize, cohort)
-    reader = Reader(**options)
-    return compare_by_each([first, second], only_one(method, "method"), threshold, distances, reader, channels)[0]
+    distances = Distances(metric, p, normalize, cohort)
+    return compare_by_each([first, second], method, threshold, distances, Reader(**options), channels)[0]
 
 
 def compare_by_each(
@@ -110,12 +109,13 @@ def compare_by_each(
 ) -> list[Match]:
     """Do what `compare` does, for each method and metric."""
     if distances.normalize == "cohort" and distances.cohort is None:
-        raise InputError("two images have no gallery to normalise by: give cohort=")
+        raise InputError(advice("two images have no gallery to normalise by: give cohort="))
     probes = Probes.of(images, reader, channels)
     roi, preset, acquired = probes.acquisition.roi, probes.acquisition.preset, probes.acquired(threshold is not None)
-    made = {one: acquired.templates(one, prototype_of(one, roi.size)) for one in reader.methods(methods, preset, roi.size)}
+    chosen = reader.methods(methods, preset, roi.size)
+    made = {method: acquired.templates(method, prototype_of(method, roi.size)) for method in chosen}
     pair = FeatureSet(
-        {method: templates for method, (templates, _) in made.items()},
+        {method: templates.rows for method, templates in made.items()},
         names=acquired.names,
         labels=np.array(acquired.names),
         sessions=None,
@@ -130,19 +130,20 @@ def compare_by_each(
     for comparison in _comparisons(distances, reader, pair, threshold):
         method = comparison.method
         assert method is not None
-        templates, reasons = made[method]
+        _, templates, reasons = made[method]
         references = References.of(comparison, templates[1:], None, reader.run, templates[:1])
         nearest = references.nearest(references.probes(templates[:1], reader.run), 1, False, reader.run)
         distance = float(references.reported(nearest).distances[0, 0])
         reason = reasons[0] or reasons[1]
         about: Any = {"image": acquired.names[0], "method": method.name, "metric": references.matcher.name}
-        match = Match(None, distance, reason, threshold, not reason, reasons=reasons, **about)
-        matches.append(replace(match, decided=threshold is not None))
+        decided = threshold is not None
+        matches.append(Match(None, distance, reason, threshold, not reason, reasons=reasons, decided=decided, **about))
         if threshold is not None:
-            _check_threshold(threshold, references, acquired, [0] if match else [])
+            _check_threshold(threshold, references, acquired, made[method], matches[-1:])
     return matches
 
 
+@checked
 def recognise(
     images: Image | Sequence[Image],
     gallery: Data | Gallery,
@@ -187,7 +188,6 @@ def recognise(
     >>> fastlbp.recognise("a.bmp", "palms/", "elastic", fpir=0.1)[0].identity
     '00001'
     """
-    check_keywords("recognise", options, RecogniseOptions)
     distances = Distances(metric, p, normalize, cohort)
     return recognise_by_each(images, gallery, method, fpir, threshold, k, distances, Reader(**options), channels)
 
@@ -208,11 +208,11 @@ def recognise_by_each(
     if not (images := each_image(images)):
         raise InputError("there are no images to look for")
     if fpir is not None and threshold is not None:
-        raise InputError("give fpir= or threshold=, not both")
+        raise InputError(advice("give fpir= or threshold=, not both"))
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
         gallery = _kept_gallery(gallery, methods, threshold, distances, reader)
-        probes = gallery._for_images().probes(images, channels or gallery._channels, reader.landmarks)
-        return Matches(gallery._search(probes.acquired(), k, rate=fpir or DEFAULT_FPIR))
+        templates = gallery._templates(images, channels, reader.landmarks)
+        return Matches(gallery._search(templates, k, rate=fpir or DEFAULT_FPIR))
 
     enrolled, run = _database(gallery, methods, reader)
     assert enrolled.roi is not None
@@ -221,19 +221,21 @@ def recognise_by_each(
         acquired = probes.acquired(deciding=threshold is not None or fpir is not None)
     except InputError as error:
         mode = enrolled.roi.mode or "none"
-        raise InputError(f'{error}\nProbes must be images like the gallery\'s, which has roi="{mode}"') from None
+        hint = advice(f'Probes must be images like the gallery\'s, which has roi="{mode}"')
+        raise InputError(f"{error}\n{hint}") from None
     matches = Matches()
     for comparison in _comparisons(distances, reader, enrolled, threshold):
         method = comparison.method
         assert method is not None
         settings = Settings(method, enrolled.roi, enrolled.preset, prototype_of(method, enrolled.roi.size))
+        templates = acquired.templates(method, settings.prototype)
         # The features stay where they are, so a gallery that is searched only once may be larger than memory.
-        references = References.of(comparison, enrolled.features[method], enrolled.labels, run, settings.like)
+        references = References.of(comparison, enrolled.features[method], enrolled.labels, run, templates.rows)
         members = Members(references, Labels.of(enrolled.labels.astype(str), enrolled.names, enrolled.digests), run)
-        own = Gallery._of(members, settings)._search(acquired, k, rate=fpir, threshold=threshold)
+        own = Gallery._of(members, settings)._search(templates, k, rate=fpir, threshold=threshold)
         if threshold is not None:
-            _check_threshold(threshold, references, acquired, accepted := [row for row, one in enumerate(own) if one])
-            if accepted:
+            _check_threshold(threshold, references, acquired, templates, own)
+            if any(own):
                 _check_against_members(threshold, members)
         matches += own
     return matches
@@ -243,18 +245,18 @@ def _kept_gallery(given: Any, methods: Methods, threshold: float | None, distanc
     """Give a gallery that has its own settings, and refuse the keywords that it cannot obey."""
     refuse_folder_options(reader, "a gallery")
     if reader.assess is False:
-        raise InputError("a gallery judges every capture, so assess=False does not apply")
-    if threshold is not None:
-        raise InputError("a gallery finds its own threshold from fpir=, so threshold= does not apply")
-    if distances.normalize == "cohort" or reader.client is not None:
-        keyword = "normalize" if reader.client is None else "client"
-        raise InputError(f"a gallery is searched in this process and with its own distance, so {keyword}= does not apply")
-    if not isinstance(given, Gallery):
-        given = opened(given, methods, distances.metric, distances.p, reader)
-        given._members.run = reader.run
-    else:
-        given._for_images().agreed(only_one(methods, "method"), only_one(distances.metric, "metric"), distances.p, reader)
-    return given  # type: ignore[no-any-return]
+        raise InputError(ALWAYS_JUDGES)
+    refuse_given("does not apply to a gallery, which finds its own from fpir=", threshold=threshold)
+    if distances.normalize == "cohort":
+        raise InputError(advice("normalize= does not apply to a gallery, which keeps its own distance"))
+    refuse_given("does not apply to a gallery, which is searched in this process", client=reader.client)
+    if isinstance(given, Gallery):
+        method, metric = only_one(methods, "method"), only_one(distances.metric, "metric")
+        given._for_images().agreed(method, metric, distances.p, reader)
+        return given
+    gallery = opened(given, methods, distances.metric, distances.p, reader)
+    gallery._members.run = reader.run
+    return gallery
 
 
 def _database(data: Data, methods: Methods, reader: Reader) -> tuple[FeatureSet, Run]:
@@ -275,35 +277,37 @@ def _comparisons(distances: Distances, reader: Reader, data: FeatureSet, thresho
     comparisons = distances.comparisons(list(data.features), distances.cohorts(reader, data))
     if threshold is not None and len(comparisons) > 1:
         raise InputError("a threshold holds for one method and metric: choose one")
-    if threshold is not None and not (isinstance(threshold, float) and math.isnan(threshold)):
-        real_number("threshold", threshold, -math.inf, math.inf)
     return comparisons
 
 
-def _check_threshold(threshold: float, references: References, probes: AcquiredProbes, accepted: list[int]) -> None:
-    """Refuse a threshold that has been carried to where it admits strangers. `accepted` are the probes that passed."""
+def _check_threshold(
+    threshold: float, references: References, acquired: AcquiredProbes, templates: ProbeTemplates, matches: list[Match]
+) -> None:
+    """Refuse a threshold that has been carried to where it admits strangers. `matches` are what it has decided."""
     method = references.comparison.method
     assert method is not None
     if references.comparison.normalize:
         if not -math.inf < threshold <= _MOST_LENIENT_NORMALISED:
-            raise InputError(
-                f"threshold={threshold:g} would admit strangers, whose normalised scores lie around 0, where a raw "
-                f'distance means nothing; {_SOURCE}, normalize="cohort" among them'
+            raise _refusal(
+                threshold,
+                "would admit strangers, whose normalised scores lie around 0, where a raw distance means nothing; "
+                f'{_SOURCE}, normalize="cohort" among them',
             )
         return
     largest = min(references.matcher.worst, _LARGEST_COSINE if references.matcher.name == "cosine" else math.inf)
     counts = method.built_in and references.like.dtype.kind == "u"
-    if counts:  # they sum to the same for every image
-        largest = min(largest, 2.0 * int(method.transform(specimens(*probes.found.rois.shape[1:])[0]).sum()))
+    if counts and None in templates.reasons:  # they sum to the same for every image
+        largest = min(largest, 2.0 * int(templates.rows[templates.reasons.index(None)].sum()))
     if not (math.isfinite(threshold) and 0 <= threshold <= largest):
-        raise InputError(f"threshold={threshold:g} is outside the range of {method.name}, 0 to {largest:g}; {_SOURCE}")
+        raise _refusal(threshold, f"is outside the range of {method.name}, 0 to {largest:g}; {_SOURCE}")
     if counts and 0 < threshold < 1 and largest > _LARGEST_COSINE:
-        raise InputError(
-            f"threshold={threshold:g} would match only copies under {method.name}, whose distances run into the "
+        raise _refusal(
+            threshold,
+            f"would match only copies under {method.name}, whose distances run into the "
             'thousands; a threshold from 0 to 1 belongs to a coding method, such as method="elastic"'
         )
-    if accepted:
-        _check_against_decoys(threshold, references.comparison, probes.found.images(method)[accepted[0]])
+    if accepted := [row for row, match in enumerate(matches) if match]:
+        _check_against_decoys(threshold, references.comparison, acquired.found.images(method)[accepted[0]])
 
 
 def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) -> None:
@@ -315,8 +319,9 @@ def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) 
     references = References.of(comparison, templates[1:], None, run, templates[:1])
     distances = references.nearest(references.probes(templates[:1], run), len(decoys), False, run).distances
     if np.count_nonzero(distances <= threshold) > len(decoys) / 2:
-        raise InputError(
-            f"threshold={threshold:g} would admit strangers: under {method.name} at size={len(roi)} they lie at about "
+        raise _refusal(
+            threshold,
+            f"would admit strangers: under {method.name} at size={len(roi)} they lie at about "
             f"{np.median(distances):.4g}; {_SOURCE}"
         )
 
@@ -327,7 +332,12 @@ def _check_against_members(threshold: float, members: Members) -> None:
         return
     rows = evenly(len(members.usable), int(np.clip(_SAMPLED_PAIRS / len(members), *_SAMPLED_ROWS)))
     if (fpir := np.mean(members.nearest_strangers(members.usable[rows])["distance"] <= threshold)) > _MOST_FPIR:
-        raise InputError(
-            f"threshold={threshold:g} would admit about {fpir:.0%} of strangers to these {identities:,} identities, "
+        raise _refusal(
+            threshold,
+            f"would admit about {fpir:.0%} of strangers to these {identities:,} identities, "
             "as one for a single pair does: give fpir=0.01, or take the threshold for an FPIR from `identify`"
         )
+
+
+def _refusal(threshold: float, why: str) -> InputError:
+    return InputError(advice(f"threshold={threshold:g} {why}"))

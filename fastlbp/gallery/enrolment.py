@@ -20,9 +20,10 @@ from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.probes import each_image, faults_of, refuse_folder_options
 from fastlbp.gallery.risk import FEWEST_IDENTITIES, Risk
 from fastlbp.gallery.settings import Settings
+from fastlbp.keywords import advice
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.choosing import same_features
-from fastlbp.workflows.reading import Reader, holds_features, title_of
+from fastlbp.methods.choice import same_features
+from fastlbp.store.reader import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256
 _DUPLICATE_FPIR = 0.001  # how often a new hand's image may be taken for one that is there
@@ -93,11 +94,11 @@ def from_images(settings: Settings, identity: str, images: Any, channels: str | 
         raise InputError(f"{identity} is not enrolled: there are no images")
     probes = settings.probes(images, channels, landmarks)
     acquired = probes.acquired()
-    templates, reasons = acquired.templates(settings.method, settings.prototype)
-    if unusable := [f"{name} cannot be used: {why}" for name, why in zip(acquired.names, reasons, strict=True) if why]:
+    names, templates, reasons = acquired.templates(settings.method, settings.prototype)
+    if unusable := [f"{name} cannot be used: {why}" for name, why in zip(names, reasons, strict=True) if why]:
         raise InputError(f"{identity} is not enrolled: " + "\n  ".join(unusable))
     files = [xxh3_128_digest(one.content) if isinstance(one.content, bytes) else b"" for one in probes.captures]
-    labels = Labels.of([identity] * len(images), acquired.names, acquired.found.digests, files)
+    labels = Labels.of([identity] * len(images), names, acquired.found.digests, files)
     return Application(labels, templates, [], all_or_none=True)
 
 
@@ -140,7 +141,8 @@ def _dataset(settings: Settings, data: Any, reader: Reader) -> Dataset:
     with_landmarks(settings.roi.mode or "none", reader.landmarks)
     dataset = reader.dataset(data)
     if settings.roi.mode is None and dataset.roi.mode not in (None, "none"):
-        raise InputError(f'{title_of(data)} needs roi="{dataset.roi.mode}", and the gallery was made for ROIs')
+        needs = advice(f'needs roi="{dataset.roi.mode}", and the gallery was made for ROIs')
+        raise InputError(f"{title_of(data)} {needs}")
     given = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
     return replace(_DatasetForDecisions(**given), roi=settings.roi, preset=settings.preset, assess=True)
 

@@ -13,25 +13,29 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
-from fastlbp.errors import InputError, check_keywords, whole_number
+from fastlbp.errors import InputError, whole_number
 from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of
-from fastlbp.gallery.match import Match
+from fastlbp.gallery.match import Candidate, Match
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import AcquiredProbes, Image, checked_channels, refuse_folder_options
+from fastlbp.gallery.probes import Image, ProbeTemplates, checked_channels, refuse_folder_options
 from fastlbp.gallery.risk import checked_rate
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
+from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.features import as_features
 from fastlbp.matching.search import References, Searchable
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
 from fastlbp.store.cache import forget
 from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.workflows.reading import Data, FilePath, Reader
+from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001
 DEFAULT_FMR = 0.0001
+
+ALWAYS_JUDGES = advice("a gallery judges every capture, so assess=False does not apply")
 
 _NOBODY = "nobody is enrolled"
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
@@ -88,6 +92,7 @@ class Gallery(Searchable):
     _channels: str | None = None
     _cache: bool | FilePath = False
 
+    @checked
     def __init__(
         self,
         features: Any,
@@ -101,16 +106,15 @@ class Gallery(Searchable):
         channels: str | None = None,
         **options: Unpack[RoiOptions],
     ) -> None:
-        check_keywords("Gallery", options, RoiOptions)
+        features = as_features(features)
         references = References.of(Comparison.of(method, metric, p, normalize, cohort), features, labels, Run())
         self._labelled, self._channels = labels is not None, checked_channels(channels)
         if method is not None:
             reader = Reader(**options)
             roi, preset = reader.region(Roi()), reader.preset or getattr(method, "preset", "palm")
-            prototype = references.like.astype(getattr(features, "dtype", references.like.dtype))
-            self._settings = Settings(method, roi, preset, prototype, metric, p)
-        elif given := [name for name, value in {**options, "channels": channels}.items() if value is not None]:
-            raise InputError(f"{given[0]}= says how to read images, so it needs the method= that made the features")
+            self._settings = Settings(method, roi, preset, references.like.astype(features.dtype), metric, p)
+        else:
+            refuse_given("is for images, so it needs the method= that made the features", channels=channels, **options)
         rows = np.arange(len(references.rows))
         known = Labels.of(rows if labels is None else np.array(labels), rows, rows.astype(np.uint64) * _SCATTER)
         self._members = Members(references, known._replace(failed=references.rows.failed))
@@ -123,6 +127,7 @@ class Gallery(Searchable):
         return gallery
 
     @classmethod
+    @checked
     def create(
         cls,
         path: FilePath,
@@ -156,13 +161,13 @@ class Gallery(Searchable):
         ...     gallery.identities
         []
         """
-        check_keywords("Gallery.create", options, GalleryOptions)
         checked_channels(channels)
         settings = Settings.chosen(method, metric, p, Reader(**options), [] if like is None else like)
         create_file(Path(path), settings)
         return cls._in_file(GalleryFile(Path(path)), settings, channels, cache)
 
     @classmethod
+    @checked
     def open(
         cls,
         path: FilePath,
@@ -196,7 +201,6 @@ class Gallery(Searchable):
         ...     gallery.method.name
         'elastic'
         """
-        check_keywords("Gallery.open", options, GalleryOptions)
         reader, channels, file = Reader(**options), checked_channels(channels), GalleryFile(Path(path))
         try:
             settings = Settings.read(file.stored_settings).agreed(method, metric, p, reader)
@@ -321,6 +325,7 @@ class Gallery(Searchable):
         """
         self._enrol(from_images(self._for_images(), self._name(identity), images, channels or self._channels, landmarks))
 
+    @checked
     def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[DatabaseOptions]) -> Enrolment:
         """Enrol a database or a feature file under its own labels. What `enrol` would refuse is left out and listed.
 
@@ -338,7 +343,6 @@ class Gallery(Searchable):
         ...     gallery.enrol_database("palms/").refused
         []
         """
-        check_keywords("Gallery.enrol_database", options, DatabaseOptions)
         reader = Reader(**options, cache=False)  # a copy in the cache would outlive `remove`
         return self._enrol(from_database(self._for_images().agreed(None, None, None, reader), data, reader), check)
 
@@ -415,7 +419,7 @@ class Gallery(Searchable):
         'ann'
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
-        (match,) = self._search(self._acquired(image, channels, landmarks), k, rate=fpir)
+        (match,) = self._search(self._templates([image], channels, landmarks), k, rate=fpir)
         return _explained(match, "it matches no enrolled hand", _NOBODY)
 
     def verify(
@@ -446,7 +450,7 @@ class Gallery(Searchable):
         True
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
-        (match,) = self._search(self._acquired(image, channels, landmarks), 0, rate=fmr, claim=name)
+        (match,) = self._search(self._templates([image], channels, landmarks), 0, rate=fmr, claim=name)
         return _explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
@@ -457,12 +461,14 @@ class Gallery(Searchable):
                 raise InputError(_NOBODY)
             return members.threshold(checked_rate("fpir", fpir))
 
-    def _acquired(self, image: Image, channels: str | None, landmarks: Any) -> AcquiredProbes:
-        return self._for_images().probes([image], channels or self._channels, landmarks).acquired()
+    def _templates(self, images: list[Image], channels: str | None, landmarks: Any) -> ProbeTemplates:
+        settings = self._for_images()
+        acquired = settings.probes(images, channels or self._channels, landmarks).acquired()
+        return acquired.templates(settings.method, settings.prototype)
 
     def _search(
         self,
-        probes: AcquiredProbes,
+        probes: ProbeTemplates,
         k: int,
         *,
         rate: float | None = None,
@@ -471,26 +477,29 @@ class Gallery(Searchable):
     ) -> list[Match]:
         """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
         self._need_labels()
-        settings = self._for_images()
-        templates, reasons = probes.templates(settings.method, settings.prototype)
         with self._reading() as members:
             among = None if claim is None else members.rows_of(claim)
-            if len(members if among is None else among) == 0:
-                results: list[Any] = [([], None)] * len(templates)
-            else:
+            results: list[tuple[list[Candidate], float | None]] = [([], None)] * len(probes.rows)
+            if len(members if among is None else among):
                 if rate is not None:
                     threshold = members.threshold(rate, None if among is None else len(among))
-                results = members.candidates(templates, max(k, 1), threshold, rate is not None, among)
-        about: Any = {"method": settings.method.name, "metric": members.matcher.name}
-        about["decided"] = rate is not None or threshold is not None
-        matches = []
-        for image, reason, (nearest, limit) in zip(probes.names, reasons, results, strict=True):
-            identity = nearest[0].identity if nearest and nearest[0].match is not False else None
-            distance = nearest[0].distance if nearest else np.inf
-            matches.append(
-                Match(identity, distance, reason, limit, not reason, nearest[:k], reasons=[reason], image=image, **about)
+                results = members.candidates(probes.rows, max(k, 1), threshold, rate is not None, among)
+        return [
+            Match(
+                identity=nearest[0].identity if nearest and nearest[0].match is not False else None,
+                distance=nearest[0].distance if nearest else np.inf,
+                reason=reason,
+                threshold=limit,
+                usable=reason is None,
+                candidates=nearest[:k],
+                reasons=[reason],
+                image=image,
+                method=self._for_images().method.name,
+                metric=members.matcher.name,
+                decided=rate is not None or threshold is not None,
             )
-        return matches
+            for image, reason, (nearest, limit) in zip(probes.names, probes.reasons, results, strict=True)
+        ]
 
 
 def _explained(match: Match, rejected: str, nobody: str) -> Match:
@@ -513,6 +522,8 @@ def enrol_in_file(
     A gallery that does not exist is made once they have been read, so that a wrong option leaves no file that keeps it.
     """
     method, metric = only_one(method, "method"), only_one(metric, "metric")
+    if reader.assess is False:
+        raise InputError(ALWAYS_JUDGES)
 
     def read(settings: Settings) -> Application:
         if identity is None:

@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
     def __bool__(self) -> bool:
         if self.match is None:
             raise InputError(_UNDECIDED)
-        return self.match
+        return bool(self.match)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Match:
         """Whether the hand is accepted, or None if nothing was decided about a usable capture."""
         if self.usable and not self.decided:
             return None
-        return self.usable and self.threshold is not None and self.distance <= self.threshold
+        return bool(self.usable and self.threshold is not None and self.distance <= self.threshold)
 
     def __bool__(self) -> bool:
         if not self.decided:

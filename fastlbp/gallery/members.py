@@ -280,7 +280,7 @@ class Members:
 
     def add(self, labels: Labels, templates: Array) -> None:
         """Append templates, and bring the nearest strangers up to date."""
-        templates, known = self.references.checked(templates), self.nearest.copy()
+        templates, known = self.references.scorable(templates), self.nearest.copy()
         new = np.arange(len(self), len(self) + len(templates))
         self.changed = np.append(self.changed, new)
         self.relabel(Labels.joined([self.labels, labels]))

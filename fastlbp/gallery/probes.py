@@ -19,10 +19,11 @@ from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.loading import landmarks_of
 from fastlbp.errors import InputError
+from fastlbp.keywords import refuse_given
 from fastlbp.methods.base import Method
 from fastlbp.store.extraction import features_of
 from fastlbp.threads import thread_map
-from fastlbp.workflows.reading import Reader
+from fastlbp.store.reader import Reader
 
 Image = Any  # a path, or an array of pixels
 
@@ -69,9 +70,8 @@ def usual_roi(images: Sequence[Image], reader: Reader) -> tuple[Roi, str]:
 
 def refuse_folder_options(reader: Reader, source: str, *others: str) -> None:
     """Refuse the keywords that say how a folder of images is read, and any `others`, where `source` is no folder."""
-    for name in ("layout", "pattern", "skip_bad", *others):
-        if (value := getattr(reader, name)) is not None and value is not False:
-            raise InputError(f"{name}={'True' * (value is True)} applies to a folder of images, and not to {source}")
+    given = {name: getattr(reader, name) for name in ("layout", "pattern", "skip_bad", *others)}
+    refuse_given(f"applies to a folder of images, and not to {source}", **given)
 
 
 def faults_of(method: Method, templates: Array) -> list[str | None]:
@@ -110,14 +110,21 @@ class Probes(NamedTuple):
         return AcquiredProbes(names, acquired)
 
 
+class ProbeTemplates(NamedTuple):
+    """What one method makes of some captures."""
+
+    names: list[str]
+    rows: Array
+    reasons: list[str | None]  # why the method cannot use a capture, whose row is then blank
+
+
 class AcquiredProbes(NamedTuple):
     names: list[str]
     found: Acquired
 
-    def templates(self, method: Method, prototype: Array) -> tuple[Array, list[str | None]]:
-        """Give each capture's template, and why this method cannot use it. Such a template is blank."""
-        templates = features_of(method, self.found, prototype)
-        faults = zip(self.found.refusals(method), faults_of(method, templates), strict=True)
+    def templates(self, method: Method, prototype: Array) -> ProbeTemplates:
+        rows = features_of(method, self.found, prototype)
+        faults = zip(self.found.refusals(method), faults_of(method, rows), strict=True)
         reasons = [refusal or fault for refusal, fault in faults]
-        templates[[reason is not None for reason in reasons]] = 0
-        return templates, reasons
+        rows[[reason is not None for reason in reasons]] = 0
+        return ProbeTemplates(self.names, rows, reasons)

@@ -16,14 +16,15 @@ from fastlbp.captures.roi import Roi
 from fastlbp.datasets.loading import with_landmarks
 from fastlbp.errors import InputError
 from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
+from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.metrics import HAMMING
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
 from fastlbp.methods.table import method_class
 from fastlbp.store.extraction import prototype_of
-from fastlbp.workflows.choosing import Parameters, listed, stored_methods
-from fastlbp.workflows.reading import Data, Reader, holds_features
+from fastlbp.methods.choice import Parameters, listed, stored_methods
+from fastlbp.store.reader import Data, Reader, holds_features
 
 DEFAULT_METHOD = "elastic"
 
@@ -142,7 +143,7 @@ class Settings:
         made = {"roi": self.roi.mode or "none", "size": self.roi.size, "window": self.roi.window, "preset": self.preset}
         for name, value in made.items():
             if getattr(reader, name) not in (None, value):
-                raise InputError(f"the gallery was made with {name}={json.dumps(value)}, and keeps that")
+                raise InputError(advice(f"the gallery was made with {name}={json.dumps(value)}, and keeps that"))
         pairs = stored_methods([self.method], listed(method), reader.parameters, self.preset, self.roi.size)
         if _plain_parameters(own := pairs[0][1]) != _plain_parameters(self.method):
             raise InputError(f"the gallery was made with other parameters of {own.name}, and keeps them")
@@ -150,7 +151,7 @@ class Settings:
             self.check_unedited(own)
         if Comparison.of(own, metric or self.metric, self.p if p is None else p).metric != self.comparison.metric:
             power = "" if self.p is None else f" and p={self.p:g}"
-            raise InputError(f'the gallery was made with metric="{self.metric}"{power}, and keeps that')
+            raise InputError(advice(f'the gallery was made with metric="{self.metric}"{power}, and keeps that'))
         return replace(self, method=own)
 
     def check_unedited(self, method: Method) -> None:
@@ -168,7 +169,7 @@ class Settings:
 def only_one(values: Any, keyword: str) -> Any:
     """Give the value of a keyword that elsewhere may be a list."""
     if len(values := listed(values)) > 1:
-        raise InputError(f"{keyword}= takes one value here: choose one")
+        raise InputError(advice(f"{keyword}= takes one value here: choose one"))
     return values[0] if values else None
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, check_keywords, whole_number
+from fastlbp.errors import InputError, whole_number
+from fastlbp.keywords import checked
 from fastlbp.matching.cohort import standardised
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.labels import number_labels
@@ -55,6 +56,7 @@ class References(NamedTuple):
         cohort = None if comparison.cohort is None else comparison.rows(sets[-1])
         if labels is not None:
             rows = replace(rows, ids=number_labels(labels, len(rows))[1])
+        comparison = replace(comparison, metric=getattr(matcher, "metric", comparison.metric))  # or probes would choose
         like = np.empty((0, *sets[0].shape[1:]), getattr(matcher, "dtype", sets[0].dtype))
         return cls(comparison, matcher, like, rows, cohort).with_rows(rows, run)
 
@@ -64,7 +66,7 @@ class References(NamedTuple):
             (rows,) = measured([standardised(self.matcher, rows, self.cohort)], run)
         return self._replace(rows=rows)
 
-    def checked(self, features: Any) -> Array:
+    def scorable(self, features: Any) -> Array:
         """Give features as the matcher takes them, or refuse them if they cannot be scored against these rows."""
         _, (rows, _) = self.comparison.matcher(features, self.like)
         if self.like.dtype == np.uint16 and rows.dtype != np.uint16:
@@ -73,7 +75,7 @@ class References(NamedTuple):
 
     def probes(self, features: Any, run: Run) -> Rows:
         """Prepare the features that are to be looked for."""
-        probes = self.comparison.rows(self.checked(features))
+        probes = self.comparison.rows(self.scorable(features))
         if self.comparison.normalize:
             (probes,) = measured([standardised(self.matcher, probes, self.cohort or self.rows)], run)
         return probes
@@ -105,6 +107,7 @@ class Searchable(ABC):
         """Give the references, which stay as they are until the block ends."""
 
 
+@checked
 def search(
     probes: Any,
     gallery: Any,
@@ -152,7 +155,6 @@ def search(
     >>> fastlbp.search([[1, 4]], [[4, 0], [1, 3], [2, 2]], k=2).indices.tolist()
     [[1, 2]]
     """
-    check_keywords("search", options, RunOptions)
     run, k = Run(**options), whole_number("k", k, 1)
     if not isinstance(gallery, Searchable):
         references = References.of(Comparison.of(method, metric, p, normalize, cohort), gallery, labels, run, probes)
