@@ -20,9 +20,8 @@ from fastlbp.arrays import Array
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.captures.roi import Roi
-from fastlbp.evaluation.risk import FEWEST_IDENTITIES, has_decoys
+from fastlbp.gallery.risk import FEWEST_IDENTITIES, has_decoys
 from fastlbp.kernels.compiling.jit import Kernel
-from fastlbp.methods.coding import CodingMethod
 
 RATES = 0.1, 0.01, 0.001
 
@@ -71,10 +70,6 @@ def _places(groups: Array) -> Array:
     return np.array([np.count_nonzero(groups[:row] == group) for row, group in enumerate(groups)])
 
 
-def _modelled(method: fastlbp.Method) -> bool:
-    return isinstance(method, CodingMethod) and has_decoys(method)
-
-
 def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[float, Rate]:
     """People are enrolled from the first session, and their later images are mates. All others are strangers.
 
@@ -94,7 +89,7 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
         with tempfile.TemporaryDirectory() as folder, Gallery.create(Path(folder, "door.db"), like=data) as gallery:
             gallery.enrol_database(data.subset(np.flatnonzero(chosen & offered)))
             labels, mates = np.array(gallery.labels), chosen & later
-            if not len(labels) or not (_modelled(method) or len(set(labels)) >= FEWEST_IDENTITIES):
+            if not len(labels) or not (has_decoys(method) or len(set(labels)) >= FEWEST_IDENTITIES):
                 counts[:, trial] = 0, (~chosen).sum(), 0, mates.sum(), 0
                 continue
             each, indices = fastlbp.search(rows, gallery, people, distinct=True)
@@ -104,7 +99,7 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
             for count, rate in zip(counts[:, trial], RATES, strict=True):
                 accepted = (distances <= gallery.threshold(rate)) & ~data.failed_rows
                 right = accepted[mates] & (labels[nearest[mates]] == data.labels[mates])
-                limits = np.array([gallery._ledger.threshold(rate, size) for size in sizes.tolist()])[ids]
+                limits = np.array([gallery._members.threshold(rate, size) for size in sizes.tolist()])[ids]
                 claimed = (each[claims] <= limits[indices[claims]]).mean(axis=1)
                 count[:] = accepted[~chosen].sum(), (~chosen).sum(), right.sum(), mates.sum(), claimed.sum()
     return {
@@ -117,7 +112,7 @@ def measured(data: FeatureSet, people: int, images: int, trials: int) -> dict[fl
 
 def risk_table(root: Path, name: str, method: str, half: int | None, trials: int) -> str:
     data, table = read(root, DATABASES[name], method, half), []
-    modelled = _modelled(next(iter(data.features)))
+    modelled = has_decoys(next(iter(data.features)))
     for people in (size for size in DATABASES[name].people if modelled or size >= FEWEST_IDENTITIES):
         for images in (1, 10):
             found = measured(data, people, images, trials)

@@ -1,4 +1,4 @@
-"""`compare`, `search` and `inspect`."""
+"""The commands `compare`, `search` and `inspect`."""
 
 from pathlib import Path
 from typing import Any
@@ -15,31 +15,41 @@ from fastlbp.cli.options import FILE
 @click.option("--threshold", type=float, help="The largest distance that is a match; `verify` gives it.")
 @options.group(options.distance_options, options.method_option("lobp"), options.image_options, options.run_options)
 def compare(first: Path, second: Path, threshold: float | None, method: Any, **shared: Any) -> None:
-    """The distance between two images and, given a threshold, the decision."""
+    """Measure the distance between two images and, given a threshold, decide."""
     from fastlbp.cli.session import Session
+    from fastlbp.gallery.decisions import compare_by_each
     from fastlbp.report.text import distance_text
-    from fastlbp.workflows.contenders import Distances
-    from fastlbp.workflows.deciding import decisions
-    from fastlbp.workflows.reading import Reader
+    from fastlbp.store.reader import Reader
 
-    distances = Distances(*(shared.pop(name) for name in ("metric", "p", "normalize", "cohort")))
-    session = Session(**shared)
-    found = decisions([first, second], method, threshold, Reader(**session.keywords), distances)
-    reasons = zip(map(click.format_filename, (first, second)), found[0].reasons, strict=True)
-    failed = [{"image": name, "reason": reason} for name, reason in reasons if reason]
-    lines = [f"{one['image']} cannot be used, and matches nothing: {one['reason']}" for one in failed]
-    for one in found:
-        decision = "" if one.match is None else ": match" if one.match else ": no match"
-        lines.append(f"{one.method} {one.metric} distance {distance_text(one.distance)}{decision}")
-    results = [one._asdict() for one in found]
-    document = {**results[0], "blank": [one["image"] for one in failed], "failed": failed, "results": results}
-    session.show(document, "\n".join(lines))
+    distances, session = _distances(shared), Session(**shared)
+    matches = compare_by_each([first, second], method, threshold, distances, Reader(**session.keywords))
+    names, lines, failed = [click.format_filename(first), click.format_filename(second)], [], {}
+    for match in matches:
+        for name, reason in zip(names, match.reasons, strict=True):
+            if reason:
+                failed[name, reason] = {"image": name, "reason": reason}
+                lines.append(f"{name} cannot be used by {match.method}, and matches nothing: {reason}")
+        decision = {None: "", True: ": match", False: ": no match"}[match.match]
+        lines.append(f"{match.method} {match.metric} distance {distance_text(match.distance)}{decision}")
+    results = [fields_of(match, "method", "metric", "distance", "threshold", "match", "reasons") for match in matches]
+    session.show({**results[0], "failed": list(failed.values()), "results": results}, "\n".join(dict.fromkeys(lines)))
+
+
+def _distances(shared: dict[str, Any]) -> Any:
+    """Take the options that choose the distance out of the shared ones."""
+    from fastlbp.workflows.contenders import Distances
+
+    return Distances(*(shared.pop(name, None) for name in ("metric", "p", "normalize", "cohort")))
+
+
+def fields_of(match: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(match, name) for name in names}
 
 
 @click.command()
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=FILE)
 @click.option("--gallery", required=True, type=FILE, metavar="DATA", help="The enrolled hands, or a gallery file.")
-@click.option("-k", "--top", "k", type=int, default=5, show_default=True, help="Identities to list.")
+@click.option("-k", "--top", "k", type=int, default=5, show_default=True, help="How many identities to list.")
 @click.option("--fpir", type=float, help="The share of strangers that may be taken for someone, such as 0.01.")
 @click.option(
     "--threshold",
@@ -47,43 +57,54 @@ def compare(first: Path, second: Path, threshold: float | None, method: Any, **s
     help="In place of --fpir, the largest distance that is a match; `identify` gives it for a gallery of this size.",
 )
 @options.group(options.distance_options, options.data_options)
-def search(images: tuple[Path, ...], gallery: Path, method: Any, **shared: Any) -> None:
-    """The nearest identities to each image; with --fpir or a gallery file, the identity or "unknown"."""
+def search(**given: Any) -> None:
+    """List the nearest identities to each image. With --fpir or a gallery file, give the identity or "unknown"."""
+    show_search(**given)
+
+
+def show_search(
+    images: tuple[Path, ...],
+    gallery: Path,
+    method: Any,
+    fpir: float | None,
+    k: int,
+    threshold: float | None = None,
+    **shared: Any,
+) -> None:
+    """Do the work of `search`, and of `gallery identify`."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.files import recognise_in
-    from fastlbp.store.gallery_file import is_gallery
-    from fastlbp.workflows.deciding import recognise
+    from fastlbp.gallery.decisions import recognise_by_each
+    from fastlbp.store.reader import Reader
 
-    session = Session(**shared)
-    found = (recognise_in if is_gallery(gallery) else recognise)(images, gallery, method, **session.keywords)
-    show_recognitions(session, found, shared["fpir"])
-
-
-def show_recognitions(session: Any, found: list[Any], fpir: float | None) -> None:
-    results = [
-        one._asdict()
-        | {"identity": "unknown" if one.identity is None else one.identity, "known": one.identity is not None}
-        | {"blank": one.reason is not None}
-        | {"candidates": [{k: v for k, v in other._asdict().items() if v is not None} for other in one.candidates]}
-        for one in found
-    ]
-    document = {"dataset": session.dataset, "threshold": found[0].threshold, "fpir": fpir, "results": results}
-    session.show(document, "\n\n".join(map(_recognition_text, found)))
+    distances, session = _distances(shared), Session(**shared)
+    matches = recognise_by_each(images, gallery, method, fpir, threshold, k, distances, Reader(**session.keywords))
+    results = list(map(_search_document, matches))
+    document = {"dataset": session.dataset, "threshold": matches[0].threshold, "fpir": fpir, "results": results}
+    session.show(document, "\n\n".join(map(_search_text, matches)))
 
 
-def _recognition_text(found: Any) -> str:
+def _search_document(match: Any) -> dict[str, Any]:
+    candidates = [{key: value for key, value in one._asdict().items() if value is not None} for one in match.candidates]
+    return fields_of(match, "image", "method", "metric", "threshold", "reason") | {
+        "identity": "unknown" if match.identity is None else match.identity,
+        "known": match.identity is not None,
+        "candidates": candidates,
+    }
+
+
+def _search_text(match: Any) -> str:
     from fastlbp.report.text import distance_text, table
 
-    if found.identity is None:
-        answer = f"unknown, as it cannot be used: {found.reason}" if found.reason else "unknown"
+    if match.identity is None:
+        answer = "unknown" if match.usable else f"unknown, as it cannot be used: {match.reason}"
     else:
-        answer = "nearest is " * (found.threshold is None) + found.identity
+        answer = match.identity if match.decided else f"nearest is {match.identity}"
     rows = [
-        [rank, one.identity, distance_text(one.distance), one.image] for rank, one in enumerate(found.candidates, 1)
+        [rank, one.identity, distance_text(one.distance), one.image] for rank, one in enumerate(match.candidates, 1)
     ]
-    limit = "" if found.threshold is None else f", threshold {distance_text(found.threshold)}"
+    limit = "" if match.threshold is None else f", threshold {distance_text(match.threshold)}"
     listing = f"\n{table(rows, ['Rank', 'Identity', 'Distance', 'Image'])}" if rows else ""
-    return f"{found.image} ({found.method}, {found.metric}{limit}): {answer}{listing}"
+    return f"{match.image} ({match.method}, {match.metric}{limit}): {answer}{listing}"
 
 
 @click.command()
@@ -93,10 +114,11 @@ def _recognition_text(found: Any) -> str:
 def inspect(source: Path, method: Any, **shared: Any) -> None:
     """Find unusable captures, duplicates, odd sizes, lone images and likely wrong labels."""
     from fastlbp.cli.session import Session
+    from fastlbp.gallery.settings import only_one
     from fastlbp.workflows.inspecting import inspect
 
     session = Session(**shared)
-    findings = inspect(source, method and method[0], **session.keywords)
+    findings = inspect(source, only_one(method, "method"), **session.keywords)
     session.show(findings.summary(), findings)
 
 

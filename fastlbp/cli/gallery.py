@@ -1,4 +1,4 @@
-"""`gallery enrol`, `remove`, `list`, `identify` and `verify`."""
+"""The commands `gallery enrol`, `remove`, `list`, `identify` and `verify`."""
 
 from pathlib import Path
 from typing import Any
@@ -32,22 +32,27 @@ def gallery() -> None:
 @click.option("--p", type=float, help="Minkowski's power.  [default: 3]")
 @options.group(options.method_option("elastic, or a feature file's"), options.image_options, options.dataset_options)
 @options.run_options
-def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, **shared: Any) -> None:
+def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metric: Any, p: Any, **shared: Any) -> None:
     """Enrol images of one hand under a name, or a whole database or feature file.
 
     FILE is made if it does not exist, and keeps the method and ROI that it is made with.
     """
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.files import enrol_in
+    from fastlbp.gallery.gallery import enrol_in_file
+    from fastlbp.keywords import refuse_given
+    from fastlbp.store.reader import Reader
 
-    session = Session(**shared)
+    refuse_given("does not apply: an enrolment caches nothing, so that it can be removed", cache=shared["cache"])
+    session = Session(**shared | {"no_cache": True})
     identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
-    found = enrol_in(path, identity, sources, method, check=not no_check, **session.keywords)
-    lines = [f"Refused {one.image} of {one.identity}: {one.reason}" for one in found.refused]
-    whom = identity or _counted(len(found.enrolled), "identity", "identities")
-    lines.append(f"Enrolled {_counted(sum(found.enrolled.values()), 'new image', 'new images')} of {whom}")
-    session.show({"enrolled": found.enrolled, "refused": [one._asdict() for one in found.refused]}, "\n".join(lines))
-    if found.refused and not found.enrolled:
+    enrolled, refused = enrol_in_file(
+        path, identity, sources, method, metric, p, not no_check, Reader(**session.keywords)
+    )
+    lines = [f"Refused {one.image} of {one.identity}: {one.reason}" for one in refused]
+    whom = identity or _counted(len(enrolled), "identity", "identities")
+    lines.append(f"Enrolled {_counted(sum(enrolled.values()), 'new image', 'new images')} of {whom}")
+    session.show({"enrolled": enrolled, "refused": [one._asdict() for one in refused]}, "\n".join(lines))
+    if refused and not enrolled:
         raise click.ClickException("nothing was enrolled")
 
 
@@ -79,28 +84,27 @@ def list_identities(path: Path, **shared: Any) -> None:
     session = Session(**shared)
     with Gallery.open(path) as opened:
         opened.check()
-        found = opened.summary()
-    counts = found["identities"]
+        summary = opened.summary()
+    counts = summary["identities"]
     title = (
-        f"{_counted(len(counts), 'identity', 'identities')}; {found['method']}, {found['metric']}, "
-        f"ROI {found['roi']['mode'] or 'none'}, preset {found['preset']}"
+        f"{_counted(len(counts), 'identity', 'identities')}; {summary['method']}, {summary['metric']}, "
+        f"ROI {summary['roi']['mode'] or 'none'}, preset {summary['preset']}"
     )
-    session.show(found, f"{title}\n{table(list(counts.items()), ['Identity', 'Images'])}" if counts else title)
+    session.show(summary, f"{title}\n{table(list(counts.items()), ['Identity', 'Images'])}" if counts else title)
 
 
 @gallery.command()
 @_file
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=FILE)
 @click.option("--fpir", type=float, help="The share of strangers that may be taken for someone.  [default: 0.001]")
-@click.option("-k", "--top", "k", type=int, default=0, help="List so many of the nearest identities.")
+@click.option("-k", "--top", "k", type=int, default=0, help="How many of the nearest identities to list.")
 @_captures
-def identify(path: Path, images: tuple[Path, ...], method: Any, **shared: Any) -> None:
-    """Whose hand each image is, or "unknown"."""
-    from fastlbp.cli.session import Session
-    from fastlbp.gallery.files import recognise_in
+def identify(path: Path, **given: Any) -> None:
+    """Say whose hand each image is, or "unknown"."""
+    from fastlbp.gallery.file import GalleryFile
 
-    session = Session(**shared)
-    everyday.show_recognitions(session, recognise_in(images, path, method, **session.keywords), shared["fpir"])
+    GalleryFile(path)  # refuses a folder or a feature file, which `search` would take
+    everyday.show_search(gallery=path, **given)
 
 
 @gallery.command()
@@ -109,20 +113,24 @@ def identify(path: Path, images: tuple[Path, ...], method: Any, **shared: Any) -
 @click.argument("image", type=FILE)
 @click.option("--fmr", type=float, help="The share of strangers' claims that may be accepted.  [default: 0.0001]")
 @_captures
-def verify(path: Path, name: str, image: Path, method: Any, fmr: float | None, **shared: Any) -> None:
-    """Whether IMAGE is the hand of NAME. The exit status is 3 if it is not."""
+def verify(
+    path: Path, name: str, image: Path, method: Any, fmr: float | None, landmarks: Path | None, **shared: Any
+) -> None:
+    """Decide whether IMAGE is the hand of NAME. The exit status is 3 if it is not."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.files import verify_in
+    from fastlbp.gallery.gallery import DEFAULT_FMR, Gallery
+    from fastlbp.gallery.settings import only_one
     from fastlbp.report.text import distance_text
 
     session = Session(**shared)
-    found = verify_in(path, name, image, method, fmr, **session.keywords)
-    text = f"{name}: match" if found else f"{name}: no match, as {found.reason}"
-    if found.threshold is not None:
-        text += f" (distance {distance_text(found.distance)}, threshold {distance_text(found.threshold)})"
-    document = {key: getattr(found, key) for key in ("identity", "distance", "threshold", "reason", "usable")}
-    session.show({"claim": name, "match": bool(found)} | document, text)
-    if not found:
+    with Gallery.open(path, only_one(method, "method")) as opened:
+        match = opened.verify(name, image, DEFAULT_FMR if fmr is None else fmr, landmarks=landmarks)
+    text = f"{name}: match" if match else f"{name}: no match, as {match.reason}"
+    if match.threshold is not None:
+        text += f" (distance {distance_text(match.distance)}, threshold {distance_text(match.threshold)})"
+    document = everyday.fields_of(match, "identity", "distance", "threshold", "reason", "usable")
+    session.show({"claim": name, "match": bool(match)} | document, text)
+    if not match:
         click.get_current_context().exit(_REJECTED)
 
 

@@ -13,19 +13,27 @@ from fastlbp.gallery.file import is_gallery_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
 from fastlbp.gallery.match import Match, Matches
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import AcquiredProbes, Image, Probes, ProbeTemplates, each_image, is_path, refuse_folder_options
+from fastlbp.gallery.probes import (
+    AcquiredProbes,
+    Image,
+    Probes,
+    ProbeTemplates,
+    each_image,
+    is_path,
+    refuse_folder_options,
+)
 from fastlbp.gallery.risk import checked_rate, decoy_cells, evenly
 from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
+from fastlbp.methods.choice import Methods
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.methods.choice import Methods
-from fastlbp.workflows.contenders import Distances
 from fastlbp.store.reader import Data, FilePath, Reader, holds_features
+from fastlbp.workflows.contenders import Distances
 
 _MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it
 _LARGEST_COSINE = 2.0
@@ -212,7 +220,7 @@ def recognise_by_each(
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
         gallery = _kept_gallery(gallery, methods, threshold, distances, reader)
         templates = gallery._templates(images, channels, reader.landmarks)
-        return Matches(gallery._search(templates, k, rate=fpir or DEFAULT_FPIR))
+        return Matches(gallery._search(templates, k, rate=fpir or DEFAULT_FPIR, run=reader.run))
 
     enrolled, run = _database(gallery, methods, reader)
     assert enrolled.roi is not None
@@ -241,7 +249,9 @@ def recognise_by_each(
     return matches
 
 
-def _kept_gallery(given: Any, methods: Methods, threshold: float | None, distances: Distances, reader: Reader) -> Gallery:
+def _kept_gallery(
+    given: Any, methods: Methods, threshold: float | None, distances: Distances, reader: Reader
+) -> Gallery:
     """Give a gallery that has its own settings, and refuse the keywords that it cannot obey."""
     refuse_folder_options(reader, "a gallery")
     if reader.assess is False:
@@ -254,9 +264,7 @@ def _kept_gallery(given: Any, methods: Methods, threshold: float | None, distanc
         method, metric = only_one(methods, "method"), only_one(distances.metric, "metric")
         given._for_images().agreed(method, metric, distances.p, reader)
         return given
-    gallery = opened(given, methods, distances.metric, distances.p, reader)
-    gallery._members.run = reader.run
-    return gallery
+    return opened(given, methods, distances.metric, distances.p, reader)
 
 
 def _database(data: Data, methods: Methods, reader: Reader) -> tuple[FeatureSet, Run]:
@@ -304,7 +312,7 @@ def _check_threshold(
         raise _refusal(
             threshold,
             f"would match only copies under {method.name}, whose distances run into the "
-            'thousands; a threshold from 0 to 1 belongs to a coding method, such as method="elastic"'
+            'thousands; a threshold from 0 to 1 belongs to a coding method, such as method="elastic"',
         )
     if accepted := [row for row, match in enumerate(matches) if match]:
         _check_against_decoys(threshold, references.comparison, acquired.found.images(method)[accepted[0]])
@@ -322,7 +330,7 @@ def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) 
         raise _refusal(
             threshold,
             f"would admit strangers: under {method.name} at size={len(roi)} they lie at about "
-            f"{np.median(distances):.4g}; {_SOURCE}"
+            f"{np.median(distances):.4g}; {_SOURCE}",
         )
 
 
@@ -335,7 +343,7 @@ def _check_against_members(threshold: float, members: Members) -> None:
         raise _refusal(
             threshold,
             f"would admit about {fpir:.0%} of strangers to these {identities:,} identities, "
-            "as one for a single pair does: give fpir=0.01, or take the threshold for an FPIR from `identify`"
+            "as one for a single pair does: give fpir=0.01, or take the threshold for an FPIR from `identify`",
         )
 
 

@@ -21,8 +21,8 @@ from fastlbp.gallery.probes import each_image, faults_of, refuse_folder_options
 from fastlbp.gallery.risk import FEWEST_IDENTITIES, Risk
 from fastlbp.gallery.settings import Settings
 from fastlbp.keywords import advice
-from fastlbp.store.feature_set import FeatureSet
 from fastlbp.methods.choice import same_features
+from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.reader import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256

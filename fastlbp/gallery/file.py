@@ -164,7 +164,7 @@ class GalleryFile:
             db.executescript(_BEGIN_WRITING)
             before = self._status()
             self._load(db, members, settings, templates=True)
-            state, self._state = self._state, None  # until the commit, memory may differ from the file
+            count, state, self._state = len(members), self._state, None  # memory differs until the commit
             try:
                 yield
                 if len(members.changed):
@@ -180,10 +180,10 @@ class GalleryFile:
                 members.changed = members.changed[:0]
             db.rollback()
             # Another tool may have chosen a write-ahead log, which keeps old pages. In other modes this does nothing.
-            if self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0]:
+            if self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0] and len(members) < count:
                 raise GalleryError(
-                    f"{self.path}: the change is made, but another program is reading the file, so its write-ahead log "
-                    "keeps the earlier contents until that program closes it"
+                    f"{self.path}: the removal is made, but another program is reading the file, so its earlier "
+                    "contents stay on the disk until that program closes it"
                 )
 
     def check(self) -> None:
@@ -305,7 +305,9 @@ class GalleryFile:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
-                raise GalleryError(f"{self.path}: another process has locked it for {_WAIT_SECONDS:g} seconds") from None
+                raise GalleryError(
+                    f"{self.path}: another process has locked it for {_WAIT_SECONDS:g} seconds"
+                ) from None
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                 raise GalleryError(f"{self.path}: the disk is full or failing ({error})") from None
             if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):

@@ -323,7 +323,9 @@ class Gallery(Searchable):
         ...     gallery.identities
         ['ann']
         """
-        self._enrol(from_images(self._for_images(), self._name(identity), images, channels or self._channels, landmarks))
+        self._enrol(
+            from_images(self._for_images(), self._name(identity), images, channels or self._channels, landmarks)
+        )
 
     @checked
     def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[DatabaseOptions]) -> Enrolment:
@@ -474,6 +476,7 @@ class Gallery(Searchable):
         rate: float | None = None,
         threshold: float | None = None,
         claim: str | None = None,
+        run: Run | None = None,
     ) -> list[Match]:
         """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
         self._need_labels()
@@ -483,7 +486,9 @@ class Gallery(Searchable):
             if len(members if among is None else among):
                 if rate is not None:
                     threshold = members.threshold(rate, None if among is None else len(among))
-                results = members.candidates(probes.rows, max(k, 1), threshold, rate is not None, among)
+                results = members.candidates(
+                    probes.rows, max(k, 1), threshold, rate is not None, among, run or members.run
+                )
         return [
             Match(
                 identity=nearest[0].identity if nearest and nearest[0].match is not False else None,

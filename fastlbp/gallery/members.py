@@ -12,7 +12,17 @@ from fastlbp.arrays import Array, LazyRows, digest_of, round_up
 from fastlbp.datasets.labels import name_key, plain_name
 from fastlbp.errors import InputError
 from fastlbp.gallery.match import Candidate
-from fastlbp.gallery.risk import MODELLED_IDENTITIES, MOST_DECOYED, MOST_SEARCHED, Decoys, Risk, coarseness_margin, decoy_distances, evenly, has_decoys
+from fastlbp.gallery.risk import (
+    MODELLED_IDENTITIES,
+    MOST_DECOYED,
+    MOST_SEARCHED,
+    Decoys,
+    Risk,
+    coarseness_margin,
+    decoy_distances,
+    evenly,
+    has_decoys,
+)
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers.base import Matcher, Packed
 from fastlbp.matching.matchers.packed_bits import PackedBitMatcher
@@ -109,6 +119,7 @@ class Members:
         other = copy.copy(self)
         other._make_room(len(self))
         other.relabel(self.labels)
+        other.changed = self.changed[:0]
         other._distance = self._distance._replace(rows=Rows.whole(self._distance.like))
         return other
 
@@ -168,17 +179,17 @@ class Members:
     # Searching
 
     def candidates(
-        self, templates: Array, k: int, threshold: float | None, measured: bool, among: Array | None = None
+        self, templates: Array, k: int, threshold: float | None, measured: bool, among: Array | None, run: Run
     ) -> list[tuple[list[Candidate], float | None]]:
         """Find each probe's `k` nearest identities, in all rows or `among` some, with the threshold that applies to it.
 
         A threshold that was `measured` on the gallery is lowered for a probe that it does not hold for.
         """
-        references, probes = self.references, self.references.probes(templates, self.run)
+        references, probes = self.references, self.references.probes(templates, run)
         if among is not None:
             references = references._replace(rows=replace(references.rows.take(among), packed=None))
         results = []
-        for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, self.run), strict=True)):
+        for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, run), strict=True)):
             distances, rows, limit = distances[distances < np.inf], rows[distances < np.inf], threshold
             if measured and limit is not None and len(accepted := distances[distances <= limit]):
                 lowered = limit - self._margin(templates[probe : probe + 1])
@@ -236,7 +247,7 @@ class Members:
 
     def _resample(self, known: Array) -> None:
         # The rows with the lowest digests are a fair sample, which changes little when the gallery does.
-        rows = self.usable[np.argsort(self.labels.digests["roi"][self.usable], kind="stable")[: MOST_SEARCHED]]
+        rows = self.usable[np.argsort(self.labels.digests["roi"][self.usable], kind="stable")[:MOST_SEARCHED]]
         known = known[:0] if self.normalised else known[np.isin(known["row"], rows)]
         nearest = np.concatenate([known, self.nearest_strangers(np.setdiff1d(rows, known["row"]))])
         self._nearest, self._nearest_is_sure = nearest[np.argsort(nearest["row"])], True
@@ -320,7 +331,7 @@ class Members:
         if not len(rows):
             return
         if self._room is None:
-            self._room = self.matcher.gallery(templates[:1])
+            self._room = self.matcher.gallery(templates[:1]).room_for(0)
         if len(self) > _capacity(self._room):
             self._make_room(len(self) + len(self) // 4 + BLOCK_ROWS)
         step = round_up(BLOCK_ROWS, self.matcher.lanes)

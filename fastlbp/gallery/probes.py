@@ -22,8 +22,8 @@ from fastlbp.errors import InputError
 from fastlbp.keywords import refuse_given
 from fastlbp.methods.base import Method
 from fastlbp.store.extraction import features_of
-from fastlbp.threads import thread_map
 from fastlbp.store.reader import Reader
+from fastlbp.threads import thread_map
 
 Image = Any  # a path, or an array of pixels
 

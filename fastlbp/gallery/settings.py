@@ -20,10 +20,10 @@ from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.metrics import HAMMING
 from fastlbp.methods.base import Method, specimens
+from fastlbp.methods.choice import Parameters, listed, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
 from fastlbp.methods.table import method_class
 from fastlbp.store.extraction import prototype_of
-from fastlbp.methods.choice import Parameters, listed, stored_methods
 from fastlbp.store.reader import Data, Reader, holds_features
 
 DEFAULT_METHOD = "elastic"
@@ -155,11 +155,9 @@ class Settings:
         return replace(self, method=own)
 
     def check_unedited(self, method: Method) -> None:
-        """Refuse a user's method that no longer makes or scores templates as it did when the gallery was made."""
-        if method.built_in or method.version != self.method.version:
-            return
-        then, now = (json.loads(description(one)).get("coding") for one in (self.method, method))
-        if then != now or (self.signature and _differ(self.signature, _signature(method, self.roi.size))):
+        """Refuse a user's method that no longer makes the templates that it made when the gallery was new."""
+        is_comparable = self.signature is not None and method.version == self.method.version
+        if is_comparable and _differ(self.signature, _signature(method, self.roi.size)):
             raise InputError(
                 f"the method {method.name} has been edited since the gallery was made, so its templates cannot be "
                 "compared with the enrolled ones. Use it as it was, or enrol the images in a new gallery"

@@ -123,7 +123,8 @@ def test_a_featureless_image_matches_nobody_not_even_itself(palm_copy, method, l
     for other in (blank, hand):
         assert document("compare", blank, other, *options)["match"] is False
     (found,) = document("search", blank, "--gallery", palm_copy, *options)["results"]
-    assert (found["identity"], found["blank"], found["candidates"]) == ("unknown", True, [])
+    assert (found["identity"], found["known"], found["candidates"]) == ("unknown", False, [])
+    assert found["reason"] and "blank" not in found
 
 
 def test_inspect_finds_nothing_in_a_clean_database(data):

@@ -4,6 +4,7 @@ import multiprocessing
 import shutil
 import signal
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,9 +13,9 @@ from itertools import count
 import numpy as np
 import pytest
 
-from fastlbp import Gallery, InputError
+from fastlbp import Gallery, GalleryError, InputError
 from tests.faults.processes import die, exit_code, forked, needs_fork, wait_until
-from tests.gallery.hands import crowd, name, palm_features, palms
+from tests.gallery.hands import crowd, door, name, palm_features, palms
 
 pytestmark = needs_fork
 
@@ -115,7 +116,7 @@ def test_a_full_disk_changes_nothing_and_can_be_tried_again(path, room):
     def write():
         with Gallery.open(path) as gallery:
             limit_files(int(room * path.stat().st_size), signal.SIG_IGN)
-            with pytest.raises(InputError, match="disk is full"):
+            with pytest.raises(GalleryError, match="disk is full"):
                 gallery.enrol_database(crowd(200, 1, 1, "lost"))
             assert set(gallery.identities) == before and gallery.identify(palms()[0, 1]).identity == name(0)
             limit_files(1 << 30, signal.SIG_IGN)
@@ -152,8 +153,8 @@ def test_a_reader_is_not_held_up_by_a_write_and_does_not_see_it(path):
     started = multiprocessing.get_context("fork").Event()
 
     def write():
-        with Gallery.open(path) as gallery, gallery._ledger.writing() as contents:
-            gallery._ledger.drop(contents.rows_of(name(0)))
+        with Gallery.open(path) as gallery, gallery._writing() as members:
+            members.drop(members.rows_of(name(0)))
             started.set()
             time.sleep(300)
             die()
@@ -174,15 +175,15 @@ def test_a_replaced_file_is_not_answered_from_memory(path, original):
     with Gallery.open(path) as reader:
         assert reader.identify(palms()[1, 1])
         shutil.copy(original, path.with_name("backup.db")).replace(path)
-        with pytest.raises(InputError, match="replaced"):
+        with pytest.raises(GalleryError, match="replaced"):
             reader.identify(palms()[1, 1])
 
 
 def test_a_writer_that_waits_too_long_says_so(path, monkeypatch):
-    monkeypatch.setattr("fastlbp.store.gallery_file._WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("fastlbp.gallery.file._WAIT_SECONDS", 0.05)
     with Gallery.open(path) as gallery, closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(InputError, match="another process"):
+        with pytest.raises(GalleryError, match="another process"):
             gallery.remove(name(1))
 
 
@@ -232,7 +233,77 @@ def test_a_changed_record_is_damage(path, change):
         assert running.identify(palms()[1, 1])
         with closing(sqlite3.connect(path)) as db, db:
             assert db.execute(change).rowcount
-        with pytest.raises(InputError, match="damaged"), Gallery.open(path) as gallery:
+        with pytest.raises(GalleryError, match="damaged"), Gallery.open(path) as gallery:
             gallery.identify(palms()[1, 1])
-        with pytest.raises(InputError, match="damaged"):
+        with pytest.raises(GalleryError, match="damaged"):
             running.check()
+
+
+def gallery_of(path, people, method="bocv"):
+    door(path, 0, method=method).close()
+    with Gallery.open(path) as gallery:
+        gallery.enrol_database(palm_features(people, gallery.method))
+    return path
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+@pytest.mark.parametrize("first", ["read", "write"])
+def test_a_file_that_is_copied_over_is_read_again(tmp_path, mode, first):
+    """The two files have had as many changes, so SQLite's own counter cannot tell them apart."""
+    path, other = gallery_of(tmp_path / "door.db", [0, 1, 2]), gallery_of(tmp_path / "new.db", [1, 2, 3])
+    for file in (path, other):
+        with closing(sqlite3.connect(file)) as db:
+            db.execute(f"PRAGMA journal_mode = {mode}")
+    with Gallery.open(path) as gallery:
+        assert gallery.identify(palms()[0, 1])
+        shutil.copy2(other, path)
+        assert first == "write" or not gallery.identify(palms()[0, 1])
+        gallery.enrol(name(4), palms()[4, 0])
+        assert not gallery.identify(palms()[0, 1]) and gallery.identify(palms()[3, 1])
+    with Gallery.open(path) as gallery:
+        gallery.check()
+        assert gallery.identities == list(map(name, [1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize("kind", ["another method", "half a copy", "an empty file"])
+def test_a_copy_that_cannot_be_used_is_neither_read_nor_written(path, tmp_path, kind):
+    other = gallery_of(tmp_path / "new.db", [1], "compcode" if kind == "another method" else "bocv").read_bytes()
+    other = other[: {"half a copy": len(other) // 2, "an empty file": 0}.get(kind)]
+    with Gallery.open(path) as gallery:
+        assert gallery.identify(palms()[0, 1])
+        path.write_bytes(other)
+        for call in (lambda: gallery.identify(palms()[0, 1]), lambda: gallery.enrol("new", palms()[4, 0])):
+            with pytest.raises(GalleryError):
+                call()
+    assert path.read_bytes() == other
+
+
+def test_a_copy_that_arrives_during_a_write_is_left_whole(path, tmp_path):
+    other = gallery_of(tmp_path / "new.db", [0, 3])
+    with Gallery.open(path) as gallery:
+        with pytest.raises(GalleryError, match="replaced"), gallery._writing() as members:
+            members.drop(members.rows_of(name(1)))
+            shutil.copy(other, path)
+        assert path.read_bytes() == other.read_bytes() and gallery.identities == [name(0), name(3)]
+
+
+def test_a_child_that_is_forked_while_a_thread_writes_is_not_locked_out(path):
+    started = threading.Event()
+
+    def write():
+        with gallery._writing() as members:
+            members.drop(members.rows_of(name(1)))
+            started.set()
+            time.sleep(0.2)
+
+    def child():
+        gallery.enrol("inherited", palms()[7, 0])
+        with Gallery.open(path) as own:
+            own.enrol("opened", palms()[8, 0])
+
+    with Gallery.open(path) as gallery, ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        assert started.wait(300)
+        with forked(child) as process:
+            assert exit_code(process) == 0 and writing.result() is None
+    assert sound(path) & {"inherited", "opened", name(1)} == {"inherited", "opened"}

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import fastlbp
 from fastlbp import Gallery, InputError
+from fastlbp.gallery.settings import Settings
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from tests.gallery.hands import crowd, door, feature_set, name, palm_features, palms
 
@@ -64,7 +65,7 @@ def test_a_claim(path):
 @pytest.mark.parametrize(
     ("identity", "images", "reason"),
     [
-        ("new", lambda: [palms()[5, 0], cv2.GaussianBlur(palms()[5, 1], (0, 0), 6)], "image 1 cannot be used"),
+        ("new", lambda: [palms()[5, 0], np.zeros((128, 128), np.uint8)], "image 1 cannot be used"),
         ("new", lambda: palms()[5:7, 0], "not of one hand"),
         ("new", lambda: [*palms()[5, :3], palms()[6, 0]], "enrolled: image 3: the images are not of one hand"),
         ("new", lambda: palms()[1, 2:], "already enrolled as person-01"),
@@ -120,7 +121,7 @@ def test_a_folder_and_its_feature_file_give_the_same_gallery(palm_folder, tmp_pa
 
 @pytest.mark.parametrize("most", [2000, 60])
 def test_any_history_gives_what_scoring_afresh_would(path, most, monkeypatch):
-    monkeypatch.setattr("fastlbp.gallery.ledger.MOST_SEARCHED", most)
+    monkeypatch.setattr("fastlbp.gallery.members.MOST_SEARCHED", most)
     method, rng, held = fastlbp.BOCV(), np.random.default_rng(0), {}
     with Gallery.create(path, method) as writer, Gallery.open(path) as reader:
         for step, (count, removed) in enumerate([(1, 0), (63, 0), (1, 1), (90, 3), (2, 88), (5, 70), (9, 1)]):
@@ -131,11 +132,12 @@ def test_any_history_gives_what_scoring_afresh_would(path, most, monkeypatch):
             held = {label: rows for label, rows in held.items() if label not in gone}
             for gallery in (writer, reader) if held else ():
                 labels = np.array(gallery.labels)
-                rows = gallery._ledger.contents.templates(np.arange(len(labels)))
+                with gallery._reading() as members:
+                    rows = members.templates(np.arange(len(labels)))
                 assert all({*map(bytes, rows[labels == one])} == {*map(bytes, held[one])} for one in held)
                 matrix = fastlbp.cdist(rows, rows, method=method)
                 assert_array_equal(fastlbp.search(rows[:3], gallery, len(rows)).distances, np.sort(matrix[:3]))
-                nearest = gallery._ledger.nearest
+                nearest = gallery._members.nearest
                 expected = np.where(labels[:, None] != labels, matrix, np.inf).min(axis=1)
                 assert len(nearest) == min(most, len(rows))
                 assert_array_equal(nearest["distance"], expected[nearest["row"]])
@@ -146,6 +148,7 @@ def test_one_person_is_added_and_removed_without_repacking_or_rescoring_the_rest
     with Gallery.create(path, "bocv") as gallery, Gallery.open(path) as reader:
         gallery.enrol_database(crowd(1000), check=False)
         reader.threshold()
+        monkeypatch.setattr("fastlbp.gallery.members.MOST_DECOYED", 1)
         packed, pairs, pack, score = [], [], BitMatcher.gallery, BitMatcher.score
         monkeypatch.setattr(BitMatcher, "gallery", lambda self, rows: packed.append(len(rows)) or pack(self, rows))
         monkeypatch.setattr(BitMatcher, "score", lambda self, *a: pairs.append(np.prod(a[2])) or score(self, *a))
@@ -166,7 +169,7 @@ def test_stored_scores_of_another_release_are_made_again(path, monkeypatch):
 
 def test_histograms_need_twenty_identities(path, caplog):
     with door(path, 3, method="lobp") as gallery:
-        assert "only copies" in caplog.text
+        assert "Only copies" in caplog.text
         with pytest.raises(InputError, match="too small"):
             gallery.identify(palms()[0, 0])
         with pytest.raises(InputError, match="already enrolled"):
@@ -214,8 +217,10 @@ def test_a_method_of_your_own_must_be_given_again(path):
         (lambda path: Gallery.open(path).identify(None), "pixels"),
         (lambda path: Gallery.open(path).identify(palms()[0, 0], landmarks=np.ones((21, 2))), "landmarks="),
         (lambda path: ((one := Gallery.open(path)).close(), len(one)), "closed"),
-        (lambda path: Gallery([[1, 2]], ["ann"]).remove("ann"), "Gallery.create"),
-        (lambda path: fastlbp.recognise(palms()[0, 0], path), "Gallery.open"),
+        (lambda path: Gallery.open(path, metric="cosine"), "takes no metric"),
+        (lambda path: Gallery([[1, 2]], ["ann"]).identify(palms()[0, 0]), "method="),
+        (lambda path: Gallery([[1, 2]]).remove("ann"), "labels"),
+        (lambda path: Gallery([[1, 2]], roi="palm"), "roi= is for images"),
     ],
 )
 def test_bad_input_is_refused(path, call, cause):
@@ -257,3 +262,88 @@ def test_templates_of_an_earlier_version_are_upgraded(path, monkeypatch):
         assert fastlbp.search(probe, gallery).distances[0, 0] < 1e-6
         gallery.enrol("bo", palms()[1, 0])  # which writes the block again
         assert fastlbp.search(probe, gallery).distances[0, 0] < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("enrolled", "typed"),
+    [
+        ("Zoe\u0308", "Zo\u00eb"),
+        ("staff-17", "staff-１７"),
+        ("۱۷", "17"),
+        ("Ann\u00a0Lee ", "ann lee"),
+        ("a\u200cb",) * 2,
+    ],
+)
+def test_a_name_is_one_however_it_is_typed(path, enrolled, typed):
+    with door(path, 1) as gallery:
+        gallery.enrol(enrolled, palms()[5, 0])
+        gallery.enrol(typed, palms()[5, 1])
+        assert len(gallery.identities) == 2 and gallery.verify(typed, palms()[5, 2])
+        gallery.remove(typed, enrolled)
+        assert gallery.identities == [name(0)]
+
+
+def test_the_names_that_an_earlier_release_stored_are_found(path, monkeypatch):
+    names = {"Zoe\u0308": (0, 0), "Zo\u00eb": (0, 1), "Ann": (1, 0), "ann": (2, 0), "Bo  ７": (3, 0)}
+    rows = fastlbp.Elastic().transform(np.array([palms()[place] for place in names.values()]))
+    with monkeypatch.context() as earlier, Gallery.create(path) as gallery:
+        earlier.setattr("fastlbp.gallery.enrolment.plain_name", str)
+        earlier.setattr("fastlbp.gallery.members.name_key", str)
+        gallery.enrol_database(feature_set(fastlbp.Elastic(), rows, list(names)), check=False)
+    with Gallery.open(path) as gallery:
+        assert gallery.summary()["identities"] == {"Ann": 1, "Bo  ７": 1, "Zoe\u0308": 2, "ann": 1}
+        assert gallery.verify("Zo\u00eb", palms()[0, 2]) and gallery.verify("Bo 7", palms()[3, 2]).identity == "Bo  ７"
+        assert gallery.verify("Ann", palms()[1, 2]) and not gallery.verify("ann", palms()[1, 2])
+        gallery.remove("Zo\u00eb", "ann")
+        assert gallery.identities == ["Ann", "Bo  ７"]
+
+
+def test_labels_of_features_are_one_in_either_unicode_form():
+    found = fastlbp.search([1], [[1], [2], [3]], labels=["Zoe\u0308", "Zo\u00eb", "bo"], distinct=True)
+    assert found.indices.tolist() == [[0, 2]]
+
+
+def thumbnail(offset=0, floor=0, gain=1.0, first=1):
+    def mine(image):
+        values = gain * (np.maximum(image, floor)[offset::8, ::8] - image.mean()).ravel()
+        values[0] *= first
+        return values
+
+    return mine
+
+
+@pytest.mark.parametrize("edit", [{"offset": 4}, {"floor": 20}, {"gain": 1.01}, {"first": -1}])
+def test_an_edited_method_is_refused(path, edit):
+    with Gallery.create(path, thumbnail()) as gallery:
+        gallery.enrol("ann", palms()[0, 0])
+        with pytest.raises(InputError, match="edited"):
+            gallery.enrol_database(palm_features([1], fastlbp.FunctionMethod(thumbnail(**edit))))
+    with pytest.raises(InputError, match="edited"):
+        Gallery.open(path, thumbnail(**edit))
+    with Gallery.open(path, thumbnail(gain=1 + 1e-6)) as gallery:  # as on another processor
+        gallery.enrol("bo", palms()[1, 0])
+
+
+def test_an_edited_lambda_or_coding_method_is_refused(tmp_path):
+    def coding(sign):
+        class Mine(fastlbp.BOCV):
+            def _bits(self, responses):
+                return sign * responses > 0
+
+        return Mine
+
+    for number, (first, second) in enumerate([(lambda x: x[::8, 0], lambda x: x[0, ::8]), (coding(1), coding(-1))]):
+        Gallery.create(path := tmp_path / f"{number}.db", first).close()
+        Gallery.open(path, first).close()
+        with pytest.raises(InputError, match="edited"):
+            Gallery.open(path, second)
+
+
+def test_a_users_method_opens_a_file_that_has_no_signature(path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        stored = Settings.stored
+        earlier.setattr(Settings, "stored", lambda self: {k: v for k, v in stored(self).items() if k != "signature"})
+        Gallery.create(path, thumbnail()).close()
+    with Gallery.open(path, thumbnail()) as gallery:
+        gallery.enrol("ann", palms()[0, 0])
+        assert gallery.identities == ["ann"]

@@ -1,5 +1,8 @@
 """What `remove` leaves, by the raw bytes of every file."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 from xxhash import xxh3_128_digest
@@ -37,10 +40,8 @@ def test_nothing_is_left_in_the_file_or_the_cache(source, palm_folder, tmp_path,
         else:
             fastlbp.extract(data, method, out=tmp_path / "palms.h5").close()
             gallery.enrol_database(tmp_path / "palms.h5")
-        ledger, rows = gallery._ledger, np.flatnonzero(np.array(gallery.labels) == "00004")
-        scores = ledger.nearest["distance"][
-            np.isin(ledger.nearest["row"], rows) | np.isin(ledger.nearest["other"], rows)
-        ]
+        nearest, rows = gallery._members.nearest, np.flatnonzero(np.array(gallery.labels) == "00004")
+        scores = nearest["distance"][np.isin(nearest["row"], rows) | np.isin(nearest["other"], rows)]
         traces = [
             b"00004",
             b"killed run",
@@ -78,3 +79,28 @@ def test_enrolment_caches_nothing(palm_folder, tmp_path, private_cache):
     with Gallery.create(tmp_path / "door.db") as gallery:
         gallery.enrol_database(palm_folder)
     assert not private_cache.exists()
+
+
+@pytest.mark.parametrize("mode", ["wal", "persist", "truncate"])
+def test_nothing_is_left_in_any_journal_mode(tmp_path, mode):
+    """Another tool has chosen the mode, and keeps the file open."""
+    with Gallery.create(tmp_path / "door.db", "bocv") as gallery, closing(sqlite3.connect(gallery._file.path)) as tool:
+        tool.execute(f"PRAGMA journal_mode = {mode}")
+        gallery.enrol_database(data := crowd(3), check=False)
+        tool.executescript("UPDATE blocks SET padding = padding; SELECT * FROM state")
+        gallery.remove("crowd-0001")
+        left = everything_in(tmp_path)
+        assert b"crowd-0002" in left
+        assert not any(trace in left for trace in [b"crowd-0001", *pieces(data.features[fastlbp.BOCV()][1])])
+
+
+def test_a_reader_that_keeps_the_old_pages_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlbp.gallery.file._WAIT_SECONDS", 0.05)
+    with Gallery.create(tmp_path / "door.db", "bocv") as gallery, closing(sqlite3.connect(gallery._file.path)) as tool:
+        tool.execute("PRAGMA journal_mode = wal")
+        gallery.enrol_database(crowd(3), check=False)
+        tool.executescript("BEGIN; SELECT * FROM state")
+        with pytest.raises(fastlbp.GalleryError, match="the removal is made"):
+            gallery.remove("crowd-0001")
+        assert len(gallery) == 2
+    assert b"crowd-0001" not in everything_in(tmp_path)

@@ -1,10 +1,12 @@
+import cv2
 import numpy as np
 import pytest
 
 import fastlbp
 from bench.gallery import DATABASES, measured, read
 from fastlbp import InputError
-from fastlbp.evaluation.risk import Decoys, Risk, has_decoys
+from fastlbp.gallery.probes import ProbeTemplates
+from fastlbp.gallery.risk import Decoys, Risk, has_decoys
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.table import METHODS, method_class
 from tests.gallery.hands import door, palm_features, palms
@@ -71,3 +73,31 @@ def test_tongji(real_data, people):
     found = measured(read(real_data, DATABASES["tongji"], "elastic", half=1, each=3), people, images=3, trials=1)
     assert all(rate.strangers <= 1.5 * chosen for chosen, rate in found.items())
     assert found[0.01].mates >= 0.995
+
+
+def coarse_textures(count):
+    """Stripes of one direction with few independent parts, as another kind of sensor might give."""
+    noise = np.random.default_rng(0).normal(size=(count, 128, 128))
+    images = np.array([cv2.GaussianBlur(image, (0, 0), sigmaX=3, sigmaY=14) for image in noise])
+    return np.clip(128 + 30 * images / images.std(), 0, 255).astype(np.uint8)
+
+
+def test_one_enrolment_of_another_texture_does_not_let_its_like_in():
+    method, data = fastlbp.BOCV(), palm_features(range(24), fastlbp.BOCV())
+    odd = method.transform(coarse_textures(200))
+    gallery = fastlbp.Gallery(np.concatenate([data.features[method], odd[:1]]), [*data.labels, "odd"], method=method)
+    found = gallery._search(ProbeTemplates([""] * 200, odd, [None] * 200), 1, rate=0.01)
+    assert sum(one.distance <= gallery.threshold(0.01) for one in found) > 10
+    assert [one.identity for one in found if one] == ["odd"]
+
+
+def test_veins_among_palms(real_data):
+    data = read(real_data, DATABASES["tongji"], "elastic", half=1, each=3)
+    ((method, rows),), first = data.features.items(), data.sessions == min(data.sessions)
+    gallery, veins = (
+        fastlbp.Gallery(rows[first], data.labels[first], method=method),
+        fastlbp.load_dataset(real_data / "dorsal"),
+    )
+    images = veins.subset(np.unique(veins.labels, return_index=True)[1]).images()
+    gallery.enrol("odd", images[0])
+    assert gallery.identify(images[0]) and not any(fastlbp.recognise(images[1:], gallery))
