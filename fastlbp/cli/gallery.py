@@ -43,7 +43,8 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metri
     from fastlbp.store.reader import Reader
 
     refuse_given("does not apply: an enrolment caches nothing, so that it can be removed", cache=shared["cache"])
-    session = Session(**shared | {"no_cache": True})
+    shared["no_cache"] = True
+    session = Session(**shared)
     identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
     enrolled, refused = enrol_in_file(
         path, identity, sources, method, metric, p, not no_check, Reader(**session.keywords)

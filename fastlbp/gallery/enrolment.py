@@ -248,8 +248,10 @@ def _duplicates(members: Members, count: int, limit: float, refused: dict[int, s
     for rows in members.batches(np.flatnonzero(~gone)[count:]):
         for row, scores in zip(rows.tolist(), members.scores(rows, slice(rows[-1] + 1)), strict=True):
             near = np.flatnonzero(scores[:row] <= limit)
-            if len(near := near[(ids[near] != ids[row]) & ~gone[near]]):
-                other = near[scores[near].argmin()]
+            if not len(near := near[(ids[near] != ids[row]) & ~gone[near]]):
+                continue
+            other = near[scores[near].argmin()]
+            if scores[other] == 0 or scores[other] <= limit - members.margin(members.templates(np.array([row]))):
                 twins[ids[row]] = min(twins.get(ids[row], (np.inf, 0)), (scores[other], other))
                 gone[count:] |= ids[count:] == ids[row]
     names = {own: members.identities(np.array([row]))[0] for own, (_, row) in twins.items()}

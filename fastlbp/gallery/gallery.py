@@ -273,7 +273,7 @@ class Gallery(Searchable):
     @property
     def method(self) -> Method | None:
         """The method that makes the templates."""
-        return self._settings and self._settings.method
+        return self._settings.method if self._settings else None
 
     @property
     def labels(self) -> list[Any]:

@@ -69,9 +69,14 @@ class Labels(NamedTuple):
 
     @classmethod
     def joined(cls, parts: list["Labels"]) -> "Labels":
-        identities, images, digests, *rest = zip(*parts, strict=True)
-        names = (np.concatenate(column, dtype=object) for column in (identities, images))
-        return cls(*names, np.frombuffer(b"".join(one.data for one in digests), DIGESTS), *map(np.concatenate, rest))
+        identities, images, digests, failed, keys = zip(*parts, strict=True)
+        return cls(
+            np.concatenate(identities, dtype=object),
+            np.concatenate(images, dtype=object),
+            np.frombuffer(b"".join(part.data for part in digests), DIGESTS),  # NumPy joins records slowly
+            np.concatenate(failed),
+            np.concatenate(keys),
+        )
 
 
 class Members:
@@ -192,7 +197,7 @@ class Members:
         for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, run), strict=True)):
             distances, rows, limit = distances[distances < np.inf], rows[distances < np.inf], threshold
             if measured and limit is not None and len(accepted := distances[distances <= limit]):
-                lowered = limit - self._margin(templates[probe : probe + 1])
+                lowered = limit - self.margin(templates[probe : probe + 1])
                 limit = lowered if accepted[-1] > lowered else limit
             rows = references.rows.index[rows]
             nearest = zip(self.identities(rows), distances.tolist(), map(str, self.labels.images[rows]), strict=True)
@@ -242,7 +247,7 @@ class Members:
         if (self.ids[pairs["row"]] == self.ids[pairs["other"]]).any():
             return False
         pairs = pairs[evenly(len(pairs), _SPOT_CHECKS)]
-        now = self.scores(pairs["row"], pairs["other"]).diagonal() if len(pairs) else []
+        now = self.scores(pairs["row"], pairs["other"]).diagonal() if len(pairs) else np.empty(0)
         return bool(np.allclose(now, pairs["distance"], rtol=1e-4, atol=0))
 
     def _resample(self, known: Array) -> None:
@@ -263,7 +268,8 @@ class Members:
         templates = self._decoyed()
         return None if templates is None else float(np.median(decoy_distances(self.matcher, templates).mean(1)))
 
-    def _margin(self, template: Array) -> float:
+    def margin(self, template: Array) -> float:
+        """Say how much lower a measured threshold must be for this template, whose texture may be coarser."""
         if (usual := self._usual_decoy_distance) is None:
             return 0
         return coarseness_margin(usual, float(decoy_distances(self.matcher, template).mean()))

@@ -203,7 +203,8 @@ def _signature(method: Method, size: int) -> list[float] | None:
     ]
     features = method.transform(np.array(images, np.uint8))
     values = features.view(np.uint8).reshape(len(images), -1) if features.dtype.names else features
-    places, weights = np.arange(values.shape[1]) % _SUMS_AN_IMAGE, _noise(values.shape[1]) - 127.5
+    places, weights = np.arange(values.shape[1]) % _SUMS_AN_IMAGE, _noise(values.shape[1])
+    weights[weights < 128] -= 256  # of either sign, and never near 0
     return [float(total) for row in np.nan_to_num(values) for total in np.bincount(places, weights * row)]
 
 

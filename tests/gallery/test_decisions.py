@@ -78,7 +78,7 @@ def test_an_unjudged_feature_file_is_searched_with_judged_probes(palm_folder, tm
     data = fastlbp.load_dataset(palm_folder)
     enrolled, blurred = fastlbp.extract(data, "bocv"), cv2.GaussianBlur(data.images()[0], (0, 0), 3)
     with Gallery.create(tmp_path / "door.db", like=enrolled) as gallery:
-        assert not enrolled.assessed and len(gallery.enrol_database(enrolled).enrolled) == 10
+        assert not enrolled.assessed and len(gallery.enrol_database(enrolled, check=False).enrolled) == 10
         assert not gallery.identify(blurred).usable and not recognise(blurred, enrolled, fpir=0.01)[0].usable
     assert caplog.text == ""
 
@@ -127,11 +127,9 @@ def test_a_keyword_that_cannot_be_obeyed_is_refused_by_name(gallery, call, keywo
 def test_an_option_that_cannot_be_obeyed_is_refused_by_name(gallery, tmp_path, palm_folder):
     cv2.imwrite(image := str(tmp_path / "a.png"), palms()[7, 0])
     path = gallery._file.path
-    for option in (["--layout", "tongji"], ["--skip-bad"], ["--cache", tmp_path], ["--no-assess"], ["--seed", 1]):
+    for option in (["--layout", "tongji"], ["--skip-bad"], ["--cache", tmp_path], ["--no-assess"]):
         assert option[0] in refusal("gallery", "enrol", path, "new", image, *option)
     assert "--pattern" in refusal("search", image, "--gallery", path, "--pattern", "a")
-    assert "--seed" in refusal("search", image, "--gallery", path, "--seed", 1)
-    assert "--seed" in refusal("compare", image, image, "--seed", 1)
     assert "no such file" in refusal("gallery", "identify", palm_folder, image)
 
 

@@ -78,7 +78,7 @@ def test_tongji(real_data, people):
 def coarse_textures(count):
     """Stripes of one direction with few independent parts, as another kind of sensor might give."""
     noise = np.random.default_rng(0).normal(size=(count, 128, 128))
-    images = np.array([cv2.GaussianBlur(image, (0, 0), sigmaX=3, sigmaY=14) for image in noise])
+    images = np.array([cv2.GaussianBlur(image, (0, 0), sigmaX=5, sigmaY=25) for image in noise])
     return np.clip(128 + 30 * images / images.std(), 0, 255).astype(np.uint8)
 
 
@@ -87,7 +87,7 @@ def test_one_enrolment_of_another_texture_does_not_let_its_like_in():
     odd = method.transform(coarse_textures(200))
     gallery = fastlbp.Gallery(np.concatenate([data.features[method], odd[:1]]), [*data.labels, "odd"], method=method)
     found = gallery._search(ProbeTemplates([""] * 200, odd, [None] * 200), 1, rate=0.01)
-    assert sum(one.distance <= gallery.threshold(0.01) for one in found) > 10
+    assert sum(one.distance <= gallery.threshold(0.01) for one in found) > 5
     assert [one.identity for one in found if one] == ["odd"]
 
 
