@@ -1,4 +1,4 @@
-"""`show` and `roi`."""
+"""The commands `show` and `roi`, which write pictures."""
 
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,10 @@ def show(image: Path, out: str | None, method: Any, **shared: Any) -> None:
 @click.option("-o", "--out", required=True, type=FILE, metavar="DIR", help="A new or empty folder.")
 @options.group(options.roi_options, options.dataset_options, options.run_options)
 def roi(source: Path, out: Path, **shared: Any) -> None:
-    """Write the ROIs, their manifest, and contact sheets with the most doubtful first."""
+    """Write the ROIs, their manifest, and contact sheets with the most doubtful first.
+
+    DATA is a database, any other folder of images, or one image.
+    """
     from fastlbp.cli.session import Session
     from fastlbp.keywords import in_options
     from fastlbp.report.text import listed
@@ -40,7 +43,7 @@ def roi(source: Path, out: Path, **shared: Any) -> None:
     manifest, written, failed, sheets = export_rois(source, out, **session.keywords)
     failures = [{"image": name, "reason": in_options(reason)} for name, reason in failed.items()]
     name = click.format_filename(manifest)
-    lines = [f"Wrote {written:,} ROIs, {len(sheets):,} contact sheets and {name}"]
+    lines = [f"Wrote {name}. ROIs: {written:,}. Contact sheets: {len(sheets):,}."]
     lines += listed("Failed", [f"{one['image']}: {one['reason']}" for one in failures], 5, "failed.txt lists")
     document = {
         "manifest": name,

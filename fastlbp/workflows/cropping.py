@@ -1,22 +1,38 @@
-"""`export_rois`: the ROIs as files, with a manifest and contact sheets."""
+"""`export_rois`, which writes the ROIs as files, with a manifest and contact sheets."""
 
 import csv
+import logging
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import numpy as np
 from PIL import Image
 
+from fastlbp.captures.acquiring import Capture
+from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, unreadable_error
+from fastlbp.datasets.folders import compile_pattern, pick
+from fastlbp.datasets.layouts import layout_of
+from fastlbp.datasets.listing import flatten, list_images
+from fastlbp.datasets.loading import default_preset, default_roi
 from fastlbp.errors import InputError
+from fastlbp.keywords import checked, refuse_given
 from fastlbp.report.contact_sheets import thumbnail, write_contact_sheets
+from fastlbp.report.document import outside
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
+from fastlbp.store.reader import FilePath, Reader, ReadOptions, paths_of
 from fastlbp.threads import thread_map
-from fastlbp.workflows.reading import FilePath, Reader, ReadOptions, paths_of
-from fastlbp.workflows.saving import outside
 
 MOST_ON_SHEETS = 2400
+
+_LONGEST_STEM = 100
+_UNLABELLED = "unlabelled"  # in place of a layout's name
+
+log = logging.getLogger("fastlbp")
 
 
 class RoiExport(NamedTuple):
@@ -28,21 +44,23 @@ class RoiExport(NamedTuple):
     sheets: list[Path]
 
 
-class _Cut(NamedTuple):
-    file: str | None
+class _Written(NamedTuple):
+    file: str | None  # None if the image could not be read
     reason: str | None
     doubt: float
-    unreadable: bool = False
 
 
+@checked
 def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadOptions]) -> RoiExport:
-    """Write a database's ROIs, their manifest, and contact sheets with the most doubtful first.
+    """Write the ROIs of some images, their manifest, and contact sheets with the most doubtful first.
 
     A hand that is not found gets a black ROI, so that it still counts as a failure when the manifest is evaluated.
 
     Parameters
     ----------
     data : path or Dataset
+        A database, any other folder of images, or one image. Where the names do not say whose hands they are, the
+        manifest's identities are left empty.
     out : path
         A new or empty folder.
     **options
@@ -59,61 +77,115 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
     'manifest.csv'
     """
     reader, folder = Reader(**options), outside(Path(out), paths_of(data))
+    refuse_given("sets a method's parameters, and no method is run here", parameters=dict(reader.parameters))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder")
-    dataset = reader.dataset(data)
+    dataset = _dataset(data, reader)
+    written = _write_rois(dataset, reader, folder)
+    failed = {name: roi.reason for name, roi in zip(dataset.names, written, strict=True) if roi.reason}
+    if failed:
+        (folder / "failed.txt").write_text("".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8")
+    manifest = _write_manifest(dataset, written, folder / "manifest.csv")
+
+    def draw(row: int) -> Image.Image:
+        capture = dataset.capture(row)
+        region = dataset.roi.cut(picture := capture.picture(), capture.name, capture.landmarks)
+        return thumbnail(picture, region, dataset.names[row], written[row].reason)
+
+    rows = sorted((row for row, roi in enumerate(written) if roi.file), key=lambda row: -written[row].doubt)
+    return RoiExport(manifest, len(rows), failed, write_contact_sheets(draw, rows[:MOST_ON_SHEETS], folder))
+
+
+def _dataset(data: FilePath | Dataset, reader: Reader) -> Dataset:
+    """The images, with labels if they have any. A layout, or a pattern with groups, must be obeyed."""
+    expression = None if reader.pattern is None else compile_pattern(reader.pattern)
+    if isinstance(data, Dataset) or reader.layout or (expression and expression.groups):
+        return reader.dataset(data)
+    path = Path(data).expanduser().absolute()
+    if path.is_file() and path.suffix[1:].lower() in EXTENSIONS:
+        refuse_given("picks among the images of a folder, and this is one image", pattern=reader.pattern)
+        return _unlabelled(path.parent, [path.name], reader)
+    try:
+        return reader.dataset(data)
+    except InputError as error:
+        if not path.is_dir() or not (listing := list_images(path)):
+            raise
+        why = error
+    # If the error was about an option and not about the labels, it is raised again here.
+    dataset = _unlabelled(path, flatten(pick(listing, expression) if expression else listing), reader)
+    log.warning("The manifest's identities are left empty, since the images could not be labelled. %s", why)
+    return dataset
+
+
+def _unlabelled(root: Path, files: list[str], reader: Reader) -> Dataset:
+    paths = [root / file for file in files]
+    layout = layout_of(paths[0])
+    roi = Roi(reader.roi or default_roi(layout, paths))
+    dataset = Dataset(
+        root=root,
+        files=files,
+        labels=np.full(len(files), ""),
+        sessions=None,
+        sides=None,
+        layout=_UNLABELLED,
+        roi=roi,
+        preset=default_preset(layout, roi.mode),
+    )
+    return replace(reader, pattern=None).dataset(dataset)
+
+
+def _write_rois(dataset: Dataset, reader: Reader, folder: Path) -> list[_Written]:
+    """Write every ROI. If that is refused or interrupted, nothing is left behind."""
     existed = folder.exists()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / "rois").mkdir(mode=0o700)
     try:
         require_disk(folder, len(dataset) * dataset.roi.size**2, "the ROIs")
-        with reader.run.progress_bar("Cutting", len(dataset), "images") as done:
-            cuts = thread_map(lambda row: (_write(dataset, row, folder), done(1))[0], range(len(dataset)))
-        problems = [str(cut.reason) for cut in cuts if cut.unreadable]
-        if problems and (not reader.skip_bad or len(problems) == len(cuts)):
-            raise unreadable_error(problems)
-        dataset.acquisition.refuse_whole_hands(dataset.names, [cut.reason for cut in cuts])
+        with reader.run.progress_bar("Cutting", len(dataset), "images") as advance:
+
+            def write(row: int) -> _Written:
+                roi = _write_roi(dataset, row, folder)
+                advance(1)
+                return roi
+
+            written = thread_map(write, range(len(dataset)))
+        unreadable = [str(roi.reason) for roi in written if roi.file is None]
+        if unreadable and (not reader.skip_bad or len(unreadable) == len(written)):
+            raise unreadable_error(unreadable)
+        dataset.acquisition.refuse_whole_hands(dataset.names, [roi.reason for roi in written])
     except BaseException:
-        for path in [*(folder / "rois").iterdir(), folder / "rois", *[folder] * (not existed)]:
-            path.rmdir() if path.is_dir() else path.unlink()
+        shutil.rmtree(folder / "rois")
+        if not existed:
+            folder.rmdir()
         raise
-    failed = {name: cut.reason for name, cut in zip(dataset.names, cuts, strict=True) if cut.reason}
-    if failed:
-        (folder / "failed.txt").write_text("".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8")
-    manifest = _write_manifest(dataset, cuts, folder / "manifest.csv")
-    rows = sorted((row for row, cut in enumerate(cuts) if cut.file), key=lambda row: -cuts[row].doubt)
-    sheets = write_contact_sheets(lambda row: _thumbnail(dataset, row, cuts[row].reason), rows[:MOST_ON_SHEETS], folder)
-    return RoiExport(manifest, len(rows), failed, sheets)
+    return written
 
 
-def _write(dataset: Dataset, row: int, folder: Path) -> _Cut:
-    """8-bit ROIs go to PNG, and deeper ones to float TIFF, so that none is rounded."""
+def _write_roi(dataset: Dataset, row: int, folder: Path) -> _Written:
+    """An 8-bit ROI goes to a PNG file, and a deeper one to a TIFF file of floats, so that none is rounded."""
     try:
         capture = dataset.capture(row)
         region = dataset.roi.cut(capture.picture(), capture.name, capture.landmarks)
     except InputError as error:
-        return _Cut(None, str(error), np.inf, True)
-    (flaw,) = dataset.acquisition.screened([region.image])[2]
-    stem = Path(dataset.names[row]).stem.replace("\\", "_")[:100]
-    name = f"rois/{row + 1:06d}_{stem}.{'png' if region.image.dtype == np.uint8 else 'tif'}"
-    Image.fromarray(region.image).save(folder / name, compress_level=1)
-    reason = region.reason or (flaw and flaw.value)
-    return _Cut(name, reason, np.inf if reason else region.doubt)
+        return _Written(None, str(error), np.inf)
+    stem = Path(dataset.names[row]).stem.replace("\\", "_")[:_LONGEST_STEM]
+    file = f"rois/{row + 1:06d}_{stem}.{'png' if region.image.dtype == np.uint8 else 'tif'}"
+    Image.fromarray(region.image).save(folder / file, compress_level=1)
+    already_cut = replace(dataset.acquisition, roi=Roi("none", dataset.roi.size))
+    reason = region.reason or already_cut.acquire([Capture(capture.name, region.image)]).refusals()[0]
+    return _Written(file, reason, np.inf if reason else region.doubt)
 
 
-def _thumbnail(dataset: Dataset, row: int, reason: str | None) -> Image.Image:
-    capture = dataset.capture(row)
-    region = dataset.roi.cut(picture := capture.picture(), capture.name, capture.landmarks)
-    return thumbnail(picture, region, dataset.names[row], reason)
-
-
-def _write_manifest(dataset: Dataset, cuts: list[_Cut], path: Path) -> Path:
+def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> Path:
+    """Without labels, a last column names each ROI's image, so that a person can fill in the identities."""
+    unlabelled = dataset.layout == _UNLABELLED
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["path", "identity", "session", "side"])
-        for row, cut in enumerate(cuts):
+        table.writerow(["path", "identity", "session", "side", *(["source"] if unlabelled else [])])
+        for row, roi in enumerate(written):
             session, side = ("" if column is None else str(column[row]) for column in (dataset.sessions, dataset.sides))
             identity = str(dataset.labels[row]).replace(f"_{side}", "", 1) if side else str(dataset.labels[row])
-            if cut.file:
-                table.writerow([cut.file, spreadsheet_text(identity), spreadsheet_text(session), side])
+            cells = [identity, session, side, *([dataset.names[row]] if unlabelled else [])]
+            if roi.file:
+                table.writerow([roi.file, *map(spreadsheet_text, cells)])
     return path

@@ -1,4 +1,4 @@
-"""`draw_stages`: what a method makes of one capture."""
+"""`draw_stages`, which draws what a method makes of one capture."""
 
 import os
 from pathlib import Path
@@ -6,12 +6,14 @@ from typing import Unpack
 
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
+from fastlbp.keywords import checked, refuse_given
+from fastlbp.methods.choice import Methods
 from fastlbp.report.stages import palm_stages, write_stages
-from fastlbp.workflows.choosing import Methods
+from fastlbp.store.reader import FilePath, Reader, ReadOptions
 from fastlbp.workflows.probes import Probes
-from fastlbp.workflows.reading import FilePath, Reader, ReadOptions
 
 
+@checked
 def draw_stages(
     image: FilePath, methods: Methods = None, out: FilePath = ".", **options: Unpack[ReadOptions]
 ) -> tuple[Path, dict[str, list[str]]]:
@@ -23,7 +25,7 @@ def draw_stages(
     methods : method or list of methods, optional
         The default is LOBP.
     out : path
-        A .png file, or a folder for NAME-METHOD.png. Only an unedited picture of its own is replaced.
+        A .png file, or a folder for NAME-METHOD.png. A file is replaced only if fastlbp drew it and nobody edited it.
     **options
         As in `evaluate`.
 
@@ -39,6 +41,8 @@ def draw_stages(
     'a-lobp.png'
     """
     reader, target = Reader(**options), Path(out)
+    for_databases = {"layout": reader.layout, "pattern": reader.pattern, "manifest": reader.manifest}
+    refuse_given("applies to a database, and this is one image", **for_databases, skip_bad=reader.skip_bad)
     (capture,), acquisition = probes = Probes.of([image], reader, None)
     chosen = reader.methods(methods, acquisition.preset, acquisition.roi.size)
     if target.is_dir() or not target.suffix or os.fspath(out).endswith(("/", os.sep)):

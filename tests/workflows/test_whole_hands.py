@@ -1,3 +1,4 @@
+import csv
 import shutil
 
 import cv2
@@ -65,6 +66,52 @@ def test_a_refused_export_leaves_nothing(with_no_hand, tmp_path):
     assert with_no_hand.paths[2].name in refusal("roi", with_no_hand.root, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
     assert document("roi", with_no_hand.root, "--out", tmp_path / "out", "--skip-bad")["images"] == 15
+
+
+@pytest.fixture
+def loose(data, tmp_path):
+    """Three hands whose names and folders say nothing of whose they are."""
+    (folder := tmp_path / "loose/more").mkdir(parents=True)
+    for path, name in zip(data.paths, ("../=a.png", "../b.png", "b.png"), strict=False):
+        shutil.copy(path, folder / name)
+    return folder.parent
+
+
+def exported(source, out, **options):
+    with fastlbp.export_rois(source, out, roi="palm", **options).manifest.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def test_rois_are_cut_without_labels_and_none_are_made_up(data, loose, tmp_path, caplog):
+    rows = exported(loose, tmp_path / "out")
+    assert [(row["source"], row["identity"]) for row in rows] == [("'=a.png", ""), ("b.png", ""), ("more/b.png", "")]
+    assert "left empty" in caplog.text
+    rois = [cv2.imread(str(tmp_path / "out" / row["path"]), cv2.IMREAD_GRAYSCALE) for row in rows]
+    np.testing.assert_array_equal(rois, data.images()[:3])
+    with pytest.raises(InputError, match="no identity"):
+        load_dataset(tmp_path / "out/manifest.csv")
+
+
+def test_one_image_or_a_picked_few_are_cut(data, loose, tmp_path):
+    assert [row["source"] for row in exported(loose, tmp_path / "picked", pattern="b.png")] == ["b.png", "more/b.png"]
+    assert document("roi", loose / "b.png", "--roi", "palm", "--size", 64, "--out", loose / "one")["images"] == 1
+    assert cv2.imread(str(loose / "one/rois/000001_b.png")).shape[:2] == (64, 64)
+    assert fastlbp.export_rois(data.paths[0], tmp_path / "known").failed == {}  # a known name brings its ROI mode
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, 'roi="palm"'),
+        ({"roi": "palm", "layout": "polyu"}, "polyu"),
+        ({"roi": "palm", "pattern": "(?P<identity>none)"}, "matches no image"),
+        ({"roi": "palm", "window": 100}, "centroid"),
+    ],
+)
+def test_without_labels_an_option_is_still_obeyed_or_refused(loose, tmp_path, options, words):
+    with pytest.raises(InputError, match=words):
+        fastlbp.export_rois(loose, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
 
 
 def test_show_draws_the_search_as_far_as_it_came(with_no_hand, tmp_path):

@@ -33,6 +33,7 @@ _OUTSIDE_COST = 50.0  # for the whole square
 _WORST_LANDMARKS = 50.0
 _BRIGHTEST_GROUND = 0.6  # as a share of the skin's level
 _LEAST_RANGE = 8  # grey levels between the ground and a hand
+_GLANCE = 300  # pixels on the shorter side, which are enough to say why no hand was found
 _LEAST_GROUND = 0.1  # the share of a picture of a whole hand
 
 
@@ -84,6 +85,8 @@ def _checked(square: Square, cost: float, height: int, width: int, if_outside: s
 
 
 def _why_no_hand(picture: NDArray) -> str:
+    step = max(min(picture.shape[:2]) // _GLANCE, 1)
+    picture = cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
     grey = brightness_view(picture).grey
     if _stands_out(grey) or (picture.ndim == 3 and _stands_out(colour_view(picture).grey)):
         return "no open hand is seen: show the whole palm with the fingers apart, against a plain, darker ground"

@@ -10,7 +10,7 @@ the usual hand.
 
 import math
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from statistics import median
 from typing import NamedTuple
@@ -381,11 +381,13 @@ _PASSES = (
 def find_hand(picture: NDArray) -> Fit | None:
     """The first good fit in a grey or RGB picture, or else the best fit that can be trusted."""
     best, lowest = None, _WORST_FIT
+    whole_view = cache(lambda make_view: make_view(picture))
     for make_view, is_trusted, arm, extra_cost, most_silhouettes in _PASSES:
         good_enough = _GOOD_FIT + extra_cost / 2
         if lowest <= good_enough or (make_view is colour_view and picture.ndim == 2):
             continue
-        for view, silhouette in islice(_views_and_silhouettes(picture, make_view), most_silhouettes):
+        attempts = _views_and_silhouettes(picture, whole_view(make_view), make_view)
+        for view, silhouette in islice(attempts, most_silhouettes):
             if (fit := _fit(view, silhouette, arm, lowest - extra_cost)) and is_trusted(fit):
                 lowest = fit.cost + extra_cost
                 best = fit._replace(cost=lowest)
@@ -394,9 +396,11 @@ def find_hand(picture: NDArray) -> Fit | None:
     return best
 
 
-def _views_and_silhouettes(picture: NDArray, make_view: Callable[[NDArray], View]) -> Iterator[tuple[View, Silhouette]]:
+def _views_and_silhouettes(
+    picture: NDArray, view: View, make_view: Callable[[NDArray], View]
+) -> Iterator[tuple[View, Silhouette]]:
     """The silhouettes of the whole picture. If the hand is small in it, those of a closer view come first."""
-    view, magnified = make_view(picture), False
+    magnified = False
     for silhouette in silhouettes(view.grey):
         if not magnified and view.pitch >= 1 and _SMALLEST_RADIUS <= silhouette.radius < _SMALL_RADIUS:
             centre, reach = view.in_picture(silhouette.centre), math.ceil(_HAND_REACH * silhouette.radius * view.pitch)
