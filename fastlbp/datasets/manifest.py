@@ -284,7 +284,8 @@ def _listed_pairs(file: Table) -> tuple[Sequence[int], list[Row], dict[int, bool
     rows = (table if table.header else replace(table, width=3)).read()
     columns = [rows.column(place) for place in range(len(rows.cells[0]))]
     by_row = list(zip(*(column.cells for column in columns), strict=True))
-    ends = [list(filter(is_image_name, row)) for row in by_row]
+    probe, reference = tables.headed_pair(rows.header, tables.IMAGE_HEADINGS) or (0, 1)
+    ends = [list(filter(is_image_name, row if probe < reference else row[::-1])) for row in by_row]
     for line, images in zip(rows.lines, ends, strict=True):
         if len(images) != 2:
             raise InputError(f"line {line} does not name 2 images")
@@ -319,6 +320,7 @@ def read_landmarks(path: str | os.PathLike[str]) -> dict[str, Array]:
         hands = {}
         for name, line, cells in zip(_paths(names), rows.lines, coordinates, strict=True):
             try:
+                tables.refuse_thousands(cells)
                 hands[name] = as_landmarks(np.reshape(list(map(_pixels, cells, _COORDINATES)), (POINTS, 2)))
             except InputError as error:
                 raise InputError(f"line {line}: {error}") from None
@@ -351,10 +353,8 @@ def _coordinate(heading: str) -> str:
 def _pixels(cell: str, heading: str) -> float:
     if MISSING.fullmatch(cell):
         return math.nan
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))  # a decimal comma, and a typeset minus
-    except ValueError:
-        raise InputError(f"{heading} is not a number: {cell[:40]!r}") from None
+    if (value := tables.number_in(cell)) is None:
+        raise InputError(f"{heading} is not a number: {cell[:40]!r}")
     if abs(value) > _FARTHEST_POINT:
         raise InputError(f"{heading} is {value:g}, which is far outside any image")
     return value

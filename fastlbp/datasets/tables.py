@@ -15,8 +15,10 @@ from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from fastnumbers import try_float
+
 from fastlbp.captures.decoding.files import EXTENSIONS
-from fastlbp.datasets.labels import MISSING, name_key
+from fastlbp.datasets.labels import MISSING, name_key, plain_name
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
 
@@ -40,10 +42,15 @@ GENUINE_HEADINGS = (
     "(?:pair|trial|comparison)?(?:label|class|type)|y",
     "(?:is)?match",
 )
-_GENUINE = "1|true|t|yes|y|same(?:hand|palm|person)?|genuine|gen|match(?:ed)?|mated?|target|client|positive|pos|intra"
-_IMPOSTOR = (
-    f"0|-1|false|f|no|n|different|diff|impost[oe]r|imp|mismatch|negative|neg|inter|(?:non?|not|un)(?:{_GENUINE})"
-)
+_GENUINE = "true|t|yes|y|same(?:hand|palm|person)?|genuine|gen|match(?:ed)?|mated?|target|client|positive|pos|intra"
+_IMPOSTOR = f"false|f|no|n|different|diff|impost[oe]r|imp|mismatch|negative|neg|inter|(?:non?|not|un)(?:{_GENUINE})"
+
+# The two images of a pair are headed by one of these words and then by what the column holds, as in probe_path.
+_PROBE = "probe|query|real|true|test|first"
+_REFERENCE = "bioref|ref|reference|gallery|claimed|second|template|enroll?|model"
+IMAGE_HEADINGS = ("path|key|file|filename|image|img", "templateid", "name", "")
+
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = list[str]
 
@@ -158,8 +165,9 @@ class Table:
             return None
         if filled_width(row) > self.width or len(row) < fewest_cells:
             others = "the header has" if self.header else "the other rows have"
+            cells = f"{filled_width(row)} cell" + "s" * (filled_width(row) > 1)
             advice = f"; put quotes around a cell that holds {self.separator!r}" * (len(row) > self.width)
-            raise InputError(f"line {number:,} has {filled_width(row)} cells, but {others} {self.width}{advice}")
+            raise InputError(f"line {number:,} has {cells}, but {others} {self.width}{advice}")
         return (row + [""] * self.width)[: self.width]
 
     def _is_header(self, row: Row) -> bool:
@@ -271,6 +279,35 @@ def headed(header: Sequence[str], forms: Sequence[str]) -> list[int]:
     return []
 
 
+def headed_pair(header: Sequence[str], headings: Sequence[str]) -> tuple[int, int] | None:
+    """The places of the columns such as probe_path and reference_path, or path1 and path2."""
+    for heading in headings:
+        probe, reference = (
+            headed(header, [f"(?:{end})(?:{heading})" + f"|(?:{heading})[{suffix}]" * bool(heading)])
+            for end, suffix in ((_PROBE, "1a"), (_REFERENCE, "2b"))
+        )
+        if probe and reference:
+            return probe[0], reference[0]
+    return None
+
+
+def number_in(cell: str) -> float | None:
+    """The value of a cell with a decimal point or a decimal comma, or None if it is no number."""
+    text = cell if cell.isascii() else plain_name(cell).replace("−", "-")
+    return try_float(text.replace(",", "."), on_fail=None)
+
+
+def may_be_thousands(cell: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(cell))
+
+
+def refuse_thousands(cells: Sequence[str]) -> None:
+    """Among whole numbers such as 734, the mark in 1.465 or 1,465 is more likely to part thousands than decimals."""
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    if marked and all(map(may_be_thousands, marked)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
+        raise InputError(f"{marked[0]} may be thousands or a decimal; write numbers without a mark for thousands")
+
+
 def is_image_name(cell: str) -> bool:
     _, dot, ending = cell.rpartition(".")
     return bool(dot) and ending.lower() in EXTENSIONS
@@ -278,9 +315,9 @@ def is_image_name(cell: str) -> bool:
 
 def says_genuine(cell: str) -> bool | None:
     """Whether the cell calls a pair genuine (1, yes, same) or an impostor (0, -1, no). None if it says neither."""
-    text = name_key(cell[:MAX_CELL]).replace("−", "-")
-    if number := re.fullmatch(r"\+?(-?[01])(?:[.,]0*(?:e[-+]?0+)?)?", text):
-        return number[1] == "1"
+    text = name_key(cell[:MAX_CELL])
+    if (value := number_in(text)) is not None:
+        return {1.0: True, 0.0: False, -1.0: False}.get(value)
     word = re.sub(r"(?<=[a-z])[ _-]", "", text)
     return True if re.fullmatch(_GENUINE, word) else False if re.fullmatch(_IMPOSTOR, word) else None
 

@@ -11,11 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fastnumbers import try_float
-
 from fastlbp.datasets import tables
 from fastlbp.datasets.listing import printable, some
-from fastlbp.datasets.tables import BLANKS, GENUINE_HEADINGS, Row, Table, filled_width, headed, says_genuine
+from fastlbp.datasets.tables import (
+    BLANKS,
+    GENUINE_HEADINGS,
+    IMAGE_HEADINGS,
+    Row,
+    Table,
+    filled_width,
+    headed,
+    number_in,
+    says_genuine,
+)
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 
@@ -31,16 +39,12 @@ _SCORE_HEADINGS = (
     f"(?!probe|bioref|gallery|.*quality)(?:[a-z0-9]*scores?|{_DISTANCE}|{_SIMILARITY})",
 )
 _ATTACK_HEADINGS = ("(?:probe)?attacktype",)
-_PROBE = "probe|query|real|true|test|first"
-_REFERENCE = "bioref|ref|reference|gallery|claimed|second|template|enroll?|model"
 # From the surest heading to the least sure. bob had `reference_id` before it had `subject_id`.
 _IDENTITY_HEADINGS = ("subjectid", "referenceid", "(?:identity|subject|person|user|class)(?:id)?")
 _ID_HEADINGS = ("id", "label")  # of people or of images
-_NAME_HEADINGS = ("path|key|file|filename|image|img", "templateid", "name", "")
 
 _MOST_COLUMNS = 5  # in a list whose lines hold a score among other numbers
 _LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d\S*")
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 Pair = tuple[int, int]  # the probe's column, and the reference's
 
@@ -97,23 +101,15 @@ def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, La
     return table, layout
 
 
-def number(cell: str) -> float | None:
-    """The value of a cell with a decimal point or a decimal comma, or None if it is no number."""
-    return try_float(cell.replace(",", ".").replace("−", "-"), on_fail=None)
-
-
-def may_be_thousands(cell: str) -> bool:
-    return bool(_THOUSANDS.fullmatch(cell))
-
-
 def decimal_mark(table: Table, layout: Layout) -> str:
     """A comma only where some score proves that it is one."""
-    cells = (cell for place in layout.scores for cell in _cells(table, place))
-    return "," if any("," in cell and not may_be_thousands(cell) for cell in cells) else "."
+    cells = [cell for place in layout.scores for cell in _cells(table, place)]
+    tables.refuse_thousands(cells)
+    return "," if any("," in cell and not tables.may_be_thousands(cell) for cell in cells) else "."
 
 
 def _is_number(cell: str) -> bool:
-    return number(cell) is not None
+    return number_in(cell) is not None
 
 
 def _is_score(cell: str) -> bool:
@@ -121,7 +117,7 @@ def _is_score(cell: str) -> bool:
 
 
 def _has_fraction(cell: str) -> bool:
-    value = number(cell)
+    value = number_in(cell)
     return value is not None and math.isfinite(value) and not value.is_integer()
 
 
@@ -174,6 +170,8 @@ def _is_header(cells: Row, below: Row, separator: str) -> bool:
     has_other_headings = len(_known_places(cells)) > 1
     if separator == BLANKS:  # so are the words of a title, such as "Scores of LOBP"
         fits = len(below) == len(cells) and (has_other_headings or cells[0].lower() != "scores")
+    elif has_other_headings:
+        fits = bool(below) and (len(below) > 1 or not _is_number(below[0]))
     else:
         fits = filled_width(below) <= len(cells) and scores[0] < len(below)
     return fits and (has_other_headings or _is_score(below[scores[0]]))
@@ -188,7 +186,7 @@ def _has_rows_above_header(table: Table) -> bool:
 def _is_title(cells: Row, width: int) -> bool:
     """A faulty row of scores is no title: it is read, and refused with its line number."""
     filled = list(filter(None, cells))
-    if all(map(_is_score, filled)) or max(map(len, filled)) > tables.MAX_CELL:
+    if all(_is_score(cell) or cell.startswith("#") for cell in filled) or max(map(len, filled)) > tables.MAX_CELL:
         return False
     if len(filled) < width:
         lacks_only_the_score = len(cells) >= width and len(filled) == width - 1 > 1 and bool(cells[0])
@@ -197,23 +195,11 @@ def _is_title(cells: Row, width: int) -> bool:
     return not (_has_fraction(filled[-1]) if len(filled) > width else is_like_a_row)
 
 
-def _pair(header: Sequence[str], headings: Sequence[str]) -> Pair | None:
-    """The columns such as probe_path and reference_path, or path1 and path2."""
-    for heading in headings:
-        probe, reference = (
-            headed(header, [f"(?:{end})(?:{heading})" + f"|(?:{heading})[{suffix}]" * bool(heading)])
-            for end, suffix in ((_PROBE, "1a"), (_REFERENCE, "2b"))
-        )
-        if probe and reference:
-            return probe[0], reference[0]
-    return None
-
-
 def _known_places(header: Sequence[str]) -> set[int]:
     single = (_SCORE_HEADINGS, GENUINE_HEADINGS, _ATTACK_HEADINGS)
-    pairs = (_IDENTITY_HEADINGS + _ID_HEADINGS, _NAME_HEADINGS)
+    pairs = (_IDENTITY_HEADINGS + _ID_HEADINGS, IMAGE_HEADINGS)
     places = {place for forms in single for place in headed(header, forms)}
-    return places.union(*(_pair(header, headings) or () for headings in pairs))
+    return places.union(*(tables.headed_pair(header, headings) or () for headings in pairs))
 
 
 def _only(header: Sequence[str], forms: Sequence[str], role: str) -> int | None:
@@ -229,7 +215,9 @@ def _image_columns(table: Table) -> Pair | None:
 
 def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score: bool) -> Layout:
     mark = None if is_list else _only(header, GENUINE_HEADINGS, "the one that marks genuine pairs")
-    names = _image_columns(table) or _pair(header, _NAME_HEADINGS)
+    names = tables.headed_pair(header, IMAGE_HEADINGS)
+    if (images := _image_columns(table)) and set(images) != set(names or ()):
+        names = images
     if repeats_score:
         scores = headed(header, _SCORE_HEADINGS)
     elif (score := _only(header, _SCORE_HEADINGS, "the score")) is not None:
@@ -237,7 +225,7 @@ def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score
     else:
         # A single column, a mark and a score, and two paths and a score are formats that allow any heading there.
         *others, last = [place for place, heading in enumerate(header) if heading]
-        if others not in ([], [mark], list(_image_columns(table) or ())) or (others and last in _known_places(header)):
+        if others not in ([], [mark], list(images or ())) or (others and last in _known_places(header)):
             raise ask_for_columns(f"none of its columns is headed score, distance or similarity: {some(header)}")
         scores = [last]
 
@@ -253,11 +241,11 @@ def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score
 def _with_pairs(table: Table, header: Sequence[str], layout: Layout) -> Layout:
     """Add the columns that say whose images a pair compares."""
     layout = layout._replace(attack=_only(header, _ATTACK_HEADINGS, "the type of attack"))
-    if identities := _pair(header, _IDENTITY_HEADINGS):
+    if identities := tables.headed_pair(header, _IDENTITY_HEADINGS):
         # Beside the identities, a column such as "label" may hold anything.
         has_mark = layout.mark is not None and None not in map(says_genuine, _cells(table, layout.mark))
         return layout._replace(format="bob csv", identities=identities, mark=layout.mark if has_mark else None)
-    ids = _pair(header, _ID_HEADINGS)
+    ids = tables.headed_pair(header, _ID_HEADINGS)
     if ids and layout.mark is None and set(ids) != set(layout.names or ()):
         return layout._replace(format="bob csv", identities=ids, may_number_images=True)
     return layout._replace(format="table", direction="distance") if layout.names else layout
@@ -322,6 +310,6 @@ def _may_be_two_numbers(cells: Row) -> bool:
     """Whether lines such as 7,45 may be a row number or a label and then a whole score, rather than decimals."""
     if len(cells) < 3 or not all(re.fullmatch(r"-?\d{1,9},[1-9]\d{0,5}", cell) for cell in cells):
         return False
-    firsts, values = [int(cell.partition(",")[0]) for cell in cells], [number(cell) or 0.0 for cell in cells]
+    firsts, values = [int(cell.partition(",")[0]) for cell in cells], [number_in(cell) or 0.0 for cell in cells]
     counts_up = firsts == list(range(firsts[0], firsts[0] + len(cells)))
     return counts_up or (any(firsts) and firsts == sorted(firsts) and values != sorted(values))

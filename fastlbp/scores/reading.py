@@ -130,7 +130,8 @@ class TextScores(ScoreFile):
         self.path, self.images = path, []
         with tables.errors_in(path):
             self.table, self._layout = table, layout = formats.recognise(path, is_list, columns)
-        self.format, self.direction, self._point = layout.format, layout.direction, formats.decimal_mark(table, layout)
+            self._point = formats.decimal_mark(table, layout)
+        self.format, self.direction = layout.format, layout.direction
         self.identified, self.named = bool(layout.identities), bool(layout.names)
         self.labelled = self.identified or layout.mark is not None
         self._places: dict[tuple[str, str], int] = {}  # in `images`, by the cells as they are written
@@ -150,6 +151,7 @@ class TextScores(ScoreFile):
         """Nothing but scores. They need no `csv` reader, which would take most of the time."""
         table, line, rest = self.table, self.table.start, ""
         separators = "" if table.width == 1 else " \t" if table.separator == tables.BLANKS else table.separator
+        where = "cell" if separators else "line"
         one_column = replace(table, width=1)
         with table.text() as file:
             while text := file.read(_CHARACTERS_A_BLOCK) or "\n" * bool(rest):
@@ -157,11 +159,9 @@ class TextScores(ScoreFile):
                     text = text.replace(separator, "\n")
                 text = rest + text
                 *cells, rest = text.split("\n")
-                where = "cell" if separators else "line"
-                for start in range(0, len(text) - tables.MAX_CELL, tables.MAX_CELL):
-                    if text.find("\n", start, start + tables.MAX_CELL + 1) < 0:
-                        number = line + text.count("\n", 0, start)
-                        raise InputError(f"{where} {number:,} is past the limit of {tables.MAX_CELL:,} characters")
+                if (start := _start_in_long_line(text)) is not None:
+                    number = line + text.count("\n", 0, start)
+                    raise InputError(f"{where} {number:,} is past the limit of {tables.MAX_CELL:,} characters")
                 scores, kept = self._plain_numbers(cells), np.ones(len(cells), bool)
                 for k in np.flatnonzero(~np.isfinite(scores)).tolist():
                     row = one_column.tidied(tables.split_line(cells[k], table.separator), line + k)
@@ -183,8 +183,9 @@ class TextScores(ScoreFile):
             genuine = None if layout.mark is None else np.array(tables.genuine_marks(rows.column(layout.mark)), bool)
             if self.identified and images is not None:
                 probes, references = self._image_identities[images]
-                for row in np.flatnonzero(genuine != (probes == references))[:1] if genuine is not None else ():
-                    raise formats.ask_for_columns(f"line {rows.lines[row]:,} has a mark that its identities contradict")
+                if genuine is not None and (wrong := genuine != (probes == references)).any():
+                    line = rows.lines[wrong.argmax()]
+                    raise formats.ask_for_columns(f"line {line:,} has a mark that its identities contradict")
                 genuine = probes == references
                 genuine_pairs += int(genuine.sum())
                 genuine_identities.update(probes[genuine].tolist())
@@ -197,9 +198,8 @@ class TextScores(ScoreFile):
                 "probe_identity,reference_identity,score",
             )
         if not self._was_read:
-            labels.warn_of_alike_identities(
-                list(dict.fromkeys(labels.plain_name(cell) for cell, _ in self._places if not cell.startswith("id:")))
-            )
+            typed = (labels.plain_name(identity) for identity, _ in self._places if not identity.startswith("id:"))
+            labels.warn_of_alike_identities(list(dict.fromkeys(typed)))
         self._was_read = True
 
     def _without_attacks(self, rows: Rows) -> Rows:
@@ -217,7 +217,7 @@ class TextScores(ScoreFile):
     def _check_probe_labels(self, column: Column, identities: Array) -> None:
         """A list of trials can have as many columns as bob's formats. There, a probe's number has one identity."""
         for label, identity in dict.fromkeys(zip(column.cells, identities.tolist(), strict=True)):
-            if (value := formats.number(label)) is None and tables.says_genuine(label) is None:
+            if (value := tables.number_in(label)) is None and tables.says_genuine(label) is None:
                 continue
             if self._probe_identities.setdefault(label, identity) != identity or (value or 0) % 1:
                 raise formats.ask_for_columns(
@@ -241,9 +241,9 @@ class TextScores(ScoreFile):
         """NaN for a pair that has no score."""
         if cell.lower() in formats.NO_SCORE:
             return math.nan
-        if (value := formats.number(cell)) is None:
+        if (value := tables.number_in(cell)) is None:
             raise InputError(f"{where}: the score {cell[:40]!r} is not a plain number")
-        if self._point not in cell and formats.may_be_thousands(cell):
+        if self._point not in cell and tables.may_be_thousands(cell):
             raise InputError(
                 f"{where}: {cell} may be thousands or a decimal; write scores with a point, and no other separator"
             )
@@ -276,6 +276,12 @@ class TextScores(ScoreFile):
         if cell.startswith("id:"):
             return cell.removeprefix("id:")
         return self._spellings.setdefault(labels.identity_key(cell), labels.plain_name(cell))
+
+
+def _start_in_long_line(text: str) -> int | None:
+    """A place in some line that is far too long for a number. Looking at a few places is quicker than at every line."""
+    starts = range(0, len(text) - tables.MAX_CELL, tables.MAX_CELL)
+    return next((start for start in starts if text.find("\n", start, start + tables.MAX_CELL + 1) < 0), None)
 
 
 def _plain_path(cell: str) -> str:

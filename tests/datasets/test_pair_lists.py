@@ -31,6 +31,7 @@ def test_the_third_column_is_checked_in_any_spelling(read, header, spelling):
     [
         "fold,a,b\n1,{0},{1}\n1,{0},{2}",
         "a b fold same\n{0} {1} 0 1\n{0} {2} 1 0",
+        "genuine,reference,probe\n1E+00,{1},{0}\n0E+00,{2},{0}",
         "a,b,note\n{0},{1},wet\n{0},{2},no",
         "# pairs\n{0}\t{1}\n\n{0}\te\u0301/1.png\t0\n",
     ],

@@ -74,6 +74,7 @@ def test_columns_are_read_by_their_names(tmp_path):
         (PLAIN.replace("-12.5", "abc"), "line 2: y0 is not a number"),
         (PLAIN.replace("-12.5", "inf"), "line 2: y0 is inf"),
         (PLAIN.replace("-12.5", "1e160"), "line 2: .* far outside"),
+        (f"{HEADER}\n1.jpg,734" + ',"1,465"' * 41, "line 2: 1,465 may be thousands"),
         (PLAIN.replace("a/2.jpg", "a/1.jpg"), "lines 2 and 3 both list a/1.jpg"),
         (f"{PLAIN},{CELLS}", "line 4 has no path"),
         (f"{HEADER}\n1.jpg,{','.join(map(str, POINTS.ravel() / 280))}", "line 2: .* normalised to 0–1"),

@@ -103,6 +103,11 @@ def test_lists_that_need_their_columns_named(lists, write, columns):
     assert figures(lists(write, columns=columns)) == EXPECTED
 
 
+def test_a_faulty_first_score_is_no_title(lists):
+    with pytest.raises(InputError, match="line 1: the score '#DIV/0!'"):
+        lists(lambda s: "#DIV/0!\n" + saved(s))
+
+
 def test_a_first_score_of_zero_is_not_dropped_unseen(lists):
     with pytest.raises(InputError, match="both lists begin with 0"):
         lists(lambda s: saved([0, 5, 0, *s], fmt="%d"))
@@ -116,6 +121,7 @@ def test_a_first_score_of_zero_is_not_dropped_unseen(lists):
         ("probe_id,gallery_id,score", "{a},{b},{s}"),
         ("label,cos,time", "{g},{f},{t}"),
         ("quality_score,lobp_score,is_same,fold", "{t},{f},{g},1"),
+        ("note,subject1,subject2,x,score", '"wet\nhand",{a},{b},x{k},{s}'),
         ("label,lobp", "{g},{f}"),
         ("enrol test label score", "{i} {j} {w} {f}"),
         ("", "{i} {j} {w} {f}"),
@@ -162,8 +168,9 @@ def test_tables_that_need_their_columns_named(table, header, form, columns):
             "line 122 has a mark that its identities contradict",
         ),
         (rows("a{a}.bmp,b{b}.bmp,{g},{s}"), r"two different scores for a0\.bmp against b0\.bmp"),
+        ("1;734\n1;1.465\n0;512\n", "1.465 may be thousands"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_tables_that_cannot_be_rated(table, content, cause):
     with pytest.raises(InputError, match=cause):
