@@ -23,6 +23,7 @@ _PATTERN_GROUPS = {"identity", "session", "side", "finger", "aspect", "sample"}
 _MOST_CONDITIONS = 12  # no database has more bands, lights or sensors
 _MOST_SAMPLES = 30  # of one hand, in nearly all databases
 
+# Names of folders that hold a part of a database, rather than one person.
 _NOT_A_PERSON = re.compile(
     r"(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|gallery|probes?|query|enroll?(?:ment)?"
     r"|rois?|segmented|originals?|raw|images|nir|multispectral_\w|left|right"
@@ -101,6 +102,7 @@ def _count(level: list[str]) -> int:
 
 
 def _parts(level: list[str]) -> list[Part]:
+    """The part of a hand that each folder of a level names, or nothing if some folder names none."""
     named = list(map(part_named, level))
     return named if all(named) and len({"side" in part for part in named}) == 1 else []
 
@@ -112,7 +114,7 @@ def _like_sessions(level: list[str]) -> bool:
 def _are_sessions(level: list[str], people: int) -> bool:
     if not _like_sessions(level):
         return False
-    subjects = all(re.fullmatch(r"s\W?_?\d+", name, re.IGNORECASE) for name in level)  # s1 is either
+    subjects = all(re.fullmatch(r"s\W?_?\d+", name, re.IGNORECASE) for name in level)  # s1 may be a subject too
     return any(map(_SESSION.fullmatch, level)) or (_count(level) > 1 and people > (_count(level) if subjects else 1))
 
 
@@ -246,6 +248,7 @@ def _are_bands(names: set[str]) -> bool:
 
 
 def _not_people(names: list[str]) -> list[str]:
+    """The folders among `names` that stand for a band, a finger, a light or a part of the database."""
     if _are_bands({name.lower() for name in names}) or (len(names) > 1 and all(map(part_named, names))):
         return names
     # One Mr Green is a person, and so are nir_001 and nir_002.

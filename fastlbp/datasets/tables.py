@@ -33,7 +33,7 @@ BLANKS = " "
 
 _SEPARATORS = "\t;|" + BLANKS + ","  # the comma is last, since it can also be a decimal mark
 _FIRST_LINES = 100
-_CELLS_A_BLOCK = 2**15
+_CELLS_A_BLOCK = 2**11  # with more rows alive at once, the garbage collector takes most of the time
 
 # The headings of a column that says whether a pair is genuine, from the surest to the least sure.
 GENUINE_HEADINGS = (

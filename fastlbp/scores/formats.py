@@ -291,7 +291,9 @@ def _list_layout(table: Table, places: list[int]) -> Layout:
     is_one_row, is_wide = len(table.sample) == 1, len(places) > _MOST_COLUMNS
     if numbers == places and is_one_row and (is_wide or fractions != places[-1:]):
         return Layout("pyeer", places)
-    if numbers == places and is_wide and fractions in ([], places):
+    # Whole numbers could also be ids and labels, and then some column stays the same or counts up.
+    are_whole_scores = is_wide and not fractions and not any(_is_sorted(_cells(table, place)) for place in places)
+    if numbers == places and is_wide and (fractions == places or are_whole_scores):
         return Layout("pyeer", places)
     if set(numbers) <= {places[-1]} or fractions == places[-1:]:
         return Layout("pyeer", places[-1:])
@@ -306,10 +308,15 @@ def is_long_row(table: Table) -> bool:
     return len(table.first_lines.get(table.start, "")) >= tables.MAX_LINE
 
 
+def _is_sorted(cells: Row) -> bool:
+    values = [number_in(cell) or 0.0 for cell in cells]
+    return len(values) > _MOST_COLUMNS and values == sorted(values)
+
+
 def _may_be_two_numbers(cells: Row) -> bool:
     """Whether lines such as 7,45 may be a row number or a label and then a whole score, rather than decimals."""
     if len(cells) < 3 or not all(re.fullmatch(r"-?\d{1,9},[1-9]\d{0,5}", cell) for cell in cells):
         return False
-    firsts, values = [int(cell.partition(",")[0]) for cell in cells], [number_in(cell) or 0.0 for cell in cells]
+    firsts = [int(cell.partition(",")[0]) for cell in cells]
     counts_up = firsts == list(range(firsts[0], firsts[0] + len(cells)))
-    return counts_up or (any(firsts) and firsts == sorted(firsts) and values != sorted(values))
+    return counts_up or (any(firsts) and firsts == sorted(firsts) and not _is_sorted(cells))

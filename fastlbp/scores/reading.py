@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +29,7 @@ DIRECTIONS = ("distance", "similarity")
 
 _PAIRS_A_BLOCK = 1 << 20  # of HDF5
 _CHARACTERS_A_BLOCK = 1 << 18  # of a list: its cells then stay in the processor's cache
+_BLOCKS_JOINED = 64  # of a table, which is read in blocks that are too small to be counted quickly
 _NO_ATTACK = {*formats.NO_SCORE, "nan", "-", "0", "false", "real", "bonafide", "bona fide", "bona-fide", "bona_fide"}
 _KIND_OF_LIST = re.compile(
     r"(?:(genuines?)|impost[oe]rs?)|(?<![a-z])(?:non[-_ ]?(?:mated|targets?)|imp|false|inter|negatives?"
@@ -138,14 +140,14 @@ class TextScores(ScoreFile):
         self._image_places: dict[Image, int] = {}
         self._spellings: dict[str, str] = {}  # the first of each identity, by its key
         self._identity_numbers: dict[str, int] = {}
-        self._image_identities = np.empty(0, np.int64)
+        self._image_identities = array("q")  # the number of each image's identity
         self._probe_identities: dict[str, int] = {}
         self._was_read = False
 
     def blocks(self) -> Iterator[Block]:
         with tables.errors_in(self.path):
             is_plain_list = self.table.width == 1 or (not self.labelled and formats.is_long_row(self.table))
-            yield from self._list_blocks() if is_plain_list else self._table_blocks()
+            yield from self._list_blocks() if is_plain_list else _joined(self._table_blocks())
 
     def _list_blocks(self) -> Iterator[Block]:
         """Nothing but scores. They need no `csv` reader, which would take most of the time."""
@@ -182,7 +184,7 @@ class TextScores(ScoreFile):
             images = np.array([self._images(rows, end) for end in (0, 1)]) if self.identified or self.named else None
             genuine = None if layout.mark is None else np.array(tables.genuine_marks(rows.column(layout.mark)), bool)
             if self.identified and images is not None:
-                probes, references = self._image_identities[images]
+                probes, references = np.frombuffer(self._image_identities, np.int64)[images]
                 if genuine is not None and (wrong := genuine != (probes == references)).any():
                     line = rows.lines[wrong.argmax()]
                     raise formats.ask_for_columns(f"line {line:,} has a mark that its identities contradict")
@@ -266,9 +268,8 @@ class TextScores(ScoreFile):
             self._places[written] = self._image_places.setdefault(image, len(self.images))
             if self._places[written] == len(self.images):
                 self.images.append(image)
-        numbers, new_images = self._identity_numbers, self.images[len(self._image_identities) :]
-        added = np.array([numbers.setdefault(image.identity, len(numbers)) for image in new_images], np.int64)
-        self._image_identities = np.append(self._image_identities, added)
+                numbers = self._identity_numbers
+                self._image_identities.append(numbers.setdefault(image.identity, len(numbers)))
         return np.fromiter(map(self._places.__getitem__, cells), np.int64, len(cells))
 
     def _identity(self, cell: str) -> str:
@@ -276,6 +277,13 @@ class TextScores(ScoreFile):
         if cell.startswith("id:"):
             return cell.removeprefix("id:")
         return self._spellings.setdefault(labels.identity_key(cell), labels.plain_name(cell))
+
+
+def _joined(blocks: Iterator[Block]) -> Iterator[Block]:
+    while group := list(islice(blocks, _BLOCKS_JOINED)):
+        scores, genuine, images = (None if parts[0] is None else np.hstack(parts) for parts in zip(*group, strict=True))
+        assert scores is not None
+        yield Block(scores, genuine, images)
 
 
 def _start_in_long_line(text: str) -> int | None:

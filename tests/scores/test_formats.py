@@ -94,6 +94,7 @@ def test_a_row_that_is_too_long_to_hold_is_streamed(lists, monkeypatch, separato
         (lambda s: saved(s.reshape(-1, 3) / 1000), "score,score,score"),
         (lambda s: "".join(f"a.bmp b.bmp {v / 1000} {k / 7}\n" for k, v in enumerate(s)), "-,-,score,-"),
         (lambda s: "".join(f"{k},{v}\n" for k, v in enumerate(s)), "-,score"),
+        (lambda s: "".join(f"{k // 9} {k % 9} 3 4 1 {v}\n" for k, v in enumerate(s)), "-,-,-,-,-,score"),
         (lambda s: "lobp,time\n" + "".join(f"{v},{k / 7}\n" for k, v in enumerate(s)), ["score", "-"]),
     ],
 )

@@ -52,7 +52,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("pairs", ["all", "best-template"])
 def test_our_exports_give_back_the_figures_of_verify(tmp_path, monkeypatch, name, pairs):
     monkeypatch.setattr(reading, "_CHARACTERS_A_BLOCK", 1000)
-    monkeypatch.setattr(tables, "_CELLS_A_BLOCK", 100)
+    monkeypatch.setattr(tables, "_CELLS_A_BLOCK", 10)
     failing = FEATURES * (np.arange(40) != 7)[:, np.newaxis]
     expected = export(tmp_path / name, failing, pairs=pairs, sessions=np.arange(40) % 2)
     (found,) = rate_files(tmp_path / name).results
@@ -150,6 +150,18 @@ def test_a_sorted_list_is_streamed_and_keeps_its_distribution(tmp_path, monkeypa
         tracemalloc.stop()
     assert rate_files((tmp_path / "a.txt", "similarity")).record["parameters"]["files"] == [["a.txt", "similarity"]]
     assert peaks[2] < peaks[1] + 500_000 and found.fmr_at(1) == pytest.approx(0.75, abs=0.01)
+
+
+def test_a_table_is_streamed(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_BLOCKS_JOINED", 2)
+    peaks = []
+    for repeats in (1, 10, 100):
+        (tmp_path / "s.csv").write_text(BOB + "s0,0.bmp,s1,3.bmp,0.5\n" * 200 * repeats)
+        tracemalloc.start()
+        rate_files(tmp_path / "s.csv", intervals=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 100_000
 
 
 def test_the_command_sets_files_side_by_side(tmp_path):
