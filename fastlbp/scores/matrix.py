@@ -11,8 +11,7 @@ from fastlbp.errors import InputError
 from fastlbp.resources import require_disk
 from fastlbp.scores.reading import open_scores
 from fastlbp.store.feature_set import FeatureSet
-from fastlbp.workflows.contenders import rows_of
-from fastlbp.workflows.reading import Reader
+from fastlbp.store.reader import Reader, rows_of
 
 _TILE = 1024
 _ROUNDING = 1e-5  # the relative difference that the two orders of a pair can have, when summed in single precision

@@ -16,19 +16,18 @@ from fastlbp.datasets.listing import printable
 from fastlbp.datasets.tables import Row, is_image_name
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.differences import Difference, differences
-from fastlbp.evaluation.doubts import warnings_of
 from fastlbp.evaluation.protocols import PAIR_LIST
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
 from fastlbp.evaluation.verification import Verification, interval_fields
 from fastlbp.keywords import checked
 from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
 from fastlbp.report import comparisons, sections, text
-from fastlbp.report.document import Section
+from fastlbp.report.document import Section, recorded, report_folder, write_report
 from fastlbp.report.tables import Table
+from fastlbp.report.text import warnings_of
 from fastlbp.scores.formats import ask_for_columns, column_names
 from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
-from fastlbp.workflows.reading import FilePath
-from fastlbp.workflows.saving import recorded, report_folder, write_report
+from fastlbp.store.reader import FilePath
 
 Given = FilePath | tuple[FilePath, str]
 

@@ -5,7 +5,7 @@ import pytest
 
 import fastlbp
 from fastlbp.scores.matrix import score_matrix
-from fastlbp.workflows.reading import Reader
+from fastlbp.store.reader import Reader
 
 
 class Data(SimpleNamespace):
