@@ -1,4 +1,4 @@
-"""A gallery's risk on real hands, or its speed: python -m bench.gallery [--speed [--tiny]]"""
+"""A gallery's risk on real hands, or its speed: python -m bench.gallery [--mixed | --speed] [--tiny]"""
 
 import os
 import statistics
@@ -121,6 +121,26 @@ def risk_table(root: Path, name: str, method: str, half: int | None, trials: int
     return tabulate(table, ["Database", "Method", "People", "Images", *(f"At {rate:.1%}" for rate in RATES)])
 
 
+def mixed_table(root: Path, method: str, trials: int) -> str:
+    """Enrol one hand of dorsal veins among 100 palms, and let the other dorsal hands try."""
+    palms, veins = read(root, DATABASES["tongji"], method, 1, 1), fastlbp.load_dataset(root / "dorsal")
+    ((own, rows),), images = palms.features.items(), veins.images()
+    enrolled = np.flatnonzero(palms.sessions == min(palms.sessions))[:100]
+    accepted, tries = np.zeros((len(RATES), 2)), 0
+    for odd in np.unique(veins.labels, return_index=True)[1][:trials]:
+        gallery = Gallery(rows[enrolled], palms.labels[enrolled], method=own)
+        gallery.enrol("odd", images[odd])
+        strangers = images[veins.labels != veins.labels[odd]]
+        for counts, rate in zip(accepted, RATES, strict=True):
+            matches = fastlbp.recognise(strangers, gallery, fpir=rate, k=0)
+            counts += sum(map(bool, matches)), sum(match.distance <= gallery.threshold(rate) for match in matches)
+        tries += len(strangers)
+    table = [
+        [f"{share:.2%}" for share in (rate, *counts / tries)] for rate, counts in zip(RATES, accepted, strict=True)
+    ]
+    return tabulate(table, ["Risk", "Strangers accepted", "Within the gallery's own threshold"])
+
+
 def seconds(work: Callable[[], object], repeats: int) -> float:
     """The median, after one call that compiles."""
     work()
@@ -211,12 +231,13 @@ def speed_table(folder: Path, few: int, many: int, repeats: int) -> str:
 
 @click.command()
 @click.option("--speed", is_flag=True, help="Time a gallery of synthetic templates, in place of measuring the risk.")
+@click.option("--mixed", is_flag=True, help="Measure the risk with one hand from another kind of sensor.")
 @click.option("--tiny", is_flag=True, help="Only to see that it runs.")
 @click.option("--database", "names", multiple=True, type=click.Choice(list(DATABASES)), help="[default: all]")
 @click.option("--method", default="elastic", show_default=True)
 @click.option("--half", type=click.Choice(["first", "second", "both"]), default="second", show_default=True)
 @click.option("--trials", default=5, show_default=True, help="Galleries of each size.")
-def main(speed: bool, tiny: bool, names: tuple[str, ...], method: str, half: str, trials: int) -> None:
+def main(speed: bool, mixed: bool, tiny: bool, names: tuple[str, ...], method: str, half: str, trials: int) -> None:
     """The risk needs FASTLBP_DATA. The first half of each database's identities chose the constants."""
     if speed:
         with tempfile.TemporaryDirectory() as folder:
@@ -224,6 +245,9 @@ def main(speed: bool, tiny: bool, names: tuple[str, ...], method: str, half: str
         return
     if not (root := os.environ.get("FASTLBP_DATA")):
         raise click.UsageError("set FASTLBP_DATA to the folder of the real databases")
+    if mixed:
+        click.echo(mixed_table(Path(root), method, 1 if tiny else trials))
+        return
     click.echo("Strangers accepted (in the worst gallery), their claims accepted; mates accepted")
     for name in names or DATABASES:
         part = {"first": 0, "second": 1, "both": None}[half]

@@ -22,7 +22,7 @@ from fastlbp.gallery.probes import (
     is_path,
     refuse_folder_options,
 )
-from fastlbp.gallery.risk import checked_rate, decoy_cells, evenly
+from fastlbp.gallery.risk import checked_rate, decoys_of, evenly
 from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
@@ -322,7 +322,7 @@ def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) 
     """The decoys of an ROI are strangers from the same sensor, so most of them must not match it."""
     method = comparison.method
     assert method is not None
-    decoys = roi.ravel()[decoy_cells(*roi.shape, _IMAGE_ROLLS)].reshape(-1, *roi.shape)
+    decoys = decoys_of(roi, _IMAGE_ROLLS)
     templates, run = method.transform(np.array([roi, *decoys])), Run()
     references = References.of(comparison, templates[1:], None, run, templates[:1])
     distances = references.nearest(references.probes(templates[:1], run), len(decoys), False, run).distances

@@ -251,7 +251,7 @@ def _duplicates(members: Members, count: int, limit: float, refused: dict[int, s
             if not len(near := near[(ids[near] != ids[row]) & ~gone[near]]):
                 continue
             other = near[scores[near].argmin()]
-            if scores[other] == 0 or scores[other] <= limit - members.margin(members.templates(np.array([row]))):
+            if scores[other] == 0 or scores[other] <= limit - members.margin(members.templates(np.array([row])), other):
                 twins[ids[row]] = min(twins.get(ids[row], (np.inf, 0)), (scores[other], other))
                 gone[count:] |= ids[count:] == ids[row]
     names = {own: members.identities(np.array([row]))[0] for own, (_, row) in twins.items()}

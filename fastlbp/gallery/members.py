@@ -196,10 +196,10 @@ class Members:
         results = []
         for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, run), strict=True)):
             distances, rows, limit = distances[distances < np.inf], rows[distances < np.inf], threshold
-            if measured and limit is not None and len(accepted := distances[distances <= limit]):
-                lowered = limit - self.margin(templates[probe : probe + 1])
-                limit = lowered if accepted[-1] > lowered else limit
             rows = references.rows.index[rows]
+            if measured and limit is not None and len(accepted := distances[distances <= limit]):
+                lowered = limit - self.margin(templates[probe : probe + 1], rows[0])
+                limit = lowered if accepted[-1] > lowered else limit
             nearest = zip(self.identities(rows), distances.tolist(), map(str, self.labels.images[rows]), strict=True)
             results.append(([Candidate(*one, None if limit is None else one[1] <= limit) for one in nearest], limit))
         return results
@@ -268,11 +268,11 @@ class Members:
         templates = self._decoyed()
         return None if templates is None else float(np.median(decoy_distances(self.matcher, templates).mean(1)))
 
-    def margin(self, template: Array) -> float:
-        """Say how much lower a measured threshold must be for this template, whose texture may be coarser."""
+    def margin(self, template: Array, row: int) -> float:
+        """Say how much lower a measured threshold must be for one template against a row, if both are unusual."""
         if (usual := self._usual_decoy_distance) is None:
             return 0
-        return coarseness_margin(usual, float(decoy_distances(self.matcher, template).mean()))
+        return coarseness_margin(self.matcher, np.concatenate([template, self.templates(np.array([row]))]), usual)
 
     def measured_risk(self, modelled: float = MODELLED_IDENTITIES) -> Risk:
         """Decoys have a say if there are fewer identities than `modelled`."""

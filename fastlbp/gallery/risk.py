@@ -21,7 +21,7 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.methods.base import Method
-from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.coding import CodingMethod, packed_cells
 
 MOST_SEARCHED = 2000  # templates that are searched as strangers
 MOST_DECOYED = 16  # templates that decoys are made of
@@ -52,12 +52,14 @@ def evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(most, count)).astype(np.int64)
 
 
-@lru_cache(maxsize=4)
-def decoy_cells(rows: int, columns: int, rolls: int = _ROLLS) -> Array:
-    """Give the place in the original grid of each cell of each decoy. The shape is (decoys, cells)."""
-    turned = np.arange(rows * columns)[::-1].reshape(rows, columns)
-    shifts = [(rows * y // rolls, columns * x // rolls) for y in range(rolls) for x in range(rolls)]
-    return np.array([np.roll(turned, shift, (0, 1)).ravel() for shift in shifts])
+def decoys_of(grids: Array, rolls: int = _ROLLS) -> Array:
+    """Turn an image, or planes of bits, upside down, and roll it to each of `rolls` × `rolls` places."""
+    decoys = grids[..., ::-1, ::-1]
+    for axis in (-1, -2):
+        side = grids.shape[axis]
+        places = (np.arange(side) - side * np.arange(rolls)[:, np.newaxis] // rolls) % side
+        decoys = np.moveaxis(decoys.take(places, axis), axis - 1, 0)
+    return decoys.reshape(-1, *grids.shape)
 
 
 def has_decoys(method: Method | None) -> bool:
@@ -76,21 +78,29 @@ def decoy_distances(matcher: Matcher, templates: Array) -> Array:
     method = matcher.method
     assert isinstance(method, CodingMethod)
     rows, columns = method.grid_of(templates.dtype)
-    cells, distances = decoy_cells(rows, columns), []
+    distances = []
     for row, bits in enumerate(np.unpackbits(method.packed_bits(templates), -1, rows * columns, "little")):
-        one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(cells))
-        method.packed_bits(decoys)[:] = np.moveaxis(np.packbits(bits.take(cells, -1), -1, "little"), -2, 0)
-        distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(cells)), 1)[0])
+        planes = packed_cells(decoys_of(bits.reshape(*bits.shape[:-1], rows, columns)))
+        one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(planes))
+        method.packed_bits(decoys)[:] = planes
+        distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(decoys)), 1)[0])
     return np.array(distances)
 
 
-def coarseness_margin(usual: float, own: float) -> float:
-    """Say how much lower the threshold must be for a probe whose decoys lie at `own`, and the gallery's at `usual`.
+def coarseness_margin(matcher: Matcher, pair: Array, usual: float) -> float:
+    """Say how much lower the threshold must be for two templates, in a gallery whose decoys lie at `usual`.
 
-    A coarser texture, such as veins among palms, has fewer independent bits, so two strangers agree more by chance.
-    The gallery's own scores cannot show that while it holds only one such hand. The probe's decoys do.
+    A coarser texture, such as veins among palms, has fewer independent bits, so two strangers who both have it agree
+    more by chance. The gallery's own scores cannot show that while it holds only one such hand. The pair's decoys do.
     """
-    return _TAIL_PER_MEAN * max(usual - own - _USUAL_SPREAD, 0)
+    if "weight" in (pair.dtype.names or ()):
+        pair["weight"] = pair["weight"].max()  # as when the two are scored
+    excess = math.inf
+    for row in range(len(pair)):
+        excess = min(excess, usual - _USUAL_SPREAD - float(decoy_distances(matcher, pair[row : row + 1]).mean()))
+        if excess <= 0:
+            return 0
+    return _TAIL_PER_MEAN * excess
 
 
 class Decoys(NamedTuple):
