@@ -91,7 +91,7 @@ class Evaluation(Generic[Result]):
     def __str__(self) -> str:
         describe: Any = text.verification_text if self._verifies else text.identification_text
         notes: str = "\n".join(text.left_out_notes(self.results))
-        tables = [table.text() for table in self._comparisons()]
+        tables: list[str] = [table.text() for table in self._comparisons()]
         return "\n\n".join(filter(None, [*describe(self.results, self.data, self.cohort), *tables, notes]))
 
     @checked

@@ -131,7 +131,7 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
 
     scores = _scores(captures, chosen)
     elastic = next((one for one in captures.features if isinstance(one, Elastic)), None)
-    aligned = scores if isinstance(chosen, Elastic) else elastic and _scores(captures, elastic)
+    aligned = scores if isinstance(chosen, Elastic) else _scores(captures, elastic) if elastic else None
     doubtful_labels, alignment = _check_labels(scores, aligned, np.array(captures.names), captures.labels, reader.run)
     reasons = dict.fromkeys(np.flatnonzero(scores.rows.failed).tolist(), Flaw.EMPTY.value) | captures.reasons
     sizes = {} if dataset is None else _sizes(dataset)

@@ -29,6 +29,7 @@ TASKS = ("verify", "identify")
 SIDES = ("together", "apart", "left", "right")
 GIVEN_GALLERY = "given gallery"
 
+_BYTES_A_LISTED_PAIR = 1000  # measured, while the list is read
 _FEWEST_IN_BETTER_HALF = 0.1  # if fewer probes find their mate in the nearer half of a gallery, scores run backwards
 
 
@@ -87,7 +88,7 @@ class Design:
         if self.identifies:
             training = self._training(has_sessions=data.sessions is not None and len(np.unique(data.sessions)) > 1)
         elif self.pair_list is not None:
-            pairs = [read_pair_list(Path(self.pair_list), data.names, data.labels)]
+            pairs = [_listed_pairs(Path(self.pair_list), data, run)]
         has_gallery = self.gallery is not None
         return Plan(
             pairs,
@@ -100,6 +101,15 @@ class Design:
             intervals=systems > 1 if self.intervals is None else bool(self.intervals),
             seed=self.seed,
         )
+
+
+def _listed_pairs(path: Path, data: FeatureSet, run: Run) -> Array:
+    """Read a pair list, unless it is too long for the memory."""
+    if path.is_file():
+        with path.open(encoding="latin-1") as file:
+            lines = sum(1 for _ in file)
+        run.require(_BYTES_A_LISTED_PAIR * lines, f"a pair list of {lines:,} lines")
+    return read_pair_list(path, data.names, data.labels)
 
 
 def _require_among(name: str, values: Sequence[str], choices: Sequence[str]) -> None:

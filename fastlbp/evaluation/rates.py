@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.reducing import Thresholds
+from fastlbp.keywords import checked
 from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
 from fastlbp.matching.tiling.tiles import Job, Tile
 
@@ -36,7 +37,7 @@ class Distributions(NamedTuple):
 
 
 def crossings(fmr: Array, fnmr: Array) -> Array:
-    """For each row of points, where the polyline from (0, 1) through them to (1, 0) crosses FMR = FNMR."""
+    """Find, for each row of points, where the polyline from (0, 1) through them to (1, 0) crosses FMR = FNMR."""
     fmr = np.pad(fmr, ((0, 0), (1, 1)), constant_values=(0, 1))
     gap = fmr - np.pad(fnmr, ((0, 0), (1, 1)), constant_values=(1, 0))
     around = np.argmax(gap >= 0, axis=1)[:, np.newaxis] + (-1, 0)
@@ -183,7 +184,7 @@ class Rates:
 
 
 def rate_fields(genuine: Array, impostors: NonMatedCounts) -> dict[str, Any]:
-    """What `Rates` is made from. `genuine` is sorted."""
+    """Give the fields of a `Rates`. `genuine` is sorted."""
     finite = genuine[np.isfinite(genuine)]
     mean, deviation = impostors.mean_and_deviation()
     d_prime = np.nan
@@ -203,7 +204,7 @@ def rate_fields(genuine: Array, impostors: NonMatedCounts) -> dict[str, Any]:
 
 
 def counted(thresholds: Thresholds, blocks: Iterable[Array]) -> NonMatedCounts:
-    """Of a stream of impostor distances, which is laid out as tiles."""
+    """Count a stream of impostor distances between the thresholds, by laying it out as tiles."""
 
     def tiles() -> Iterator[Tile]:
         for block in blocks:
@@ -236,7 +237,7 @@ def _scores(values: ArrayLike, what: str) -> Array:
 
 
 def runs_backwards(rates: Rates) -> bool:
-    """Whether the genuine pairs lie on the wrong side of the impostors, further than chance can put them."""
+    """Say whether the genuine pairs lie on the wrong side of the impostors, further than chance can put them."""
     fmr, fnmr = np.append(rates.roc.fmr, 1), np.append(rates.roc.fnmr, 0)
     genuine, impostor = rates._acquired
     if min(genuine, impostor) == 0:
@@ -249,12 +250,13 @@ def runs_backwards(rates: Rates) -> bool:
 
 def check_direction(rates: Rates, similarity: bool) -> None:
     if runs_backwards(rates):
-        found, advice = ("lower", "distances: drop") if similarity else ("higher", "similarities: give")
+        side, remedy = ("lower", "distances: drop") if similarity else ("higher", "similarities: give")
         raise InputError(
-            f"the genuine scores are {found} than the impostor scores, so they are {advice} similarity=True"
+            f"the genuine scores are {side} than the impostor scores, so they are {remedy} similarity=True"
         )
 
 
+@checked
 def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) -> Rates:
     """The rates of `verify` for plain arrays of scores.
 

@@ -93,7 +93,7 @@ class Method(ABC):
             hook = inspect.getattr_static(cls, name, None)
             is_users = inspect.isfunction(hook) and str(hook.__module__).partition(".")[0] != "fastlbp"
             if is_users and not hasattr(hook, "was_called"):
-                setattr(cls, name, _guarded(hook))  # type: ignore[arg-type]
+                setattr(cls, name, _guarded(hook))
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -157,7 +157,7 @@ class Method(ABC):
         return self.name in METHODS and type(self) is method_class(self.name)
 
     def _encode(self, images: Array) -> Array:
-        """Features of a checked stack: C-contiguous (n, h, w), n > 0, uint8 or float32 on the 0–255 scale."""
+        """Make the features of a C-contiguous stack (n, h, w), with n > 0, of uint8 or float32 from 0 to 255."""
         failed = images.max(axis=(1, 2)) == 0  # black: these get zeros, whatever `describe` would make of them
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
@@ -192,7 +192,7 @@ class Method(ABC):
 
 @lru_cache(maxsize=4)
 def specimens(height: int, width: int) -> Array:
-    """Two fixed, textured images, by which to learn what a method gives before any capture is read."""
+    """Give two fixed, textured images, by which to learn what a method gives before any capture is read."""
     noise = np.random.default_rng(0).integers(0, 256, (2, height // 4 + 2, width // 4 + 2), np.uint8)
     images = np.array([cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC) for image in noise])
     images.flags.writeable = False
@@ -200,13 +200,13 @@ def specimens(height: int, width: int) -> Array:
 
 
 def image_stack(images: ArrayLike) -> Array:
-    """Grey levels shaped (n, h, w), from a stack or from one image."""
+    """Give grey levels shaped (n, h, w), from a stack or from one image."""
     grey = as_grey(images)
     return grey[np.newaxis] if grey.ndim == 2 else grey
 
 
 def map_stack(maps: ArrayLike, what: str) -> tuple[Array, tuple[int, ...]]:
-    """Maps shaped (..., h, w) as one contiguous stack, with their values as they are, and their shape."""
+    """Give maps shaped (..., h, w) as one contiguous stack with the same values, and their shape."""
     try:
         array = np.asarray(maps)
     except ValueError as error:
@@ -222,7 +222,7 @@ def map_stack(maps: ArrayLike, what: str) -> tuple[Array, tuple[int, ...]]:
 
 
 def in_chunks(encode: Callable[[Array], Array], images: Array) -> Array:
-    """`encode` of a few images at a time, on all threads, so that its intermediate maps stay in cache."""
+    """Encode a few images at a time, on all threads, so that the intermediate maps stay in cache."""
     size = max(1, _CHUNK_PIXELS // (images.shape[1] * images.shape[2]))
     if len(images) <= size:
         return encode(images)

@@ -61,7 +61,7 @@ class FunctionMethod(Method):
 
 
 def resolved(method: MethodLike) -> Method | type[Method]:
-    """A method, or the class that a name stands for."""
+    """Give the method, or the class, that a name or a function stands for."""
     if isinstance(method, str):
         method = _imported(method) if ":" in method else method_class(method.strip().lower())
     if isinstance(method, Method) or (isinstance(method, type) and issubclass(method, Method)):
@@ -79,25 +79,25 @@ def _imported(target: str) -> Any:
     sys.path.insert(0, str(folder))
     invalidate_caches()
     try:
-        found = import_module(module)
+        imported = import_module(module)
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"{target}: {module} cannot be imported: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(str(folder))
-    if not hasattr(found, name):
-        raise InputError(f"{target}: {getattr(found, '__file__', module)} has no {name!r}")
-    return getattr(found, name)
+    if not hasattr(imported, name):
+        raise InputError(f"{target}: {getattr(imported, '__file__', module)} has no {name!r}")
+    return getattr(imported, name)
 
 
 def own_code(method: Method) -> list[Any]:
-    """The function or the classes of a method that are not the package's."""
+    """List the function or the classes of a method that are not the package's."""
     if isinstance(method, FunctionMethod):
         return [method.function]
     return [kind for kind in type(method).__mro__[:-1] if kind.__module__.partition(".")[0] not in ("fastlbp", "abc")]
 
 
 def fingerprint(method: Method, size: int) -> str | None:
-    """Changes with a user's method, or None if it has no source file, so that it cannot be cached.
+    """Give a digest that changes with a user's method, or None if the method cannot be cached.
 
     The source shows an edit that few images reach. The features of fixed images show one in a helper or in weights.
     """
@@ -113,7 +113,7 @@ def fingerprint(method: Method, size: int) -> str | None:
 
 
 def description(method: Method) -> str:
-    """JSON of all that scoring a user's features needs, so that their file opens without the code."""
+    """Write as JSON all that scoring a user's features needs, so that their file opens without the code."""
     about: dict[str, Any] = {"metric": method.metric, "matching": method.matching_parameters}
     if isinstance(method, HistogramMethod) and type(method).blank is HistogramMethod.blank:
         about["bins"] = int(method.bins)

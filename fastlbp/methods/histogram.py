@@ -17,7 +17,7 @@ _MOST_MAPS = 2  # LOBP counts OBP and CBP
 
 
 def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid: int | None = None) -> Blocks:
-    """Squares of `block` pixels, or a `grid` × `grid` division. Pixels left over are dropped."""
+    """Lay out squares of `block` pixels, or a `grid` × `grid` division. Pixels left over are dropped."""
     height, width = shape[-2:]
     if grid is None:
         side = whole_number("block", block, 1)
@@ -34,7 +34,7 @@ def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid
 
 
 def _within(codes: Array, bins: int, what: str) -> Array:
-    """The codes in a type that the kernel takes. It would count one past `bins` into other memory."""
+    """Give the codes in a type that the kernel takes. It would count a code outside the bins into other memory."""
     if codes.dtype.kind == "f":
         raise InputError(f"{what} must be integers, not {codes.dtype}")
     if codes.dtype == np.uint8 and bins >= 256:
@@ -76,7 +76,7 @@ def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid
 
 
 def flat_histograms(features: Array, bins: int) -> Array:
-    """Which rows of histograms, of `bins` each, are those of a flat image."""
+    """Mark the rows of histograms, of `bins` each, that are those of a flat image."""
     if features.shape[1] % bins:  # no longer histograms, as after PCA
         return np.zeros(len(features), bool)
     # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.

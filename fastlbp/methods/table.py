@@ -29,7 +29,7 @@ METHODS = {
 
 
 def method_class(name: str) -> "type[Method]":
-    """A built-in method."""
+    """Give the class of a built-in method."""
     if name not in METHODS:
         raise InputError(
             f"there is no method {name!r}; the methods are {', '.join(METHODS)}, or your own as module:Name"

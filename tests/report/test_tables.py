@@ -2,7 +2,7 @@ import csv
 import io
 from types import SimpleNamespace
 
-from fastlbp.report.tables import Number, Table
+from fastlbp.report.tables import Number, Table, distance_text
 from fastlbp.report.text import threshold_text
 
 NAMES = ["=1+1", " @SUM(A1)", "-2", 'a,"b"\nc', r"[x]\input{y}_$&#%~^<"]
@@ -28,3 +28,8 @@ def test_latex_escapes_every_special_character():
     assert lines[-3] == (
         r"{[}x{]}\textbackslash{}input\{y\}\_\$\&\#\%\textasciitilde{}\textasciicircum{}\textless{} & -1.5 \\"
     )
+
+
+def test_a_huge_or_tiny_threshold_is_written_with_an_exponent():
+    texts = [distance_text(value) for value in (1.7976931348623157e308, -1e-300, 14510.75, 0)]
+    assert texts == ["1.797693e+308", "-1e-300", "14510.75", "0"]

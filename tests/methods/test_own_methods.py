@@ -1,5 +1,7 @@
 import sys
+import time
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -131,3 +133,59 @@ def test_a_plain_function_is_a_method(data, tmp_path):
 def test_a_function_that_gives_no_features_is_refused(data, function, cause):
     with pytest.raises(InputError, match=cause):
         evaluate(data, function)
+
+
+def slowly_into(buffer, values):
+    """Another thread has time to write over the buffer before it is returned."""
+    part = buffer[: values.size].reshape(values.shape)
+    part[:] = values
+    time.sleep(0.001)
+    return part
+
+
+def reusing_methods(store):
+    """A method with each hook, all of which hand their results to `store`."""
+
+    class Described(fastlbp.Method):
+        def describe(self, image):
+            return store(image[::8, ::8])
+
+    class Transformed(fastlbp.Method):
+        def transform(self, images):
+            return store(images[:, ::8, 0])
+
+    class Coded(Levels):
+        def _codes(self, images):
+            return store(images // 8)
+
+    class Bits(fastlbp.BOCV):
+        def _bits(self, responses):
+            return store(responses > 0)
+
+    return [lambda image: store(image[::8, ::8]), Described(), Transformed(), Coded(), Bits()]
+
+
+def test_a_method_may_reuse_its_buffer(data):
+    fastlbp.set_num_threads(2)
+    for number, plain in enumerate(reusing_methods(np.array)):
+        reusing = reusing_methods(partial(slowly_into, np.zeros(1 << 20, np.uint8)))[number]
+        right, rows = (extract(data, method, cache=False).features[method] for method in (plain, reusing))
+        assert rows.tobytes() == right.tobytes() and len({row.tobytes() for row in rows}) == 60
+
+
+@pytest.mark.parametrize(
+    ("parent", "hook"),
+    [
+        (LOBP, "describe"),
+        (LOBP, "filters"),
+        (LOBP, "orientation"),
+        (LOBP, "_codes"),
+        (fastlbp.HOG, "_codes"),
+        (fastlbp.LBP, "codes"),
+        (fastlbp.BOCV, "describe"),
+    ],
+)
+def test_a_hook_that_would_never_be_called_is_refused(data, parent, hook):
+    method = type("Mine", (parent,), {hook: lambda self, *arguments: np.zeros(3)})()
+    with pytest.raises(InputError, match=rf"Mine defines {hook}\(\)"):
+        evaluate(data, method)

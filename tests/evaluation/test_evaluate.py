@@ -1,8 +1,10 @@
 import json
 import shutil
+import time
 from dataclasses import replace
 from itertools import chain
 
+import cv2
 import numpy as np
 import pytest
 
@@ -238,3 +240,83 @@ def test_a_parameter_cannot_be_set_twice(data):
     assert "--sweep" in refusal("verify", data.root, "--set", "block=8", "--set", "Block=32")
     found = document("verify", data.root, "--method", "lobp,obp", "--set", "obp.block=64", "--set", "block=32")
     assert [result["parameters"]["block"] for result in found["results"]] == [32, 64]
+
+
+@pytest.fixture(scope="module")
+def stored(data):
+    return fastlbp.extract(data, "lobp", cache=False)
+
+
+@pytest.mark.parametrize("task", ["verify", "identify"])
+def test_a_given_gallery_keeps_the_capture_sessions_apart(stored, task):
+    def figures(probes, gallery, **keywords):
+        probes, gallery = (stored.subset(np.flatnonzero(rows)) for rows in (probes, gallery))
+        return evaluate(probes, gallery=gallery, task=task, **keywords).results[0].summary()
+
+    first, enrolled = stored.sessions == "1", np.arange(60) % 3 == 0
+    across = figures(~enrolled, enrolled, pairs="cross-session")
+    assert across == figures(~enrolled & ~first, enrolled & first) | {"protocol": "cross-session"}
+    mixed, count = figures(~enrolled, enrolled), "genuine_pairs" if task == "verify" else "searches"
+    assert (across[count], mixed[count]) == (20, 80 if task == "verify" else 40)
+    assert mixed["protocol"] == "given gallery"
+    assert figures(first, ~first, pairs="cross-session") == figures(first, ~first) | {"protocol": "cross-session"}
+    with pytest.raises(InputError, match="no hand has its first visit in one"):
+        figures(first & ~enrolled, first & enrolled, pairs="cross-session")
+    with pytest.raises(InputError, match="name their capture sessions"):
+        evaluate(stored, gallery=replace(stored, sessions=None), task=task, pairs="cross-session")
+
+
+def test_each_protocol_of_a_given_gallery_has_its_own_pairs_and_name(stored, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlbp.report.figures.rendered", lambda _: {"png": b""})
+    probes, gallery = (stored.subset(np.flatnonzero((np.arange(60) % 3 == 0) == side)) for side in (False, True))
+    run = evaluate(probes, gallery=gallery, pairs=PROTOCOLS)
+    pairs = {result.protocol: result.genuine_pairs for result in run.results}
+    assert pairs == {"given gallery": 80, "cross-session": 20, "best-template, given gallery": 40}
+    assert len(list(run.save(tmp_path).parent.glob("roc-*.png"))) == 3
+
+
+@pytest.mark.parametrize("form", ["{band}/{k}.png", "{k:03}_l_{band}_x.jpg", "{k}/{band}.png"])
+def test_bands_are_joined_by_name_first(stored, form):
+    red, nir = (replace(stored, names=[form.format(k=k, band=band) for k in range(60)]) for band in (630, 850))
+    one, other, fusion = evaluate([red, nir.subset(np.delete(np.arange(60), [0, 31]))], fuse=True).results
+    assert one.summary() | {"method": ""} == other.summary() | {"method": ""}
+    assert fusion.d_prime == pytest.approx(one.d_prime)
+
+
+def test_a_changed_parameter_shows_in_every_name(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlbp.report.figures.rendered", lambda _: {"png": b""})
+    run = evaluate(data, ["lobp", "elastic", "lbp"], parameters={"sigma": 5.25})
+    assert list(eers(run)) == ["lobp sigma=5.25", "elastic sigma=5.25", "lbp"]
+    assert run.summary()["results"][0]["method"] == run.differences[0].first == "lobp sigma=5.25"
+    run.save(tmp_path / "report")
+    for name in ("verification.tex", "fnmr.csv", "hardest.csv", "roc-all-points.csv", "report.html"):
+        assert "lobp sigma=5.25" in (tmp_path / "report" / name).read_text("utf-8").lower()
+    file = tmp_path / "f.h5"
+    assert document("extract", data.root, "--set", "block=32", "-o", file)["methods"] == ["lobp block=32"]
+    assert list(eers(evaluate(file))) == ["lobp block=32"]
+
+
+def test_a_score_function_may_reuse_its_buffer(data, counts):
+    matrix, buffer = cdist(counts, counts), np.empty((60, 60))
+
+    def block(rows, columns):
+        buffer[: len(rows), : len(columns)] = matrix[np.ix_(rows, columns)]
+        time.sleep(0.002)
+        return buffer[: len(rows), : len(columns)]
+
+    reused, plain = evaluate(data, [], scores={"reused": block, "plain": matrix}).results
+    assert reused.summary() | {"method": "plain"} == plain.summary()
+
+
+def test_a_pair_list_that_is_too_long_for_the_memory_is_refused(stored, tmp_path):
+    (tmp_path / "pairs.txt").write_text(f"{stored.names[0]} {stored.names[1]}\n" * 200_000)
+    with pytest.raises(InputError, match="pair list of 200,000 lines"):
+        evaluate(stored, pair_list=tmp_path / "pairs.txt", memory="20MB")
+
+
+def test_inspect_lists_the_flaws_that_elastic_tolerates(palm_copy):
+    data = load_dataset(palm_copy, assess=True)
+    cv2.imwrite(str(data.paths[4]), cv2.GaussianBlur(cv2.imread(str(data.paths[4]), 0), (0, 0), 3))
+    findings = fastlbp.inspect(palm_copy)
+    assert {one["image"]: one["reason"] for one in findings.failed} == data.failed
+    assert findings.blank == [data.names[4]] and "blank" not in findings.summary()
