@@ -77,6 +77,8 @@ def _is_of_kind(value: Any, kind: Any) -> bool:
         return is_list and all(_is_of_kind(item, parts[0]) for item in islice(value, _ITEMS_CHECKED))
     if origin is Mapping:
         return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+    if getattr(origin, "_is_protocol", False):
+        return all(hasattr(value, name) for name in vars(origin) if not name.startswith("_"))
     return origin is Any or not isinstance(origin, type) or isinstance(value, origin)
 
 

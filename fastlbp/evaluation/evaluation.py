@@ -20,8 +20,8 @@ from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.methods.choice import Methods, listed
 from fastlbp.report import sections, text
 from fastlbp.report.document import hands_of, recorded, report_folder, write_report
-from fastlbp.report.scores import export_scores, score_files
 from fastlbp.report.tables import Table
+from fastlbp.scores.writing import export_scores, score_files
 from fastlbp.store.databases import load_databases
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source, holds_features

@@ -152,7 +152,7 @@ class Systems:
         if direction not in (None, *_DIRECTIONS):
             raise InputError(f"the scores of {name} must be called {' or '.join(_DIRECTIONS)}, not {direction!r}")
         if isinstance(source, str | os.PathLike):
-            from fastlbp.workflows.score_files import score_matrix
+            from fastlbp.scores.matrix import score_matrix
 
             source, direction = score_matrix(Path(source), data, direction, name, reader), "distance"
         shape = len(data), len(data)

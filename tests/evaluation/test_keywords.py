@@ -249,7 +249,7 @@ def test_the_table_has_every_keyword_and_each_refuses_a_value_of_the_wrong_kind(
     for keyword, annotation in keywords_of(function).items():
         wrong = "no" if "bool" in str(annotation) and keyword != "cache" else object()
         if keyword != "client":
-            with pytest.raises(InputError, match=f"^{keyword}|features must be"):
+            with pytest.raises(InputError, match=rf"\b{keyword}\b|features must be"):
                 outcome(function, min(kinds), {keyword: wrong}, files)
     with pytest.raises(TypeError, match=rf"^{function}\(\) got an unexpected keyword argument 'memmory'"):
         outcome(function, min(kinds), {"memmory": 1}, files)

@@ -1,1 +1,0 @@
-from fastlbp.methods.choice import *  # noqa: F403
