@@ -74,3 +74,12 @@ def test_the_two_sides_of_a_small_hand_are_no_gaps(name):
     for side in (-1, 1):
         cv2.line(frame, (0, y + side * half), (x, y + side * half), 10, 12)
     assert locate(frame).corners is None
+
+
+@pytest.mark.parametrize("name", SCANNERS)
+def test_a_frame_with_no_peg_and_no_housing_is_from_another_camera(name):
+    frame, _ = scan(name, 0)
+    x, y = pixel(SCANNERS[name][1])
+    frame[y - 40 : y + 40, :x] = frame[:, -50:] = frame.max()
+    corners = locate(frame).corners
+    assert corners is None or np.linalg.norm(corners[1] - corners[0]) > 180

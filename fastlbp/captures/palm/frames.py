@@ -1,4 +1,4 @@
-"""`palm_roi`: camera frames, as Python programs hold them, to ROIs."""
+"""`palm_roi`, which cuts ROIs from camera frames in the forms in which Python programs hold them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.captures.grey import as_grey
 from fastlbp.captures.palm.landmarks import POINTS
-from fastlbp.captures.palm.locating import Located, locate
+from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
@@ -37,7 +37,8 @@ def palm_roi(
 ) -> PalmRois:
     """Find and cut the palm's region of interest in pictures of whole hands, on all cores.
 
-    Either hand may lie at any angle on a darker ground. Fingers point up in the ROI, and no hand is mirrored.
+    Either hand may lie at any angle, with its fingers apart, on a ground that is darker or less red than the skin.
+    Fingers point up in the ROI, and no hand is mirrored.
 
     Parameters
     ----------
@@ -73,23 +74,20 @@ def palm_roi(
     frames = as_frames(images)
     points = landmarks_by_frame(landmarks, len(frames))
 
-    def find(index: int) -> tuple[Located, NDArray]:
+    def find(index: int) -> tuple[NDArray, str | None, NDArray]:
         try:
             picture = as_picture(frames[index], channels)
-            located = locate(picture, points[index])
+            corners, reason, _ = locate(picture, points[index])
         except InputError as error:
             raise InputError(f"image {index}: {error}" if len(frames) > 1 else str(error)) from None
-        if located.corners is None:
-            return located, np.zeros((size, size), picture.dtype)
-        return located, cut(picture, located.corners, size)
+        if corners is None:
+            return np.full((4, 2), np.nan), reason, np.zeros((size, size), picture.dtype)
+        return corners, None, cut(picture, corners, size)
 
     results = thread_map(find, range(len(frames)))
-    rois = np.stack([roi for _, roi in results]) if results else np.empty((0, size, size), np.uint8)
-    corners = np.full((len(results), 4, 2), np.nan)
-    for row, (located, _) in zip(corners, results, strict=True):
-        if located.corners is not None:
-            row[:] = located.corners
-    return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [located.reason for located, _ in results])
+    rois = np.stack([roi for _, _, roi in results]) if results else np.empty((0, size, size), np.uint8)
+    corners = np.array([corners for corners, _, _ in results]).reshape(-1, 4, 2)
+    return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [reason for _, reason, _ in results])
 
 
 def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
@@ -120,6 +118,7 @@ def _array(values: Any) -> NDArray:
 
 
 def as_frames(images: Any) -> Sequence[Any]:
+    """One image, a stack of images or any other collection of them, as a list of images."""
     if isinstance(images, str | bytes | os.PathLike | Mapping) or images is None:
         raise InputError(f"images must be arrays of pixels, not {type(images).__name__}")
     if isinstance(images, Iterable) and not hasattr(images, "shape"):
@@ -131,17 +130,14 @@ def as_frames(images: Any) -> Sequence[Any]:
     return [stack] if stack.ndim < 3 or is_colour else list(stack)
 
 
-def _are_rows(items: list[Any]) -> bool:
-    return bool(items) and all(np.ndim(item) == 1 and len(item) == len(items[0]) for item in items)
-
-
 def landmarks_by_frame(landmarks: Any, count: int) -> list[Any]:
+    """The points of each of `count` images: NaN where it has no hand, or None if no landmarks were given at all."""
     if landmarks is None:
         return [None] * count
     if isinstance(landmarks, str | os.PathLike | Mapping) or not isinstance(landmarks, Iterable):
         raise InputError(f"landmarks must be an array ({POINTS}, 2) for each image, not {type(landmarks).__name__}")
     hands = list(landmarks)
-    if _are_rows(hands):
+    if hands and all(np.ndim(point) == 1 and len(point) == len(hands[0]) for point in hands):  # one hand's points
         hands = [hands]
     if len(hands) != count:
         raise InputError(f"there are landmarks for {len(hands):,} hands, and {count:,} images")

@@ -34,7 +34,7 @@ _WORST_LANDMARKS = 50.0
 _BRIGHTEST_GROUND = 0.6  # as a share of the skin's level
 _LEAST_RANGE = 8  # grey levels between the ground and a hand
 _GLANCE = 300  # pixels on the shorter side, which are enough to say why no hand was found
-_LEAST_GROUND = 0.1  # the share of a picture of a whole hand
+_LEAST_GROUND = 0.1  # the share of a picture that lies beside a whole hand
 
 
 class Located(NamedTuple):
@@ -127,9 +127,9 @@ _SCAN_DEVIATIONS = (13, 28, 8, math.radians(9))
 _GOOD_SCAN, _WORST_SCAN = 10.0, 25.0  # sums of squared deviations
 # Thresholds, as shares of the way from the ground to the skin nearby. The second is for a narrow gap, which is paler.
 _SCAN_LEVELS = (0.22, 0.45)
-_NEARBY = 15  # pixels
+_NEARBY, _SCAN_BLUR = 15, 1.5  # pixels
 _DIMMEST_SKIN = 0.3  # as a share of the way from the ground to the palm
-_BRIGHTEST_FITTING = 0.8  # the peg and the housing, as a share of the way from the ground to the palm
+_BRIGHTEST_FITTING = 0.8  # the peg or the housing, as a share of the way from the ground to the palm
 _LARGEST_MOLE = 60  # the area in pixels of a dark spot that is no gap
 _SKIN_BEHIND = 30  # pixels of unbroken skin that lie behind the floor of a valley
 _DEEPEST_FLOOR = 65  # pixels behind the usual midpoint
@@ -144,12 +144,12 @@ def _find_in_scan(picture: NDArray) -> Fit | None:
     """The hand in a picture of a scanner's size. A picture from some other camera gives None."""
     scanner = _SCANNERS[picture.shape[:2]]
     red = picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)
-    grey = cv2.GaussianBlur(eight_bit(red), (9, 9), 1.5)
+    grey = cv2.GaussianBlur(eight_bit(red), (0, 0), _SCAN_BLUR)
     x, y = round(scanner.midpoint.real), round(scanner.midpoint.imag)
     middle = grey[y - _PEG_ROWS // 2 : y + _PEG_ROWS // 2]
     ground, skin = quantile(grey[:, :x], 0.02), quantile(middle[:, x + _SCAN_BEHIND // 2 : x + _SCAN_SIDE], 0.5)
-    # From another camera, the middle fingers could lie where the peg is, or the wrist where the housing is.
-    fittings = max(np.median(middle[:, : x // 2].max(axis=0)), np.median(middle[:, -_HOUSING_COLUMNS:]))
+    # From another camera, the middle fingers would lie where the peg is, and the wrist where the housing is.
+    fittings = min(quantile(middle[:, : x // 2], 0.5), quantile(middle[:, -_HOUSING_COLUMNS:], 0.5))
     if ground >= _BRIGHTEST_GROUND * skin or fittings > ground + _BRIGHTEST_FITTING * (skin - ground):
         return None
 

@@ -18,6 +18,15 @@ UNSEEN = -1  # in place of the number of a valley
 
 _LEAST_RADII, _LEAST_PIXELS = 0.35, 14.0  # between the outer valleys
 
+# These lengths are in spacings of the outer valleys, and an alignment is the cosine between two directions.
+_BRIDGE_LENGTHS, _BRIDGE_ASIDE, _BRIDGE_ALIGNMENT = (0.05, 0.8), 0.12, 0.8  # where a gap goes on behind a ring
+_NEIGHBOUR_ASIDE, _NEIGHBOUR_BEHIND = (0.7, 1.15), (0.05, 0.62)  # where a fourth valley would be, from the midpoint
+_NEIGHBOUR_ALIGNMENT, _NEIGHBOUR_BEND = 0.4, 0.75
+_PALM_CORNERS = (-0.35 + 0.3j, 0.35 + 0.3j, -0.35 + 1.1j, 0.35 + 1.1j)  # of the middle of the palm
+_FARTHEST_SIDE = 1.5
+_FINGER_LEANS = (0.0, -0.25, 0.25, -0.53, 0.53)  # slopes
+_OUTER_FINGER, _FINGER_ROOT = 0.35, 0.2  # beyond an outer valley, in widths of a finger; and ahead of it
+
 # A place on a contour: where it is, the unit direction in which it opens, and how sharply it bends, from 0 to 1.
 PLACE = np.dtype([("floor", np.complex128), ("way", np.complex128), ("bend", np.float64)], align=True)
 # The left, middle and right valley, with the fingers up. An unseen one has no direction: 0.
@@ -143,7 +152,7 @@ def _pick(start: int, stop: int, worker: int, places: Array, starts: Array, leas
 
 
 def valleys(contours: list[Array], frame: tuple[int, int], reach: int, widest: float) -> Array:
-    """(valleys,) PLACE: the concave places that are sharper than `widest` degrees."""
+    """The concave places that are sharper than `widest` degrees, as an array of PLACE."""
     points = np.concatenate(contours).reshape(-1, 2)
     starts = np.array([0, *map(len, contours)], np.int64).cumsum()
     places, out = np.empty(len(points), PLACE), np.zeros(len(points), PLACE)
@@ -174,26 +183,27 @@ def _squared(value: float, usual: tuple[float, float]) -> float:
 
 
 @inline
-def _is_bridged(found: Array, valley: int, spacing: float) -> bool:
+def _is_bridged(places: Array, valley: int, spacing: float) -> bool:
     """Whether the gap goes on behind this floor, which is then a ring, a peg, or where two fingers touch."""
-    for other in range(len(found)):
-        back = found[valley].way.conjugate() * (1 / spacing)
-        offset, turn = (
-            (found[other].floor - found[valley].floor) * back,
-            found[other].way * found[valley].way.conjugate(),
-        )
-        if -0.8 < offset.real < -0.05 and abs(offset.imag) < 0.12 and turn.real > 0.8:
+    for other in range(len(places)):
+        back = places[valley].way.conjugate() * (1 / spacing)
+        offset = (places[other].floor - places[valley].floor) * back
+        turn = places[other].way * places[valley].way.conjugate()
+        behind = _BRIDGE_LENGTHS[0] < -offset.real < _BRIDGE_LENGTHS[1] and abs(offset.imag) < _BRIDGE_ASIDE
+        if behind and turn.real > _BRIDGE_ALIGNMENT:
             return True
     return False
 
 
 @inline
-def _is_left_over(found: Array, used: tuple[int, int, int], centre: complex, span: complex) -> bool:
+def _is_left_over(places: Array, used: tuple[int, int, int], centre: complex, span: complex) -> bool:
     """Whether another valley opens forwards where a neighbour of the used ones would be."""
-    for other in range(len(found)):
-        offset, turn = (found[other].floor - centre) * (1 / span), found[other].way * 1j * span.conjugate()
-        beside = 0.7 < abs(offset.real) < 1.15 and 0.05 < offset.imag < 0.62
-        if beside and turn.real > 0.4 * _length(span) and found[other].bend > 0.75 and other not in used:
+    for other in range(len(places)):
+        offset, turn = (places[other].floor - centre) * (1 / span), places[other].way * 1j * span.conjugate()
+        beside = _NEIGHBOUR_ASIDE[0] < abs(offset.real) < _NEIGHBOUR_ASIDE[1]
+        behind = _NEIGHBOUR_BEHIND[0] < offset.imag < _NEIGHBOUR_BEHIND[1]
+        opens = turn.real > _NEIGHBOUR_ALIGNMENT * _length(span) and places[other].bend > _NEIGHBOUR_BEND
+        if beside and behind and opens and other not in used:
             return True
     return False
 
@@ -213,11 +223,12 @@ def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape:
     palm = _depth_at(mask, depth, centre + shape.palm_behind * 1j * span) / spacing
     heel = _depth_at(mask, depth, centre + shape.heel_behind * 1j * span) / spacing
     cost = _squared(min(palm, shape.palm[0]), shape.palm) + _squared(max(heel, shape.heel[0]), shape.heel)
-    for corner in (-0.35 + 0.3j, 0.35 + 0.3j, -0.35 + 1.1j, 0.35 + 1.1j):  # of the middle of the palm
+    for corner in _PALM_CORNERS:
         cost += shape.outside_cost * (not _inside(centre + corner * span, *mask.shape, 0))
     excess = 0.0
     for sign in (-1, 1):
-        steps, cut = _run(mask, centre + shape.side_behind * 1j * span, span * (sign / spacing), 1.5 * spacing)
+        origin = centre + shape.side_behind * 1j * span
+        steps, cut = _run(mask, origin, span * (sign / spacing), _FARTHEST_SIDE * spacing)
         if steps > shape.side[0] * spacing:
             excess = max(excess, _squared(steps / spacing, shape.side) - shape.hidden_cost)
         if steps > shape.side[0] * spacing or not cut:
@@ -232,7 +243,7 @@ def _finger_cost(mask: Array, root: complex, way: complex, spacing: float, shape
     Beyond the frame all is skin.
     """
     most, steps = 0, int(shape.finger[0] * spacing)
-    for lean in (0.0, -0.25, 0.25, -0.53, 0.53):
+    for lean in _FINGER_LEANS:
         ray, skin = way * complex(1, lean), 0
         ray *= 1 / max(_length(ray), 1e-9)
         for step in range(steps):
@@ -250,7 +261,7 @@ def _fit(
     start: int,
     stop: int,
     worker: int,
-    found: Array,
+    places: Array,
     mask: Array,
     depth: Array,
     shape: Shape,
@@ -266,7 +277,7 @@ def _fit(
 
     A task is a left valley, and the last one is for a hand whose left valley is unseen.
 
-    found   (valleys,) PLACE: from `valleys`
+    places  (valleys,) PLACE: from `valleys`
     mask    (h, w) uint8: not 0 on the hand
     depth   (h', w') float32: the distance to the ground, in pixels of a smaller copy of `mask`
     shape   the means and deviations: see `Shape`
@@ -274,7 +285,7 @@ def _fit(
     most    the cost from which a hand is of no interest, and that of a task without one
     out     (valleys + 1,) _HAND
     """
-    count = len(found)
+    count = len(places)
     usual = complex(0.5 + shape.middle_aside[0], -shape.middle_ahead[0])  # the middle floor, between 0 and 1
     for task in range(start, stop):
         i, best, hand = (task if task < count else UNSEEN), most, out[task]
@@ -282,7 +293,7 @@ def _fit(
             for k in range(UNSEEN, count):
                 if i in (j, k) or j == k:
                     continue
-                left, middle, right = found[i].floor, found[j].floor, found[k].floor
+                left, middle, right = places[i].floor, places[j].floor, places[k].floor
                 if i == UNSEEN:
                     left = right + (middle - right) * (1 / (1 - usual))
                 elif k == UNSEEN:
@@ -299,30 +310,30 @@ def _fit(
                 ways = 0j
                 for place, valley in enumerate((i, j, k)):
                     if valley != UNSEEN:
-                        turn, splay = found[valley].way * 1j * span.conjugate(), (place - 1) * shape.splay[0]
+                        turn, splay = places[valley].way * 1j * span.conjugate(), (place - 1) * shape.splay[0]
                         cost += _squared(math.atan2(turn.imag, turn.real), (splay, shape.splay[1]))
-                        cost += _squared(min(found[valley].bend, shape.bend[0]), shape.bend)
-                        cost += shape.bridged_cost * _is_bridged(found, valley, spacing)
-                        ways += found[valley].way
+                        cost += _squared(min(places[valley].bend, shape.bend[0]), shape.bend)
+                        cost += shape.bridged_cost * _is_bridged(places, valley, spacing)
+                        ways += places[valley].way
                 if cost >= best:
                     continue
                 cost += min(_squared(min(spacing / radius, shape.spacing[0]), shape.spacing), 2 * shape.hidden_cost)
                 cost += _palm_cost(mask, depth, centre, span, shape)
-                cost += shape.left_over_cost * _is_left_over(found, (i, j, k), centre, span)
+                cost += shape.left_over_cost * _is_left_over(places, (i, j, k), centre, span)
                 if j == UNSEEN:
                     cost += shape.unseen_cost
                 if cost >= best:
                     continue
                 for outer, valley in ((left, i), (right, k)):
-                    way = (ways * 0.5 if j == UNSEEN else found[j].way) + (
-                        0j if valley == UNSEEN else found[valley].way
-                    )
+                    way = ways * 0.5 if j == UNSEEN else places[j].way
+                    way += 0j if valley == UNSEEN else places[valley].way
                     cost += _finger_cost(mask, (middle + outer) * 0.5, way, spacing, shape)
-                    way = way if valley == UNSEEN else found[valley].way
-                    beyond = _finger_cost(mask, outer + (outer - middle) * 0.35, way, spacing, shape)
+                    way = way if valley == UNSEEN else places[valley].way
+                    beyond = _finger_cost(mask, outer + (outer - middle) * _OUTER_FINGER, way, spacing, shape)
                     if valley == UNSEEN:
                         # The finger beyond it must have its whole width, or this is the hand's side.
-                        finger = outer + (outer - middle) * 0.5 + way * (0.2 * spacing / max(_length(way), 1e-9))
+                        ahead = way * (_FINGER_ROOT * spacing / max(_length(way), 1e-9))
+                        finger = outer + (outer - middle) * 0.5 + ahead
                         steps, cut = _run(mask, finger, 0j, 1)
                         cost += beyond + shape.unseen_cost * (1 if steps or cut else 1.5)
                     else:
@@ -331,23 +342,23 @@ def _fit(
                     best = cost
                     hand.floors[0], hand.floors[1], hand.floors[2] = left, middle, right
                     for place, valley in enumerate((i, j, k)):
-                        hand.ways[place] = 0j if valley == UNSEEN else found[valley].way
+                        hand.ways[place] = 0j if valley == UNSEEN else places[valley].way
         hand.cost = best
 
 
 def best_hand(
-    found: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float
+    places: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float
 ) -> tuple[float, list[complex], list[complex]]:
     """The cost, floors and directions of the best hand among two or more valleys. See `_fit`."""
-    out = np.zeros(len(found) + 1, _HAND)
-    _fit.run(len(out), 1, found, mask, depth, shape, radius, most, out)
+    out = np.zeros(len(places) + 1, _HAND)
+    _fit.run(len(out), 1, places, mask, depth, shape, radius, most, out)
     cost, floors, ways = out[out["cost"].argmin()].item()
     return cost, floors.tolist(), ways.tolist()
 
 
 @inline
 def _level(grey: Array, point: complex) -> float:
-    """Bilinear, with the edges replicated."""
+    """The bilinear sample at a point. Beyond the frame, the edges are repeated."""
     height, width = grey.shape
     x, y = min(max(point.real, 0.0), width - 1.0), min(max(point.imag, 0.0), height - 1.0)
     column, row = min(int(x), width - 2), min(int(y), height - 2)
