@@ -15,7 +15,8 @@ from fastlbp.arrays import Array
 from fastlbp.evaluation.rates import FMR_LEVELS, Rates, crossings
 
 _RESAMPLES = 1000
-_AT_A_TIME = 100
+_WEIGHTS_AT_A_TIME = 1 << 22
+_IDENTITIES_AT_A_TIME = 4096
 _TAIL = 0.025
 # The unseen hand's weight, where a seen one has 1. With no error, it gives the rule of three: 3 / identities.
 _UNSEEN_WEIGHT = 0.7
@@ -27,27 +28,30 @@ class Interval(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """By identity. An impostor pair counts for both of its identities."""
+    """The pairs of each identity, and where their scores lie. An impostor pair counts for both of its identities."""
 
-    genuine: Array  # (identities,) pairs
+    genuine: Array  # (identities,): the number of pairs
     impostor: Array
-    rejected: Array  # (identities, thresholds)
-    accepted: Array
+    genuine_between: Array  # (identities, thresholds + 1): the scores up to each threshold and over the one before
+    impostor_between: Array  # (identities, thresholds)
 
 
 def _weights(identities: int, seed: int) -> Iterator[Array]:
-    """The weight of each identity, for a few resamples at a time."""
-    random = np.random.default_rng(seed)
-    for _ in range(_RESAMPLES // _AT_A_TIME):
-        yield random.standard_exponential((_AT_A_TIME, identities))
+    """Yield the weight of each identity, for a few resamples at a time."""
+    random, step = np.random.default_rng(seed), int(np.clip(_WEIGHTS_AT_A_TIME // identities, 1, 100))
+    for done in range(0, _RESAMPLES, step):
+        yield random.standard_exponential((min(step, _RESAMPLES - done), identities))
 
 
 def _ratio(weights: Array, errors: Array, trials: Array) -> Array:
-    return weights @ errors / np.maximum(weights @ trials, 1e-300)[:, np.newaxis]
+    """The weighted errors over the weighted trials. It goes in blocks, since the product needs a copy in floats."""
+    blocks = (slice(first, first + _IDENTITIES_AT_A_TIME) for first in range(0, len(errors), _IDENTITIES_AT_A_TIME))
+    total = sum(weights[:, block] @ errors[block].astype(float) for block in blocks)
+    return total / np.maximum(weights @ trials, 1e-300)[:, np.newaxis]
 
 
 class Resampled(NamedTuple):
-    """A rate of errors. Those of one seed and the same identities have the same weights, so they can be paired."""
+    """A resampled error rate. Rates of one seed and the same identities share weights, so they can be paired."""
 
     rate: float
     resamples: Array
@@ -55,13 +59,13 @@ class Resampled(NamedTuple):
     trials: Array
 
     def _unseen(self) -> Array:
-        """The unseen hand's share: evenly spaced quantiles, so that the limit at no error needs no seed."""
+        """The unseen hand's share in each resample. Even quantiles make the limit at no error need no seed."""
         from scipy.special import betaincinv
 
         return betaincinv(_UNSEEN_WEIGHT, np.count_nonzero(self.trials), np.arange(_RESAMPLES) / _RESAMPLES)
 
     def _limits(self, least: float, most: float) -> Interval:
-        """With an unseen hand whose own rate may be anything from `least` to `most`."""
+        """The interval, if the unseen hand's own rate may be anything from `least` to `most`."""
         unseen = self._unseen()
         low = np.quantile((1 - unseen) * self.resamples + unseen * least, _TAIL)
         high = np.quantile((1 - unseen) * self.resamples + unseen * most, 1 - _TAIL)
@@ -75,7 +79,10 @@ class Resampled(NamedTuple):
         return Interval(1 - most, 1 - fewest)
 
     def difference(self, other: "Resampled") -> Interval:
-        """For this rate less the other. An unseen hand may part the two by one error more than any seen hand does."""
+        """The interval of this rate minus the other.
+
+        On the unseen hand, the two methods may differ by one more error than they do on any hand of the sample.
+        """
         if np.count_nonzero(tried := self.trials > 0) < 2:
             return Interval(-1.0, 1.0)
         apart, trials = (self.errors - other.errors)[tried], self.trials[tried]
@@ -85,22 +92,23 @@ class Resampled(NamedTuple):
 
 
 def resampled_misses(hits: Array, trials: Array, seed: int) -> Resampled:
-    """1 − Σ hits / Σ trials over the identities."""
+    """Resample the rate of misses, 1 − Σ hits / Σ trials, where the sums are over the identities."""
     misses, trials = (trials - hits)[trials > 0], trials[trials > 0]
     resamples = [_ratio(weights, misses[:, np.newaxis], trials) for weights in _weights(len(trials), seed)]
     return Resampled(misses.sum() / trials.sum(), np.concatenate(resamples)[:, 0], misses, trials)
 
 
 def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled, dict[float, Resampled]]:
-    """The EER, and the FNMR at each of `FMR_LEVELS` and at no false match."""
+    """Resample the EER, and the FNMR at each of `FMR_LEVELS` and at no false match."""
     levels, identities = (*FMR_LEVELS, 0), len(errors.genuine)
     exact = np.array([rates.eer, *map(rates.fnmr_at, levels)])
     resamples = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
     # Errors are counted by identity at a few thresholds only, which moves each rate a little.
     resamples += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
-    nearest = abs(errors.rejected.sum(axis=0) / errors.genuine.sum() - exact[:, np.newaxis]).argmin(axis=1)
+    rejected = errors.genuine.sum() - errors.genuine_between.sum(axis=0, dtype=np.int64).cumsum()[:-1]
+    nearest = abs(rejected / errors.genuine.sum() - exact[:, np.newaxis]).argmin(axis=1)
     eer, *fnmrs = (
-        Resampled(rate, column.clip(0, 1), errors.rejected[:, place], errors.genuine)
+        Resampled(rate, column.clip(0, 1), errors.genuine_between[:, place + 1 :].sum(1, np.int64), errors.genuine)
         for rate, column, place in zip(exact, resamples.T, nearest, strict=True)
     )
     return eer, dict(zip(levels, fnmrs, strict=True))
@@ -108,9 +116,10 @@ def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled,
 
 def _weighted_rates(weights: Array, errors: Errors, levels: tuple[float, ...]) -> Array:
     """For each row of weights, the EER and then the FNMR at each level of FMR."""
-    fnmr = _ratio(weights, errors.rejected, errors.genuine)
+    fnmr = _ratio(weights, errors.genuine_between, errors.genuine)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    accepted = _ratio(weights, errors.impostor_between, errors.impostor).cumsum(axis=1)
     # A pair weighs the product of its identities' weights. To first order, that squares the change which
     # the weights of one identity make.
-    overall = np.maximum(errors.accepted.sum(axis=0) / errors.impostor.sum(), 1e-300)
-    fmr = np.maximum.accumulate(_ratio(weights, errors.accepted, errors.impostor) ** 2 / overall, axis=1)
+    overall = np.maximum(errors.impostor_between.sum(axis=0).cumsum() / errors.impostor.sum(), 1e-300)
+    fmr = np.maximum.accumulate(accepted**2 / overall, axis=1)
     return np.column_stack([crossings(fmr, fnmr), *(np.where(fmr <= level, fnmr, 1).min(axis=1) for level in levels)])

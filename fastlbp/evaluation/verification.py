@@ -1,4 +1,4 @@
-"""Verification: exact error rates of every pair, without holding their scores."""
+"""Verification gives the exact error rates of every pair, without holding the impostor scores in memory."""
 
 import logging
 from dataclasses import dataclass, field
@@ -14,15 +14,14 @@ from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_
 from fastlbp.evaluation.protocols import chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
+from fastlbp.matching.pairs import Pairs, mated_pairs, measuring_pairs, sample_scores
 from fastlbp.matching.passes import Measurement, Pass, measured
-from fastlbp.matching.reducers.export import ScoreSink, Streamed
-from fastlbp.matching.reducers.listed import measuring_pairs
-from fastlbp.matching.reducers.non_mated import HARDEST, NonMatedCounts, place_thresholds
+from fastlbp.matching.reducers import HARDEST, NonMatedCounts, ScoreSink, Streamed, place_thresholds
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
-_BYTES_A_GENUINE_PAIR = 120
+_BYTES_A_GENUINE_PAIR = 200  # most of it is the exact ROC, which has two points for each genuine score
+_BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds, in all and in one job
 
 log = logging.getLogger("fastlbp")
 
@@ -151,9 +150,10 @@ def verify(
 def verification(
     experiment: Experiment, pairs: Any, intervals: bool, seed: int, export: ScoreSink | None = None
 ) -> Measurement[Verification]:
+    """Score the mated pairs, place thresholds at their scores, and count the impostor scores between those."""
     seed, protocol, run = whole_number("seed", seed, 0), chosen_pairs(experiment, pairs), experiment.run
     genuine_count = int(protocol.genuine.sum())
-    run.require(_BYTES_A_GENUINE_PAIR * genuine_count, f"the list of {genuine_count:,} genuine scores")
+    _require_memory(run, genuine_count, len(protocol.genuine) if intervals else 0)
     if export is not None:
         export.begin(genuine_count, int(protocol.impostor.sum()) // 2)
     probe_ids, gallery_ids = protocol.probes.ids, protocol.references.ids
@@ -183,13 +183,13 @@ def verification(
         if export is not None:
             export.write(rows[0][listed.rows], rows[1][listed.columns], listed.scores, is_mated)
 
-    rates = Rates(**(fields := rate_fields(np.sort(mated.scores), counts)))
+    fields, hardest, false_matches = rate_fields(np.sort(mated.scores), counts), counts.hardest, counts.by_identity
+    del counts, thresholds  # they are large, and so is the ROC that is made next
+    rates = Rates(**fields)
     if intervals:
         by_identity = protocol.genuine, protocol.impostor
-        fields |= interval_fields(
-            rates, by_identity, probe_ids[mated.rows], mated.scores, few, counts.by_identity, seed
-        )
-    setting, hardest = experiment.setting(protocol.name), counts.hardest
+        fields |= interval_fields(rates, by_identity, probe_ids[mated.rows], mated.scores, few, false_matches, seed)
+    setting = experiment.setting(protocol.name)
     if protocol.name == "all":  # a shared walk may have met the images in another order
         hardest = Pairs(np.minimum(*hardest[:2]), np.maximum(*hardest[:2]), hardest.scores).lowest(HARDEST)
     probed, enrolled = (np.bincount(ids, minlength=len(protocol.genuine)) > 0 for ids in (probe_ids, gallery_ids))
@@ -204,6 +204,13 @@ def verification(
     )
 
 
+def _require_memory(run: Run, genuine_pairs: int, resampled_identities: int) -> None:
+    size, what = _BYTES_A_GENUINE_PAIR * genuine_pairs, f"the list of {genuine_pairs:,} genuine scores"
+    if resampled_identities:
+        what += f", with intervals over {resampled_identities:,} identities,"
+    run.require(size + _BYTES_AN_IDENTITY * resampled_identities, what)
+
+
 def interval_fields(
     rates: Rates,
     pairs: tuple[Array, Array],
@@ -213,25 +220,25 @@ def interval_fields(
     false_matches: Array,
     seed: int,
 ) -> dict[str, Any]:
-    """`pairs` has each identity's genuine and impostor pairs, and `ids` and `scores` are those of the mated pairs.
+    """The fields of a `Verification` that hold its intervals.
 
-    `false_matches` counts each identity's impostor scores between the `thresholds`.
+    `pairs` has the numbers of each identity's genuine and impostor pairs, and `ids` and `scores` are those of the mated
+    pairs. `false_matches` counts each identity's impostor scores between the `thresholds`.
     """
-    accepted = np.zeros((len(pairs[0]), len(thresholds) + 1), np.int64)
-    np.add.at(accepted, (ids, np.searchsorted(thresholds, scores)), 1)
-    rejected = pairs[0][:, np.newaxis] - accepted.cumsum(axis=1)[:, :-1]
-    eer, fnmrs = resampled_rates(rates, Errors(*pairs, rejected, false_matches.cumsum(axis=1)), seed)
+    between = np.zeros((len(pairs[0]), len(thresholds) + 1), np.min_scalar_type(pairs[0].max()))
+    np.add.at(between, (ids, np.searchsorted(thresholds, scores)), between.dtype.type(1))
+    eer, fnmrs = resampled_rates(rates, Errors(*pairs, between, false_matches), seed)
     by_fmr = {fmr: fnmr.interval() for fmr, fnmr in fnmrs.items()}
     return {"resampled": eer, "resampled_fnmr": fnmrs, "eer_interval": eer.interval(), "fnmr_intervals": by_fmr}
 
 
 def _farthest(mated: Pairs) -> Pairs:
-    """Failed captures are listed elsewhere."""
+    """The mated pairs with the largest finite distances. Failed captures are listed elsewhere."""
     mated = mated.take(mated.scores < np.inf)
     mated = mated.take(mated.scores >= np.sort(mated.scores)[-HARDEST:].min(initial=np.inf))
     return mated.take(np.lexsort((mated.columns, mated.rows, -mated.scores))[:HARDEST])
 
 
-def _named(found: Pairs, probe_rows: Array, gallery_rows: Array) -> list[Pair]:
-    columns = probe_rows[found.rows], gallery_rows[found.columns], found.scores
+def _named(pairs: Pairs, probe_rows: Array, gallery_rows: Array) -> list[Pair]:
+    columns = probe_rows[pairs.rows], gallery_rows[pairs.columns], pairs.scores
     return [Pair(*pair) for pair in zip(*(column.tolist() for column in columns), strict=True)]

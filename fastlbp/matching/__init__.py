@@ -1,1 +1,1 @@
-"""Metrics, the walk over tiles of scores, and what is kept of each tile."""
+"""Scores pairs of features: the metrics, the walk over tiles of scores, and what is kept of each tile."""

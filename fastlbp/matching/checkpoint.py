@@ -1,4 +1,4 @@
-"""The finished jobs of a walk, on disk, named by everything that went into them."""
+"""Keeps the finished jobs of a walk on disk, under names that depend on everything that went into them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +11,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from fastlbp import __version__
 from fastlbp.kernels.compiling.code_cache import source_digest
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.reducers.base import Part, Reducer
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.tiles import Job
+from fastlbp.matching.tiles import Job, Part, Reducer, Rows
 from fastlbp.store.cache_folder import CacheFolder
 
 _finished: ContextVar["list[Checkpoint] | None"] = ContextVar("finished", default=None)
@@ -61,7 +59,7 @@ class Checkpoint:
         return True
 
     def finish(self) -> None:
-        """The walk is done: remove its tiles, or leave that to `keeping_tiles`."""
+        """Remove the tiles of a walk that is done, or leave that to `keeping_tiles`."""
         if (finished := _finished.get()) is not None:
             finished.append(self)
             return

@@ -1,4 +1,4 @@
-"""How features are compared: the one object that the public keywords build."""
+"""How features are compared. The public keywords build a `Comparison`, which checks features and picks a matcher."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlbp.arrays import Array, Features
+from fastlbp.arrays import Array, Features, LazyRows
 from fastlbp.errors import InputError
-from fastlbp.matching.features import as_counts, as_features, blank_by_content
+from fastlbp.kernels.vectors.copying import as_uint16
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.matching.matchers.masked import MaskedMatcher
-from fastlbp.matching.matchers.packed_bits import PackedBitMatcher
-from fastlbp.matching.matchers.vectors import VectorMatcher
-from fastlbp.matching.metrics import HAMMING, Metric
-from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.matchers.vectors import HAMMING, Metric, PackedBitMatcher, VectorMatcher
+from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.histogram import flat_histograms
+
+_FEWEST_VALUES = 32  # in a shorter row, zeros may well be meant
+_FEWEST_PIXELS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Comparison:
         normalize: str | None = None,
         cohort: Any = None,
     ) -> "Comparison":
-        """From the public keywords, which it checks."""
+        """Check the public keywords, and build the comparison that they describe."""
         if method is not None and not isinstance(method, Method):
             raise InputError(f"method must be a method object such as fastlbp.BOCV(), not {method!r}")
         if normalize not in (None, "none", "cohort"):
@@ -83,11 +85,11 @@ class Comparison:
         raise InputError(f'{what} must name their metric, such as metric="cosine"')
 
     def rows(self, features: Features) -> Rows:
-        """All of some features from `matcher`, with the failed captures marked."""
+        """Choose every row of features that `matcher` has returned, and mark the failed captures."""
         return Rows.whole(features, self.method.blank if self.method else blank_by_content)
 
     def scores(self, features: Any, name: str | None = None, failed: Array | None = None) -> "Scores":
-        """`failed` marks further captures that match nothing."""
+        """Prepare features to be scored. `failed` marks further captures that match nothing."""
         matcher, sets = self.matcher(features, *([] if self.cohort is None else [self.cohort]))
         rows, *cohort = map(self.rows, sets)
         rows = rows if failed is None else replace(rows, failed=rows.failed | failed)
@@ -106,10 +108,71 @@ class Scores(NamedTuple):
 
 
 def takes_metric(method: Method | None) -> bool:
-    """Bit templates have a distance of their own."""
+    """Whether a metric can be chosen for the method's features. Bit templates have a distance of their own."""
     return not isinstance(method, CodingMethod)
 
 
 @lru_cache(maxsize=16)  # a plan takes longer to make than many pairs to score
 def _bit_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
     return (MaskedMatcher if method.masks else BitMatcher)(method, grid)
+
+
+def as_features(features: Any) -> Features:
+    """Check that there is one row of features for each image. A single vector counts as one row."""
+    if isinstance(features, LazyRows):
+        return features
+    try:
+        rows = np.asarray(features)
+    except ValueError:
+        raise InputError("features must have rows of equal length") from None
+    if rows.dtype.names:
+        return rows.reshape(-1)
+    if rows.dtype.kind not in "buif":
+        raise InputError(f"features must be real numbers, not {rows.dtype}")
+    if rows.ndim not in (1, 2) or rows.shape[-1] == 0:
+        hint = ": pass images through a method's transform first" if rows.ndim == 3 else ""
+        raise InputError(f"features must be shaped (images, values), not {rows.shape}{hint}")
+    return rows if rows.ndim == 2 else rows[np.newaxis]
+
+
+def as_counts(sets: list[Features]) -> list[Features] | None:
+    """Convert the sets to uint16, or return None unless they all hold whole numbers that fit."""
+    converted: dict[int, Features] = {}
+    for rows in sets:
+        if id(rows) not in converted:
+            if (counts := _counts(rows)) is None:
+                return None
+            converted[id(rows)] = counts
+    return [converted[id(rows)] for rows in sets]
+
+
+def _counts(rows: Features) -> Features | None:
+    if rows.dtype == np.uint16:
+        return rows
+    if isinstance(rows, LazyRows) or (rows.size and rows.item(0) % 1):
+        return None
+    with np.errstate(invalid="ignore"):
+        if not np.array_equal(rows[:1].astype(np.uint16), rows[:1]):  # spares real floats a whole pass
+            return None
+        if rows.itemsize in (4, 8) and rows.dtype.isnative and rows.flags.c_contiguous and rows.size > 1 << 16:
+            counts = as_uint16(rows.reshape(1, -1) if rows.shape[1] < 16 else rows)
+            return None if counts is None else counts.reshape(rows.shape)
+        counts = rows.astype(np.uint16, order="C")
+    return counts if np.can_cast(rows.dtype, np.uint16) or np.array_equal(counts, rows) else None
+
+
+def blank_by_content(rows: Array) -> Array:
+    """Which rows are those of a failed capture, when their method is not given: zeros, or flat histograms."""
+    blank = np.zeros(len(rows), bool)
+    if (width := rows.shape[1]) < _FEWEST_VALUES:
+        return blank
+    # A few columns rule out nearly every row, and some more the rest.
+    likely = np.flatnonzero(np.count_nonzero(rows[:, :3], axis=1) <= 1)
+    highest = (start := rows[likely, :512]).max(axis=1, initial=0)
+    two_valued = ((start == 0) | (start == highest[:, np.newaxis])).all(axis=1)
+    for row in likely[two_valued & (highest != 1)]:
+        if not len(values := rows[row][rows[row] != 0]):
+            blank[row] = True
+        elif not width % len(values) and values.min() == values.max() and values.sum() >= _FEWEST_PIXELS:
+            blank[row] = flat_histograms(rows[row : row + 1], width // len(values))[0]
+    return blank

@@ -60,7 +60,7 @@ def test_threads_and_tiling_change_nothing(protocol, monkeypatch):
     expected = figures()
     with single_threaded():
         assert figures(memory="300kB") == expected
-    monkeypatch.setattr("fastlbp.matching.tiling.walk._JOB_NS", 3e4)
+    monkeypatch.setattr("fastlbp.matching.walk._JOB_NS", 3e4)
     assert figures() == expected
 
 

@@ -6,9 +6,9 @@ import pytest
 import fastlbp
 from fastlbp import FeatureSet
 from fastlbp.captures.roi import Roi
+from fastlbp.matching import walk
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.tiling import walk
-from fastlbp.matching.tiling.tiles import Scorer
+from fastlbp.matching.tiles import Scorer
 from fastlbp.resources import Run
 from fastlbp.store.cache_folder import CacheFolder
 from fastlbp.workflows.measuring import Plan

@@ -13,7 +13,7 @@ import pytest
 
 import fastlbp
 from fastlbp import BOCV, LOBP, extract, load_dataset
-from fastlbp.matching.tiling import cluster, walk
+from fastlbp.matching import walk
 from fastlbp.resources import Run
 from tests.cli.running import document, refusal
 from tests.faults.processes import PATIENCE, wait_until
@@ -196,7 +196,7 @@ def test_a_lost_cluster_is_an_error_and_no_hang(client, data, monkeypatch):
 
 
 def test_no_scheduler_at_the_address(data, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(walk, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 
 import fastlbp
 from fastlbp import InputError, cdist, pdist
-from fastlbp.matching.metrics import METRICS
+from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.threads import single_threaded
 from tests.naive.scores import distances
 from tests.samples import sparse_counts, textures

@@ -1,5 +1,6 @@
 import shutil
 import tracemalloc
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import fastlbp
 from fastlbp import BOCV, LOBP, InputError, extract, load_dataset
 from fastlbp.datasets.synthetic import write_database
+from fastlbp.evaluation import intervals
 from fastlbp.store.stored_rows import StoredRows
 from tests.cli.running import document, refusal
 
@@ -61,6 +63,35 @@ def test_features_larger_than_the_memory_stay_within_it(data, tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < memory < stored.nbytes
+
+
+def peak_of(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_images_of_one_hand_stay_within_the_memory_or_are_refused():
+    rows, labels = np.random.default_rng(0).random((1010, 8)), np.maximum(np.arange(1010) - 999, 0)
+    verify = partial(fastlbp.verify, rows, labels, metric="euclidean")
+    verify()  # compiling is not counted
+    assert peak_of(lambda: verify(memory="101MB").summary()) < 101_000_000
+    with pytest.raises(InputError, match="499,500 genuine scores"):
+        verify(memory="70MB")
+
+
+def test_intervals_over_many_identities_stay_within_the_memory_or_are_refused(monkeypatch):
+    monkeypatch.setattr(intervals, "_WEIGHTS_AT_A_TIME", 100_000)
+    rows, firsts = np.random.default_rng(0).random((20_000, 8)), np.arange(0, 20_000, 2)
+    pairs = np.concatenate([np.c_[firsts, firsts + 1], np.c_[firsts, np.roll(firsts, 1)]])
+    verify = partial(fastlbp.verify, rows, np.arange(20_000) // 2, metric="euclidean", intervals=True)
+    verify(pairs=pairs[::100])
+    assert peak_of(lambda: verify(pairs=pairs, memory="50MB")) < 50_000_000
+    with pytest.raises(InputError, match="intervals over 10,000 identities"):
+        verify(pairs=pairs, memory="30MB")
 
 
 @pytest.mark.parametrize("command", ["verify", "identify"])

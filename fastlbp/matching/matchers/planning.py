@@ -39,16 +39,16 @@ class _Layers:
     def along_row(self, count: int) -> Array:
         """The (layer, step along the row) of each look-up that covers `count` cells."""
         grouped = count - count % self.group if self.group > 1 else 0
-        found = [(layer, step) for layer in range(self.last) for step in range(count)]
-        found += product(range(self.last + 1, len(self.bits)), range(0, grouped, self.group))
-        found += [(self.last, step) for step in range(grouped, count)]
-        return np.array(found, np.int64).reshape(-1, 2)
+        lookups = [(layer, step) for layer in range(self.last) for step in range(count)]
+        lookups += product(range(self.last + 1, len(self.bits)), range(0, grouped, self.group))
+        lookups += [(self.last, step) for step in range(grouped, count)]
+        return np.array(lookups, np.int64).reshape(-1, 2)
 
     def sources(self) -> Array:
         return np.array([bits + [(hamming.NO_PLANE, 0)] * (4 - len(bits)) for bits in self.bits], hamming.SOURCE)
 
     def cost_tables(self) -> tuple[Array, Array, bool]:
-        """The distinct tables, since each takes room in L1; that of each layer; and whether they are paired."""
+        """The distinct tables of costs, each layer's number among them, and whether a table serves two probes."""
         whole = [
             hamming_costs(4) if np.array_equal(own, hamming_costs(4)[: len(own), : len(own)]) else own
             for own in self.costs
@@ -155,7 +155,7 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
 
 
 def _pieces(offsets: Array, kinds: Array, cells: int) -> Iterator[tuple[Array, tuple[int, int, int]]]:
-    """A patch's look-ups as segments of one kind. `kinds` are each layer's table, weight and dearest cost."""
+    """Cut a patch's look-ups into segments of one kind. A layer's kind is its table, weight and highest cost."""
     own_kinds = kinds[offsets // cells]
     for kind in sorted(set(map(tuple, kinds.tolist()))):
         alike = offsets[(own_kinds == kind).all(axis=1)]
@@ -173,7 +173,7 @@ def _terms(members: list[tuple[int, int]]) -> Iterator[tuple[list[int], int]]:
 
 
 def _square(reach: int) -> list[tuple[int, int]]:
-    """Shifts, row by row."""
+    """The shifts of up to `reach` cells, row by row."""
     return sorted(square_shifts(reach))
 
 
@@ -195,7 +195,7 @@ def _poses(reaches: list[_Reach], width: int) -> tuple[Array, Array]:
 
 
 def _blocks(search: Search) -> Array:
-    """(blocks, patches of a block): every 2×2 of neighbouring patches, or the only one."""
+    """The patches of each block, a row for each. A block is a 2×2 of neighbouring patches, or the only patch."""
     patches = np.arange(search.patches**2).reshape(search.patches, search.patches)
     across = min(2, search.patches)
     return np.lib.stride_tricks.sliding_window_view(patches, (across, across)).reshape(-1, across**2)

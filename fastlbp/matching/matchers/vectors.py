@@ -1,23 +1,71 @@
-"""The plain metrics, on counts and on signed floats."""
+"""The plain metrics, and their matchers for counts, for signed floats and for packed bits."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.distances import products, tables, terms
 from fastlbp.kernels.distances.dense import bin_ns, dense_sums, refine_cosines, squared_lengths
+from fastlbp.kernels.distances.packed_bits import as_words, differing_shares
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
 from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.matching.metrics import Metric, float_chi_square
 from fastlbp.methods.base import Method
 from fastlbp.threads import thread_map
+
+METRICS = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine")
+HAMMING = "hamming"  # of packed bits
+_ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
+_POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
 
 # Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
 # that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
 CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    power: float | None = None
+
+    @classmethod
+    def named(cls, name: str, p: float | None = None) -> "Metric":
+        name = _ALIASES.get(str(name).lower(), str(name).lower())
+        if name not in (*METRICS, HAMMING):
+            raise InputError(f"metric must be one of {', '.join(METRICS)} or {HAMMING}, not {name!r}")
+        if p is not None and name != "minkowski":
+            raise InputError(f"p belongs to the metric minkowski, not to {name}")
+        if p == math.inf:
+            return cls("chebyshev")
+        return cls(name, _POWERS.get(name) if p is None else real_number("p", p, 0.1, 50))
+
+    def __str__(self) -> str:
+        return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
+
+    def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
+        """The kernel's metric for rows of a type, and the type that it computes in."""
+        counts = dtype == np.uint16
+        floats = np.float64 if counts else dtype.type
+        if self.name == "chi2":
+            return (terms.FixedChiSquare(), np.float32) if counts else (float_chi_square(floats), floats)
+        if self.name == "chebyshev":
+            return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
+        if counts and self.power == 1:
+            return terms.WholePower((0,)), np.int32
+        if self.power is None:
+            return terms.Product(), floats
+        if self.power.is_integer() and self.power <= 8:
+            return terms.WholePower((0,) * int(self.power)), floats if self.power <= 2 else np.float64
+        return terms.RealPower(self.power), np.float64
+
+
+def float_chi_square(dtype: type[np.floating[Any]]) -> terms.ChiSquare:
+    return terms.ChiSquare(float(np.finfo(dtype).tiny))
 
 
 class _Probes(NamedTuple):
@@ -110,7 +158,7 @@ class VectorMatcher(Matcher):
 
 
 class ProductMatcher(VectorMatcher):
-    """Euclidean and cosine distances of floats, by BLAS. Their last digits depend on the tile."""
+    """Computes Euclidean and cosine distances of floats by BLAS. Their last digits depend on the tile."""
 
     def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
         super().__init__(metric, dtype, bins, method)
@@ -126,7 +174,7 @@ class ProductMatcher(VectorMatcher):
 
 
 class PeaksFirstMatcher(VectorMatcher):
-    """Chebyshev on counts. Bins go by falling peak, so a pair is done once no later bin can differ by more."""
+    """Scores counts by Chebyshev. The highest bins go first, so a pair is done once no later bin can differ by more."""
 
     def probes(self, rows: Array) -> _Probes:
         peaks = rows.max(axis=0)
@@ -161,13 +209,13 @@ def _reordered(rows: Array, order: Array) -> Array:
 
 
 def _row_chunks(array: Array) -> list[slice]:
-    """About as many rows at a time as stay in cache."""
+    """Cut the rows into chunks that stay in the cache."""
     step = 1 + _CHUNK_VALUES // array.shape[1]
     return [slice(start, min(start + step, len(array))) for start in range(0, len(array), step)]
 
 
 class TableMatcher(VectorMatcher):
-    """The same sums of counts, many times sooner once there are enough rows to prepare them for."""
+    """Gives the same sums of counts from tables. That is many times faster once enough rows repay building them."""
 
     lanes = tables.PANEL
 
@@ -202,3 +250,30 @@ class TableMatcher(VectorMatcher):
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
         panels, lanes = np.divmod(columns, self.lanes)
         return np.ascontiguousarray(gallery.by_panel[0][panels, : self.bins, lanes])
+
+
+class PackedBitMatcher(Matcher):
+    """The metric "hamming", for people's own binary codes: the share of the bits that differ."""
+
+    name = "hamming"
+    scores_in_place = True
+    worst = 1.0
+
+    def __init__(self, dtypes: set[np.dtype], width: int) -> None:
+        dtype, *others = dtypes
+        if others or not (dtype.kind in "ub" or dtype == np.int8):
+            given = " and ".join(sorted(map(str, dtypes)))
+            raise InputError(
+                f"hamming takes bool, or packed bits of one unsigned type as np.packbits gives, not {given}"
+            )
+        self.bits = width * (1 if dtype.kind == "b" else 8 * dtype.itemsize)
+        self.pair_ns, self.packed_bytes = 2 + self.bits / 300, self.bits // 8 + 32
+
+    def probes(self, rows: Array) -> Array:
+        return as_words(rows)
+
+    def gallery(self, rows: Array) -> Packed:
+        return Packed(1, (as_words(rows),))
+
+    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        return differing_shares(probes[: shape[0]], gallery.by_panel[0], self.bits, diagonal_offset)

@@ -1,0 +1,136 @@
+"""The scores of chosen pairs: the mated ones, a sample of the others, or those of a list."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.passes import Measurement, Pass
+from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
+from fastlbp.threads import thread_map
+
+_CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
+_MOST_ROWS = 512
+_SAMPLE = 16
+_POSITION = np.int32  # the mated pairs can be many, and are all held in memory
+_SPARSEST_BLOCK = 16  # a block is scored whole if it wants one pair in so many
+
+
+class Pairs(NamedTuple):
+    rows: Array  # positions among the probes and the references
+    columns: Array
+    scores: Array
+
+    @classmethod
+    def joined(cls, parts: "list[Pairs]") -> "Pairs":
+        none = cls(np.empty(0, _POSITION), np.empty(0, _POSITION), np.empty(0))
+        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+    def take(self, index: Array) -> "Pairs":
+        return Pairs(*(array[index] for array in self))
+
+    def lowest(self, count: int) -> "Pairs":
+        return self.take(np.lexsort((self.columns, self.rows, self.scores))[:count])
+
+
+def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
+    """Score every mated pair. With no gallery, these are the pairs among the probes with row < column."""
+    triangle, gallery = gallery is None, probes if gallery is None else gallery
+    assert probes.ids is not None and gallery.ids is not None
+    probe_ids, gallery_ids = probes.ids, gallery.ids
+    probe_order, gallery_order = (np.argsort(ids, kind="stable") for ids in (probe_ids, gallery_ids))
+    sorted_gallery, sorted_probe_ids = gallery.by_identity(), probe_ids[probe_order]
+    alone = matcher.sized(2, 2)
+
+    def score(block: slice) -> list[Pairs]:
+        columns = gallery_order[block]
+        low, high = np.searchsorted(sorted_probe_ids, gallery_ids[columns[[0, -1]]] + (0, 1))
+        parts = []
+        for first in range(low, high, _MOST_ROWS):
+            rows = probe_order[first : min(first + _MOST_ROWS, high)]
+            others = columns[first - low :] if triangle else columns
+            job = Job(slice(0, len(rows)), slice(0, len(others)), triangle)
+            scorer = Scorer(matcher.sized(len(rows), len(others)), probes.take(rows))
+            for tile in scorer.tiles(job, replace(gallery.take(others), grouped=False), _MOST_ROWS):
+                mates = np.equal.outer(probe_ids[rows[tile.rows]], gallery_ids[others[tile.columns]])
+                i, j = np.nonzero(mates & tile.counted())
+                positions = rows.astype(_POSITION)[i], others[tile.columns].astype(_POSITION)[j]
+                parts.append(Pairs(*positions, tile.scores[i, j]))
+        return parts
+
+    size = max(alone.lanes, int((_CALL_NS / alone.pair_ns) ** 0.5), 1)
+    return Pairs.joined([pairs for parts in thread_map(score, sorted_gallery.blocks(size)) for pairs in parts])
+
+
+def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
+    """A few scores from across the matrix."""
+    rows, columns = (np.arange(1 % size, size, -(-size // _SAMPLE)) for size in map(len, (probes, gallery)))
+    rows -= rows[0]  # apart from the columns, since both may be the same images
+    job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
+    scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
+    (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
+    return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())
+
+
+def is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
+    """Whether to score all of a block for some of its pairs."""
+    return matcher.complete and rows * columns <= _SPARSEST_BLOCK * pairs
+
+
+def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Pairs:
+    """The scores of the pairs (firsts[k], seconds[k]), in that order."""
+    order, scores = np.argsort(firsts, kind="stable"), np.empty(len(firsts))
+    starts = np.append(np.unique(firsts[order], return_index=True)[1], len(firsts))
+
+    def score(edges: Array) -> None:
+        wanted = order[edges[0] : edges[-1]]
+        (rows, i), (columns, j) = (np.unique(ends[wanted], return_inverse=True) for ends in (firsts, seconds))
+        if len(rows) > 1 and not is_dense(matcher, len(wanted), len(rows), len(columns)):
+            for edge in pairwise(edges):
+                score(np.array(edge))
+            return
+        scorer = Scorer(matcher.sized(len(rows), len(columns)), images.take(rows))
+        job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
+        for tile in scorer.tiles(job, images.take(columns), _MOST_ROWS):
+            inside = (tile.columns.start <= j) & (j < tile.columns.stop)
+            scores[wanted[inside]] = tile.scores[i[inside], j[inside] - tile.columns.start]
+
+    thread_map(score, [starts[k : k + _MOST_ROWS + 1] for k in range(0, len(starts) - 1, _MOST_ROWS)])
+    return Pairs(firsts, seconds, scores)
+
+
+class _Listed(Reducer):
+    def __init__(self, rows: Array, columns: Array) -> None:
+        self.order = np.argsort(columns, kind="stable")
+        self.rows, self.columns, self.scores = rows[self.order], columns[self.order], np.empty(len(rows))
+
+    def settings(self) -> tuple[Any, ...]:
+        return self.order, self.rows, self.columns
+
+    def empty(self, job: Job) -> list[Part]:
+        return []
+
+    def add(self, job: Job, part: list[Part], tile: Tile) -> list[Part]:
+        low, high = np.searchsorted(self.columns, (tile.columns.start, tile.columns.stop))
+        inside = low + np.flatnonzero((tile.rows.start <= self.rows[low:high]) & (self.rows[low:high] < tile.rows.stop))
+        scores = tile.scores[self.rows[inside] - tile.rows.start, self.columns[inside] - tile.columns.start]
+        return [*part, (self.order[inside], scores)]
+
+    def finished(self, job: Job, part: list[Part]) -> Part:
+        return tuple(map(np.concatenate, zip(*part, strict=True)))
+
+    def merge(self, job: Job, part: Part) -> None:
+        self.scores[part[0]] = part[1]
+
+
+def measuring_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Measurement[Pairs]:
+    """Score a list of pairs, by a walk if it is dense. A sparse list's features take longer to send than to score."""
+    (rows, i), (columns, j) = (np.unique(ends, return_inverse=True) for ends in (firsts, seconds))
+    if not is_dense(matcher, len(firsts), len(rows), len(columns)):
+        return listed_pairs(matcher, images, firsts, seconds)
+    listed = _Listed(i, j)
+    yield Pass(matcher, images.take(rows), images.take(columns), listed)
+    return Pairs(firsts, seconds, listed.scores)
