@@ -20,7 +20,8 @@ from fastlbp.matching.reducers import HARDEST, NonMatedCounts, ScoreSink, Stream
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
-_BYTES_A_GENUINE_PAIR = 200  # most of it is the exact ROC, which has two points for each genuine score
+_BYTES_A_GENUINE_PAIR = 210  # most of it is the exact ROC, which has two points for each genuine score
+_NEGLIGIBLE_BYTES = 1 << 24
 _BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds, in all and in one job
 
 log = logging.getLogger("fastlbp")
@@ -208,7 +209,8 @@ def _require_memory(run: Run, genuine_pairs: int, resampled_identities: int) -> 
     size, what = _BYTES_A_GENUINE_PAIR * genuine_pairs, f"the list of {genuine_pairs:,} genuine scores"
     if resampled_identities:
         what += f", with intervals over {resampled_identities:,} identities,"
-    run.require(size + _BYTES_AN_IDENTITY * resampled_identities, what)
+    if (size := size + _BYTES_AN_IDENTITY * resampled_identities) > _NEGLIGIBLE_BYTES:
+        run.require(size, what)
 
 
 def interval_fields(

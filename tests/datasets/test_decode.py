@@ -105,6 +105,20 @@ def test_rare_bmps():
     assert decode(oldest, "x").tolist() == [[1, 2, 3, 4]]
 
 
+def test_a_bmp_with_run_lengths_is_checked_against_the_limit():
+    data = bytearray(bmp(40, 8, 1, bytes(1024), b"\0\1"))
+    struct.pack_into("<ii", data, 18, 20000, 20000)
+    with pytest.raises(InputError, match="limit"):
+        decode(bytes(data), "x")
+
+
+def test_bmps_with_masks_of_32_bits():
+    pixels = bytes([10, 20, 30, 0] * 4)
+    for masks, colour in [((0xFF, 0xFF00, 0xFF0000), [10, 20, 30]), ((0xFF000000, 0xFF0000, 0xFF00), [0, 30, 20])]:
+        data = bmp(124, 32, 3, struct.pack("<4I", *masks, 0xFFFFFFFF - sum(masks)), pixels)
+        assert decode_colour(data, "x").tolist() == [[colour] * 4]
+
+
 def test_pgm_as_text():
     text = b"P2\n# a comment\n50 37\n255\n" + " ".join(map(str, PICTURE.ravel())).encode() + b"\n"
     assert_picture(text)

@@ -117,10 +117,8 @@ class NonMatedCounts(Reducer):
         i, j = np.nonzero(tile.scores[rows] <= bound)
         places = np.r_[tile.rows][rows[i]], np.r_[tile.columns][j]
         candidates = Pairs(*places, tile.scores[rows[i], j])
-        wanted = (self.row_ids[candidates.rows] != self.column_ids[candidates.columns]) & (
-            rows[i] < j + tile.diagonal_offset
-        )
-        candidates = candidates.take(wanted)
+        non_mated = self.row_ids[candidates.rows] != self.column_ids[candidates.columns]
+        candidates = candidates.take(non_mated & (rows[i] < j + tile.diagonal_offset))
         if self.best_of_identity:
             candidates = candidates.lowest(len(candidates.scores))
             claims = candidates.rows.astype(np.int64) * len(self.by_identity) + self.column_ids[candidates.columns]

@@ -1,0 +1,1 @@
+from fastlbp.matching.matchers.vectors import *  # noqa: F403
