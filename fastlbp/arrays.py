@@ -1,4 +1,4 @@
-"""Arrays as the package passes them around."""
+"""The arrays of features that the package passes around, whether they are in memory or loaded on demand."""
 
 import ctypes
 import math
@@ -26,7 +26,7 @@ class LazyRows(ABC):
 
     @abstractmethod
     def digest(self) -> str:
-        """Changes with any value."""
+        """A hash that changes with any value."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -93,7 +93,7 @@ class ZippedRows(LazyRows):
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Like `np.empty`, starting on a cache line, so that no vector load straddles two."""
+    """Like `np.empty`, but the array starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `memory.ctypes` takes five times as long

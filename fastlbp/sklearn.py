@@ -103,7 +103,7 @@ for _name, (_, _class) in METHODS.items():
 
 
 class NearestNeighbor(ClassifierMixin, BaseEstimator):
-    """The label of the nearest training row. The earlier row wins a tie.
+    """Predicts the label of the nearest training row. The earlier row wins a tie.
 
     Parameters
     ----------
@@ -139,7 +139,7 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
         return array.copy() if array.dtype.names else validate_data(self, X, reset=reset, copy=reset)
 
     def fit(self, X: Any, y: Any) -> Self:
-        # Plain rows, not a packed Gallery, whose layout suits only the processor that made it.
+        # The rows are kept plain, because a packed Gallery suits only the processor that made it.
         features, labels = self._features(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(features, labels)
         check_classification_targets(labels)

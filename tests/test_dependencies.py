@@ -11,8 +11,6 @@ from PIL import Image
 
 import fastlbp
 
-pytestmark = pytest.mark.lowest
-
 PICTURE = np.add.outer(np.arange(128), np.arange(128) // 2).astype(np.uint8)
 COLOUR = np.dstack([PICTURE] * 3)
 

@@ -1,4 +1,4 @@
-"""HDF5 as the package writes it. h5py is imported only when a file is opened."""
+"""Creates and opens the package's HDF5 files. h5py is imported only when a file is opened."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, At
 
 @contextmanager
 def create(target: PartialFile) -> Iterator[Any]:
-    """Write to it under `target.holding_interrupts()`."""
+    """Create an HDF5 file in `target`. Every write to it must be made under `target.holding_interrupts()`."""
     import h5py
 
     # From this version on, HDF5 has a checksum on each of its own structures.
@@ -41,7 +41,7 @@ def open_to_read(source: Path | PartialFile) -> Any:
 
 
 def fixed_text(texts: Iterable[str]) -> Array:
-    """UTF-8 of fixed length. Variable-length strings lie in a heap that has no checksum."""
+    """Encode texts as UTF-8 of fixed length, because strings of variable length lie in a heap with no checksum."""
     import h5py
 
     encoded = np.array([text.encode() for text in texts], np.bytes_)

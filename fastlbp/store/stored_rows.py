@@ -69,7 +69,7 @@ class RowWriter:
 class StoredRows(LazyRows):
     """Features that stay on disk. `verify`, `identify` and `search` read them in blocks.
 
-    `upgrade` brings rows that an earlier release stored to this one's form.
+    `upgrade` converts rows that an earlier release stored to the present form.
     """
 
     def __init__(self, group: Any, path: Path, upgrade: Callable[[Array], Array] = lambda rows: rows) -> None:

@@ -1,4 +1,4 @@
-"""Distances that need no features: looked up in a matrix, or asked of a function. Rows are image numbers."""
+"""Distances that are looked up in a matrix or asked of a function. Each image's only feature is its number."""
 
 from collections.abc import Callable, Sequence
 
