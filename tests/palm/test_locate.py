@@ -109,7 +109,7 @@ def test_what_is_no_open_hand_is_refused_with_a_reason(name):
 
 @pytest.mark.slow
 def test_few_blurred_faces_pass_for_a_hand():
-    """Faces of 25 × 25 pixels, enlarged, are as smooth as a palm. 7 of these 400 pass."""
+    """Faces of 25 × 25 pixels, enlarged, are as smooth as a palm. 5 of these 400 pass."""
     faces = [
         cv2.resize(face * 255, size, interpolation=cv2.INTER_CUBIC).clip(0, 255).astype(np.uint8)
         for face in data.lfw_subset()[:100]
