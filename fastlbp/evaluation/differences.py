@@ -13,7 +13,13 @@ Result = Verification | Identification
 
 
 class Difference(NamedTuple):
-    """The first result's EER or rank-1 less the second's."""
+    """The first result's EER or rank-1 minus the second's, with its 95% `interval`.
+
+    Examples
+    --------
+    >>> fastlbp.evaluate("palms/", ["lobp", "bocv"]).differences[0].measure
+    'eer'
+    """
 
     first: str
     second: str

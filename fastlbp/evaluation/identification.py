@@ -34,7 +34,13 @@ log = logging.getLogger("fastlbp")
 
 
 class OpenSet(NamedTuple):
-    """FNIR against FPIR. Each probe is also searched with its own identity taken out of the gallery."""
+    """FNIR against FPIR. Each probe is also searched with its own identity taken out of the gallery.
+
+    Examples
+    --------
+    >>> fastlbp.identify([[4, 0], [3, 1], [0, 4], [1, 3]], ["a", "a", "b", "b"]).open_set.fnir[-1].item()
+    0.0
+    """
 
     thresholds: Array
     fpir: Array  # the share of those searches that return someone

@@ -37,7 +37,13 @@ _VARIANCE_KEPT = 0.95
 
 
 class Contest(NamedTuple):
-    """One error rate of the paper's favourite, against the lowest among the others."""
+    """One error rate of a paper's favourite method, against the lowest among its rivals.
+
+    Examples
+    --------
+    >>> fastlbp.Contest("EER", "lobp", 0.01, "bocv", 0.03, fastlbp.Interval(-0.03, -0.01)).rival
+    'bocv'
+    """
 
     measure: str
     favourite: str
@@ -55,7 +61,13 @@ class Contest(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A statement of a paper, with the comparisons that test it."""
+    """A `statement` of a paper, with the `contests` that test it.
+
+    Examples
+    --------
+    >>> fastlbp.Claim("LOBP is the best", []).verdict
+    'not tested'
+    """
 
     statement: str
     contests: Sequence[Contest]
@@ -78,7 +90,13 @@ class Claim(NamedTuple):
 
 @dataclass
 class Study:
-    """A paper's experiments on one database."""
+    """A paper's experiments on one database: its `verifications`, `identifications`, `claims` and `notes`.
+
+    Examples
+    --------
+    >>> len(fastlbp.reproduce("wdolbp", "veins/").studies[0].claims)
+    5
+    """
 
     verifications: list[Verification] = field(default_factory=list)
     identifications: list[Identification] = field(default_factory=list)
@@ -237,7 +255,7 @@ class Reproduction:
     Attributes
     ----------
     paper : str
-    studies : list
+    studies : list of Study
         For each database, its `claims`, `verifications`, `identifications` and `notes`.
 
     Examples

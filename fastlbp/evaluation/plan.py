@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.datasets.manifest import read_pair_list
+from fastlbp.datasets.tables import MAX_BYTES
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import PROTOCOLS, Experiment
 from fastlbp.evaluation.identification import Training, identification
@@ -105,9 +106,8 @@ class Design:
 
 def _listed_pairs(path: Path, data: FeatureSet, run: Run) -> Array:
     """Read a pair list, unless it is too long for the memory."""
-    if path.is_file():
-        with path.open(encoding="latin-1") as file:
-            lines = sum(1 for _ in file)
+    if path.is_file() and path.stat().st_size <= MAX_BYTES:  # the reader refuses any other at once
+        lines = max(map(path.read_bytes().count, (b"\n", b"\r")))
         run.require(_BYTES_A_LISTED_PAIR * lines, f"a pair list of {lines:,} lines")
     return read_pair_list(path, data.names, data.labels)
 

@@ -23,7 +23,13 @@ _MOST_COLUMNS = 5  # in a table that has a score among other things
 
 
 class Roc(NamedTuple):
-    """Exact operating points by rising FMR, among them every corner of the curve."""
+    """Exact operating points by rising FMR, among them every corner of the curve.
+
+    Examples
+    --------
+    >>> fastlbp.rates([0.1, 0.2], [0.3, 0.4]).roc.fnmr[0].item()
+    1.0
+    """
 
     thresholds: Array
     fmr: Array
@@ -31,8 +37,16 @@ class Roc(NamedTuple):
 
 
 class Distributions(NamedTuple):
+    """Histograms of the scores: the `edges` of the bins, and the share of each kind of score in each bin.
+
+    Examples
+    --------
+    >>> fastlbp.rates([0.1, 0.2], [0.3, 0.4]).distributions()._fields
+    ('edges', 'genuine', 'impostor')
+    """
+
     edges: Array
-    genuine: Array  # the share of the scores in each bin
+    genuine: Array
     impostor: Array
 
 

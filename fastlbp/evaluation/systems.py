@@ -18,10 +18,11 @@ from fastlbp.matching.metrics import Metric
 from fastlbp.matching.tiling.rows import Rows
 from fastlbp.methods.base import call_alone
 from fastlbp.methods.choice import Methods, listed, method_names
+from fastlbp.scores.matrix import score_matrix
+from fastlbp.scores.reading import DIRECTIONS
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of, title_of
 
-_DIRECTIONS = ("distance", "similarity")
 _UNUSED_METRIC = advice(
     "metric= applies to histograms and vectors; coding methods and scores have distances of their own"
 )
@@ -149,11 +150,9 @@ class Systems:
     def _of_scores(self, name: str, data: FeatureSet, reader: Reader) -> Scores:
         """Scores come as a file, a matrix in the order of `data` or a function, alone or with their direction."""
         source, direction = _with_word(self.scores[name])
-        if direction not in (None, *_DIRECTIONS):
-            raise InputError(f"the scores of {name} must be called {' or '.join(_DIRECTIONS)}, not {direction!r}")
+        if direction not in (None, *DIRECTIONS):
+            raise InputError(f"the scores of {name} must be called {' or '.join(DIRECTIONS)}, not {direction!r}")
         if isinstance(source, str | os.PathLike):
-            from fastlbp.scores.matrix import score_matrix
-
             source, direction = score_matrix(Path(source), data, direction, name, reader), "distance"
         shape = len(data), len(data)
         if not callable(source) and ((source := np.asarray(source)).shape != shape or source.dtype.kind not in "buif"):

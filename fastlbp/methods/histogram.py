@@ -11,6 +11,7 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.features.histograms import Blocks, histograms
 from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack, specimens
+from fastlbp.methods.table import METHODS
 
 MOST_BINS = 1 << 26
 _MOST_MAPS = 2  # LOBP counts OBP and CBP
@@ -94,6 +95,14 @@ class HistogramMethod(Method):
     """A method whose features are rows of histograms, compared by a plain metric: chi-square by default."""
 
     metric: ClassVar[str | None] = "chi2"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A built-in kernel that makes its own codes would count them outside a smaller number of bins.
+        if "bins" in vars(cls) and "_encode" not in vars(cls) and cls.__module__.partition(".")[0] != "fastlbp":
+            from_built_in = any(getattr(parent, "name", None) in METHODS for parent in cls.__mro__[1:])
+            if from_built_in and getattr(cls, "_count", None) is not BlockMethod._count:
+                raise InputError(f"{cls.__name__} cannot change the bins of its parent: subclass BlockMethod instead")
 
     @property
     @abstractmethod

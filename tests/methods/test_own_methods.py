@@ -189,3 +189,9 @@ def test_a_hook_that_would_never_be_called_is_refused(data, parent, hook):
     method = type("Mine", (parent,), {hook: lambda self, *arguments: np.zeros(3)})()
     with pytest.raises(InputError, match=rf"Mine defines {hook}\(\)"):
         evaluate(data, method)
+
+
+@pytest.mark.parametrize("parent", [LOBP, fastlbp.HOG])
+def test_the_bins_of_a_built_in_kernel_cannot_be_changed(parent):
+    with pytest.raises(InputError, match="cannot change the bins"):
+        type("Mine", (parent,), {"bins": 4, "__module__": __name__})
