@@ -20,8 +20,10 @@ def compare(first: Path, second: Path, threshold: float | None, method: Any, **s
     from fastlbp.gallery.decisions import compare_by_each
     from fastlbp.report.text import distance_text
     from fastlbp.store.reader import Reader
+    from fastlbp.workflows.contenders import Distances
 
-    distances, session = _distances(shared), Session(**shared)
+    distances = Distances(*(shared.pop(name) for name in ("metric", "p", "normalize", "cohort")))
+    session = Session(**shared)
     matches = compare_by_each([first, second], method, threshold, distances, Reader(**session.keywords))
     names, lines, failed = [click.format_filename(first), click.format_filename(second)], [], {}
     for match in matches:
@@ -33,13 +35,6 @@ def compare(first: Path, second: Path, threshold: float | None, method: Any, **s
         lines.append(f"{match.method} {match.metric} distance {distance_text(match.distance)}{decision}")
     results = [fields_of(match, "method", "metric", "distance", "threshold", "match", "reasons") for match in matches]
     session.show({**results[0], "failed": list(failed.values()), "results": results}, "\n".join(dict.fromkeys(lines)))
-
-
-def _distances(shared: dict[str, Any]) -> Any:
-    """Take the options that choose the distance out of the shared ones."""
-    from fastlbp.workflows.contenders import Distances
-
-    return Distances(*(shared.pop(name, None) for name in ("metric", "p", "normalize", "cohort")))
 
 
 def fields_of(match: Any, *names: str) -> dict[str, Any]:
@@ -62,22 +57,13 @@ def search(**given: Any) -> None:
     show_search(**given)
 
 
-def show_search(
-    images: tuple[Path, ...],
-    gallery: Path,
-    method: Any,
-    fpir: float | None,
-    k: int,
-    threshold: float | None = None,
-    **shared: Any,
-) -> None:
+def show_search(images: tuple[Path, ...], gallery: Path, method: Any, **shared: Any) -> None:
     """Do the work of `search`, and of `gallery identify`."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.decisions import recognise_by_each
-    from fastlbp.store.reader import Reader
+    from fastlbp.gallery.decisions import recognise
 
-    distances, session = _distances(shared), Session(**shared)
-    matches = recognise_by_each(images, gallery, method, fpir, threshold, k, distances, Reader(**session.keywords))
+    session, fpir = Session(**shared), shared["fpir"]
+    matches = recognise(images, gallery, method, **session.keywords)
     results = list(map(_search_document, matches))
     document = {"dataset": session.dataset, "threshold": matches[0].threshold, "fpir": fpir, "results": results}
     session.show(document, "\n\n".join(map(_search_text, matches)))

@@ -1,7 +1,7 @@
 """Decisions on single captures: whether two are of one hand, and whose hand one is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -59,6 +59,7 @@ class RecogniseOptions(CompareOptions, total=False):
     layout: str | None
     pattern: str | None
     skip_bad: bool
+    on_read: Callable[[FeatureSet], object] | None
 
 
 @checked
@@ -196,33 +197,18 @@ def recognise(
     >>> fastlbp.recognise("a.bmp", "palms/", "elastic", fpir=0.1)[0].identity
     '00001'
     """
-    distances = Distances(metric, p, normalize, cohort)
-    return recognise_by_each(images, gallery, method, fpir, threshold, k, distances, Reader(**options), channels)
-
-
-def recognise_by_each(
-    images: Any,
-    gallery: Any,
-    methods: Methods,
-    fpir: float | None,
-    threshold: float | None,
-    k: int,
-    distances: Distances,
-    reader: Reader,
-    channels: str | None = None,
-) -> Matches:
-    """Do what `recognise` does, with its keywords gathered."""
+    distances, reader = Distances(metric, p, normalize, cohort), Reader(**options)
     k, fpir = whole_number("k", k, 0), None if fpir is None else checked_rate("fpir", fpir)
     if not (images := each_image(images)):
         raise InputError("there are no images to look for")
     if fpir is not None and threshold is not None:
         raise InputError(advice("give fpir= or threshold=, not both"))
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
-        gallery = _kept_gallery(gallery, methods, threshold, distances, reader)
+        gallery = _kept_gallery(gallery, method, threshold, distances, reader)
         templates = gallery._templates(images, channels, reader.landmarks)
         return Matches(gallery._search(templates, k, rate=fpir or DEFAULT_FPIR, run=reader.run))
 
-    enrolled, run = _database(gallery, methods, reader)
+    enrolled, run = _database(gallery, method, reader)
     assert enrolled.roi is not None
     try:
         probes = Probes.of(images, reader, channels, (enrolled.roi, enrolled.preset))
@@ -233,12 +219,12 @@ def recognise_by_each(
         raise InputError(f"{error}\n{hint}") from None
     matches = Matches()
     for comparison in _comparisons(distances, reader, enrolled, threshold):
-        method = comparison.method
-        assert method is not None
-        settings = Settings(method, enrolled.roi, enrolled.preset, prototype_of(method, enrolled.roi.size))
-        templates = acquired.templates(method, settings.prototype)
+        assert comparison.method is not None
+        prototype = prototype_of(comparison.method, enrolled.roi.size)
+        settings = Settings(comparison.method, enrolled.roi, enrolled.preset, prototype)
+        features, templates = enrolled.features[comparison.method], acquired.templates(comparison.method, prototype)
         # The features stay where they are, so a gallery that is searched only once may be larger than memory.
-        references = References.of(comparison, enrolled.features[method], enrolled.labels, run, templates.rows)
+        references = References.of(comparison, features, enrolled.labels, run, templates.rows)
         members = Members(references, Labels.of(enrolled.labels.astype(str), enrolled.names, enrolled.digests), run)
         own = Gallery._of(members, settings)._search(templates, k, rate=fpir, threshold=threshold)
         if threshold is not None:

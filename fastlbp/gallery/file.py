@@ -142,7 +142,7 @@ class GalleryFile:
             raise InputError(f"{path}: no such file")
         self.path, self.closed = path, False
         self._place, self._uri = path.absolute(), f"{path.absolute().as_uri()}?mode=rw"
-        self._opened = self._place.stat()
+        self._seen = self._place.stat()  # when memory last agreed with the file
         self._state: bytes | None = None  # the checksum of the state that memory has
         self._blocks = self._loaded = np.empty(0, _CHECKSUMS)  # the checksums in the file, and of what memory has
         self._forms: dict[int, dict[str, Any]] = {}
@@ -162,14 +162,13 @@ class GalleryFile:
         """Keep other writers out while the block changes `members`. Then store all of its changes, or none."""
         with self._connection() as db:
             db.executescript(_BEGIN_WRITING)
-            before = self._status()
             self._load(db, members, settings, templates=True)
             count, state, self._state = len(members), self._state, None  # memory differs until the commit
             try:
                 yield
                 if len(members.changed):
                     blocks, state = self._save(db, members, settings)
-                    if _stamp(self._status()) != _stamp(before):  # `cp` does not wait for a lock
+                    if _stamp(self._status()) != _stamp(self._seen):  # `cp` does not wait for a lock
                         raise self._replaced()
                     db.execute("COMMIT")
                     self._blocks, self._loaded, members.changed = blocks, blocks.copy(), members.changed[:0]
@@ -180,7 +179,8 @@ class GalleryFile:
                 members.changed = members.changed[:0]
             db.rollback()
             # Another tool may have chosen a write-ahead log, which keeps old pages. In other modes this does nothing.
-            if self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0] and len(members) < count:
+            log_is_kept, self._seen = self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0], self._status()
+            if log_is_kept and len(members) < count:
                 raise GalleryError(
                     f"{self.path}: the removal is made, but another program is reading the file, so its earlier "
                     "contents stay on the disk until that program closes it"
@@ -198,7 +198,11 @@ class GalleryFile:
                     self._read_part(db, column, number, blocks)
 
     def _load(self, db: sqlite3.Connection, members: Members, settings: Settings, templates: bool) -> None:
-        blocks, nearest, state = self._read_state(db)
+        (blocks, nearest, state), status = self._read_state(db), self._status()
+        if state == self._state and _stamp(status) != _stamp(self._seen):
+            # Something else wrote it. An old write-ahead log may hide a copy's own state, so everything is read again.
+            self._state, self._loaded = None, self._loaded[:0]
+        self._seen = status
         if state != self._state:
             self._state = None
             self._load_labels(db, members, blocks)
@@ -280,7 +284,7 @@ class GalleryFile:
             status = self._place.stat()
         except OSError:
             raise self._replaced() from None
-        if not os.path.samestat(status, self._opened):
+        if not os.path.samestat(status, self._seen):
             raise self._replaced()
         return status
 

@@ -307,3 +307,13 @@ def test_a_child_that_is_forked_while_a_thread_writes_is_not_locked_out(path):
         with forked(child) as process:
             assert exit_code(process) == 0 and writing.result() is None
     assert sound(path) & {"inherited", "opened", name(1)} == {"inherited", "opened"}
+
+
+def test_a_copy_that_an_old_log_hides_admits_nobody_who_left(tmp_path):
+    path, other = gallery_of(tmp_path / "door.db", [0, 1]), gallery_of(tmp_path / "new.db", [1, 2])
+    with closing(sqlite3.connect(path)) as tool, Gallery.open(path) as gallery:
+        tool.executescript("PRAGMA journal_mode = wal; UPDATE state SET padding = zeroblob(16385)")
+        assert gallery.identify(palms()[0, 1])
+        shutil.copy2(other, path)
+        with pytest.raises(GalleryError):
+            gallery.identify(palms()[0, 1])
