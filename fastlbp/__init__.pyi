@@ -9,11 +9,24 @@ from .datasets.synthetic import synthetic_veins as synthetic_veins
 from .datasets.synthetic_hands import synthetic_hands as synthetic_hands
 from .errors import GalleryError as GalleryError
 from .errors import InputError as InputError
+from .evaluation.differences import Difference as Difference
+from .evaluation.evaluation import Evaluation as Evaluation
+from .evaluation.evaluation import evaluate as evaluate
 from .evaluation.identification import Identification as Identification
+from .evaluation.identification import OpenSet as OpenSet
 from .evaluation.identification import identify as identify
+from .evaluation.inspection import Inspection as Inspection
+from .evaluation.inspection import inspect as inspect
+from .evaluation.papers import Reproduction as Reproduction
+from .evaluation.papers import Study as Study
+from .evaluation.papers import reproduce as reproduce
 from .evaluation.pca import PCA as PCA
+from .evaluation.rates import Distributions as Distributions
 from .evaluation.rates import Rates as Rates
+from .evaluation.rates import Roc as Roc
 from .evaluation.rates import rates as rates
+from .evaluation.series import Degraded as Degraded
+from .evaluation.series import Trial as Trial
 from .evaluation.verification import Verification as Verification
 from .evaluation.verification import verify as verify
 from .gallery.decisions import compare as compare
@@ -55,7 +68,9 @@ from .methods.wld import WLD as WLD
 from .methods.wld import wld as wld
 from .methods.wld import wld_excitation as wld_excitation
 from .methods.wld import wld_orientation as wld_orientation
-from .report.scores import export_scores as export_scores
+from .scores.rating import Rating as Rating
+from .scores.rating import rate_files as rate_files
+from .scores.writing import export_scores as export_scores
 from .store.extraction import extract as extract
 from .store.feature_file import open_features as open_features
 from .store.feature_set import FeatureSet as FeatureSet
@@ -63,13 +78,5 @@ from .threads import get_num_threads as get_num_threads
 from .threads import set_num_threads as set_num_threads
 from .workflows.cropping import export_rois as export_rois
 from .workflows.drawing import draw_stages as draw_stages
-from .workflows.evaluating import evaluate as evaluate
-from .workflows.evaluation import Evaluation as Evaluation
-from .workflows.inspecting import Inspection as Inspection
-from .workflows.inspecting import inspect as inspect
-from .workflows.rating import Rating as Rating
-from .workflows.rating import rate_files as rate_files
-from .workflows.reproducing import Reproduction as Reproduction
-from .workflows.reproducing import reproduce as reproduce
 
 __version__: str

@@ -1,4 +1,4 @@
-"""The commands `compare`, `search` and `inspect`."""
+"""The commands `compare` and `search`."""
 
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,10 @@ from fastlbp.cli.options import FILE
 def compare(first: Path, second: Path, threshold: float | None, method: Any, **shared: Any) -> None:
     """Measure the distance between two images and, given a threshold, decide."""
     from fastlbp.cli.session import Session
+    from fastlbp.evaluation.systems import Distances
     from fastlbp.gallery.decisions import compare_by_each
-    from fastlbp.report.text import distance_text
+    from fastlbp.report.tables import distance_text
     from fastlbp.store.reader import Reader
-    from fastlbp.workflows.contenders import Distances
 
     distances = Distances(*(shared.pop(name) for name in ("metric", "p", "normalize", "cohort")))
     session = Session(**shared)
@@ -79,7 +79,7 @@ def _search_document(match: Any) -> dict[str, Any]:
 
 
 def _search_text(match: Any) -> str:
-    from fastlbp.report.text import distance_text, table
+    from fastlbp.report.tables import distance_text, table
 
     if match.identity is None:
         answer = "unknown" if match.usable else f"unknown, as it cannot be used: {match.reason}"
@@ -93,19 +93,4 @@ def _search_text(match: Any) -> str:
     return f"{match.image} ({match.method}, {match.metric}{limit}): {answer}{listing}"
 
 
-@click.command()
-@click.argument("source", metavar="DATA", type=FILE)
-@options.group(options.method_option("elastic"), options.image_options, options.dataset_options)
-@options.group(options.run_options, options.scale_options)
-def inspect(source: Path, method: Any, **shared: Any) -> None:
-    """Find unusable captures, duplicates, odd sizes, lone images and likely wrong labels."""
-    from fastlbp.cli.session import Session
-    from fastlbp.gallery.settings import only_one
-    from fastlbp.workflows.inspecting import inspect
-
-    session = Session(**shared)
-    findings = inspect(source, only_one(method, "method"), **session.keywords)
-    session.show(findings.summary(), findings)
-
-
-COMMANDS = (compare, search, inspect)
+COMMANDS = (compare, search)

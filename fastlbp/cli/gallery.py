@@ -80,7 +80,7 @@ def list_identities(path: Path, **shared: Any) -> None:
     """Check the file for damage, and list who is enrolled."""
     from fastlbp.cli.session import Session
     from fastlbp.gallery.gallery import Gallery
-    from fastlbp.report.text import table
+    from fastlbp.report.tables import table
 
     session = Session(**shared)
     with Gallery.open(path) as opened:
@@ -121,7 +121,7 @@ def verify(
     from fastlbp.cli.session import Session
     from fastlbp.gallery.gallery import DEFAULT_FMR, Gallery
     from fastlbp.gallery.settings import only_one
-    from fastlbp.report.text import distance_text
+    from fastlbp.report.tables import distance_text
 
     session = Session(**shared)
     with Gallery.open(path, only_one(method, "method")) as opened:

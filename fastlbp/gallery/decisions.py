@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
+from fastlbp.evaluation.systems import Distances
 from fastlbp.gallery.file import is_gallery_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
 from fastlbp.gallery.match import Match, Matches
@@ -33,7 +34,6 @@ from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.feature_set import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, holds_features
-from fastlbp.workflows.contenders import Distances
 
 _MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it
 _LARGEST_COSINE = 2.0

@@ -22,8 +22,7 @@ from fastlbp.gallery.probes import Image, ProbeTemplates, checked_channels, refu
 from fastlbp.gallery.risk import checked_rate
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
-from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.features import as_features
+from fastlbp.matching.comparison import Comparison, as_features
 from fastlbp.matching.search import References, Searchable
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike

@@ -25,12 +25,11 @@ from fastlbp.gallery.risk import (
 )
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.matching.matchers.packed_bits import PackedBitMatcher
-from fastlbp.matching.reducers.nearest import NearestNonMated
+from fastlbp.matching.matchers.vectors import PackedBitMatcher
+from fastlbp.matching.reducers import NearestNonMated
 from fastlbp.matching.search import References
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.tiles import Scorer
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.matching.tiles import Rows, Scorer
+from fastlbp.matching.walk import walk
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run
 

@@ -18,7 +18,7 @@ from fastlbp.errors import InputError
 from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.metrics import HAMMING
+from fastlbp.matching.matchers.vectors import HAMMING
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Parameters, listed, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method

@@ -10,14 +10,13 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import checked
-from fastlbp.matching.cohort import standardised
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.labels import number_labels
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.passes import measured
-from fastlbp.matching.reducers.nearest import Nearest
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.matching.passes import measured, standardised
+from fastlbp.matching.reducers import Nearest
+from fastlbp.matching.tiles import Rows
+from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 

@@ -35,7 +35,7 @@ def test_a_threshold_from_verify_holds_in_compare_and_search(data, strangers, tm
     cohort = ["--cohort", strangers.root] * ("cohort" in options)
     (result,) = document("verify", data.root, *options.split(), *cohort)["results"]
     level = result["fnmr_at_fmr"][0]
-    same = *result["options"].split(), *cohort, "--threshold", level["threshold"]
+    same = *result["options"].partition(" --cohort")[0].split(), *cohort, "--threshold", level["threshold"]
 
     # With every identity in a class of its own, a search lists every pair.
     manifest = tmp_path / "singles.csv"
@@ -75,6 +75,11 @@ def test_compare_decides_only_with_a_threshold(data):
 def test_a_threshold_outside_the_range_is_an_error(data, options):
     for command in (["compare", *data.paths[:2]], ["search", data.paths[0], "--gallery", data.root]):
         assert "outside the range" in refusal(*command, "--method", *options.split())
+
+
+def test_an_extreme_threshold_prints_in_a_few_digits(data):
+    options = "--gallery", data.root, "--method", "tests.gallery.hands:thumbnail", "--threshold", 1e-300
+    assert "threshold 1e-300)" in text("search", data.paths[0], *options)
 
 
 def test_other_refusals(data, tmp_path):
@@ -150,7 +155,8 @@ def test_inspect_finds_each_fault(palm_copy, strangers, tmp_path):
     found = document("inspect", palm_copy)
     assert found["duplicates"] == [[data.names[copy], data.names[original]]]
     assert [data.names[unreadable] in line for line in found["unreadable"]] == [True]
-    assert (found["blank"], found["odd_sizes"]) == ([data.names[blank]], {data.names[small]: "120x120"})
+    assert [one["image"] for one in found["failed"]] == [data.names[blank]]
+    assert found["odd_sizes"] == {data.names[small]: "120x120"}
     assert found["single_image_identities"] == ["00006"]
     assert [doubt["identities"] for doubt in found["doubtful_labels"]] == [["00005", "00009"], ["00005"]]
     assert data.names[misplaced] in text("inspect", palm_copy)

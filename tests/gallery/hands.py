@@ -23,6 +23,10 @@ def name(person):
     return f"person-{person:02d}"
 
 
+def thumbnail(image):
+    return image[::8, ::8] - image.mean()
+
+
 def door(path, people=3, **options):
     """An open gallery of the first people's first capture session."""
     gallery = Gallery.create(path, **options)

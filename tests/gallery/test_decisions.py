@@ -127,7 +127,7 @@ def test_a_keyword_that_cannot_be_obeyed_is_refused_by_name(gallery, call, keywo
 def test_an_option_that_cannot_be_obeyed_is_refused_by_name(gallery, tmp_path, palm_folder):
     cv2.imwrite(image := str(tmp_path / "a.png"), palms()[7, 0])
     path = gallery._file.path
-    for option in (["--layout", "tongji"], ["--skip-bad"], ["--cache", tmp_path], ["--no-assess"]):
+    for option in (["--layout", "tongji"], ["--skip-bad"], ["--cache", tmp_path], ["--no-assess"], ["--seed", 1]):
         assert option[0] in refusal("gallery", "enrol", path, "new", image, *option)
     assert "--pattern" in refusal("search", image, "--gallery", path, "--pattern", "a")
     assert "no such file" in refusal("gallery", "identify", palm_folder, image)

@@ -28,7 +28,7 @@ def test_equals_sorting_the_matrix(k, distinct, memory):
 @pytest.mark.parametrize("distinct", [False, True])
 def test_jobs_that_share_a_probe_merge(distinct, monkeypatch):
     expected = search(ROWS, ROWS, 50, labels=LABELS, distinct=distinct)
-    monkeypatch.setattr("fastlbp.matching.tiling.walk._JOB_NS", 1e4)
+    monkeypatch.setattr("fastlbp.matching.walk._JOB_NS", 1e4)
     assert_array_equal(search(ROWS, ROWS, 50, labels=LABELS, distinct=distinct), expected)
 
 
