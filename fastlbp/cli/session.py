@@ -50,7 +50,7 @@ class Session:
         if memory is not None:
             self.keywords["memory"] = working_memory(memory)
         if scheduler is not None:
-            from fastlbp.matching.tiling.cluster import connect
+            from fastlbp.matching.walk import connect
 
             self.keywords["client"] = self._context.with_resource(connect(scheduler))
 

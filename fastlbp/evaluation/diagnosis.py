@@ -17,10 +17,10 @@ from fastlbp.evaluation.rates import Rates
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.keywords import advice
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.mated import Pairs
-from fastlbp.matching.reducers.nearest import NearestNonMated
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.matching.pairs import Pairs
+from fastlbp.matching.reducers import NearestNonMated
+from fastlbp.matching.tiles import Rows
+from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.elastic import Elastic
 from fastlbp.methods.elastic_wide import ElasticWide

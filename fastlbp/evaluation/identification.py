@@ -17,10 +17,10 @@ from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.mated import mated_pairs
+from fastlbp.matching.pairs import mated_pairs
 from fastlbp.matching.passes import Measurement, Pass, measured
-from fastlbp.matching.reducers.ranks import Ranks, Roles
-from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.reducers import Ranks, Roles
+from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import Method
 from fastlbp.report.text import warnings_of
 from fastlbp.resources import Run, RunOptions

@@ -14,10 +14,10 @@ from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner, aligner_of
 from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.mated import Pairs, mated_pairs, sample_scores
-from fastlbp.matching.reducers.nearest import NearestNonMated
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.matching.pairs import Pairs, mated_pairs, sample_scores
+from fastlbp.matching.reducers import NearestNonMated
+from fastlbp.matching.tiles import Rows
+from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.methods.elastic import Elastic

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.matching.features import as_features
-from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.comparison import as_features
+from fastlbp.matching.tiles import Rows
 from fastlbp.resources import Run
 from fastlbp.threads import get_num_threads
 

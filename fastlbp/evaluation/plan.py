@@ -20,7 +20,7 @@ from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.combining import fused
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.passes import Measurement, measured
-from fastlbp.matching.reducers.export import ScoreSink
+from fastlbp.matching.reducers import ScoreSink
 from fastlbp.resources import Run
 from fastlbp.store.databases import Databases
 from fastlbp.store.feature_set import FeatureSet

@@ -12,8 +12,8 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.reducing import Thresholds
 from fastlbp.keywords import checked
-from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
-from fastlbp.matching.tiling.tiles import Job, Tile
+from fastlbp.matching.reducers import NonMatedCounts, place_thresholds
+from fastlbp.matching.tiles import Job, Tile
 
 FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # With no error in n trials, the rate is under 3 / n with 95% confidence. Fewer trials say nothing of a rate.

@@ -11,11 +11,10 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
-from fastlbp.matching.comparison import Comparison, Scores, takes_metric
-from fastlbp.matching.features import as_features
+from fastlbp.matching.comparison import Comparison, Scores, as_features, takes_metric
 from fastlbp.matching.matchers.precomputed import PrecomputedMatcher, image_numbers, lookup
-from fastlbp.matching.metrics import Metric
-from fastlbp.matching.tiling.rows import Rows
+from fastlbp.matching.matchers.vectors import Metric
+from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import call_alone
 from fastlbp.methods.choice import Methods, listed, method_names
 from fastlbp.scores.matrix import score_matrix

@@ -7,14 +7,13 @@ import numpy as np
 
 from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
+from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.matchers.fused import FusedMatcher
 from fastlbp.matching.matchers.precomputed import PrecomputedMatcher, image_numbers, lookup
-from fastlbp.matching.mated import Pairs, listed_pairs
-from fastlbp.matching.reducers.base import Part, Reducer
-from fastlbp.matching.tiling.rows import Rows
-from fastlbp.matching.tiling.tiles import Job, Tile
-from fastlbp.matching.tiling.walk import walk
+from fastlbp.matching.pairs import Pairs, listed_pairs
+from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile
+from fastlbp.matching.walk import walk
 from fastlbp.resources import Run
 
 FUSION = "fusion"
@@ -40,25 +39,24 @@ class _Square(Reducer):
 
 
 def held(scores: Scores, run: Run) -> tuple[Scores, Run]:
-    """Every pair scored once, and the memory that is left; or the same again, where the matrix does not fit."""
+    """Score every pair once into a matrix, and give the memory that is left. If it does not fit, change nothing."""
     size = 8 * len(scores.rows) ** 2
     if scores.cohort or not scores.matcher.portable or run.allowance(3 * size) < 3 * size:
         return scores, run
     square = _Square(len(scores.rows))
     walk(scores.matcher, scores.rows, None, square, run.less(2 * size))
     rows = replace(scores.rows, source=image_numbers(len(scores.rows)))
-    return scores._replace(matcher=PrecomputedMatcher(scores.matcher.name, lookup(square.scores)), rows=rows), run.less(
-        size
-    )
+    matcher = PrecomputedMatcher(scores.matcher.name, lookup(square.scores))
+    return scores._replace(matcher=matcher, rows=rows), run.less(size)
 
 
 def fused(parts: Sequence[Scores], probes: Array, references: Array, paired: bool = False) -> Scores:
-    """The parts' sum, each less its median and over its MAD. No label has any part in those.
+    """Sum the parts, each minus its median and divided by its MAD. No label has any part in those.
 
     They come from a sample of the rows `probes` against the rows `references`, or if `paired`, of those pairs.
     """
     if len(parts) < 2:
-        raise InputError("fuse=True needs several methods, metrics or databases")
+        raise InputError(advice("fuse=True needs several methods, metrics or databases"))
     failed = np.any([part.rows.failed for part in parts], axis=0)
     if not paired:
         sample = [_spread(rows[~failed[rows]], int(_SAMPLED_PAIRS**0.5)) for rows in (probes, references)]
@@ -68,8 +66,6 @@ def fused(parts: Sequence[Scores], probes: Array, references: Array, paired: boo
         _standard(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen])) for part in parts
     ]
     cohorts = [part.cohort for part in parts if part.cohort]
-    if len(cohorts) not in (0, len(parts)):
-        raise InputError("a cohort= holds images, so it cannot normalise a fusion with other features or scores")
     matcher = FusedMatcher([part.matcher for part in parts], np.array(standards))
     rows = _zipped([part.rows for part in parts])
     comparison = Comparison(normalize=parts[0].comparison.normalize)

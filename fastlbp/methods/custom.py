@@ -154,7 +154,7 @@ class StoredMethod(Method):
         return flat_histograms(features, bins) if bins else super().blank(features)
 
     def _encode(self, images: Array) -> Array:
-        raise InputError(f'the file holds features of {self.name} without its code: name it as method="module:Name"')
+        raise InputError(f"the file holds features of {self.name} without its code: give the method as module:Name")
 
 
 @dataclass(frozen=True, kw_only=True)

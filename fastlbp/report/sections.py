@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlbp.matching.metrics import METRICS
+from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.report import text
 from fastlbp.report.document import Chart, Hands, Picture, Section
 from fastlbp.report.tables import Name, Number, Table, distance_text, percentage

@@ -12,7 +12,7 @@ from fastlbp.datasets.sessions import session_order
 from fastlbp.errors import InputError
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
-from fastlbp.matching.metrics import METRICS
+from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.methods.choice import changed_parameters
 from fastlbp.report.tables import Name, distance_text, percent, table
 from fastlbp.store.feature_set import FeatureSet

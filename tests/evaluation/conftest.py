@@ -5,5 +5,5 @@ import pytest
 def tiling(request, monkeypatch):
     """Keywords for a run."""
     if request.param == "many jobs":
-        monkeypatch.setattr("fastlbp.matching.tiling.walk._JOB_NS", 3e4)
+        monkeypatch.setattr("fastlbp.matching.walk._JOB_NS", 3e4)
     return {"memory": "600kB"} if request.param == "little memory" else {}

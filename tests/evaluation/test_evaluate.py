@@ -12,8 +12,8 @@ import fastlbp
 from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verify
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation.experiment import PROTOCOLS
+from fastlbp.matching import walk
 from fastlbp.matching.matchers.bit_templates import BitMatcher
-from fastlbp.matching.tiling import walk
 from tests.cli.running import document, refusal, text
 from tests.naive import scores as naive
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 from fastlbp import InputError, cdist, identify
-from fastlbp.matching.reducers.ranks import Ranks
+from fastlbp.matching.reducers import Ranks
 from tests.naive import scores as naive
 from tests.samples import population, textures
 
