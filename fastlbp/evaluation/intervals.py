@@ -13,6 +13,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.evaluation.rates import FMR_LEVELS, Rates, crossings
+from fastlbp.threads import blas_threads
 
 _RESAMPLES = 1000
 _WEIGHTS_AT_A_TIME = 1 << 22
@@ -102,7 +103,8 @@ def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled,
     """Resample the EER, and the FNMR at each of `FMR_LEVELS` and at no false match."""
     levels, identities = (*FMR_LEVELS, 0), len(errors.genuine)
     exact = np.array([rates.eer, *map(rates.fnmr_at, levels)])
-    resamples = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
+    with blas_threads(1):  # the products are too small to repay more
+        resamples = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
     # Errors are counted by identity at a few thresholds only, which moves each rate a little.
     resamples += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
     rejected = errors.genuine.sum() - errors.genuine_between.sum(axis=0, dtype=np.int64).cumsum()[:-1]

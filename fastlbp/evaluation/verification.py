@@ -13,6 +13,7 @@ from fastlbp.evaluation.experiment import Experiment, Setting
 from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
 from fastlbp.evaluation.protocols import chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
+from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.pairs import Pairs, mated_pairs, measuring_pairs, sample_scores
 from fastlbp.matching.passes import Measurement, Pass, measured
@@ -79,6 +80,7 @@ class Verification(Rates, Setting):
         return figures
 
 
+@checked
 def verify(
     features: Any,
     labels: Any,

@@ -126,7 +126,7 @@ def as_features(features: Any) -> Features:
     except ValueError:
         raise InputError("features must have rows of equal length") from None
     if rows.dtype.names:
-        return rows.reshape(-1)
+        return (rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder("="))).reshape(-1)
     if rows.dtype.kind not in "buif":
         raise InputError(f"features must be real numbers, not {rows.dtype}")
     if rows.ndim not in (1, 2) or rows.shape[-1] == 0:

@@ -143,7 +143,7 @@ def _direct_distances(a: Array, b: Array, metric: str | None, method: Method | N
     """The same distances as the walk's, without its overhead. Anything that needs a closer look gives None."""
     if a.dtype != b.dtype or not (method is None or (isinstance(method, Method) and method.built_in)):
         return None
-    if not (a.size and b.size and a.flags.c_contiguous and b.flags.c_contiguous):
+    if not (a.size and b.size and a.flags.c_contiguous and b.flags.c_contiguous and a.dtype.isnative):
         return None
     if isinstance(method, CodingMethod):
         score = _template_scorer(method, a.dtype) if metric is None and a.ndim == b.ndim == 1 else None

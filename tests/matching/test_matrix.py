@@ -15,6 +15,7 @@ import fastlbp
 from fastlbp import InputError, cdist, pdist
 from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.threads import single_threaded
+from tests.matching.layouts import LAYOUTS
 from tests.naive.scores import distances
 from tests.samples import sparse_counts, textures
 
@@ -31,14 +32,6 @@ COUNTS = {
     "near-identical and high": RANDOM.integers(60000, 65535, 3000) + (RANDOM.random((40, 3000)) < 0.001),
     "many distinct counts": RANDOM.integers(1, [65536, 3, 2000, 1025, 1025, 9], (1300, 6)),
     "one heavy row": np.vstack([sparse_counts(69, 200), np.full(200, 65535)]),
-}
-
-LAYOUTS = {
-    "Fortran": np.asfortranarray,
-    "strided": lambda array: array.repeat(2, axis=-1)[..., ::2],
-    "reversed": lambda array: np.flip(np.flip(array).copy()),
-    "read-only and unaligned": lambda array: np.ndarray(array.shape, array.dtype, b"-" + array.tobytes(), 1),
-    "byte-swapped": lambda array: array.astype(array.dtype.newbyteorder()),
 }
 
 
