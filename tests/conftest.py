@@ -55,4 +55,4 @@ def all_skin(monkeypatch):
     """Elastic takes any texture for a sharp, uncovered hand."""
     from fastlbp.captures.quality.assessment import Judgement
 
-    monkeypatch.setattr("fastlbp.methods.elastic.judge", lambda images, preset: [Judgement()] * len(images))
+    monkeypatch.setattr("fastlbp.methods.elastic.judge", lambda images, preset: [Judgement(preset)] * len(images))

@@ -11,14 +11,16 @@ from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.decoding.files import decode_colour
 from fastlbp.captures.degrading import Degradation
-from fastlbp.captures.quality.assessment import Flaw, Judgement, judge
-from fastlbp.captures.quality.filling import filled
+from fastlbp.captures.quality.assessment import Flaw, Judgement, judge, lack_of_skin
+from fastlbp.captures.quality.covers import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import stop_if_abandoned
 
 if TYPE_CHECKING:
     from fastlbp.methods.base import Method
+
+_NO_SKIN = (Flaw.EMPTY, Flaw.WHOLE_HAND)
 
 
 class Capture(NamedTuple):
@@ -73,10 +75,10 @@ class Acquired(NamedTuple):
         """
         images = self.rois
         for row, (reason, judgement) in enumerate(zip(self.refusals(method), self.judgements, strict=True)):
-            cover = None if judgement is None or (method and method.masks) else judgement.cover
-            if reason or cover is not None:
+            mask = None if judgement is None or (method and method.masks) else judgement.mask
+            if reason or mask is not None:
                 images = images.copy() if images is self.rois else images
-                images[row] = 0 if reason or cover is None else filled(images[row], cover)
+                images[row] = 0 if reason or mask is None else filled(images[row], mask)
         return images
 
 
@@ -108,17 +110,25 @@ class Acquisition:
             regions.append(region)
         images = [self.degradation.apply(region.image) if self.degradation else region.image for region in regions]
         rois = np.array(images).reshape(-1, self.roi.size, self.roi.size)
-        judgements = judge(rois, self.preset) if images else []
-        no_skin = {Flaw.EMPTY} if self.whole_hands else {Flaw.EMPTY, Flaw.WHOLE_HAND}
-        failures = [
-            region.reason or (one.flaw.value if one.flaw in no_skin else None)
-            for region, one in zip(regions, judgements, strict=True)
-        ]
-        kept = [one if self.assess and one.flaw is not Flaw.WHOLE_HAND else None for one in judgements]
-        return Acquired(rois, failures, kept, digests, unreadable)
+        examined = self.examine(rois) if images else Acquired(rois, [], [], [], {})
+        reasons = [region.reason or reason for region, reason in zip(regions, examined.reasons, strict=True)]
+        return examined._replace(reasons=reasons, digests=digests, unreadable=unreadable)
+
+    def examine(self, rois: Array) -> Acquired:
+        """Look for skin in ROIs that are cut already, and judge them if `assess` is set."""
+        judgements: Sequence[Judgement | None] = [None] * len(rois)
+        if self.assess:
+            judgements = judged = judge(rois, self.preset)
+            flaws = [next((flaw for flaw in one.flaws if flaw in _NO_SKIN), None) for one in judged]
+        else:
+            flaws = lack_of_skin(rois)
+        if self.whole_hands:
+            judgements = [None if flaw is Flaw.WHOLE_HAND else one for one, flaw in zip(judgements, flaws, strict=True)]
+            flaws = [None if flaw is Flaw.WHOLE_HAND else flaw for flaw in flaws]
+        return Acquired(rois, [flaw and flaw.value for flaw in flaws], list(judgements), [0] * len(rois), {})
 
     def screened(self, images: list[Array]) -> tuple[None, None, list[Flaw | None]]:
-        return None, None, [one.flaw if self.assess else None for one in judge(np.array(images), self.preset)]
+        return None, None, [reason and Flaw(reason) for reason in self.examine(np.array(images)).refusals()]
 
     def refuse_whole_hands(self, names: Sequence[str], reasons: Sequence[str | None]) -> None:
         """A few whole hands among ROIs are failed captures. If half or more are whole hands, no ROI was cut."""

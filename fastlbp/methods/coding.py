@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from xxhash import xxh32_hexdigest
 
 from fastlbp.arrays import Array
+from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.errors import InputError
 from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_points, grid_responses
 from fastlbp.methods.base import Method, image_stack, in_chunks
@@ -103,6 +104,8 @@ class CodingMethod(Method):
 
     metric: ClassVar[str | None] = "hamming"
     matching_parameters: ClassVar[tuple[str, ...]] = ("shift",)
+    # These flaws make bits random, which brings no stranger nearer.
+    tolerates: ClassVar[frozenset[str]] = frozenset({Flaw.NOISE, Flaw.DARK, Flaw.COARSE})
 
     step: int = 4
     shift: int = 3
@@ -159,11 +162,14 @@ class CodingMethod(Method):
         bits = np.unpackbits(self.packed_bits(templates), axis=-1, count=rows * columns, bitorder="little")
         return bits.reshape(*bits.shape[:-1], rows, columns).view(bool)
 
-    def _encode(self, images: Array) -> Array:
-        rows, columns = (len(grid_points(side, self.step)) for side in images.shape[1:])
+    def _template_type(self, height: int, width: int) -> np.dtype[Any]:
+        rows, columns = (len(grid_points(side, self.step)) for side in (height, width))
         if rows * columns == 0:
-            raise InputError(f"an image of {images.shape[1]}×{images.shape[2]} is too small for a step of {self.step}")
-        dtype = template_type(self, (rows, columns))
+            raise InputError(f"an image of {height}×{width} is too small for a step of {self.step}")
+        return template_type(self, (rows, columns))
+
+    def _encode(self, images: Array) -> Array:
+        dtype = self._template_type(*images.shape[1:])
         return in_chunks(lambda chunk: self._templates(chunk, dtype), images)
 
     def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:

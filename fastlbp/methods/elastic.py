@@ -1,39 +1,28 @@
 """Elastic matching: BOCV's bits, in overlapping blocks that each find their own shift and turn."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-import cv2
 import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
-from fastlbp.captures.quality.assessment import Flaw, judge
-from fastlbp.captures.quality.filling import smoothed
+from fastlbp.captures.quality.assessment import Flaw, Judgement, judge
+from fastlbp.captures.quality.covers import smoothed_over
 from fastlbp.kernels.features.grid import grid_points
 from fastlbp.kernels.images.rotation import rotated
+from fastlbp.kernels.images.survey import CELLS
 from fastlbp.methods.bocv import BOCV
 from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_type
 
-_SIDE, _STEP = 128, 4  # the presets are for these
-_NO_SKIN = (Flaw.EMPTY, Flaw.GLARE, Flaw.COVERED, Flaw.PATTERN)
-_LEFT_OUT: Any = None
+LEFT_OUT: Any = None  # the default of a parameter that the preset gives
+
+_SIDE, _STEP = 128, 4  # the presets are for this side and step
 _PENALTY_PIXELS = 16
-_CORNER_CELLS = 3  # within this, the corners of the square of shifts are kept
-
-
-# Equal small numbers are one object, so a default gets a type of its own to be told from a choice.
-class _DefaultInt(int): ...
-
-
-class _DefaultFloat(float): ...
-
-
-class _DefaultStr(str): ...
-
-
-_DEFAULT = {int: _DefaultInt, float: _DefaultFloat, str: _DefaultStr}
+_CORNER_CELLS = 3  # within this reach, the corners of the square of shifts are kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +33,7 @@ class Elastic(BOCV):
     `blocks` × `blocks` overlapping blocks, of each block's least Hamming distance over the turns and the
     shifts of up to `shift` cells, where a shift of 16 pixels adds `penalty`.
 
-    Cells that show no skin are masked, and a blurred image's agreement counts for less.
+    A flaw that both images share is masked, and the agreement of two blurred images counts for less.
 
     Parameters
     ----------
@@ -69,29 +58,29 @@ class Elastic(BOCV):
     name: ClassVar[str] = "elastic"
     version: ClassVar[int] = 2
     masks: ClassVar[bool] = True
-    tolerates: ClassVar[frozenset[str]] = frozenset({"BLUR", "DARK", "NOISE"})
+    tolerates: ClassVar[frozenset[str]] = BOCV.tolerates | {Flaw.BLUR}
     matching_parameters: ClassVar[tuple[str, ...]] = ("preset", "shift", "blocks", "penalty")
     _presets: ClassVar[dict[str, dict[str, Any]]] = {
         "palm": {"frequency": 0.085, "sigma": 6.0, "views": 3, "turn": 3.0, "blocks": 4, "shift": 3, "penalty": 0.01},
         "vein": {"frequency": 0.065, "sigma": 9.0, "views": 7, "turn": 4.0, "blocks": 3, "shift": 8, "penalty": 0.01},
     }
 
-    preset: str = _LEFT_OUT
-    frequency: float = _LEFT_OUT
-    sigma: float = _LEFT_OUT
-    kernel_size: int = _LEFT_OUT
-    step: int = _LEFT_OUT
-    views: int = _LEFT_OUT
-    turn: float = _LEFT_OUT
-    blocks: int = _LEFT_OUT
-    shift: int = _LEFT_OUT
-    penalty: float = _LEFT_OUT
-    # The very objects that were filled in. `replace` passes them back, and they are filled in afresh.
+    preset: str = LEFT_OUT
+    frequency: float = LEFT_OUT
+    sigma: float = LEFT_OUT
+    kernel_size: int = LEFT_OUT
+    step: int = LEFT_OUT
+    views: int = LEFT_OUT
+    turn: float = LEFT_OUT
+    blocks: int = LEFT_OUT
+    shift: int = LEFT_OUT
+    penalty: float = LEFT_OUT
+    # The values that the preset gave. `dataclasses.replace` passes them back, and they are then filled in afresh.
     _defaults: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     _zoom: float = field(default=1.0, repr=False, compare=False)  # the ROI's side over the presets' own
 
     def __post_init__(self) -> None:
-        left_out = [name for name in self.parameters() if getattr(self, name) is None or self._is_default(name)]
+        left_out = [name for name, value in self.parameters().items() if value in (None, self._defaults.get(name))]
         values = {"preset": "palm"} | {name: value for name, value in self.parameters().items() if name not in left_out}
         vars(self).update(values)
         self._choice("preset", PRESETS)
@@ -100,11 +89,7 @@ class Elastic(BOCV):
         if "kernel_size" in left_out:
             vars(self)["kernel_size"] = 2 * math.ceil(3 * self.sigma) + 1
         self._check()
-        defaults = {name: _DEFAULT[type(getattr(self, name))](getattr(self, name)) for name in left_out}
-        vars(self).update(defaults, _defaults=defaults)
-
-    def _is_default(self, name: str) -> bool:
-        return getattr(self, name) is self._defaults.get(name)
+        vars(self)["_defaults"] = {name: getattr(self, name) for name in left_out}
 
     def _settings(self) -> dict[str, Any]:
         """The preset's parameters, with its lengths shrunk for a smaller ROI, where strangers would match."""
@@ -125,41 +110,47 @@ class Elastic(BOCV):
         self._whole("blocks", 1, 16)
         self._real("penalty", 0, 1)
 
-    def parameters(self) -> dict[str, Any]:
-        found = super().parameters().items()
-        return {name: type(v).__base__(v) if type(v) in _DEFAULT.values() else v for name, v in found}  # type: ignore[misc]
+    def changed(self, **parameters: Any) -> Self:
+        defaults = {name: value for name, value in self._defaults.items() if name not in parameters}
+        return replace(self, **parameters, _defaults=defaults)
 
     @classmethod
     def for_preset(cls, preset: str, /, **parameters: Any) -> Self:
         return cls(**{"preset": preset, **parameters})
 
     def adapted(self, preset: str, size: int) -> Self:
-        return replace(self, preset=preset if self._is_default("preset") else self.preset, _zoom=min(size / _SIDE, 1))
+        return replace(self, preset=preset if "preset" in self._defaults else self.preset, _zoom=min(size / _SIDE, 1))
 
     def _views(self, images: Array) -> Array:
         degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))
         return rotated(images, degrees).reshape(-1, *images.shape[1:])
 
+    def transform_judged(self, images: Array, judgements: Sequence[Judgement | None]) -> Array:
+        """Do as `transform`, for a batch of ROIs that may have been judged already."""
+        known = [judgement for judgement in judgements if judgement and judgement.preset == self.preset]
+        if len(known) < len(images):
+            return self.transform(images)
+        return self._judged_templates(images, known, self._template_type(*images.shape[1:]))
+
     def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
-        judgements = judge(images, self.preset)
-        flawed = [(row, found) for row, found in enumerate(judgements) if found.flaw or found.covered]
-        images = images.copy() if flawed else images
-        for row, found in flawed:
-            if found.flaw in _NO_SKIN:
-                images[row] = 0
-            elif found.spoiled is not None:  # a cover's edge would reach the cells around it
-                images[row] = smoothed(images[row], found.spoiled)
+        return self._judged_templates(images, judge(images, self.preset), dtype)
+
+    def _judged_templates(self, images: Array, judgements: Sequence[Judgement], dtype: np.dtype[Any]) -> Array:
+        images = images.copy()
+        for image, judgement in zip(images, judgements, strict=True):
+            if Flaw.EMPTY in judgement.flaws:
+                image[:] = 0
+            elif judgement.cover is not None:
+                image[:] = smoothed_over(image, judgement.cover)
         templates = super()._templates(images, dtype)
-        templates["weight"] = [found.weight for found in judgements]
-        ys, xs = (grid_points(side, self.step) for side in images.shape[1:])
-        for row, found in flawed:
-            if found.spoiled is not None and found.flaw not in _NO_SKIN:
-                cover = cv2.resize(found.spoiled.astype(np.float32), images.shape[:0:-1])
-                self.packed_bits(templates)[row, :, -1] = packed_cells(self._views(cover[None])[:, ys][..., xs] > 0.5)
+        templates["weight"] = [judgement.weight for judgement in judgements]
+        if rows := [row for row, one in enumerate(judgements) if one.mask is not None and images[row].any()]:
+            masks = np.array([judgements[row].mask for row in rows]).reshape(len(rows), -1)
+            self.packed_bits(templates)[rows, :, -1] = packed_cells(masks[:, _judged_cells(self, *images.shape[1:])])
         return templates
 
     def mask(self, templates: Array) -> Array:
-        """The cells that show no skin, shaped (n, views, rows, columns)."""
+        """Give the cells that say nothing of the hand, shaped (n, views, rows, columns)."""
         return self._unpacked(templates)[:, :, -1]
 
     def upgraded(self, features: Array, version: int) -> Array:
@@ -179,3 +170,11 @@ class Elastic(BOCV):
         shifts = [(dy, dx) for dy, dx in square_shifts(self.shift) if dy * dy + dx * dx <= reach]
         penalty = self.penalty * (self.step / _PENALTY_PIXELS) ** 2
         return Search(shifts, self.views, self.blocks + 1, checkerboard=True, penalty=penalty)
+
+
+@lru_cache(maxsize=8)
+def _judged_cells(method: Elastic, height: int, width: int) -> Array:
+    """For each grid point of each view, give the number of the cell of a judgement's mask that lies there."""
+    down, across = method._views(np.indices((height, width), np.float32)).reshape(2, -1, height, width)
+    cells = ((down + 0.5) * CELLS // height * CELLS + (across + 0.5) * CELLS // width).astype(np.intp)
+    return cells[:, grid_points(height, method.step)][..., grid_points(width, method.step)]

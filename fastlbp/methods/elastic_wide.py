@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from fastlbp.arrays import Array
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.coding import Search, square_shifts
-from fastlbp.methods.elastic import _LEFT_OUT, Elastic
+from fastlbp.methods.elastic import LEFT_OUT, Elastic
 
 _BOTH_PRESETS = {"scales": 3, "zoom": 1.15, "blocks": 4, "penalty": 0.0}
 
@@ -56,8 +56,8 @@ class ElasticWide(Elastic):
         "vein": Elastic._presets["vein"] | _BOTH_PRESETS | {"shift": 11},
     }
 
-    scales: int = _LEFT_OUT
-    zoom: float = _LEFT_OUT
+    scales: int = LEFT_OUT
+    zoom: float = LEFT_OUT
 
     def _check(self) -> None:
         super()._check()

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.features.gabor import EVEN, GROUP, Bank
+from fastlbp.kernels.features.gabor import EVEN, GROUP, Bank, gabor_filters, gabor_waves
 from fastlbp.methods.base import Method
 
 
@@ -41,21 +41,15 @@ class GaborMethod(Method):
 
     def waves(self) -> tuple[Array, Array]:
         """Complex factors along x and y, (orientations, size) each: a filter is their product's real part."""
-        offsets = np.arange(self.kernel_size) - self.kernel_size // 2
         spread = np.pi if self.envelope == "printed" else 0.5
-        envelope = np.exp(-spread * (offsets / self.sigma) ** 2) / (np.sqrt(2 * np.pi) * self.sigma)
-        theta = np.arange(self.orientations)[:, np.newaxis] * np.pi / self.orientations
-        phase = 2j * np.pi * self.frequency * offsets
-        return envelope * np.exp(phase * np.cos(theta)), envelope * np.exp(phase * np.sin(theta))
+        return gabor_waves(self.frequency, self.sigma, self.kernel_size, self.orientations, spread)
 
     def raw_filters(self) -> Array:
-        across, down = self.waves()
-        return (down[:, :, np.newaxis] * across[:, np.newaxis, :]).real
+        return gabor_filters(*self.waves(), zero_mean=False)
 
     def filters(self) -> Array:
-        """The bank as (orientations, size, size), to be applied to 255 − image."""
-        bank = self.raw_filters()
-        return bank if self.envelope == "printed" else bank - bank.mean(axis=(1, 2), keepdims=True)
+        """Give the bank, shaped (orientations, size, size). It is applied to 255 − image."""
+        return gabor_filters(*self.waves(), zero_mean=self.envelope != "printed")
 
 
 @lru_cache(maxsize=32)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
+from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.grey import as_grey
 from fastlbp.kernels.features.gabor import lobp_counts, orientation_maps
 from fastlbp.kernels.features.patterns import code_maps
@@ -105,6 +106,8 @@ class LOBP(GaborMethod, HistogramMethod):
     """
 
     name: ClassVar[str] = "lobp"
+    # Its codes compare the responses of large filters, which are seldom equal even where the pixels are.
+    tolerates: ClassVar[frozenset[str]] = frozenset({Flaw.DARK, Flaw.COARSE})
     bins: ClassVar[int] = 256
     _with_obp: ClassVar[bool] = True
     _with_cbp: ClassVar[bool] = True

@@ -20,6 +20,7 @@ from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
+from fastlbp.methods.elastic import Elastic
 from fastlbp.resources import Run, RunOptions, require_disk
 from fastlbp.store.cache import MethodCache, Row
 from fastlbp.store.cache_folder import CacheFolder
@@ -49,6 +50,8 @@ class _Encoded(NamedTuple):
 def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
     """`prototype` has the features' type and width. A user's method never sees the black image of a failed capture."""
     images = acquired.images(method)
+    if method.built_in and isinstance(method, Elastic) and len(images):
+        return method.transform_judged(images, acquired.judgements)
     if method.built_in:
         return method.transform(images) if len(images) else prototype
     failed = np.array([reason is not None for reason in acquired.refusals(method)], bool)

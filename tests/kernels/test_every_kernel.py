@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastlbp
 from fastlbp.captures.palm.silhouette import silhouettes
 from fastlbp.captures.palm.valleys import SHAPE
-from fastlbp.kernels import parsing, sparse
+from fastlbp.kernels import sparse
 from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.distances.hamming import search
 from fastlbp.kernels.features import mappings
@@ -22,7 +22,7 @@ from tests.naive import codes, descriptors, scores, wide
 from tests.naive import outline as naive_outline
 from tests.naive import parsing as naive_parsing
 from tests.palm.hands import posed
-from tests.quality.test_survey import check_signs_and_summary, check_survey
+from tests.quality.test_survey import check_redundancy, check_survey
 from tests.samples import population, sparse_counts, textures
 
 SHAPES = [(1, 1), (1, 70), (70, 1), (2, 3), (15, 14), (33, 65), (37, 64), (18, 127)]
@@ -180,6 +180,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.mappings").label_table.cache_clear()
-    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey, check_signs_and_summary):
+    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey, check_redundancy):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

@@ -39,7 +39,11 @@ def worth(length, blocks):
 
 def distance(codes, masks, weights, blocks, shift, power):
     """The first three are pairs."""
-    either = masks[0][len(masks[0]) // 2] | masks[1][len(masks[1]) // 2]
-    lost = np.average(either, weights=np.outer(*(worth(side, blocks) for side in either.shape)))
-    agreement = 1 / 2 - searched(codes, masks, blocks, shift) - (1 / 2 - 1 / 3) * lost
-    return np.clip(1 / 2 - agreement * np.sqrt(weights[0] * weights[1]) / max(1 - lost, 0.2) ** power, 0, 0.99)
+    first, second = (mask[len(mask) // 2] for mask in masks)
+    if (first & second).mean() > 0.07 or max(first.mean(), second.mean()) > 0.27:
+        lost = np.average(first | second, weights=np.outer(*(worth(side, blocks) for side in first.shape)))
+        agreement = 1 / 2 - searched(codes, masks, blocks, shift) - (1 / 2 - 1 / 3) * lost
+        unweighted = np.clip(1 / 2 - agreement / max(1 - lost, 0.2) ** power, 0, 0.99)
+    else:
+        unweighted = searched(codes, np.zeros_like(masks), blocks, shift)
+    return 1 / 2 - (1 / 2 - unweighted) * max(weights)

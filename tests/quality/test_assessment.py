@@ -7,8 +7,14 @@ from numpy.testing import assert_array_equal
 
 import fastlbp
 from bench.flaws import COVERS, FLAWS, SENSORS, SHAPES, spoiled
-from fastlbp.captures.quality.assessment import Flaw, judge, screened
+from fastlbp.captures.acquiring import Acquisition
+from fastlbp.captures.quality.assessment import Flaw, judge
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.synthetic_hands import synthetic_hands
+
+
+def judged(images):
+    return Acquisition(Roi()).examine(images)
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +50,13 @@ def test_deeper_images_are_judged_alike(palms, scale):
 
 @pytest.mark.parametrize("sensor", sorted(set(SENSORS) - {"grainy"}))  # synthetic palms are grainy already
 def test_good_captures_of_other_sensors_are_usable(palms, sensor):
-    assert fastlbp.assess(spoiled(palms, SENSORS[sensor])).usable.all()
+    assert not any(judged(spoiled(palms, SENSORS[sensor])).refusals(fastlbp.LOBP()))
 
 
 @pytest.mark.parametrize(
     ("kind", "flaw"),
     [
-        ("black three quarters", Flaw.EMPTY),
+        ("black three quarters", Flaw.COVERED),
         ("80% saturated", Flaw.GLARE),
         ("gain 0.1", Flaw.DARK),
         ("vignette of σ 35", Flaw.UNEVEN),
@@ -58,7 +64,7 @@ def test_good_captures_of_other_sensors_are_usable(palms, sensor):
         ("stripes of 40", Flaw.PATTERN),
         ("mesh of 8", Flaw.PATTERN),
         ("noise of 40", Flaw.NOISE),
-        ("pixels of 8", Flaw.COARSE),
+        ("pixels of 8", Flaw.PIXELATED),
         ("lamp, JPEG 30", Flaw.EMPTY),
         ("lamp, JPEG 75", Flaw.EMPTY),
     ],
@@ -74,7 +80,7 @@ def test_a_cover_is_found_where_it_lies(palms, kind):
     shape = SHAPES[max((name for name in SHAPES if kind.endswith(name)), key=len)]
     cells = shape.reshape(32, 4, 32, 4).all(axis=(1, 3))
     for found in judge(spoiled(palms[:6:2], COVERS[kind]), "palm"):
-        assert found.flaw is None and found.spoiled[cells].all()
+        assert not found.flaws and found.mask[cells].all()
         assert found.covered == pytest.approx(shape.mean(), abs=0.12)
 
 
@@ -82,10 +88,9 @@ def test_a_cover_is_found_where_it_lies(palms, kind):
 @pytest.mark.parametrize("method", [fastlbp.Elastic(), fastlbp.BOCV(), fastlbp.LOBP()], ids=lambda method: method.name)
 def test_a_shared_cover_brings_strangers_no_nearer(palms, kind, method):
     first, second = np.triu_indices(len(palms), 1)
-    mated, found = first // 2 == second // 2, screened(spoiled(palms, FLAWS[kind]), "palm")
+    mated, found = first // 2 == second // 2, judged(spoiled(palms, FLAWS[kind]))
     clean, covered = (
-        fastlbp.pdist(method.transform(images), method=method)
-        for images in (palms, found.covered if method.masks else found.filled)
+        fastlbp.pdist(method.transform(images), method=method) for images in (palms, found.images(method))
     )
     assert covered[~mated].min() > 0.97 * clean[~mated].min()
     if method.masks:
@@ -94,22 +99,41 @@ def test_a_shared_cover_brings_strangers_no_nearer(palms, kind, method):
 
 def test_a_large_cover_is_refused(palms):
     images = palms.copy()
-    images[:, :72] = 0
+    images[:, :92] = 0
     found = fastlbp.assess(images)
     assert set(found.reasons) == {Flaw.COVERED}
-    assert np.median(found.covered) == pytest.approx(72 / 128, abs=0.06)
+    assert found.covered.min() >= 92 / 128
 
 
-def test_screening_changes_only_what_is_flawed(palms):
-    assert screened(palms, "palm").filled is palms
-    images = np.concatenate([palms[:1], *(spoiled(palms[:1], FLAWS[kind]) for kind in ("black disc", "stripes of 40"))])
-    before, found = images.copy(), screened(images, "palm")
+def test_a_method_is_given_only_what_it_can_use(palms):
+    kinds = "black disc", "stripes of 40", "defocus σ 3", "noise of 16"
+    images = np.concatenate([palms[:1], *(spoiled(palms[:1], FLAWS[kind]) for kind in kinds)])
+    before, captures = images.copy(), judged(images)
+    assert captures.refusals(fastlbp.Elastic()) == [None, None, Flaw.PATTERN, None, None]
+    assert captures.refusals(fastlbp.BOCV()) == [None, None, Flaw.PATTERN, Flaw.BLUR, None]
+    assert captures.refusals() == [None, None, Flaw.PATTERN, Flaw.BLUR, Flaw.NOISE]
+    assert_array_equal(np.delete(captures.images(fastlbp.Elastic()), 2, 0), np.delete(images, 2, 0))
+    filled = captures.images()
+    assert_array_equal(filled[0], images[0])
+    assert filled[1].min() > 0 and not filled[2:].any()
+    assert_array_equal(judged(images[1:2]).images()[0], filled[1])
     assert_array_equal(images, before)
-    assert found.flaws == [None, None, Flaw.PATTERN]
-    assert_array_equal(found.covered[:2], images[:2])
-    assert_array_equal(found.filled[0], images[0])
-    assert found.filled[1].min() > 0 and not found.filled[2].any() and not found.covered[2].any()
-    assert_array_equal(screened(images[1:2], "palm").filled[0], found.filled[1])
+
+
+@pytest.mark.parametrize(
+    "kind", ["stripes of 40", "black three quarters", "50% saturated", "noise of 16", "pixels of 8"]
+)
+def test_an_experiment_takes_any_capture_with_skin_as_it_is(palms, kind):
+    images, method = spoiled(palms, FLAWS[kind]), fastlbp.Elastic()
+    assert Acquisition(Roi(), assess=False).examine(images).images() is images
+    assert not method.blank(method.transform(images)).any()
+
+
+def test_a_judged_capture_is_not_judged_again(palms, monkeypatch):
+    images, method = spoiled(palms[:4], FLAWS["black disc"]), fastlbp.Elastic()
+    expected, judgements = method.transform(images), judge(images, "palm")
+    monkeypatch.setattr("fastlbp.methods.elastic.judge", None)
+    assert_array_equal(method.transform_judged(images, judgements), expected)
 
 
 @pytest.mark.parametrize("side", [227, 320])

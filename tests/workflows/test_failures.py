@@ -20,10 +20,10 @@ def clean(palm_folder):
 
 @pytest.fixture(scope="module")
 def flawed(palm_folder, tmp_path_factory):
-    """Three strangers' captures are far out of focus."""
+    """Three strangers' captures show only a wall."""
     data = load_dataset(shutil.copytree(palm_folder, tmp_path_factory.mktemp("flawed") / "palms"))
     for path in data.paths[:9:3]:
-        cv2.imwrite(str(path), cv2.GaussianBlur(cv2.imread(str(path), 0), (0, 0), 7))
+        cv2.imwrite(str(path), np.random.default_rng(0).normal(120, 2, (128, 128)).astype(np.uint8))
     return data
 
 
@@ -60,9 +60,25 @@ def test_commands_give_the_failures_and_their_reasons(flawed, tmp_path):
     assert document("inspect", flawed.root)["failed"] == failed
     assert failed[0]["reason"] in text("compare", flawed.paths[0], flawed.paths[1])
     assert failed[0]["reason"] in text("search", flawed.paths[0], "--gallery", flawed.root)
-    assert document("verify", flawed.root, "--no-assess")["results"][0]["fta"] == 0
     page = evaluate(flawed).save(tmp_path).read_text("utf-8")
     assert "FTA (%)" in page and failed[0]["image"] in page
+
+
+def test_an_experiment_measures_the_method_and_assess_measures_its_gate(palm_copy):
+    data = load_dataset(palm_copy)
+    for path in data.paths[:9:3]:
+        cv2.imwrite(str(path), cv2.GaussianBlur(cv2.imread(str(path), 0), (0, 0), 3))
+    cv2.imwrite(str(data.paths[20]), cv2.imread(str(data.paths[20]), 0) * (np.arange(128) >= 24).astype(np.uint8))
+    pixels = np.stack([cv2.imread(str(path), 0) for path in data.paths])
+    assert np.array_equal(data.images(), pixels) and not data.failed
+    (result,) = evaluate(data, "lobp").results
+    assert (result.fta, result.d_prime) == (0, verify(fastlbp.LOBP().transform(pixels), data.labels).d_prime)
+    for _ in ("computed", "cached"):
+        gated = document("verify", palm_copy, "--method", "lobp,elastic", "--assess")
+        assert [result["fta"] for result in gated["results"]] == [0.05, 0] and len(gated["dataset"]["failed"]) == 3
+    assert [one["image"] for one in document("inspect", palm_copy)["failed"]] == data.names[:9:3]
+    assert compare(data.paths[0], data.paths[1], "elastic").reasons == [None, None]
+    assert "blurred" in compare(data.paths[0], data.paths[1], "lobp").reasons[0]
 
 
 def test_a_flawed_enrolment_lets_nobody_in(flawed):

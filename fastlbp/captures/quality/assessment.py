@@ -1,30 +1,30 @@
-"""The one judgement of a capture: whether it can be used, why not, and which part of it is not skin."""
+"""The judgement of a capture: which flaws it has, which of its cells are not skin, and what its agreement is worth."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
-from fastlbp.captures import PRESETS
 from fastlbp.captures.grey import as_grey
-from fastlbp.captures.quality.covers import find_cover
-from fastlbp.captures.quality.filling import filled
-from fastlbp.captures.quality.outline import shows_whole_hand
-from fastlbp.captures.quality.texture import Texture
+from fastlbp.captures.quality.covers import masks_of, percentiles, plain_covers, skin_value, smoothed_over
+from fastlbp.captures.quality.limits import LIMITS, Limits
+from fastlbp.captures.quality.skin import Spectrum, empty_frames, whole_hands
 from fastlbp.errors import InputError
-from fastlbp.kernels.images.signs import signs_of_cover
-from fastlbp.kernels.images.survey import SIDE, Survey, survey
+from fastlbp.kernels.features.gabor import gabor_filters, gabor_waves
+from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_responses
+from fastlbp.kernels.images.survey import CELLS, SIDE, Survey, redundancy, survey
 from fastlbp.threads import thread_map
 
-MOST_COVERED = 0.55
-
-_LEAST_SPOILED = 3  # cells; a speck makes nobody match
-_IMAGES_A_TASK = 128
+_IMAGES_A_TASK = 64
 _LEAST_JUDGED_SIDE = 24  # a smaller image has too little texture to tell anything by
+
+Verdict = TypeVar("Verdict")
 
 
 class Flaw(StrEnum):
@@ -32,44 +32,43 @@ class Flaw(StrEnum):
 
     WHOLE_HAND = "it shows a whole hand, not a region of its skin"
     EMPTY = "no hand is seen: hold your hand in front of the sensor"
-    DARK = "it is too dark: move closer, or add light"
     GLARE = "too much of it is overexposed: move back, or away from the light"
     COVERED = "too much of the hand is covered: uncover it, and hold it in the middle of the frame"
     UNEVEN = "the light falls off steeply across it: hold the hand flat, in the middle of the light"
-    COARSE = "it is pixelated or too heavily compressed: capture it at a higher resolution or quality"
-    PATTERN = "stripes or another pattern lie over it: shield the sensor from flickering light, and clean it"
+    PIXELATED = "it is made of large flat blocks: capture it at a higher resolution or quality"
     NOISE = "it is too noisy: add light"
+    PATTERN = "stripes or another pattern lie over it: shield the sensor from flickering light, and clean it"
     BLUR = "it is blurred: hold still, at the distance where the sensor is in focus"
-
-
-_OF_THE_WHOLE = (Flaw.EMPTY, Flaw.UNEVEN, Flaw.COARSE)
+    DARK = "it is too dark: move closer, or add light"
+    COARSE = "it has too few grey levels or too little detail: raise the contrast, the resolution or the quality"
 
 
 class Judgement(NamedTuple):
-    """Of one image."""
+    """What was found in one image."""
 
-    flaw: Flaw | None = None
-    weight: float = 1.0  # see `Texture.weight`
-    covered: float = 0.0
-    spoiled: Array | None = None  # (32, 32): the cells that must not count
-    neutral: Array | None = None  # the image with those filled
+    preset: str
+    flaws: tuple[Flaw, ...] = ()  # the gravest first
+    weight: float = 1.0  # from 0 to 1; it is low where the bits repeat each other, so that they agree more by chance
+    mask: Array | None = None  # (32, 32): the cells that say nothing of the hand
+    cover: Array | None = None  # (32, 32): a large plain cover, which was smoothed over before the rest was judged
+
+    def reason(self, tolerated: Collection[Flaw] = ()) -> str | None:
+        return next((flaw.value for flaw in self.flaws if flaw not in tolerated), None)
 
     @property
-    def cover(self) -> Array | None:
-        return self.spoiled
-
-    def reason(self, tolerated: frozenset[str]) -> str | None:
-        return self.flaw.value if self.flaw and self.flaw.name not in tolerated else None
+    def covered(self) -> float:
+        cells = self.mask if self.cover is None else self.cover
+        return 1.0 if Flaw.EMPTY in self.flaws else 0.0 if cells is None else float(cells.mean())
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """What `assess` found, with one entry for each capture.
+    """The result of `assess`, with one entry for each capture.
 
     Attributes
     ----------
     usable : ndarray of bool
-        Whether the capture may be matched.
+        Whether every method may match the capture. `elastic` also takes blurred, dark and noisy ones.
     reasons : list of str or None
         Why it may not, in words that a person at the sensor can act on.
     covered : ndarray of float
@@ -87,15 +86,14 @@ class Assessment:
 def assess(rois: ArrayLike, *, preset: str = "palm") -> Assessment:
     """Judge captures: whether each can be used, why not, and how much of it is covered.
 
-    Datasets, `extract` and every command apply this judgement themselves.
+    `compare`, `recognise` and galleries apply this judgement themselves.
 
     Parameters
     ----------
     rois : array_like
         Grey regions of interest, shaped (n, h, w) or (h, w).
     preset : {"palm", "vein"}
-        "vein" allows for the smoothness of dorsal veins and the dark ground beside them. Veins of ordinary contrast
-        are recognised without it.
+        "vein" allows for the smoothness of dorsal veins. Veins of ordinary contrast are recognised without it.
 
     Returns
     -------
@@ -108,23 +106,16 @@ def assess(rois: ArrayLike, *, preset: str = "palm") -> Assessment:
     >>> fastlbp.assess(rois).usable.tolist()
     [True, False]
     """
-    if preset not in PRESETS:
-        raise InputError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}")
-    grey = as_grey(rois)
-    stack = grey.reshape(-1, *grey.shape[-2:])
-    reasons: list[str | None] = [None] * len(stack)
-    covered = np.zeros(len(stack))
-
-    def judge_some(first: int) -> None:
-        for row, found in enumerate(judge(stack[first : first + _IMAGES_A_TASK], preset), first):
-            reasons[row], covered[row] = found.flaw and found.flaw.value, found.covered
-
-    thread_map(judge_some, range(0, len(stack), _IMAGES_A_TASK))
-    return Assessment(np.array([reason is None for reason in reasons], bool), reasons, covered)
+    if preset not in LIMITS:
+        raise InputError(f"preset must be {' or '.join(LIMITS)}, not {preset!r}")
+    judgements = _in_batches(lambda images: judge(images, preset), rois)
+    reasons = [judgement.reason() for judgement in judgements]
+    usable = np.array([reason is None for reason in reasons], bool)
+    return Assessment(usable, reasons, np.array([judgement.covered for judgement in judgements]))
 
 
 def featureless(images: ArrayLike) -> NDArray[np.bool_]:
-    """Which images show no hand at all. `assess` also finds every other flaw.
+    """Find the images that show no hand at all. `assess` also finds every other flaw.
 
     Parameters
     ----------
@@ -141,105 +132,116 @@ def featureless(images: ArrayLike) -> NDArray[np.bool_]:
     >>> fastlbp.featureless(np.zeros((2, 128, 128))).tolist()
     [True, True]
     """
+    return np.array([flaw is Flaw.EMPTY for flaw in _in_batches(lack_of_skin, images)], bool)
+
+
+def _in_batches(examine: Callable[[Array], list[Verdict]], images: ArrayLike) -> list[Verdict]:
     grey = as_grey(images)
-    stack, reasons = grey.reshape(-1, *grey.shape[-2:]), assess(grey).reasons
-    found = np.array([reason in (Flaw.EMPTY, Flaw.GLARE) for reason in reasons], bool)
-    for row in np.flatnonzero(~found & np.array(reasons, bool)):  # noise or steep shading may be named first
-        found[row] = Texture.of(survey(_as_surveyed(stack[row : row + 1]))).empty()[0]
-    return found
+    stack = grey.reshape(-1, *grey.shape[-2:])
+    batches = thread_map(lambda at: examine(stack[at : at + _IMAGES_A_TASK]), range(0, len(stack), _IMAGES_A_TASK))
+    return [verdict for batch in batches for verdict in batch]
 
 
-class Screened(NamedTuple):
-    """Refused images are black, which matches nothing."""
-
-    covered: Array  # (n, h, w) with covers as they are, for a method that masks them itself
-    filled: Array  # with covers filled, for every other method
-    flaws: list[Flaw | None]
+def lack_of_skin(images: Array) -> list[Flaw | None]:
+    """Say which images of a stack (n, h, w) have no region of skin. An experiment looks for nothing else."""
+    if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
+        return [None if np.ptp(image) else Flaw.EMPTY for image in images]
+    cells = survey(_as_surveyed(images))
+    return _lack_of_skin(cells, Spectrum.of(cells.level))
 
 
 def shows_whole_hands(images: Array) -> Array:
-    return np.array([one.flaw is Flaw.WHOLE_HAND for one in judge(images, "palm")])
+    return np.array([flaw is Flaw.WHOLE_HAND for flaw in lack_of_skin(images)])
 
 
-def screened(images: Array, preset: str) -> Screened:
-    """A checked stack (n, h, w) as it may be scored. It is not copied unless an image changes."""
-    covered = neutral = images
-    judgements = judge(images, preset)
-    for row, found in enumerate(judgements):
-        if found.flaw or found.neutral is not None:
-            if covered is images:
-                covered, neutral = images.copy(), images.copy()
-            if found.flaw:
-                covered[row] = 0
-            neutral[row] = 0 if found.flaw else found.neutral
-    return Screened(covered, neutral, [found.flaw for found in judgements])
+def _lack_of_skin(cells: Survey, spectrum: Spectrum) -> list[Flaw | None]:
+    marks = zip(empty_frames(cells, spectrum, Limits()), whole_hands(cells.level, Limits()), strict=True)
+    return [Flaw.EMPTY if empty else Flaw.WHOLE_HAND if whole else None for empty, whole in marks]
 
 
 def judge(images: Array, preset: str) -> list[Judgement]:
-    """`images` are a checked stack (n, h, w), few enough to stay in cache."""
+    """Judge a stack (n, h, w) that is small enough to stay in the CPU's cache."""
     if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
-        return [Judgement() if np.ptp(image) else Judgement(Flaw.EMPTY, covered=1.0) for image in images]
-    found = survey(_as_surveyed(images))
-    texture = _texture(found, images)
-    judgements, like_veins, dorsal = _by_texture(texture, preset), texture.like_veins(), texture.dorsal()
-    # Veins are allowed more than a palm is. A palm's cover can look like them, so only the rest of it may tell.
-    for row in np.flatnonzero(signs_of_cover(found, preset == "vein").any()).tolist():
-        one = found.take(slice(row, row + 1))
-        with_cover, rest_is_veins = _by_cover(images[row], one, preset, preset == "vein")
-        refused = with_cover and with_cover.flaw
-        if preset != "vein" and rest_is_veins and (like_veins if refused else dorsal)[row]:
-            with_cover, _ = _by_cover(images[row], one, preset, True)
-        if with_cover:  # masking the worst parts of these flaws would hide them, and leave the rest
-            whole = judgements[row].flaw if judgements[row].flaw in _OF_THE_WHOLE else None
-            judgements[row] = with_cover._replace(flaw=with_cover.flaw or whole)
-    return judgements
+        return [Judgement(preset, (flaw,) if flaw else ()) for flaw in lack_of_skin(images)]
+    limits, pixels = LIMITS[preset], _as_surveyed(images).copy()
+    cells = survey(pixels)
+    spectrum, covers = Spectrum.of(cells.level), plain_covers(cells, limits)
+    no_skin = _lack_of_skin(cells, spectrum)
+    covered, clipped = covers.mean(axis=(1, 2)), (cells.level > limits.clipped).mean(axis=(1, 2))
+    smoothed = (covered >= limits.least_smoothed) & (covered <= limits.most_masked)
+    for row in np.flatnonzero(smoothed):
+        pixels[row] = smoothed_over(pixels[row], covers[row])
+
+    responses = _responses(pixels, preset)
+    energy = np.sqrt(np.einsum("npyx,npyx->nyx", responses, responses) / responses.shape[1])
+    masks = masks_of(energy, skin_value(cells.level), covers, smoothed, limits)
+    masked = masks.mean(axis=(1, 2))
+    repeats = _relative_redundancy(responses, masks, limits)
+    weights, repetitive = 1 / np.maximum(repeats, 1), repeats > limits.most_redundancy
+    strong = energy.mean(axis=(1, 2)) > limits.vein_contrast * skin_value(cells.level)
+    if preset != "vein" and (rows := repetitive & strong & (spectrum.slope > limits.blurred_slope)).any():
+        # Dorsal veins are repetitive under a palm's filters, but not under their own.
+        repeats = _relative_redundancy(_responses(pixels[rows], "vein"), masks[rows], LIMITS["vein"])
+        repetitive[rows] = repeats > LIMITS["vein"].most_redundancy
+
+    hidden = masked > limits.most_masked
+    marks = {Flaw.GLARE: hidden & (clipped > covered / 2), Flaw.COVERED: hidden}
+    marks |= _flaws_of_texture(cells, spectrum, energy * ~masks, repetitive, covered, limits)
+    return [
+        Judgement(
+            preset,
+            (*filter(None, [no_skin[row]]), *(flaw for flaw, mark in zip(marks, own, strict=True) if mark)),
+            float(weights[row]),
+            masks[row] if masked[row] else None,
+            covers[row] if smoothed[row] else None,
+        )
+        for row, own in enumerate(np.transpose(list(marks.values())).tolist())
+    ]
 
 
-def _texture(found: Survey, images: Array) -> Texture:
-    texture = Texture.of(found)
-    if min(images.shape[-2:]) < SIDE:  # enlarging smooths it
-        texture = texture._replace(roughness=np.ones_like(texture.roughness))
-    return texture
-
-
-def _by_texture(texture: Texture, preset: str) -> list[Judgement]:
-    veins = texture.like_veins() | (preset == "vein")
-    blurred, patterned = texture.blurred(veins), texture.patterned()
-    causes = {  # the first that holds is named
-        Flaw.EMPTY: texture.empty() & (texture.contrast < 0.004),
-        Flaw.UNEVEN: texture.unevenly_lit(),
-        Flaw.COARSE: texture.coarse(),
-        Flaw.NOISE: texture.noisy(),
-        Flaw.PATTERN: (patterned & ~(blurred & (texture.sharpness < 0.37))) | texture.empty(),
-        Flaw.BLUR: blurred,
-        Flaw.DARK: texture.too_dark(),
+def _flaws_of_texture(
+    cells: Survey, spectrum: Spectrum, energy: Array, repetitive: Array, covered: Array, limits: Limits
+) -> dict[Flaw, Array]:
+    """Mark the images that have each flaw. Cells that are masked have no energy here."""
+    unmasked = np.maximum(np.count_nonzero(energy, axis=(1, 2)), 1)
+    mean, square = energy.sum(axis=(1, 2)) / unmasked, np.square(energy).sum(axis=(1, 2)) / unmasked
+    low, level, high = np.maximum(percentiles(cells.level, [0.3, 0.6, 0.9]), 1).T
+    ties = (cells.ties - covered) / np.maximum(1 - covered, 1e-3)
+    noisy = cells.grain**2 / (3.2 * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
+    smooth = spectrum.slope > limits.blurred_slope
+    even = square < (1 + limits.least_variation**2) * mean**2
+    waves = (unmasked == CELLS**2) & ~noisy & (even | (spectrum.whole_slope < limits.least_slope))
+    return {
+        Flaw.PIXELATED: (ties > limits.pixelated_ties) & (cells.step.max(axis=(1, 2)) > 8),
+        Flaw.UNEVEN: (np.minimum(high / level, level / low) > limits.most_falloff) & (covered < limits.least_smoothed),
+        Flaw.NOISE: noisy,
+        Flaw.PATTERN: waves | (repetitive & ~smooth),
+        Flaw.BLUR: repetitive & smooth,
+        Flaw.DARK: (ties > limits.most_ties) & (level < limits.dim_level),
+        Flaw.COARSE: ties > limits.most_ties,
     }
-    flaws = [*causes, None]
-    firsts = np.argmax([*causes.values(), np.ones(len(veins), bool)], axis=0).tolist()
-    weights = texture.weight(texture.dorsal() | (preset == "vein")).tolist()
-    return [Judgement(flaws[k], weight) for k, weight in zip(firsts, weights, strict=True)]
 
 
-def _by_cover(image: Array, found: Survey, preset: str, veins: bool) -> tuple[Judgement | None, bool]:
-    """None if nothing covers the image. Also gives whether what is left may be dorsal veins."""
-    hidden, spoiled = find_cover(found, veins)
-    covered = float(hidden.mean())
-    if spoiled.sum() < _LEAST_SPOILED:
-        return None, False
-    if shows_whole_hand(found.level[0], found.detail[0], covered):
-        return Judgement(Flaw.WHOLE_HAND, covered=covered), False
-    if covered > MOST_COVERED or spoiled.mean() > 0.85:
-        glare = (found.level > 250).sum() > hidden.sum() / 2
-        return Judgement(Flaw.GLARE if glare else Flaw.EMPTY if covered > 0.95 else Flaw.COVERED, covered=covered), True
-    # The cover's edges would hide the other flaws, so those are judged without it.
-    neutral = filled(image, spoiled)
-    texture = _texture(survey(_as_surveyed(neutral[np.newaxis])), image)
-    (rest,) = _by_texture(texture, preset)
-    return rest._replace(covered=covered, spoiled=spoiled, neutral=neutral), bool(rest.flaw or texture.like_veins()[0])
+def _relative_redundancy(responses: Array, masks: Array, limits: Limits) -> Array:
+    """By Bartlett's formula, the variance of chance agreement between two images grows with this.
+
+    Fewer cells give noisier correlations, which alone must not raise it.
+    """
+    return redundancy(responses, masks) * np.sqrt(1 - masks.mean(axis=(1, 2))) / limits.usual_redundancy
+
+
+def _responses(pixels: Array, preset: str) -> Array:
+    return grid_responses(pixels, _bank(preset), SIDE // CELLS)
+
+
+@cache
+def _bank(preset: str) -> FoldedBank:
+    limits = LIMITS[preset]
+    return fold_bank(gabor_filters(*gabor_waves(limits.frequency, limits.sigma, 2 * round(3 * limits.sigma) + 1, 6)))
 
 
 def _as_surveyed(images: Array) -> Array:
-    """8 bits at 128×128. A deeper image uses an unknown part of its range, so it is given an ordinary exposure."""
+    """Bring images to 8 bits at 128×128. A deeper one may use any part of its range, so it gets a usual exposure."""
     if images.dtype == np.uint8 and images.shape[1:] == (SIDE, SIDE):
         return images
     out = np.empty((len(images), SIDE, SIDE), np.uint8)

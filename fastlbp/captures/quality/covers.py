@@ -1,131 +1,140 @@
-"""The parts of an ROI that are not skin, on the survey's grid of 32×32 cells.
-
-Every limit is a ratio to the image's own skin, so that it holds on any sensor.
-"""
-
-from typing import NamedTuple
+"""Finds the cells of an ROI that are not skin, and takes them out of an image."""
 
 import cv2
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.images.quantiles import TYPICAL
-from fastlbp.kernels.images.signs import CLIPPED, FEWEST, FLAT, signs_of_cover
-from fastlbp.kernels.images.survey import CELLS, WINDOW, Survey
+from fastlbp.captures.quality.limits import Limits
+from fastlbp.kernels.images.survey import CELLS, Survey
 
-_BLACK, _HIGHLIGHT = 0.12, 1.5  # times the median level
-_STATIC, _STATIC_GRAIN = 2.5, 10  # a step, times the skin's; grain in grey levels
-_MOST_OUTLINED, _LEAST_PART = 0.36, 24  # a share, and cells
-_MOST_GROUND = 0.2  # beside the back of a hand
-_SHADE = 1.15  # the ratio of levels across an edge, past which the lesser side is not the same skin
-_BORDER = np.pad(np.zeros((CELLS - 2,) * 2, bool), 1, constant_values=True)
+BORDER = np.pad(np.zeros((CELLS - 2,) * 2, bool), 1, constant_values=True)
+
+_SQUARE = np.ones((3, 3), np.uint8)
+_FILTER_REACH = 2  # in cells; near the border, responses come from replicated pixels
+_SHADING_SIGMA = 2.5  # in cells: slower changes are shading, and quicker ones are texture
+_MOST_POSES = 12
 
 
-def _grown(cells: Array, reach: int) -> Array:
-    return cv2.dilate(cells.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)
+def percentiles(maps: Array, shares: float | list[float]) -> Array:
+    """Give the values that these shares of every fourth cell lie under, for each map of a stack (n, 32, 32)."""
+    cells = np.sort(maps[:, 1::2, 1::2].reshape(len(maps), -1))
+    return cells[:, np.multiply(shares, cells.shape[1]).astype(int)]
+
+
+def skin_value(maps: Array) -> Array:
+    """Give the value that the skin has in each map, even if a cover makes most of the map 0."""
+    usual, high = percentiles(maps, [0.6, 0.8]).T
+    return np.where(usual > 0, usual, high)
+
+
+def _grown(cells: Array, reach: int = 1) -> Array:
+    return cv2.dilate(cells.view(np.uint8), _SQUARE, iterations=reach).view(bool)
+
+
+def _closed(cells: Array, reach: int = 1) -> Array:
+    return cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_CLOSE, _SQUARE, iterations=reach).view(bool)
 
 
 def _patches(cells: Array) -> Array:
-    """Without what is thin, as a deep line is. The image's own border does not thin a patch."""
-    return cells & _grown(~_grown(~cells, 1), 2)
+    """Drop whatever is thinner than three cells, as a deep line is."""
+    return cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_OPEN, _SQUARE).view(bool)
 
 
-class Cover(NamedTuple):
-    """Of one image, each shaped (32, 32)."""
-
-    hidden: Array  # cells that show no skin
-    spoiled: Array  # those, and the skin that their edges disturb
+def _count(cells: Array) -> Array:
+    return cells.sum(axis=(1, 2), dtype=np.uint16)
 
 
-def find_cover(survey: Survey, veins: bool) -> Cover:
-    """`survey` is of one image. With `veins`, the dark ground beside the back of a hand is part of the capture."""
-    signs = signs_of_cover(survey, veins).cells(0)
-    rest = ~_grown(signs.edge, WINDOW // 2 + 1)
-    if 0.15 < rest.mean() < 0.7:  # beside so much edge, smooth skin looks flat
-        signs = signs_of_cover(survey, veins, rest).cells(0)
-    else:
-        rest[:] = True
-    rest &= ~_grown(signs.flat | signs.smeared | signs.loud | (survey.level[0] > CLIPPED), WINDOW // 2)
-    if rest.any():  # a large cover misleads the first look
-        signs = signs_of_cover(survey, veins, rest).cells(0)
-    dark, bright, constant, flat, smeared, narrow, loud, edge, steep, cliff = signs
-    flat = flat | smeared
-    level = survey.level[0]
-    if (steep & ~_grown(dark | bright | constant | _grown(flat, 3), 2)).sum() >= FEWEST:
-        edge = edge | steep
-    if veins:
-        ground = _ground(dark, edge)
-        dark, constant = dark & ~ground, constant & ~ground
-        flat, loud = flat & ~_grown(ground, 1), loud & ~_grown(ground, 3)
-        narrow = narrow & ~_grown(ground, 2)
-    dark = _patches(dark) | (dark & (level < _BLACK * np.median(level)) & (dark.sum() > CELLS))
-    # Overexposure fades into good skin, so it needs no margin.
-    constant = constant & ~bright
-    plain = _patches(constant & ~dark)  # its extent is known to the cell, which that of a flat window is not
-    static = _static(survey, flat | narrow, rest)  # and so is this one's
-    flat = flat & ~dark & ~_grown(bright, 1) & ~_grown(plain, 1) & ~_grown(static, 2)
-    narrow = narrow & ~_grown(static, 2)
-    sharp = _grown(edge, 2)  # there, the cells of the edge itself are margin enough
-    frame = edge & _BORDER & (np.count_nonzero(edge & _BORDER) >= CELLS)
-    edge = edge | cliff & ~sharp
-    solid = dark | bright | constant | static | _grown(flat, WINDOW // 2)
-    loud = loud & ~_grown(solid | frame, 4)  # a plain cover's own edge is loud
-    loud &= loud.sum() >= FEWEST
-    narrow = narrow & ~_grown(solid, 1)
-    solid |= _grown(narrow, 1)
-    glare = bright & (level > _HIGHLIGHT * np.median(level))  # its flanks are as steep as a line's
-    hidden = solid | loud | edge | _outlined((edge | loud) & ~_grown(solid, 2))
-    inner = (hidden & ~solid | constant) & ~_BORDER  # nor does a thin frame
-    margin = _grown(dark, 1 + veins) | _grown(inner, 1) | _grown(flat, WINDOW // 2 + 2)
-    margin |= _grown((glare | narrow | plain) & ~sharp, 3)
-    spoiled = hidden | _grown(plain, 1) | _grown(loud, 2) | _grown(flat, WINDOW // 2 + 1) | margin & ~sharp
-    if edge.any():
-        cut_off = _cut_off(spoiled, solid, survey)
-        hidden, spoiled = hidden | cut_off, spoiled | cut_off
-    return Cover(hidden, spoiled)
+def plain_covers(survey: Survey, limits: Limits) -> Array:
+    """Mark the patches that are dark, overexposed or flat, and the sharp edges. The result is shaped (n, 32, 32)."""
+    level, step = (skin_value(maps)[:, np.newaxis, np.newaxis] for maps in (survey.level, survey.step))
+    dark, clipped = survey.level < limits.dark * level, survey.level > limits.clipped
+    plain = dark | clipped | (survey.step + 0.5 < limits.flat * step)
+    edges = survey.step > np.maximum(limits.edge * step, limits.least_edge)
+    edges[_count(edges) < limits.fewest_edge_cells] = False
+    covers = np.zeros_like(plain)
+    for row in np.flatnonzero(_count(plain | edges) >= _SQUARE.size):
+        patches = _patches(plain[row]) | clipped[row]
+        count, parts = cv2.connectedComponents(patches.view(np.uint8))
+        soft, outline = np.ones(count, bool), np.zeros(count, bool)
+        soft[parts[_grown(edges[row])]], outline[parts[BORDER & dark[row]]] = False, True
+        outline &= soft & (np.bincount(parts.ravel()) < limits.most_ground * parts.size)
+        patches &= ~outline[parts]
+        covers[row] = _closed(patches | edges[row]) | _grown(patches & soft[parts] & ~clipped[row])  # it fades out
+    return covers
 
 
-def _static(survey: Survey, flat: Array, skin: Array) -> Array:
-    """Patches of strong noise, beside the cells that are `flat` in spite of it."""
-    noisy = flat & (survey.grain[0] > _STATIC_GRAIN)
-    if not (noisy.any() and skin.any()):
-        return np.zeros_like(flat)
-    usual = np.sort(survey.step[0][skin])[int(TYPICAL * skin.sum())]
-    return _patches(survey.step[0] > _STATIC * usual) & _grown(noisy, 4)
+def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits: Limits) -> Array:
+    """Mark the cells whose responses say nothing of the hand. `level` is that of each image's skin.
+
+    They are the covers, the patches with next to no energy, and the marks that are far louder than any line. A cover
+    is loud along its edge too, unless its image was `smoothed` before the filters were applied.
+    """
+    median = percentiles(energy, 0.5)
+    for row in np.flatnonzero(smoothed):
+        median[row] = np.median(energy[row][~covers[row]])
+    median = median[:, np.newaxis, np.newaxis]
+    loud, faint = np.zeros_like(covers), energy <= limits.faint * median
+    inner = np.s_[:, _FILTER_REACH:-_FILTER_REACH, _FILTER_REACH:-_FILTER_REACH]
+    least = np.clip(limits.loud_contrast * level.reshape(-1, 1, 1), limits.loud * median, limits.very_loud * median)
+    loud[inner] = energy[inner] > least
+    loud[_count(loud) < limits.fewest_loud_cells] = False
+    masks = np.zeros_like(covers)
+    for row in np.flatnonzero((_count(loud | covers) > 0) | (_count(faint) >= _SQUARE.size)):
+        marks = loud[row] if smoothed[row] else loud[row] | covers[row]
+        for _ in range(_FILTER_REACH):
+            marks = marks | (_grown(marks) & (energy[row] > limits.loud_flank * median[row]))
+        mask = _closed(_grown(marks | _patches(faint[row] & ~covers[row]))) | _grown(covers[row])
+        masks[row] = mask if mask.mean() > limits.least_masked else False
+    return masks
 
 
-def _outlined(cells: Array) -> Array:
-    """What scattered edges enclose, unless that is most of the image. A patterned cover shows only here and there."""
-    hull = np.zeros(cells.shape, np.uint8)
-    if cells.sum() >= 8:
-        cv2.fillConvexPoly(hull, cv2.convexHull(np.argwhere(cells)[:, ::-1].astype(np.int32)), (1,))
-    return hull.view(bool) & (hull.mean() < _MOST_OUTLINED)
+def _in_pixels(cells: Array, shape: tuple[int, ...]) -> Array:
+    """Make a map of pixels, half a cell wider, since lenses and compression spread even a sharp edge."""
+    cover = cv2.resize(cells.view(np.uint8), shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.dilate(cover, np.ones([2 * round(side / CELLS / 2) + 1 for side in shape], np.uint8))
 
 
-def _ground(dark: Array, edge: Array) -> Array:
-    """Dark parts at the border into which the hand fades. A cover has a sharp edge, or reaches the middle."""
-    _, parts = cv2.connectedComponents(dark.view(np.uint8))
-    outer = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
-    covers = np.append(parts[_grown(edge, 1)], parts[12:-12, 12:-12])
-    ground = dark & np.isin(parts, np.setdiff1d(outer, covers))
-    return ground & (ground.mean() <= _MOST_GROUND)
+def _shading(pixels: Array, skin: Array, scales: tuple[float, ...]) -> Array:
+    """Carry the skin's local mean smoothly over the cover, by normalised convolution at ever larger scales."""
+    both = cv2.resize(np.dstack([pixels * skin, skin]), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+    sums = 1e-6 * both.mean(axis=(0, 1)) + sum(
+        cv2.GaussianBlur(both, (0, 0), _SHADING_SIGMA * scale, borderType=cv2.BORDER_REFLECT) / scale**6
+        for scale in scales
+    )
+    return cv2.resize(sums[..., 0] / sums[..., 1], pixels.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _cut_off(spoiled: Array, solid: Array, survey: Survey) -> Array:
-    """Parts that a mere edge divides from the largest, and that are unlike it: a shadow or a cloth."""
-    count, parts = cv2.connectedComponents((~spoiled).view(np.uint8), connectivity=4)
-    found = np.zeros_like(spoiled)
-    if count <= 2:
-        return found
-    main = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
-    beside_main, beside_solid = _grown(main, 7), _grown(solid, 4)
-    for part in (parts == number for number in range(1, count)):
-        here, there = part & beside_main & ~beside_solid, main & _grown(part, 7)
-        if part.sum() < _LEAST_PART:
-            found |= part
-        elif 2 * here.sum() > (part & beside_main).sum():
-            shade = (survey.level[0][here].mean() + 1) / (survey.level[0][there].mean() + 1)
-            strength = np.median(survey.detail[0][part]) / (np.median(survey.detail[0][main]) + FLAT)
-            steepness = np.median(survey.step[0][part]) / (np.median(survey.step[0][main]) + 1)
-            found |= part & (not (1 / _SHADE < shade < _SHADE and max(strength, steepness) < 2))
-    return found & ~main
+def _like(image: Array, values: Array) -> Array:
+    return np.rint(values).clip(0, 255).astype(np.uint8) if image.dtype == np.uint8 else values
+
+
+def smoothed_over(image: Array, cover: Array) -> Array:
+    """Replace a cover by smooth shading, so that its edge does not reach the filters of the skin beside it."""
+    hidden, pixels = _in_pixels(cover, image.shape), image.astype(np.float32)
+    return _like(image, np.where(hidden, _shading(pixels, (1 - hidden).astype(np.float32), (0.4, 1, 2, 4)), pixels))
+
+
+def filled(image: Array, mask: Array) -> Array:
+    """Replace the masked cells by the image's own skin from elsewhere, for a method that has no masks.
+
+    A smooth fill would agree with any other smooth fill. This one has the texture of the hand, at a pose drawn from the
+    image's digest. So two images agree there by chance alone, and the same image always gives the same result.
+    """
+    height, width = image.shape
+    hidden = _in_pixels(mask, image.shape)
+    pixels, skin = image.astype(np.float32), (1 - hidden).astype(np.float32)
+    shading = _shading(pixels, skin, (1, 2, 4))
+    source = np.dstack([(pixels - shading) * skin, skin])
+    random = np.random.default_rng(xxh3_64_intdigest(image.tobytes()))
+    texture, lacking = np.zeros_like(pixels), hidden.astype(np.float32)
+    for _ in range(_MOST_POSES):
+        moved = np.roll(source, random.integers((height, width)), (0, 1))
+        moved = moved[:: random.choice((1, -1)), :: random.choice((1, -1))]
+        if height == width and random.random() < 0.5:
+            moved = moved.swapaxes(0, 1)
+        texture += lacking * moved[..., 0]
+        lacking *= 1 - moved[..., 1]
+        if not lacking.any():
+            break
+    return _like(image, np.where(hidden, shading + texture, pixels))

@@ -27,6 +27,26 @@ PATCH = ROWS * STRIP
 NOISE = 4e-7
 
 
+def gabor_waves(
+    frequency: float, sigma: float, size: int, orientations: int, spread: float = 0.5
+) -> tuple[Array, Array]:
+    """Give complex factors along x and y, (orientations, size) each. A filter is the real part of their product.
+
+    The envelope is exp(−spread · (x² + y²) / σ²).
+    """
+    offsets = np.arange(size) - size // 2
+    envelope = np.exp(-spread * (offsets / sigma) ** 2) / (np.sqrt(2 * np.pi) * sigma)
+    theta = np.arange(orientations)[:, np.newaxis] * np.pi / orientations
+    phase = 2j * np.pi * frequency * offsets
+    return envelope * np.exp(phase * np.cos(theta)), envelope * np.exp(phase * np.sin(theta))
+
+
+def gabor_filters(across: Array, down: Array, zero_mean: bool = True) -> Array:
+    """Multiply the factors from `gabor_waves` into filters shaped (orientations, size, size)."""
+    filters = (down[:, :, np.newaxis] * across[:, np.newaxis, :]).real
+    return filters - filters.mean(axis=(1, 2), keepdims=True) if zero_mean else filters
+
+
 class Bank(NamedTuple):
     """Response j is `terms[even[j]] + sign[j] * terms[odd[j]] + mean[j] * box + offset[j]`.
 

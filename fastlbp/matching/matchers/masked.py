@@ -1,12 +1,14 @@
-"""Bit templates with masks. A masked cell is no evidence either way.
+"""The distance of bit templates that have a mask and a weight.
 
-While poses are searched, a masked bit costs ⅓: between what a mate's and a stranger's cost, so that neither gains by a
-pose in which the masks coincide. Afterwards it is raised to what chance costs, ½, and the distance d becomes
+A flaw in one image cannot make strangers match, so most pairs are scored as they are. The masks are used only where
+they overlap, or where one of them is large. A masked cell is then no evidence either way. While poses are searched, a
+masked bit costs ⅓, which lies between a mate's cost and a stranger's, so that neither gains by a pose in which the
+masks coincide. Afterwards it is raised to what chance costs, and the distance d becomes
 
-    ½ − (½ − d − (½ − ⅓) · (1 − shared)) · √(weight₁ · weight₂) / shared^power
+    ½ − (½ − d − (½ − ⅓) · (1 − shared)) / shared^power
 
-which lets strangers come as near as whole images do, and no nearer: one threshold holds with any cover. `shared` is
-the part of the cells that neither image masks, each counted by its worth.
+where `shared` is the part of the cells that neither image masks, each counted by its worth. Strangers then come as near
+as whole images do, and no nearer. Last, the lead over chance, ½ − d, is multiplied by the larger of the two weights.
 """
 
 from functools import lru_cache
@@ -15,16 +17,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances.hamming.packing import PANEL, bit_panels
+from fastlbp.kernels.distances.hamming.packing import bit_panels
 from fastlbp.matching.matchers.base import Packed
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
+LEAST_OVERLAP = 0.07  # of the cells; through less, strangers do not match, and real hands' creases share that much
+LARGE_MASK = 0.27  # of the cells; so large a flaw may be in both images, though it was found in only one
+
 _CHANCE = 0.5
 _MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole
-_POWERS = {"palm": 0.5, "vein": 0.8}  # measured: the wider the search, the more strangers lose by a mask
-_TETHERED = 0.15  # measured: less power, since a far shift can hide more behind two masks than the upright views do
-_TAPER = -0.2  # measured: strangers differ most at the border
+_POWERS = {"palm": 0.5, "vein": 0.74}  # the wider the search, the more strangers lose by a mask
+_TETHERED = 0.15  # less power, since a far shift can hide more behind two masks than the upright views do
+_TAPER = -0.2  # strangers differ most at the border
 _LEAST_SHARED = 0.2  # less skin than this is not made up for
 
 
@@ -42,26 +47,6 @@ def cell_worth(grid: tuple[int, int], patches: int) -> Array:
     return np.outer(*map(along, grid)).ravel()
 
 
-def corrected(
-    raw: Array, masks: tuple[Array, Array], weights: tuple[Array, Array], worth: Array, power: float
-) -> Array:
-    """The final distances, from `raw` (n, m), in which a masked bit costs ⅓.
-
-    For the n images and for the m, `masks` holds the packed upright masks and `weights` the weights.
-    """
-    rows, columns = (mask.any(axis=1) for mask in masks)
-    first, second = (np.unpackbits(mask[mask.any(axis=1)], 1, len(worth), "little").astype(float) for mask in masks)
-    lost = np.zeros(raw.shape)
-    lost[rows] += (first @ worth)[:, np.newaxis]
-    lost[:, columns] += second @ worth
-    lost[np.ix_(rows, columns)] -= (first * worth) @ second.T
-    lost /= worth.sum()
-    shared = np.maximum(1 - lost, _LEAST_SHARED)
-    gain = np.sqrt(np.multiply.outer(*weights, dtype=float)) / shared**power
-    as_chance = raw + (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * lost
-    return np.clip(_CHANCE - (_CHANCE - as_chance) * gain, 0, 0.99)
-
-
 def _masked_symbols(planes: int) -> list[Symbol]:
     """Three signs and the mask in each."""
     symbols = []
@@ -74,62 +59,85 @@ def _masked_symbols(planes: int) -> list[Symbol]:
 
 
 @lru_cache(maxsize=16)
-def _with_masks(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
+def _masking_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
     return BitMatcher(method, grid, _masked_symbols(method.planes))
 
 
 class _Probes(NamedTuple):
-    plain: Array
-    templates: Array
-    masked: Array
+    panels: Array
+    bits: Array  # (n, views, planes, bytes)
+    weights: Array
+    masked: Array  # the share of each template's cells
 
 
 class MaskedMatcher(BitMatcher):
-    """Scores every pair as if it had no mask, and the few that have one again."""
+    """Scores every pair as if it had no masks, and then scores again the few pairs whose masks count."""
 
     method: CodingMethod
 
     def __init__(self, method: CodingMethod, grid: tuple[int, int]) -> None:
         super().__init__(method, grid)
-        self._grid, self._worth = grid, cell_worth(grid, method.search().patches)
-        self._power = _POWERS[getattr(method, "preset", "palm")] - _TETHERED * method.search().tethered
+        search = method.search()
+        self._grid, self._upright = grid, search.views // 2
+        self._worth = cell_worth(grid, search.patches)
+        self._power = _POWERS[getattr(method, "preset", "palm")] - _TETHERED * search.tethered
+
+    def _masked_shares(self, templates: Array) -> Array:
+        masks = CodingMethod.packed_bits(templates)[:, self._upright, -1]
+        return np.bitwise_count(masks).sum(axis=1, dtype=np.uint32) / len(self._worth)
 
     def probes(self, rows: Array) -> _Probes:
-        return _Probes(super().probes(rows), rows, _has_mask(rows))
+        return _Probes(super().probes(rows), CodingMethod.packed_bits(rows), rows["weight"], self._masked_shares(rows))
 
     def gallery(self, rows: Array) -> Packed:
-        return super().gallery(rows)._replace(by_row=(rows["weight"].copy(), _has_mask(rows)))
+        return super().gallery(rows)._replace(by_row=(rows["weight"].copy(), self._masked_shares(rows)))
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        scores = super().score(probes.panels, gallery, shape, diagonal_offset)
         (panels,), (weights, masked_columns) = gallery.by_panel, gallery.by_row
-        templates, masked_rows = probes.templates[: shape[0]], probes.masked[: shape[0]]
-        rows, columns = masked_rows | (templates["weight"] < 1), masked_columns | (weights < 1)
-        if not (np.count_nonzero(rows) or np.count_nonzero(columns)):
-            return super().score(probes.plain, gallery, shape, diagonal_offset)
-        nothing_plain = masked_rows.all() or masked_columns.all()
-        scores = np.empty(shape) if nothing_plain else super().score(probes.plain, gallery, shape, diagonal_offset)
-        bits = CodingMethod.packed_bits(templates)
-        if masked_rows.any():
-            scores[masked_rows] = self._rescored(bits[masked_rows], panels, shape[1])
-        if masked_columns.any() and not masked_rows.all():
-            masked, plain = np.flatnonzero(masked_columns), np.flatnonzero(~masked_rows)
-            unpacked = panels[masked // self.lanes, ..., masked % self.lanes]
-            scores[np.ix_(plain, masked)] = self._rescored(unpacked, bit_panels(bits[plain], PANEL), len(plain)).T
-        for some, others in ((rows, np.ones_like(columns)), (~rows, columns)):
-            if some.any() and others.any():
-                pairs, (panel, lane) = np.ix_(some, others), np.divmod(np.flatnonzero(others), self.lanes)
-                upright = bits.shape[1] // 2
-                masks = bits[some, upright, -1], panels[panel, upright, -1, :, lane]
-                scores[pairs] = corrected(
-                    scores[pairs], masks, (templates["weight"][some], weights[others]), self._worth, self._power
-                )
+        bits, masked_rows, all_rows = probes.bits, probes.masked[: shape[0]], np.arange(shape[0])
+
+        def templates(columns: Array, *parts: int) -> Array:
+            return panels[columns // self.lanes, *parts, ..., columns % self.lanes]
+
+        if len(rows := np.flatnonzero(masked_rows > LARGE_MASK)):
+            scores[rows] = self._against_panels(bits[rows], panels, shape[1])
+        if len(columns := np.flatnonzero(masked_columns > LARGE_MASK)):
+            scores[np.ix_(all_rows, columns)] = self._with_masks(bits[: shape[0]], templates(columns))
+        rows, columns = (
+            np.flatnonzero((one > LEAST_OVERLAP) & (one <= LARGE_MASK)) for one in (masked_rows, masked_columns)
+        )
+        if len(rows) and len(columns):
+            masks = self._unpacked(bits[rows, self._upright, -1]), self._unpacked(templates(columns, self._upright, -1))
+            shared = masks[0] @ masks[1].T > LEAST_OVERLAP * len(self._worth)
+            if shared.any():
+                some_rows, some_columns = shared.any(axis=1), shared.any(axis=0)
+                rows, columns, shared = rows[some_rows], columns[some_columns], shared[np.ix_(some_rows, some_columns)]
+                block = np.ix_(rows, columns)
+                scores[block] = np.where(shared, self._with_masks(bits[rows], templates(columns)), scores[block])
+
+        rows = np.flatnonzero(probes.weights[: shape[0]] < 1)
+        scores[rows] += (_CHANCE - scores[rows]) * (1 - np.maximum.outer(probes.weights[rows], weights))
         return scores
 
-    def _rescored(self, bits: Array, panels: Array, count: int) -> Array:
-        """Templates (n, views, planes, bytes) against the first `count` images of `panels`."""
-        matcher = _with_masks(self.method, self._grid).with_lanes(panels.shape[-1])
-        return matcher.score(matcher.prepared(bits), Packed(matcher.lanes, (panels,)), (len(bits), count), len(bits))
+    def _unpacked(self, masks: Array) -> Array:
+        return np.unpackbits(masks, 1, len(self._worth), "little").astype(np.float32)
 
+    def _with_masks(self, first: Array, second: Array) -> Array:
+        """Score two sets of packed templates. The larger set fills the lanes."""
+        if len(first) > len(second):
+            return self._with_masks(second, first).T
+        return self._against_panels(first, bit_panels(second, self.sized(len(first), len(second)).lanes), len(second))
 
-def _has_mask(templates: Array) -> Array:
-    return np.asarray(CodingMethod.packed_bits(templates)[:, :, -1].any(axis=(1, 2)))
+    def _against_panels(self, bits: Array, panels: Array, count: int) -> Array:
+        """Score packed templates against the first `count` images of `panels`, using the masks."""
+        matcher = _masking_matcher(self.method, self._grid).with_lanes(panels.shape[-1])
+        raw = matcher.score(matcher.prepared(bits), Packed(matcher.lanes, (panels,)), (len(bits), count), len(bits))
+        masks = panels[:, self._upright, -1].transpose(0, 2, 1).reshape(-1, panels.shape[3])[:count]
+        columns = np.flatnonzero(masks.any(axis=1))
+        first, second = self._unpacked(bits[:, self._upright, -1]) * self._worth, self._unpacked(masks[columns])
+        lost = np.repeat(first.sum(axis=1, keepdims=True), count, axis=1)
+        lost[:, columns] += (self._worth - first) @ second.T
+        lost /= self._worth.sum()
+        lead = _CHANCE - raw - (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * lost
+        return np.clip(_CHANCE - lead / np.maximum(1 - lost, _LEAST_SHARED) ** self._power, 0, 0.99)

@@ -1,0 +1,78 @@
+"""Finds the captures that have no region of skin: empty frames, and whole hands that were given as ROIs."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.captures.quality.covers import BORDER, percentiles, skin_value
+from fastlbp.captures.quality.limits import Limits
+from fastlbp.kernels.images.survey import CELLS, Survey
+
+_WAVES = np.arange(CELLS)  # in half cycles over the side
+_COSINES = (np.cos(np.pi * np.outer(_WAVES, _WAVES + 0.5) / CELLS) * (2 / CELLS) ** 0.5).astype(np.float32)
+_RADII, _SLANTED = np.hypot.outer(_WAVES, _WAVES), np.minimum.outer(_WAVES, _WAVES) >= 2
+_LONG, _SHORT = (_RADII >= 6) & (_RADII < 14), _RADII >= 20
+_BANDS = np.float32([band.ravel() / band.sum() for band in (_LONG & _SLANTED, _SHORT & _SLANTED, _LONG, _SHORT)]).T
+_MIDDLE = np.s_[..., CELLS // 4 : -CELLS // 4, CELLS // 4 : -CELLS // 4]
+
+
+class Spectrum(NamedTuple):
+    """The long and short waves of each image. Shading lies along the axes, so most figures leave those waves out."""
+
+    long: Array  # root mean square amplitudes, in grey levels
+    short: Array
+    slope: Array  # the power of the long waves over that of the short ones
+    whole_slope: Array  # the same, with the waves along the axes
+
+    @classmethod
+    def of(cls, levels: Array) -> "Spectrum":
+        """Take the cosine transform of the cells' levels, which are shaped (n, 32, 32)."""
+        power = np.square(_COSINES @ levels @ _COSINES.T).reshape(len(levels), 1, -1)
+        long, short, all_long, all_short = np.maximum(power @ _BANDS, 1e-6)[:, 0].T
+        return cls(np.sqrt(long), np.sqrt(short), long / short, all_long / all_short)
+
+
+def empty_frames(cells: Survey, spectrum: Spectrum, limits: Limits) -> Array:
+    """Mark the images that hold only shading, noise, or the blocks that compression makes of those."""
+    low, high = percentiles(cells.step, [0.3, 0.9]).T + 2  # compression leaves steps of 0 to 2
+    noise = (spectrum.slope < limits.noise_slope) & (high < limits.noise_evenness * low)
+    faint = (spectrum.slope < limits.faint_slope) & (spectrum.long < limits.faint_contrast * skin_value(cells.level))
+    return noise | faint | (spectrum.long < limits.least_amplitude)
+
+
+def whole_hands(levels: Array, limits: Limits) -> Array:
+    """Mark the images that show a hand's outline on a ground."""
+    ground, middle = np.sort(levels[:, BORDER]), np.sort(levels[_MIDDLE].reshape(len(levels), -1))
+    ground, least, most = ground[:, ground.shape[1] // 2], *middle[:, [middle.shape[1] // 4, -middle.shape[1] // 4]].T
+    whole = (most + 1 > limits.hand_contrast * (ground + 1)) | (ground + 1 > limits.hand_contrast * (least + 1))
+    for row in np.flatnonzero(whole):
+        whole[row] = _shows_hand(levels[row], ground[row], limits)
+    return whole
+
+
+def _shows_hand(level: Array, ground: float, limits: Limits) -> bool:
+    """Whether what stands out from a plain ground is a solid palm with fingers, or a fist in the dark."""
+    threshold, _ = cv2.threshold(level.astype(np.uint8), 0, 1, cv2.THRESH_OTSU)
+    divide = ground + 0.6 * (threshold - ground)  # fingers are lit less than the palm
+    hand = level > divide if ground <= threshold else level < divide
+    if not limits.hand_share[0] < hand.mean() < limits.hand_share[1] or hand[BORDER].mean() > 0.5:
+        return False
+    skin, ground = np.median(level[hand]) + 1, np.median(level[~hand]) + 1
+    contrast = skin / ground
+    palm = cv2.distanceTransform(np.pad(hand, 1).view(np.uint8), cv2.DIST_L2, 3).max()
+    if max(contrast, 1 / contrast) < limits.hand_contrast or palm < max(3, limits.least_palm * hand.sum() ** 0.5):
+        return False
+    even = np.median(abs(level[~hand] + 1 - ground)) < limits.ground_spread * abs(skin - ground)
+    detail = abs(cv2.Laplacian(level, -1))
+    if not even or np.quantile(detail[~hand], 0.25) >= limits.ground_detail * np.quantile(detail[hand], 0.25):
+        return False
+    outline = max(cv2.findContours(hand.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
+    area, hull, (_, (width, height), _) = cv2.contourArea(outline), cv2.convexHull(outline), cv2.minAreaRect(outline)
+    depths = np.array([cv2.pointPolygonTest(hull, point, True) for point in outline[:, 0].astype(float).tolist()])
+    deep = depths > limits.finger_gap * area**0.5
+    # A fist is rounder than the square that a frame leaves, and smaller than the disc that a round window leaves.
+    rounded = 0.76 * cv2.contourArea(hull) < area < 0.9 * width * height and hand.mean() < 0.63
+    fist = contrast > limits.fist_contrast and rounded and hand[BORDER].mean() < 0.27
+    return bool(fist or (deep & ~np.roll(deep, 1)).sum() >= 2)
