@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
-from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.grey import as_grey
+from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.kernels.features.gabor import lobp_counts, orientation_maps
 from fastlbp.kernels.features.patterns import code_maps
 from fastlbp.methods.base import map_stack

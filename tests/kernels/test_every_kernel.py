@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
-from fastlbp.captures.palm.silhouette import silhouettes
-from fastlbp.captures.palm.valleys import SHAPE
+from fastlbp.captures.palm.outline import SHAPE, silhouettes
 from fastlbp.kernels import sparse
 from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.distances.hamming import search
@@ -20,7 +19,6 @@ from fastlbp.kernels.vectors import copying
 from tests.kernels.listing import every_kernel
 from tests.naive import codes, descriptors, scores, wide
 from tests.naive import outline as naive_outline
-from tests.naive import parsing as naive_parsing
 from tests.palm.hands import posed
 from tests.quality.test_survey import check_redundancy, check_survey
 from tests.samples import population, sparse_counts, textures
@@ -157,20 +155,6 @@ def edges():
         assert outline.gap_rows(grey, gaps, 0.4, 150.0) == expected
 
 
-def text():
-    values = np.random.default_rng(0).normal(size=9000).tolist()
-    for delimiter, name in ((" ", "n{}"), (",", '"a,""{}"')):
-        lines = [delimiter.join([name.format(k % 700), "x", repr(v)]) * (k % 11 > 0) for k, v in enumerate(values)]
-        scores, names = zip(*naive_parsing.table(lines, delimiter, 2, 0), strict=True)
-        syntax = parsing.Syntax.of(delimiter, ".", [0, parsing.IGNORED, parsing.SCORE], "\n")
-        octets, table = "\r\n".join([*lines, ""]).encode(), parsing.KeyTable()
-        found = parsing.read_lines(octets, len(octets), syntax, table)
-        read, ids = found.states == parsing.READ, np.unique(names, return_inverse=True)[1]
-        assert_array_equal(found.scores[read], scores)
-        table.add(dict(zip(found.keys[0, read].tolist(), ids.tolist(), strict=True)))
-        assert_array_equal(parsing.read_lines(octets, len(octets), syntax, table).keys[0, read], ids)
-
-
 def test_every_kernel_equals_its_reference(monkeypatch):
     used, run = set(), Kernel.run
 
@@ -180,6 +164,6 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.mappings").label_table.cache_clear()
-    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, text, check_survey, check_redundancy):
+    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, check_survey, check_redundancy):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"
