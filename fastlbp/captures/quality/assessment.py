@@ -208,14 +208,15 @@ def _flaws_of_texture(
     low, level, high = np.maximum(percentiles(cells.level, [0.3, 0.6, 0.9]), 1).T
     ties = (cells.ties - covered) / np.maximum(1 - covered, 1e-3)
     noisy = cells.grain**2 / (3.2 * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
-    smooth = spectrum.slope > limits.blurred_slope
+    smooth = np.minimum(spectrum.slope, spectrum.whole_slope) > limits.blurred_slope
     even = square < (1 + limits.least_variation**2) * mean**2
     waves = (unmasked == CELLS**2) & ~noisy & (even | (spectrum.whole_slope < limits.least_slope))
+    repetitive = repetitive | ((covered == 0) & (spectrum.tone() > limits.most_tone))  # a cover's edge is a tone too
     return {
         Flaw.PIXELATED: (ties > limits.pixelated_ties) & (cells.step.max(axis=(1, 2)) > 8),
         Flaw.UNEVEN: (np.minimum(high / level, level / low) > limits.most_falloff) & (covered < limits.least_smoothed),
         Flaw.NOISE: noisy,
-        Flaw.PATTERN: waves | (repetitive & ~smooth),
+        Flaw.PATTERN: (waves | repetitive) & ~(repetitive & smooth),
         Flaw.BLUR: repetitive & smooth,
         Flaw.DARK: (ties > limits.most_ties) & (level < limits.dim_level),
         Flaw.COARSE: ties > limits.most_ties,

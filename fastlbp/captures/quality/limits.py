@@ -52,6 +52,9 @@ class Limits(NamedTuple):
     blurred_slope: float = 44  # blur takes the short waves away, and stripes do not
     vein_contrast: float = 0.0034  # energy over level; dorsal veins are as smooth as a blurred palm, but stronger
     least_variation: float = 0.375  # the energy's deviation over its mean; lines stand out, and a mere texture has 0.36
+    most_tone: float = (
+        0.19  # 1 / √(the waves that share a filter's power); palms have 0.12, veins 0.14, and stripes more
+    )
     least_slope: float = 6.5  # rings and gratings have less
     most_falloff: float = 1.6  # the ratio of the level's 30th, 60th and 90th percentiles; real captures have under 1.45
     most_noise: float = 0.017  # grain over level, times the share of the short waves that such grain would explain

@@ -8,14 +8,18 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.captures.quality.covers import BORDER, percentiles, skin_value
 from fastlbp.captures.quality.limits import Limits
-from fastlbp.kernels.images.survey import CELLS, Survey
+from fastlbp.kernels.images.survey import CELLS, SIDE, Survey
 
 _WAVES = np.arange(CELLS)  # in half cycles over the side
-_COSINES = (np.cos(np.pi * np.outer(_WAVES, _WAVES + 0.5) / CELLS) * (2 / CELLS) ** 0.5).astype(np.float32)
+_COSINES = cv2.dct(np.eye(CELLS, dtype=np.float32), flags=cv2.DCT_ROWS).T
 _RADII, _SLANTED = np.hypot.outer(_WAVES, _WAVES), np.minimum.outer(_WAVES, _WAVES) >= 2
 _LONG, _SHORT = (_RADII >= 6) & (_RADII < 14), _RADII >= 20
 _BANDS = np.float32([band.ravel() / band.sum() for band in (_LONG & _SLANTED, _SHORT & _SLANTED, _LONG, _SHORT)]).T
 _MIDDLE = np.s_[..., CELLS // 4 : -CELLS // 4, CELLS // 4 : -CELLS // 4]
+# The power that four of a palm's Gabor filters take from each wave. The cosine transform cannot tell the others apart.
+_CENTRES = 2 * SIDE * Limits().frequency * np.exp(1j * np.pi / 6 * np.arange(4))
+_OFFSETS = abs(np.add.outer(1j * _WAVES, _WAVES).reshape(-1, 1) - _CENTRES) / (2 * SIDE)
+_PASSBANDS = np.float32(np.exp(-((2 * np.pi * Limits().sigma * _OFFSETS) ** 2)) * (_RADII >= 8).reshape(-1, 1))
 
 
 class Spectrum(NamedTuple):
@@ -25,13 +29,19 @@ class Spectrum(NamedTuple):
     short: Array
     slope: Array  # the power of the long waves over that of the short ones
     whole_slope: Array  # the same, with the waves along the axes
+    power: Array  # (n, 1, 32²), of each wave
 
     @classmethod
     def of(cls, levels: Array) -> "Spectrum":
         """Take the cosine transform of the cells' levels, which are shaped (n, 32, 32)."""
         power = np.square(_COSINES @ levels @ _COSINES.T).reshape(len(levels), 1, -1)
         long, short, all_long, all_short = np.maximum(power @ _BANDS, 1e-6)[:, 0].T
-        return cls(np.sqrt(long), np.sqrt(short), long / short, all_long / all_short)
+        return cls(np.sqrt(long), np.sqrt(short), long / short, all_long / all_short, power)
+
+    def tone(self) -> Array:
+        """Measure how few waves hold the power that the filters see. It is 1 for a single wave."""
+        squares, totals = np.square(self.power) @ np.square(_PASSBANDS), np.maximum(self.power @ _PASSBANDS, 1e-6)
+        return np.sqrt((squares / np.square(totals)).mean(axis=(1, 2)))
 
 
 def empty_frames(cells: Survey, spectrum: Spectrum, limits: Limits) -> Array:
