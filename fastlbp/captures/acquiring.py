@@ -127,9 +127,6 @@ class Acquisition:
             flaws = [None if flaw is Flaw.WHOLE_HAND else flaw for flaw in flaws]
         return Acquired(rois, [flaw and flaw.value for flaw in flaws], list(judgements), [0] * len(rois), {})
 
-    def screened(self, images: list[Array]) -> tuple[None, None, list[Flaw | None]]:
-        return None, None, [reason and Flaw(reason) for reason in self.examine(np.array(images)).refusals()]
-
     def refuse_whole_hands(self, names: Sequence[str], reasons: Sequence[str | None]) -> None:
         """A few whole hands among ROIs are failed captures. If half or more are whole hands, no ROI was cut."""
         whole = [name for name, reason in zip(names, reasons, strict=True) if reason == Flaw.WHOLE_HAND]
