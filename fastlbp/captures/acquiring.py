@@ -11,7 +11,7 @@ from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.decoding.files import decode_colour
 from fastlbp.captures.degrading import Degradation
-from fastlbp.captures.quality.assessment import Flaw, Judgement, judge, lack_of_skin
+from fastlbp.captures.quality.assessment import Flaw, Judgement, flat_images, judge, lack_of_skin
 from fastlbp.captures.quality.covers import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
@@ -84,11 +84,11 @@ class Acquired(NamedTuple):
 
 @dataclass(frozen=True)
 class Acquisition:
-    """How captures become ROIs. Those with no skin always fail, and the rest are judged only if `assess` is set."""
+    """How captures become ROIs."""
 
     roi: Roi
     preset: str = "palm"
-    assess: bool = True
+    assess: bool | None = True  # True judges each capture, None only looks for skin, and False only for a flat image
     whole_hands: bool = False  # whether a whole hand may stand for an ROI
     degradation: Degradation | None = None
 
@@ -115,13 +115,15 @@ class Acquisition:
         return examined._replace(reasons=reasons, digests=digests, unreadable=unreadable)
 
     def examine(self, rois: Array) -> Acquired:
-        """Look for skin in ROIs that are cut already, and judge them if `assess` is set."""
+        """Do what `assess` asks for with ROIs that are cut already."""
         judgements: Sequence[Judgement | None] = [None] * len(rois)
         if self.assess:
             judgements = judged = judge(rois, self.preset)
             flaws = [next((flaw for flaw in one.flaws if flaw in _NO_SKIN), None) for one in judged]
-        else:
+        elif self.assess is None:
             flaws = lack_of_skin(rois)
+        else:
+            flaws = flat_images(rois)
         if self.whole_hands:
             judgements = [None if flaw is Flaw.WHOLE_HAND else one for one, flaw in zip(judgements, flaws, strict=True)]
             flaws = [None if flaw is Flaw.WHOLE_HAND else flaw for flaw in flaws]

@@ -53,7 +53,7 @@ class Dataset:
     roi: Roi
     preset: str
     ignored: list[str] = field(default_factory=list, repr=False)
-    assess: bool = False
+    assess: bool | None = None
     landmarks: NDArray[np.float64] | None = field(default=None, repr=False)  # (n, 21, 2)
     degradation: Degradation | None = None
 

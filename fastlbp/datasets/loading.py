@@ -42,7 +42,7 @@ def load_dataset(
     window: int = 360,
     preset: str | None = None,
     landmarks: str | os.PathLike[str] | None = None,
-    assess: bool = False,
+    assess: bool | None = None,
 ) -> Dataset:
     """List and label the images in a folder or a manifest. Anything ambiguous is an `InputError`.
 
@@ -63,9 +63,9 @@ def load_dataset(
         The kind of image. The default comes from the layout or the ROI.
     landmarks : path, optional
         A table of each hand's 21 points, from which the palm's ROI is cut.
-    assess : bool
-        Judge each capture as a decision does: refuse flawed ones, and fill covers. By default, every image that shows
-        skin is scored as it is.
+    assess : bool, optional
+        By default, every image that shows skin is scored as it is. True judges each capture as a decision does: it
+        refuses flawed ones, and fills covers. False does not even look for skin, so only a flat image fails.
 
     Returns
     -------

@@ -230,7 +230,7 @@ class _Extractor:
             skipped=problems,
             computed=sum(self.computed),
             reasons={place: row.reason for place, row in enumerate(about) if row.reason},
-            assessed=kept.assess,
+            assessed=bool(kept.assess),
         )
 
 

@@ -59,10 +59,10 @@ def test_a_manifest_is_relative_to_its_own_folder(data):
 def test_names_that_are_not_utf8(tmp_path):
     folder = tmp_path / os.fsdecode(b"Jos\xe9")
     folder.mkdir()
-    Image.new("L", (8, 8), 7).save(folder / "1.png")
+    Image.fromarray(np.eye(8, dtype=np.uint8) * 7).save(folder / "1.png")
     data = load_dataset(tmp_path, assess=False)
     assert (data.names, list(data.labels)) == (["Jos\\xe9/1.png"], ["Jos\\xe9"])
-    assert (data.images() == 7).all()
+    assert data.images().max() == 7
 
 
 def test_bad_sources(data):

@@ -142,10 +142,14 @@ def _in_batches(examine: Callable[[Array], list[Verdict]], images: ArrayLike) ->
     return [verdict for batch in batches for verdict in batch]
 
 
+def flat_images(images: Array) -> list[Flaw | None]:
+    return [None if np.ptp(image) else Flaw.EMPTY for image in images]
+
+
 def lack_of_skin(images: Array) -> list[Flaw | None]:
     """Say which images of a stack (n, h, w) have no region of skin. An experiment looks for nothing else."""
     if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
-        return [None if np.ptp(image) else Flaw.EMPTY for image in images]
+        return flat_images(images)
     cells = survey(_as_surveyed(images))
     return _lack_of_skin(cells, Spectrum.of(cells.level))
 
