@@ -1,4 +1,4 @@
-"""From packed bits to what the search reads: symbols, with a panel of images across the lanes."""
+"""Turns packed bits into the symbols that the search reads, with a panel of images across the lanes."""
 
 import math
 from typing import Any
@@ -73,7 +73,7 @@ def _zipped(low: Any, high: Any, size: int, mask: int) -> Any:
 
 @inline
 def unpack(panels: Array, panel: int, view: int, plan: Plan, zeros: Any, symbols: Array) -> None:
-    """From the bits of one view of a panel to its symbols, shaped (layers, cells, lanes). `zeros` has those lanes."""
+    """Turn one view of a panel from bits into symbols, shaped (layers, cells, lanes). `zeros` has those lanes."""
     (_, views, planes, size, _), lanes = panels.shape, lane_count(zeros)
     view_at = (panel * views + view) * planes * size
     for layer in range(len(plan.sources)):

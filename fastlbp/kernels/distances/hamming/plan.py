@@ -58,7 +58,7 @@ class Plan(NamedTuple):
 
 
 def lookups(plan: Plan) -> int:
-    """For one pair."""
+    """The number of look-ups that one pair takes."""
     before = np.concatenate([[0], np.cumsum(plan.segments["end_lookup"] - plan.segments["first_lookup"])])
     in_a_pose = before[plan.classes["end_segment"]] - before[plan.classes["first_segment"]]
     return len(plan.meetings) * int(in_a_pose @ (plan.classes["end_pose"] - plan.classes["first_pose"]))

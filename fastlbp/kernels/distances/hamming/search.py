@@ -6,10 +6,20 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.distances.hamming.blocks import Sums, free_blocks, lane_of, tethered_blocks
 from fastlbp.kernels.distances.hamming.packing import PANEL, PROBE_PANEL, unpack
 from fastlbp.kernels.distances.hamming.plan import Plan
-from fastlbp.kernels.distances.hamming.segments import STAGED, TEAM, Symbols, place_of, sum_for_one, sum_for_teams
+from fastlbp.kernels.distances.hamming.sums import (
+    STAGED,
+    TEAM,
+    Sums,
+    Symbols,
+    free_blocks,
+    lane_of,
+    place_of,
+    sum_for_one,
+    sum_for_teams,
+    tethered_blocks,
+)
 from fastlbp.kernels.vectors.simd import convert, lane_count, load_like, peek, poke, store, zero_bytes
 
 _MEETINGS_TOGETHER = 3
@@ -19,7 +29,7 @@ _FEWEST_LANES = 16  # of the sums: a register
 
 @inline
 def _symbols(plan: Plan, unpacked: Array, staged: Array, meeting: int, shape: Any, probe: int) -> Symbols:
-    """Those of one of the meetings that are unpacked together, from one probe of a panel on."""
+    """The symbols of one of the meetings that are unpacked together, from the given probe of a panel on."""
     cells, height, width = shape
     size = len(plan.sources) * cells
     views = unpacked[STAGED * PANEL + meeting * size * (width + height) :]
