@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,21 @@ def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache") / "features"
     monkeypatch.setenv("FASTLBP_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_download(tmp_path_factory):
+    """No test can reach the networks' real address.
+
+    Nothing is downloaded while FASTLBP_MODELS is set, and commands and examples inherit it. A test that removes it
+    finds a closed port of this machine in place of the address.
+    """
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        patch.setattr("fastlbp.captures.palm.networks.ADDRESS", f"http://127.0.0.1:{closed.getsockname()[1]}/")
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("FASTLBP_MODELS", os.environ.get("FASTLBP_MODELS") or str(tmp_path_factory.mktemp("no-models")))
+        yield
 
 
 @pytest.fixture(autouse=True)

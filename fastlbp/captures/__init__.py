@@ -1,7 +1,7 @@
 """From a capture to the pixels that a method scores: decoding, the ROI, and the judgement of its quality."""
 
 PRESETS = ("palm", "vein")
-ROI_MODES = ("none", "palm", "centroid")
+ROI_MODES = ("none", "palm", "photo", "centroid")
 
 
 def usual_preset(roi: str | None) -> str:

@@ -15,8 +15,8 @@ from fastlbp.errors import InputError, whole_number
 
 MAX_SIZE = 2048
 CHOOSE_ROI = (
-    'these methods need an ROI. Use roi="palm" for palms, roi="centroid" for dorsal veins, or roi="none" to score '
-    "the image as it is, where no threshold for ROIs holds"
+    'these methods need an ROI. Use roi="palm" for palms on a dark ground, roi="photo" for palms in any photograph, '
+    'roi="centroid" for dorsal veins, or roi="none" to score the image as it is, where no threshold for ROIs holds'
 )
 
 _LARGEST_OBLONG_ROI = 400
@@ -37,8 +37,9 @@ class Region(NamedTuple):
 class Roi:
     """How a picture becomes a `size` × `size` region.
 
-    `mode` "none" takes the whole image, "palm" finds the palm of a whole hand, and "centroid" takes the `window`
-    around the intensity centroid. None means not chosen: as "none", but a camera's whole frame is refused.
+    `mode` "none" takes the whole image, "palm" finds the palm by the hand's outline, "photo" finds it with two
+    networks, and "centroid" takes the `window` around the intensity centroid. None means not chosen: as "none", but a
+    camera's whole frame is refused.
     """
 
     mode: str | None = None
@@ -85,11 +86,11 @@ def _around_centroid(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> R
 
 
 def _palm(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
-    from fastlbp.captures.palm.locating import locate
+    from fastlbp.captures.palm.locating import locate, locate_in_photo
     from fastlbp.captures.palm.square import cut
 
     picture = np.ascontiguousarray(picture)
-    corners, reason, doubt = locate(picture, landmarks)
+    corners, reason, doubt = locate_in_photo(picture)[0] if roi.mode == "photo" else locate(picture, landmarks)
     image = np.zeros((roi.size, roi.size), np.uint8) if corners is None else cut(picture, corners, roi.size)
     return Region(image, corners, doubt, reason)
 
@@ -99,6 +100,7 @@ _CUTTERS: dict[str | None, Callable[[Roi, NDArray, NDArray | None], Region]] = {
     "none": _as_it_is,
     "centroid": _around_centroid,
     "palm": _palm,
+    "photo": _palm,
 }
 
 

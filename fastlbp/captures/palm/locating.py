@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastlbp.captures.palm import photo
 from fastlbp.captures.palm.landmarks import JOINTS, as_landmarks, square_of_landmarks
 from fastlbp.captures.palm.outline import (
     Fit,
@@ -74,6 +75,13 @@ def locate_with_fit(picture: NDArray) -> tuple[Located, Fit | None]:
         return _failure(_why_no_hand(picture)), None
     outside = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
     return _checked(fit.square, fit.cost, height, width, outside), fit
+
+
+def locate_in_photo(picture: NDArray, before: photo.Hand | None = None) -> tuple[Located, photo.Hand | None]:
+    """The ROI by the networks, and the hand that they saw. In a burst, `before` is the hand in the frame before."""
+    if (hand := photo.find_hand(picture, before)) is None:
+        return _failure("no hand is seen: show the whole open palm to the camera, in good light"), None
+    return locate(picture, hand.landmarks()), hand
 
 
 def _checked(square: Square, cost: float, height: int, width: int, if_outside: str) -> Located:
