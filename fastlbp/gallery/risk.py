@@ -38,7 +38,7 @@ _CHANCE, _LEAST_DEVIATION = 0.5, 0.07
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
 _USUAL_SPREAD = 0.005  # twice the deviation of the decoys' mean distance among the palms of one sensor
-_TAIL_PER_MEAN = 3.0  # how much further the nearest strangers move than the decoys' mean does
+_TAIL_PER_MEAN = 4.0  # how much further the nearest strangers move than the decoys' mean does
 
 
 def checked_rate(name: str, rate: float) -> float:
