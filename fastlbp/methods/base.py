@@ -83,7 +83,7 @@ class Method(ABC):
     matching_parameters: ClassVar[tuple[str, ...]] = ()
     # Whether it keeps what is not skin out of its own features. The others get such parts filled.
     masks: ClassVar[bool] = False
-    # The names of the flaws that cannot make strangers match under this method, so that no decision refuses them.
+    # The flaws that cannot make strangers match under this method, so that no decision refuses them.
     tolerates: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:

@@ -215,7 +215,7 @@ class Reader:
             assert not isinstance(data, FeatureSet)
             dataset = data if isinstance(data, Dataset) else load_dataset(data)
             roi = replace(model.roi, mode=model.roi.mode or dataset.roi.mode)
-            dataset = replace(dataset, roi=roi, preset=model.preset, assess=model.assessed)
+            dataset = replace(dataset, roi=roi, preset=model.preset, assess=model.assessed or None)
             return self.extract(dataset, list(model.features))
         stored, features = self.features(data), {}
         for method in model.features:
