@@ -1,12 +1,13 @@
-"""MediaPipe's two hand networks: where their files come from, and how OpenCV runs them."""
+"""MediaPipe's two hand networks: where their files come from, and how they are run.
+
+LiteRT runs them. OpenCV can too, but it takes five times as long, and before 5.1 its points are wrong.
+"""
 
 import hashlib
 import logging
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -16,8 +17,6 @@ import cv2
 import numpy as np
 import platformdirs
 from numpy.typing import NDArray
-
-from fastlbp.threads import get_num_threads
 
 ADDRESS = "https://storage.googleapis.com/mediapipe-assets/"
 _WHEEL = "mediapipe==0.10.21"  # holds the same two files
@@ -32,20 +31,17 @@ class Network(NamedTuple):
     file: str
     sha256: str
     side: int
-    outputs: tuple[str, ...]
 
 
 DETECTOR = Network(
     "palm_detection_full.tflite",
     "1b14e9422c6ad006cde6581a46c8b90dd573c07ab7f3934b5589e7cea3f89a54",
     side=192,
-    outputs=("Identity", "Identity_1"),  # a box and 7 points for each anchor; their logits
 )
 LANDMARKER = Network(
     "hand_landmark_full.tflite",
     "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
     side=224,
-    outputs=("Identity", "Identity_1", "Identity_2"),  # 21 points with depths; presence; which hand it is
 )
 NETWORKS = (DETECTOR, LANDMARKER)
 
@@ -54,59 +50,36 @@ _idle: dict[Network, SimpleQueue] = defaultdict(SimpleQueue)  # one copy of a ne
 
 
 def run(network: Network, image: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
-    """The network's outputs for a grey or RGB image of its size."""
-    rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    """The network's outputs for a grey or RGB image of its size. This uses one core, and releases the GIL."""
     with _loading:  # the other threads wait for one download
         content, idle = _contents(os.environ.get("FASTLBP_MODELS"))[network], _idle[network]
     try:
-        net = idle.get_nowait()
+        interpreter = idle.get_nowait()
     except Empty:
-        net = cv2.dnn.readNetFromTFLite(content)
-    with _opencv_threads(get_num_threads()):
-        net.setInput(cv2.dnn.blobFromImage(rgb, 1 / 255))
-        outputs = [output[0].copy() for output in net.forward(network.outputs)]
-    idle.put(net)
+        from ai_edge_litert.interpreter import Interpreter
+
+        interpreter = Interpreter(model_content=content, num_threads=1)
+        interpreter.allocate_tensors()
+    rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], rgb[None] * np.float32(1 / 255))
+    interpreter.invoke()
+    outputs = [interpreter.get_tensor(output["index"])[0] for output in interpreter.get_output_details()]
+    idle.put(interpreter)
     return outputs
-
-
-_counting = threading.Lock()
-_running, _host_threads = 0, 0
-
-
-@contextmanager
-def _opencv_threads(count: int) -> Iterator[None]:
-    """Limit OpenCV's threads while any network runs, and then give the program its own setting back.
-
-    The whole process shares that setting, so the first caller changes it and the last one restores it.
-    """
-    global _running, _host_threads
-    with _counting:
-        if not _running:
-            _host_threads = cv2.getNumThreads()
-            if count < _host_threads:
-                cv2.setNumThreads(count)
-        _running += 1
-    try:
-        yield
-    finally:
-        with _counting:
-            _running -= 1
-            if not _running and cv2.getNumThreads() != _host_threads:
-                cv2.setNumThreads(_host_threads)
 
 
 # The errors below are kinds of OSError. An InputError would be taken for the fault of one image, which may be skipped.
 
 
 @cache
-def _contents(chosen_folder: str | None) -> dict[Network, NDArray[np.uint8]]:
+def _contents(chosen_folder: str | None) -> dict[Network, bytes]:
     """Both files, from the folder that the user has chosen, or else from the user's cache."""
     folder = Path(chosen_folder).expanduser() if chosen_folder else _downloaded()
     for network in NETWORKS:
         if not _is_whole(network, folder):
             fault = "is damaged, or is another version" if (folder / network.file).exists() else "is missing"
             raise OSError(f"{folder / network.file} {fault}. FASTLBP_MODELS names that folder. {_by_hand(folder)}")
-    return {network: np.fromfile(folder / network.file, np.uint8) for network in NETWORKS}
+    return {network: (folder / network.file).read_bytes() for network in NETWORKS}
 
 
 def _is_whole(network: Network, folder: Path) -> bool:
@@ -139,6 +112,6 @@ def _downloaded() -> Path:
 def _by_hand(folder: Path) -> str:
     return (
         "These two commands take both networks from MediaPipe's wheel:\n"
-        f"  pip download --no-deps --only-binary :all: --python-version 3.11 --platform manylinux_2_28_x86_64 {_WHEEL}\n"
+        f"  pip download --no-deps --python-version 3.11 --platform manylinux_2_28_x86_64 {_WHEEL}\n"
         f'  unzip -jo "mediapipe-*.whl" "*/{DETECTOR.file}" "*/{LANDMARKER.file}" -d "{folder}"'
     )

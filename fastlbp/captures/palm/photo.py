@@ -77,7 +77,7 @@ def _detect(picture: NDArray, view: Square) -> Iterator[Square]:
 
 
 def _look(picture: NDArray, view: Square) -> Hand:
-    values, presence, side = run(LANDMARKER, _pixels(picture, view, LANDMARKER.side))
+    values, presence, side, _ = run(LANDMARKER, _pixels(picture, view, LANDMARKER.side))
     x, y, depths = values.astype(float).reshape(-1, 3).T / LANDMARKER.side
     points = view.centre + view.top * (x + 1j * y - (0.5 + 0.5j))
     return Hand(points, depths * abs(view.top), presence.item(), side.item())
