@@ -133,7 +133,7 @@ def compare_by_each(
         layout="images",
         roi=roi,
         preset=preset,
-        assessed=probes.acquisition.assess,
+        assessed=reader.assess is not False,
     )
     matches = []
     for comparison in _comparisons(distances, reader, pair, threshold):

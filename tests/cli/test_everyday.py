@@ -33,7 +33,7 @@ def strangers(tmp_path_factory):
 )
 def test_a_threshold_from_verify_holds_in_compare_and_search(data, strangers, tmp_path, options):
     cohort = ["--cohort", strangers.root] * ("cohort" in options)
-    (result,) = document("verify", data.root, *options.split(), *cohort)["results"]
+    (result,) = document("verify", data.root, "--assess", *options.split(), *cohort)["results"]
     level = result["fnmr_at_fmr"][0]
     same = *result["options"].partition(" --cohort")[0].split(), *cohort, "--threshold", level["threshold"]
 
