@@ -56,8 +56,8 @@ class Acquired(NamedTuple):
 
     def take(self, rows: list[int]) -> "Acquired":
         """Pick readable captures."""
-        lists = ([values[row] for row in rows] for values in (self.reasons, self.judgements, self.digests))
-        return Acquired(self.rois[rows], *lists, unreadable={})  # type: ignore[call-arg, misc]
+        reasons, judgements = [self.reasons[row] for row in rows], [self.judgements[row] for row in rows]
+        return Acquired(self.rois[rows], reasons, judgements, [self.digests[row] for row in rows], {})
 
     def refusals(self, method: "Method | None" = None) -> list[str | None]:
         """Say why each capture cannot be used by this method. With no method, no flaw is tolerated."""

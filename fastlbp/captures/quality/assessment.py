@@ -52,7 +52,7 @@ class Judgement(NamedTuple):
     mask: Array | None = None  # (32, 32): the cells that say nothing of the hand
     cover: Array | None = None  # (32, 32): a large plain cover, which was smoothed over before the rest was judged
 
-    def reason(self, tolerated: Collection[Flaw] = ()) -> str | None:
+    def reason(self, tolerated: Collection[str] = ()) -> str | None:
         return next((flaw.value for flaw in self.flaws if flaw not in tolerated), None)
 
     @property

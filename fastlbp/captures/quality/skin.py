@@ -14,7 +14,7 @@ _WAVES = np.arange(CELLS)  # in half cycles over the side
 _COSINES = cv2.dct(np.eye(CELLS, dtype=np.float32), flags=cv2.DCT_ROWS).T
 _RADII, _SLANTED = np.hypot.outer(_WAVES, _WAVES), np.minimum.outer(_WAVES, _WAVES) >= 2
 _LONG, _SHORT = (_RADII >= 6) & (_RADII < 14), _RADII >= 20
-_BANDS = np.float32([band.ravel() / band.sum() for band in (_LONG & _SLANTED, _SHORT & _SLANTED, _LONG, _SHORT)]).T
+_BANDS = np.array([band.ravel() / band.sum() for band in (_LONG & _SLANTED, _SHORT & _SLANTED, _LONG, _SHORT)], "f4").T
 _MIDDLE = np.s_[..., CELLS // 4 : -CELLS // 4, CELLS // 4 : -CELLS // 4]
 # The power that four of a palm's Gabor filters take from each wave. The cosine transform cannot tell the others apart.
 _CENTRES = 2 * SIDE * Limits().frequency * np.exp(1j * np.pi / 6 * np.arange(4))

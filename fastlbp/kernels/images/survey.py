@@ -97,7 +97,7 @@ def survey(images: Array) -> Survey:
 
 
 @inline
-def _ones(rows: Any) -> int:
+def _ones(rows: Any) -> Any:
     return np.int64(lane_sum(count_ones(reinterpret(rows, np.uint64))))
 
 

@@ -63,6 +63,17 @@ def _masking_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
     return BitMatcher(method, grid, _masked_symbols(method.planes))
 
 
+def _small_masks(shares: Array) -> Array:
+    """Find the templates whose masks count only if another overlaps them."""
+    return np.flatnonzero((shares > LEAST_OVERLAP) & (shares <= LARGE_MASK))
+
+
+def _from_panels(panels: Array, images: Array) -> Array:
+    """Take some images out of panels, which have their images along the first axis and the last."""
+    panel, lane = np.divmod(images, panels.shape[-1])
+    return panels[panel, ..., lane]
+
+
 class _Probes(NamedTuple):
     panels: Array
     bits: Array  # (n, views, planes, bytes)
@@ -95,30 +106,26 @@ class MaskedMatcher(BitMatcher):
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         scores = super().score(probes.panels, gallery, shape, diagonal_offset)
         (panels,), (weights, masked_columns) = gallery.by_panel, gallery.by_row
-        bits, masked_rows, all_rows = probes.bits, probes.masked[: shape[0]], np.arange(shape[0])
-
-        def templates(columns: Array, *parts: int) -> Array:
-            return panels[columns // self.lanes, *parts, ..., columns % self.lanes]
-
+        bits, masked_rows = probes.bits[: shape[0]], probes.masked[: shape[0]]
         if len(rows := np.flatnonzero(masked_rows > LARGE_MASK)):
             scores[rows] = self._against_panels(bits[rows], panels, shape[1])
         if len(columns := np.flatnonzero(masked_columns > LARGE_MASK)):
-            scores[np.ix_(all_rows, columns)] = self._with_masks(bits[: shape[0]], templates(columns))
-        rows, columns = (
-            np.flatnonzero((one > LEAST_OVERLAP) & (one <= LARGE_MASK)) for one in (masked_rows, masked_columns)
-        )
-        if len(rows) and len(columns):
-            masks = self._unpacked(bits[rows, self._upright, -1]), self._unpacked(templates(columns, self._upright, -1))
-            shared = masks[0] @ masks[1].T > LEAST_OVERLAP * len(self._worth)
-            if shared.any():
-                some_rows, some_columns = shared.any(axis=1), shared.any(axis=0)
-                rows, columns, shared = rows[some_rows], columns[some_columns], shared[np.ix_(some_rows, some_columns)]
-                block = np.ix_(rows, columns)
-                scores[block] = np.where(shared, self._with_masks(bits[rows], templates(columns)), scores[block])
-
+            scores[:, columns] = self._with_masks(bits, _from_panels(panels, columns))
+        if len(rows := _small_masks(masked_rows)) and len(columns := _small_masks(masked_columns)):
+            self._use_shared_masks(scores, bits, rows, panels, columns)
         rows = np.flatnonzero(probes.weights[: shape[0]] < 1)
         scores[rows] += (_CHANCE - scores[rows]) * (1 - np.maximum.outer(probes.weights[rows], weights))
         return scores
+
+    def _use_shared_masks(self, scores: Array, bits: Array, rows: Array, panels: Array, columns: Array) -> None:
+        """Score again those pairs of `rows` and `columns` whose masks overlap."""
+        masks = bits[rows, self._upright, -1], _from_panels(panels[:, self._upright, -1], columns)
+        shared = self._unpacked(masks[0]) @ self._unpacked(masks[1]).T > LEAST_OVERLAP * len(self._worth)
+        if shared.any():
+            some_rows, some_columns = shared.any(axis=1), shared.any(axis=0)
+            rows, columns, shared = rows[some_rows], columns[some_columns], shared[np.ix_(some_rows, some_columns)]
+            again, block = self._with_masks(bits[rows], _from_panels(panels, columns)), np.ix_(rows, columns)
+            scores[block] = np.where(shared, again, scores[block])
 
     def _unpacked(self, masks: Array) -> Array:
         return np.unpackbits(masks, 1, len(self._worth), "little").astype(np.float32)
