@@ -13,12 +13,12 @@ PAGE = Path(__file__).parent.parent / "docs/api.md"
 
 # By the package that a name comes from. The first that fits is taken.
 _GROUPS = {
-    "Whole jobs": ("workflows", "gallery"),
+    "Whole jobs": ("experiments", "workflows", "gallery"),
     "Datasets and captures": ("datasets", "captures"),
     "Methods": ("methods",),
     "Features on disk": ("store",),
     "Distances and search": ("matching",),
-    "Rates": ("evaluation", "report"),
+    "Rates": ("evaluation", "scores", "report"),
     "Threads and errors": ("",),
 }
 _SECTION = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)

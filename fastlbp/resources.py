@@ -101,6 +101,8 @@ class Run:
     def __post_init__(self) -> None:
         if self.memory is not None:
             object.__setattr__(self, "memory", parse_size(self.memory))
+        if self.client is not None and not hasattr(self.client, "nthreads"):
+            raise InputError(f"client= must be a dask.distributed.Client, not {self.client!r}")
 
     def less(self, held: int) -> "Run":
         """The run with the memory that is left once `held` bytes are in use."""

@@ -12,9 +12,10 @@ from fastlbp.captures import ROI_MODES
 from fastlbp.captures.decoding.files import to_grey
 from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, whole_number
+from fastlbp.keywords import advice
 
 MAX_SIZE = 2048
-CHOOSE_ROI = (
+CHOOSE_ROI = advice(
     'these methods need an ROI. Use roi="palm" for palms on a dark ground, roi="photo" for palms in any photograph, '
     'roi="centroid" for dorsal veins, or roi="none" to score the image as it is, where no threshold for ROIs holds'
 )

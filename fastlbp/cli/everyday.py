@@ -17,7 +17,7 @@ from fastlbp.cli.options import FILE
 def compare(first: Path, second: Path, threshold: float | None, method: Any, **shared: Any) -> None:
     """Measure the distance between two images and, given a threshold, decide."""
     from fastlbp.cli.session import Session
-    from fastlbp.evaluation.systems import Distances
+    from fastlbp.experiments.systems import Distances
     from fastlbp.gallery.decisions import compare_by_each
     from fastlbp.report.tables import distance_text
     from fastlbp.store.reader import Reader

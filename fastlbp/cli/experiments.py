@@ -59,7 +59,7 @@ def _evaluate(
     task: str, sources: tuple[Path, ...], method: Any, intervals: bool, out: Path | None, pictures: bool, **rest: Any
 ) -> None:
     from fastlbp.cli.session import Session
-    from fastlbp.evaluation.evaluation import evaluate
+    from fastlbp.experiments.evaluation import evaluate
 
     session = Session(**rest)
     session.check_report(out, pictures, [*sources, *filter(None, [rest["gallery"]])])
@@ -142,7 +142,7 @@ def demo(
 def reproduce(paper: str, sources: tuple[Path, ...], out: Path | None, pictures: bool, **shared: Any) -> None:
     """Run a paper's experiments on each database, and say which of its claims held."""
     from fastlbp.cli.session import Session
-    from fastlbp.evaluation.papers import reproduce
+    from fastlbp.experiments.papers import reproduce
 
     session = Session(**shared)
     session.check_report(out, pictures, sources)
@@ -156,7 +156,7 @@ def reproduce(paper: str, sources: tuple[Path, ...], out: Path | None, pictures:
 def inspect(source: Path, method: str | None, **shared: Any) -> None:
     """Find flawed captures, duplicates, odd sizes, lone images and likely wrong labels."""
     from fastlbp.cli.session import Session
-    from fastlbp.evaluation.inspection import inspect
+    from fastlbp.experiments.inspection import inspect
 
     if method and "," in method:
         raise InputError("inspect takes one --method")

@@ -10,6 +10,7 @@ from fastlbp.datasets.labels import Labelled, Part, labelled, name_key, part_in,
 from fastlbp.datasets.listing import Listing, flatten, some
 from fastlbp.datasets.sessions import SPLIT
 from fastlbp.errors import InputError
+from fastlbp.keywords import advice
 
 _SESSION = re.compile(r"(?:session|sess|visit|day)[ _-]?(\d{1,9})(?:\.0)?", re.IGNORECASE)
 _LIKE_SESSION = re.compile(
@@ -17,7 +18,7 @@ _LIKE_SESSION = re.compile(
     r"|(?:19|20)\d\d(?:[-_.]\d\d?[-_.]\d\d?|[01]\d[0-3]\d)",
     re.IGNORECASE,
 )
-_ADVICE = "Say how to read it with pattern= or a manifest"
+_ADVICE = advice("Say how to read it with pattern= or a manifest")
 _PATTERN_GROUPS = {"identity", "session", "side", "finger", "aspect", "sample"}
 
 _MOST_CONDITIONS = 12  # no database has more bands, lights or sensors

@@ -25,6 +25,7 @@ from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
 from fastlbp.datasets.listing import Listing, flatten, list_images, printable, some
 from fastlbp.datasets.manifest import read_landmarks, read_manifest
 from fastlbp.errors import InputError
+from fastlbp.keywords import checked, refuse_given
 
 _IMAGES_TO_LOOK_AT = 5
 _SMALLEST_WHOLE_HAND = 160  # pixels
@@ -32,14 +33,15 @@ _SMALLEST_WHOLE_HAND = 160  # pixels
 log = logging.getLogger("fastlbp")
 
 
+@checked
 def load_dataset(
     source: str | os.PathLike[str],
     *,
     layout: str | None = None,
     pattern: str | None = None,
     roi: str | None = None,
-    size: int = 128,
-    window: int = 360,
+    size: int | None = None,
+    window: int | None = None,
     preset: str | None = None,
     landmarks: str | os.PathLike[str] | None = None,
     assess: bool | None = None,
@@ -57,8 +59,8 @@ def load_dataset(
         picks the files to read.
     roi : {"none", "palm", "centroid"}, optional
         How the region of interest is images. The default is the layout's own.
-    size, window : int
-        The side of an ROI, and of the centroid's window, in pixels.
+    size, window : int, optional
+        The side of an ROI, and of the centroid's window, in pixels. The defaults are 128 and 360.
     preset : {"palm", "vein"}, optional
         The kind of image. The default comes from the layout or the ROI.
     landmarks : path, optional
@@ -78,7 +80,7 @@ def load_dataset(
     True
     """
     roi = with_landmarks(roi, landmarks)
-    region = Roi(roi, size, window)
+    region = Roi(roi, Roi.size if size is None else size, Roi.window if window is None else window)
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (a link's own name can be a label)
     try:
         is_folder = stat.S_ISDIR(path.stat().st_mode)
@@ -117,6 +119,8 @@ def load_dataset(
         _warn_of_mixtures(images)
     files = images.names or []
     region = replace(region, mode=roi or default_roi(known, [root / file for file in files[:: len(files) // 50 + 1]]))
+    if region.mode != "centroid":
+        refuse_given('belongs to roi="centroid"', window=window)
     return Dataset(
         root=root,
         files=files,

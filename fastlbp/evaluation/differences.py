@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from fastlbp.evaluation.experiment import titles
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.intervals import Interval
 from fastlbp.evaluation.verification import Verification
-from fastlbp.report.text import titles
 
 Result = Verification | Identification
 

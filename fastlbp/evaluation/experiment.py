@@ -1,11 +1,13 @@
 """An experiment: scores with their labels, the steps that are fitted on a gallery, and the pairs of each protocol."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.datasets.listing import some
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA, fit_pca
@@ -235,3 +237,27 @@ def _listed(experiment: Experiment, pairs: Array) -> Protocol:
     genuine = np.bincount(ids[firsts[mated]], minlength=count)
     impostor = np.bincount(ids[np.append(firsts[~mated], seconds[~mated])], minlength=count)
     return Protocol(PAIR_LIST, experiment.images, None, genuine, impostor, (firsts, seconds))
+
+
+def method_name(result: Setting) -> str:
+    return result.name or "features"
+
+
+def titles(results: Sequence[Setting]) -> list[str]:
+    """Give each result's name, with its metric and PCA where one method has several."""
+    kinds: dict[str | None, set[tuple[str, Any]]] = {}
+    for result in results:
+        kinds.setdefault(result.name, set()).add((result.metric, result.pca))
+    return [
+        method_name(result) + f", {result.metric}{', PCA' * bool(result.pca)}" * (len(kinds[result.name]) > 1)
+        for result in results
+    ]
+
+
+def warnings_of(results: Sequence[Setting]) -> list[str]:
+    """Give each warning of the results once, with the methods that raise it."""
+    methods: dict[str, dict[str, None]] = {}
+    for result in results:
+        for warning in result.doubts:
+            methods.setdefault(warning, {})[method_name(result)] = None
+    return [f"Warning ({some(names)}): {warning}" for warning, names in methods.items()]

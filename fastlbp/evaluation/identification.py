@@ -11,7 +11,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
 from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_doubts
-from fastlbp.evaluation.experiment import Experiment, Setting, places_by_identity, refuse_seed
+from fastlbp.evaluation.experiment import Experiment, Setting, places_by_identity, refuse_seed, warnings_of
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
@@ -22,7 +22,6 @@ from fastlbp.matching.passes import Measurement, Pass, measured
 from fastlbp.matching.reducers import Ranks, Roles
 from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import Method
-from fastlbp.report.text import warnings_of
 from fastlbp.resources import Run, RunOptions
 
 FPIR_LEVELS = (1e-1, 1e-2, 1e-3)

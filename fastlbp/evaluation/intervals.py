@@ -24,6 +24,14 @@ _UNSEEN_WEIGHT = 0.7
 
 
 class Interval(NamedTuple):
+    """The limits of a 95% interval.
+
+    Examples
+    --------
+    >>> fastlbp.evaluate("palms/").results[0].eer_interval.low >= 0
+    True
+    """
+
     low: float
     high: float
 

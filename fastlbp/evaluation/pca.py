@@ -13,7 +13,7 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.matching.comparison import as_features
 from fastlbp.matching.tiles import Rows
 from fastlbp.resources import Run
-from fastlbp.threads import get_num_threads
+from fastlbp.threads import blas_threads, get_num_threads
 
 _BLOCK_VALUES = 1 << 21
 _NEGLIGIBLE = 1e-11  # of the largest variance: rounding, not a direction of the data
@@ -23,9 +23,8 @@ _NEGLIGIBLE = 1e-11  # of the largest variance: rounding, not a direction of the
 def _own_threads() -> Iterator[None]:
     """BLAS keeps to the package's number of threads."""
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
-    from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(get_num_threads(), "blas"):
+    with blas_threads(get_num_threads()):
         yield
 
 

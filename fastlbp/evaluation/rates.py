@@ -52,11 +52,12 @@ class Distributions(NamedTuple):
 
 def crossings(fmr: Array, fnmr: Array) -> Array:
     """Find, for each row of points, where the polyline from (0, 1) through them to (1, 0) crosses FMR = FNMR."""
-    fmr = np.pad(fmr, ((0, 0), (1, 1)), constant_values=(0, 1))
-    gap = fmr - np.pad(fnmr, ((0, 0), (1, 1)), constant_values=(1, 0))
-    around = np.argmax(gap >= 0, axis=1)[:, np.newaxis] + (-1, 0)
-    (before, after), (short, past) = (np.take_along_axis(array, around, axis=1).T for array in (fmr, gap))
-    return before + (after - before) * short / (short - past)
+    count, past = fmr.shape[1], (fmr >= fnmr)
+    around = np.where(past.any(axis=1), past.argmax(axis=1), count)[:, np.newaxis] + (-1, 0)
+    x, y = (np.take_along_axis(array, around.clip(0, count - 1), axis=1) for array in (fmr, fnmr))
+    x[around < 0], y[around < 0], x[around == count], y[around == count] = 0, 1, 1, 0
+    (before, after), (short, beyond) = x.T, (x - y).T
+    return before + (after - before) * short / (short - beyond)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -92,14 +93,15 @@ class Rates:
     @cached_property
     def roc(self) -> Roc:
         """The thresholds, FMR and FNMR of every corner of the curve."""
-        before = np.concatenate([[0], self._genuine[:-1]])
+        wanted = np.ones(2 * len(self._thresholds), bool)
+        wanted[2::2] = self._genuine[1:] > self._genuine[:-1]  # just under a threshold is a corner at a genuine score
+        fnmr = (self.genuine_pairs - np.append(0, self._genuine.repeat(2)[:-1])[wanted]) / self.genuine_pairs
+        thresholds = self._thresholds.repeat(2)
         with np.errstate(over="ignore"):  # under the lowest float lies −∞
-            thresholds = np.stack([np.nextafter(self._thresholds, -np.inf), self._thresholds], axis=1).ravel()
-        rejected = self.genuine_pairs - np.stack([before, self._genuine], axis=1).ravel()
-        wanted = np.ones(len(thresholds), bool)
-        wanted[2::2] = self._genuine[1:] > before[1:]  # just under a threshold is a corner only at a genuine score
-        thresholds, fmr = self._sign * thresholds[wanted], self._impostors[wanted] / self.impostor_pairs
-        fnmr = rejected[wanted] / self.genuine_pairs
+            np.nextafter(self._thresholds, -np.inf, out=thresholds[::2])
+        thresholds = thresholds[wanted]
+        thresholds *= self._sign
+        fmr = self._impostors[wanted] / self.impostor_pairs
         if fmr[0] > 0:  # an impostor lies under every threshold
             return Roc(np.append(-self._sign * np.inf, thresholds), np.append(0, fmr), np.append(1, fnmr))
         return Roc(thresholds, fmr, fnmr)
@@ -116,10 +118,11 @@ class Rates:
         genuine, impostor = self._acquired
         if not (genuine and impostor):
             return np.nan
+        if (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs):
+            return self.eer
         fmr = np.minimum(self.roc.fmr * (self.impostor_pairs / impostor), 1)
         fnmr = np.maximum(1 - (1 - self.roc.fnmr) * (self.genuine_pairs / genuine), 0)
-        same = (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs)
-        return self.eer if same else float(crossings(fmr[np.newaxis], fnmr[np.newaxis])[0])
+        return float(crossings(fmr[np.newaxis], fnmr[np.newaxis])[0])
 
     @property
     def _acquired(self) -> tuple[int, int]:

@@ -8,10 +8,9 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import whole_number
-from fastlbp.evaluation.doubts import failure_doubts, verification_doubts, warnings_of
-from fastlbp.evaluation.experiment import Experiment, Setting
+from fastlbp.evaluation.diagnosis import failure_doubts, verification_doubts
+from fastlbp.evaluation.experiment import Experiment, Setting, chosen_pairs, refuse_seed, warnings_of
 from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
-from fastlbp.evaluation.protocols import chosen_pairs
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison
@@ -21,7 +20,7 @@ from fastlbp.matching.reducers import HARDEST, NonMatedCounts, ScoreSink, Stream
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
-_BYTES_A_GENUINE_PAIR = 210  # most of it is the exact ROC, which has two points for each genuine score
+_BYTES_A_GENUINE_PAIR = 160  # most of it is the exact ROC, which has two points for each genuine score
 _NEGLIGIBLE_BYTES = 1 << 24
 _BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds, in all and in one job
 
@@ -29,7 +28,15 @@ log = logging.getLogger("fastlbp")
 
 
 class Pair(NamedTuple):
-    first: int  # rows of the features; across sessions, the probe comes first
+    """Two rows of the features, and their distance. Across capture sessions, the probe comes first.
+
+    Examples
+    --------
+    >>> fastlbp.verify([[4, 0], [3, 1], [0, 4]], ["a", "a", "b"]).hardest_genuine[0][:2]
+    (0, 1)
+    """
+
+    first: int
     second: int
     distance: float
 
@@ -80,6 +87,7 @@ class Verification(Rates, Setting):
         return figures
 
 
+@checked
 @checked
 def verify(
     features: Any,
@@ -141,6 +149,8 @@ def verify(
     >>> result.genuine_pairs, result.impostor_pairs
     (60, 720)
     """
+    if not intervals:
+        refuse_seed(seed)
     run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
     experiment = Experiment(scores, labels, sessions, subset, pca, run)
     pairs = pairs if pairs is not None else "all" if sessions is None else "cross-session"
@@ -168,7 +178,7 @@ def verification(
         matcher, probes, gallery = yield from experiment.fitted(probes, gallery)
 
     if protocol.listed is not None:
-        listed = yield from measuring_pairs(matcher, probes, *protocol.listed)
+        listed = yield from measuring_pairs(matcher, probes, *protocol.listed, run)
         is_mated = probe_ids[listed.rows] == probe_ids[listed.columns]
         mated, non_mated = listed.take(is_mated), listed.take(~is_mated)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.systems import Distances
+from fastlbp.experiments.systems import Distances
 from fastlbp.gallery.file import is_gallery_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
 from fastlbp.gallery.match import Match, Matches
@@ -28,7 +28,7 @@ from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
-from fastlbp.methods.choice import Methods
+from fastlbp.methods.choice import Methods, method_names
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
@@ -135,7 +135,7 @@ def compare_by_each(
         preset=preset,
         assessed=reader.assess is not False,
     )
-    matches = []
+    matches, names = [], method_names(chosen, preset, roi.size)
     for comparison in _comparisons(distances, reader, pair, threshold):
         method = comparison.method
         assert method is not None
@@ -144,7 +144,7 @@ def compare_by_each(
         nearest = references.nearest(references.probes(templates[:1], reader.run), 1, False, reader.run)
         distance = float(references.reported(nearest).distances[0, 0])
         reason = reasons[0] or reasons[1]
-        about: Any = {"image": acquired.names[0], "method": method.name, "metric": references.matcher.name}
+        about: Any = {"image": acquired.names[0], "method": names[method], "metric": references.matcher.name}
         decided = threshold is not None
         matches.append(Match(None, distance, reason, threshold, not reason, reasons=reasons, decided=decided, **about))
         if threshold is not None:

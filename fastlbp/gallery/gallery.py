@@ -258,7 +258,7 @@ class Gallery(Searchable):
 
     def _for_images(self) -> Settings:
         if self._settings is None:
-            raise InputError("this gallery cannot read images: make it with the method= that made its features")
+            raise InputError(advice("this gallery cannot read images: make it with the method= that made its features"))
         return self._settings
 
     def _need_labels(self) -> None:
@@ -498,7 +498,7 @@ class Gallery(Searchable):
                 candidates=nearest[:k],
                 reasons=[reason],
                 image=image,
-                method=self._for_images().method.name,
+                method=self._for_images().method_name,
                 metric=members.matcher.name,
                 decided=rate is not None or threshold is not None,
             )

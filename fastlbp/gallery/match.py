@@ -5,8 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 from fastlbp.errors import InputError
+from fastlbp.keywords import advice
 
-_UNDECIDED = "this result is neither true nor false, since nothing was decided: give threshold= or, in a search, fpir="
+_UNDECIDED = advice(
+    "this result is neither true nor false, since nothing was decided: give threshold= or, in a search, fpir="
+)
 
 
 class Candidate(NamedTuple):

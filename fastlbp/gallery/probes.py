@@ -18,7 +18,7 @@ from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.loading import default_preset, default_roi, landmarks_of
 from fastlbp.errors import InputError
-from fastlbp.keywords import refuse_given
+from fastlbp.keywords import advice, refuse_given
 from fastlbp.methods.base import Method
 from fastlbp.store.extraction import features_of
 from fastlbp.store.reader import Reader
@@ -50,7 +50,9 @@ def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any) -
     elif all(map(is_path, images)):
         points = list(landmarks_of(list(map(Path, images)), landmarks))
     else:
-        raise InputError("a table of landmarks= lists files; for an array of pixels, give its points as an array")
+        raise InputError(
+            advice("a table of landmarks= lists files; for an array of pixels, give its points as an array")
+        )
     return [
         Capture(printable(os.fspath(image)), read_bytes(image), hand)
         if is_path(image)

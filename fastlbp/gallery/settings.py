@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import shake_128
 from typing import Any, TypedDict
 
@@ -20,7 +20,7 @@ from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers.vectors import HAMMING
 from fastlbp.methods.base import Method, specimens
-from fastlbp.methods.choice import Parameters, listed, stored_methods
+from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
 from fastlbp.methods.table import method_class
 from fastlbp.store.extraction import prototype_of
@@ -60,6 +60,11 @@ class Settings:
     metric: str | None = None  # None for bit templates
     p: float | None = None
     signature: list[float] | None = None  # of a user's method
+
+    @cached_property
+    def method_name(self) -> str:
+        """The method's name in a `Match`, which shows any changed parameter."""
+        return method_names([self.method], self.preset, self.roi.size)[self.method]
 
     @classmethod
     def chosen(

@@ -50,7 +50,7 @@ def held(scores: Scores, run: Run) -> tuple[Scores, Run]:
     return scores._replace(matcher=matcher, rows=rows), run.less(size)
 
 
-def fused(parts: Sequence[Scores], probes: Array, references: Array, paired: bool = False) -> Scores:
+def fused(parts: Sequence[Scores], probes: Array, references: Array, run: Run, paired: bool = False) -> Scores:
     """Sum the parts, each minus its median and divided by its MAD. No label has any part in those.
 
     They come from a sample of the rows `probes` against the rows `references`, or if `paired`, of those pairs.
@@ -63,7 +63,8 @@ def fused(parts: Sequence[Scores], probes: Array, references: Array, paired: boo
         probes, references = (grid.ravel() for grid in np.meshgrid(*sample))
     chosen = _spread(np.flatnonzero(probes != references), _SAMPLED_PAIRS)
     standards = [
-        _standard(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen])) for part in parts
+        _standard(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen], run))
+        for part in parts
     ]
     cohorts = [part.cohort for part in parts if part.cohort]
     matcher = FusedMatcher([part.matcher for part in parts], np.array(standards))

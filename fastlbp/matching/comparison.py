@@ -9,6 +9,7 @@ import numpy as np
 from fastlbp.arrays import Array, Features, LazyRows
 from fastlbp.errors import InputError
 from fastlbp.kernels.vectors.copying import as_uint16
+from fastlbp.keywords import advice
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from fastlbp.matching.matchers.masked import MaskedMatcher
@@ -44,7 +45,7 @@ class Comparison:
         if normalize not in (None, "none", "cohort"):
             raise InputError(f'normalize must be "cohort" or None, not {normalize!r}')
         if cohort is not None and normalize != "cohort":
-            raise InputError('cohort= is used only with normalize="cohort"')
+            raise InputError(advice('cohort= is used only with normalize="cohort"'))
         if method is not None and not takes_metric(method):
             if metric not in (None, method.metric) or p is not None:
                 raise InputError(f"{method.name} has a distance of its own, and takes no metric")
@@ -62,7 +63,7 @@ class Comparison:
                 raise InputError(f"the templates come from images of different sizes: grids of {sorted(grids)}")
             return _bit_matcher(method, grids.pop()), sets
         if any(rows.dtype.names for rows in sets):
-            raise InputError("bit templates take no plain metric: pass the method that made them as method=")
+            raise InputError(advice("bit templates take no plain metric: pass the method that made them as method="))
         if len({rows.shape[1] for rows in sets}) > 1:
             raise InputError(f"the features differ in length: shapes {' and '.join(str(rows.shape) for rows in sets)}")
         metric = self.metric or self._usual_metric(sets)

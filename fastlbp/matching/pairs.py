@@ -10,7 +10,8 @@ from fastlbp.arrays import Array
 from fastlbp.matching.matchers.base import Matcher
 from fastlbp.matching.passes import Measurement, Pass
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
-from fastlbp.threads import thread_map
+from fastlbp.resources import Run
+from fastlbp.threads import get_num_threads, thread_map
 
 _CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
 _MOST_ROWS = 512
@@ -80,8 +81,11 @@ def is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
     return matcher.complete and rows * columns <= _SPARSEST_BLOCK * pairs
 
 
-def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Pairs:
+def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, run: Run) -> Pairs:
     """The scores of the pairs (firsts[k], seconds[k]), in that order."""
+    # Each thread holds a block of rows and one of columns, as they are stored and as the matcher prepares them.
+    row_bytes = 2 * (images.row_bytes + matcher.packed_bytes) * get_num_threads()
+    block = max(1, run.allowance(_MOST_ROWS * row_bytes) // row_bytes)
     order, scores = np.argsort(firsts, kind="stable"), np.empty(len(firsts))
     starts = np.append(np.unique(firsts[order], return_index=True)[1], len(firsts))
 
@@ -94,11 +98,11 @@ def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) 
             return
         scorer = Scorer(matcher.sized(len(rows), len(columns)), images.take(rows))
         job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
-        for tile in scorer.tiles(job, images.take(columns), _MOST_ROWS):
+        for tile in scorer.tiles(job, images.take(columns), block):
             inside = (tile.columns.start <= j) & (j < tile.columns.stop)
             scores[wanted[inside]] = tile.scores[i[inside], j[inside] - tile.columns.start]
 
-    thread_map(score, [starts[k : k + _MOST_ROWS + 1] for k in range(0, len(starts) - 1, _MOST_ROWS)])
+    thread_map(score, [starts[k : k + block + 1] for k in range(0, len(starts) - 1, block)])
     return Pairs(firsts, seconds, scores)
 
 
@@ -126,11 +130,11 @@ class _Listed(Reducer):
         self.scores[part[0]] = part[1]
 
 
-def measuring_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array) -> Measurement[Pairs]:
+def measuring_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, run: Run) -> Measurement[Pairs]:
     """Score a list of pairs, by a walk if it is dense. A sparse list's features take longer to send than to score."""
     (rows, i), (columns, j) = (np.unique(ends, return_inverse=True) for ends in (firsts, seconds))
     if not is_dense(matcher, len(firsts), len(rows), len(columns)):
-        return listed_pairs(matcher, images, firsts, seconds)
+        return listed_pairs(matcher, images, firsts, seconds, run)
     listed = _Listed(i, j)
     yield Pass(matcher, images.take(rows), images.take(columns), listed)
     return Pairs(firsts, seconds, listed.scores)

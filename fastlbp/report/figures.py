@@ -24,7 +24,7 @@ from fastlbp.report.tables import typeset
 if TYPE_CHECKING:
     from fastlbp.evaluation.identification import Identification
     from fastlbp.evaluation.rates import Rates
-    from fastlbp.evaluation.series import Degraded
+    from fastlbp.experiments.series import Degraded
 
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs is no formula

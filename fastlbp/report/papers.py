@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fastlbp.evaluation.experiment import method_name
 from fastlbp.report import sections
 from fastlbp.report.document import Chart, Hands, Section
 from fastlbp.report.sections import label
 from fastlbp.report.tables import Name, Table, percent, percentage
-from fastlbp.report.text import method_name, protocol_name, result_documents, result_notes, with_interval
+from fastlbp.report.text import protocol_name, result_documents, result_notes, with_interval
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:
-    from fastlbp.evaluation.papers import Study
+    from fastlbp.experiments.papers import Study
 
 LOBP_HALVES = ("obp", "cbp")
 

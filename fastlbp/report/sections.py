@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlbp.evaluation.experiment import method_name, titles
 from fastlbp.matching.matchers.vectors import METRICS
 from fastlbp.report import text
 from fastlbp.report.document import Chart, Hands, Picture, Section
 from fastlbp.report.tables import Name, Number, Table, distance_text, percentage
-from fastlbp.report.text import Identifications, Verifications, method_name, protocol_name, setting_cells
+from fastlbp.report.text import Identifications, Verifications, protocol_name, setting_cells
 from fastlbp.store.feature_set import FeatureSet
 
 if TYPE_CHECKING:
     from fastlbp.evaluation.differences import Difference
     from fastlbp.evaluation.experiment import Setting
-    from fastlbp.evaluation.series import Degraded, Trial
+    from fastlbp.experiments.series import Degraded, Trial
 
 VERIFICATION_CHARTS = {
     "roc": ("roc", "ROC"),
@@ -77,7 +78,7 @@ def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
 
 
 def degradation_chart(database: str, runs: Sequence[Any], points: Sequence["Degraded"]) -> Chart:
-    labels = {title: label(result, runs) for title, result in zip(text.titles(runs), runs, strict=True)}
+    labels = {title: label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
         series.setdefault(labels.get(point.method, point.method), []).append(point)

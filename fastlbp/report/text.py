@@ -10,6 +10,7 @@ import numpy as np
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.datasets.sessions import session_order
 from fastlbp.errors import InputError
+from fastlbp.evaluation.experiment import method_name, warnings_of
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
 from fastlbp.matching.matchers.vectors import METRICS
@@ -131,21 +132,6 @@ def listed(title: str, items: Sequence[str], most: int = _MOST_LISTED, where: st
     return [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most]), *more]
 
 
-def method_name(result: "Setting") -> str:
-    return result.name or "features"
-
-
-def titles(results: Sequence["Setting"]) -> list[str]:
-    """Give each result's name, with its metric and PCA where one method has several."""
-    kinds: dict[str | None, set[tuple[str, Any]]] = {}
-    for result in results:
-        kinds.setdefault(result.name, set()).add((result.metric, result.pca))
-    return [
-        method_name(result) + f", {result.metric}{', PCA' * bool(result.pca)}" * (len(kinds[result.name]) > 1)
-        for result in results
-    ]
-
-
 def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) -> str:
     """Give the command-line options under which a result's thresholds hold."""
     options = []
@@ -194,15 +180,6 @@ def left_out_notes(results: Sequence[Any]) -> list[str]:
         ):
             notes += [f"{result.protocol}: {len(names):,} identities {what}: {some(map(str, names))}"] * bool(names)
     return list(dict.fromkeys(notes))
-
-
-def warnings_of(results: Sequence["Setting"]) -> list[str]:
-    """Give each warning of the results once, with the methods that raise it."""
-    methods: dict[str, dict[str, None]] = {}
-    for result in results:
-        for warning in result.doubts:
-            methods.setdefault(warning, {})[method_name(result)] = None
-    return [f"Warning ({some(names)}): {warning}" for warning, names in methods.items()]
 
 
 def result_notes(results: Sequence[Any]) -> list[str]:

@@ -80,7 +80,7 @@ def column_names(columns: str | Sequence[str]) -> Row:
             "with reference_identity; probe with reference, for the names of images; attack_type; and - for the rest"
         )
     if not headed(names, _SCORE_HEADINGS):
-        raise InputError("columns= must name one column as score, distance or similarity")
+        raise InputError(advice("columns= must name one column as score, distance or similarity"))
     return names
 
 

@@ -16,15 +16,14 @@ from fastlbp.datasets.listing import printable
 from fastlbp.datasets.tables import Row, is_image_name
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.differences import Difference, differences
-from fastlbp.evaluation.protocols import PAIR_LIST
+from fastlbp.evaluation.experiment import PAIR_LIST, warnings_of
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
 from fastlbp.evaluation.verification import Verification, interval_fields
-from fastlbp.keywords import checked
-from fastlbp.matching.reducers.non_mated import NonMatedCounts, place_thresholds
-from fastlbp.report import comparisons, sections, text
+from fastlbp.keywords import advice, checked
+from fastlbp.matching.reducers import NonMatedCounts, place_thresholds
+from fastlbp.report import sections, text
 from fastlbp.report.document import Section, recorded, report_folder, write_report
 from fastlbp.report.tables import Table
-from fastlbp.report.text import warnings_of
 from fastlbp.scores.formats import ask_for_columns, column_names
 from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
 from fastlbp.store.reader import FilePath
@@ -79,7 +78,7 @@ class Rating:
         ]
 
     def _comparisons(self) -> list[Table]:
-        return [comparisons.differences_table(self.differences)] if self.differences else []
+        return [sections.differences_table(self.differences)] if self.differences else []
 
     def __str__(self) -> str:
         tables = text.verification_text(self.results, None) + [table.text() for table in self._comparisons()]
@@ -178,12 +177,12 @@ def _opened(
         if word not in (None, *DIRECTIONS):
             raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
     if (genuine is None) != (impostor is None) or not (given or genuine):
-        raise InputError("give score files, or two lists as genuine= and impostor=")
+        raise InputError(advice("give score files, or two lists as genuine= and impostor="))
     opened = open_all([path for path, _ in given], columns)
     if genuine is not None and impostor is not None:
         opened.append((Path("scores"), TwoLists(Path(genuine), Path(impostor), columns), []))
     if columns and all(file.format == "hdf5" for _, file, _ in opened):
-        raise InputError("columns= describes files of text, and an HDF5 export needs none")
+        raise InputError(advice("columns= describes files of text, and an HDF5 export needs none"))
     for _, file, places in opened:
         if not file.labelled:
             raise file.error(_why_unlabelled(file))
@@ -196,8 +195,10 @@ def _opened(
 def _why_unlabelled(file: ScoreFile) -> InputError:
     if file.format == "pyeer":
         return InputError(
-            "it is one list of scores. Give two, named like a-genuine.txt and a-impostor.txt, "
-            "or as genuine= and impostor="
+            advice(
+                "it is one list of scores. Give two, named like a-genuine.txt and a-impostor.txt, "
+                "or as genuine= and impostor="
+            )
         )
     other_use = " (a file that names the images can go to `verify` as scores=)" * file.named
     return ask_for_columns(

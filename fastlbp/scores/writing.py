@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.matching.reducers.export import ScoreSink
+from fastlbp.matching.reducers import ScoreSink
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.scores.reading import two_lists_of

@@ -16,6 +16,7 @@ from fastlbp.datasets.listing import some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.sessions import SPLIT
 from fastlbp.errors import InputError
+from fastlbp.keywords import advice
 from fastlbp.resources import Run
 from fastlbp.store.feature_set import FeatureSet
 
@@ -207,7 +208,7 @@ def _texts(name: str, array: Any, rows: int) -> list[str]:
 
 def _label_rows(arrays: dict[str, Any], count: int) -> labels.Labelled:
     if "labels" not in arrays:
-        raise InputError("it has no labels: save them beside the features as labels, or give manifest=")
+        raise InputError(advice("it has no labels: save them beside the features as labels, or give manifest="))
     columns = {name: _texts(name, values, count) for name, values in arrays.items() if name != "features"}
     parts: list[Part] = [{} for _ in range(count)]
     for part, side in zip(parts, columns.get("sides", ()), strict=False):

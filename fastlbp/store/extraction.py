@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128_digest
@@ -18,10 +18,11 @@ from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
 from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
+from fastlbp.keywords import advice, checked
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
 from fastlbp.methods.elastic import Elastic
-from fastlbp.resources import Run, RunOptions, require_disk
+from fastlbp.resources import Run, require_disk
 from fastlbp.store.cache import MethodCache, Row
 from fastlbp.store.cache_folder import CacheFolder
 from fastlbp.store.feature_file import writing_features, writing_scratch
@@ -255,6 +256,7 @@ def _maker(method: Method) -> Any:
     return (type(method), repr(method.feature_parameters())) if method.built_in else method
 
 
+@checked
 def extract(
     dataset: Dataset,
     methods: MethodLike | Sequence[MethodLike],
@@ -262,7 +264,9 @@ def extract(
     out: str | Path | None = None,
     cache: bool | str | Path = True,
     skip_bad: bool = False,
-    **options: Unpack[RunOptions],
+    memory: int | str | None = None,
+    client: Any = None,
+    progress: bool = False,
 ) -> FeatureSet:
     """Compute the features of a dataset's images. A capture that shows no skin matches nothing.
 
@@ -277,8 +281,8 @@ def extract(
         A folder, True for the user's, or False.
     skip_bad : bool
         Leave unreadable images out, and list them in `.skipped`. Otherwise all are listed in one error.
-    **options
-        `memory`, `client` and `progress`.
+    memory, client, progress
+        As in `evaluate`.
 
     Returns
     -------
@@ -291,11 +295,13 @@ def extract(
     >>> found.features[fastlbp.LOBP()].shape[1]
     32768
     """
-    run, count = Run(**options), len(dataset)
+    run, count = Run(memory, client, progress=progress), len(dataset)
     given: Any = methods if isinstance(methods, list | tuple) else [methods]
     wanted = list(dict.fromkeys(_as_method(method, dataset) for method in given))
     makers = {_maker(method): method for method in reversed(wanted)}
     distinct = [method for method in wanted if makers[_maker(method)] is method]
+    if not wanted and out is not None:
+        raise InputError(advice("methods= is empty, so there are no features to write"))
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
     extractor = _Extractor(dataset, distinct, folder, run)
     total = extractor.row_bytes * count

@@ -172,3 +172,10 @@ def test_inspect_names_the_person_whose_hands_are_swapped(real_data, tmp_path):
     doubts = document("inspect", tmp_path)["doubtful_labels"]
     people = {label[:3] for doubt in doubts for label in doubt["identities"]}
     assert "004" in people and len(people) <= 3
+
+
+def test_a_changed_parameter_shows_in_a_decision(palm_folder):
+    first, second, *_ = load_dataset(palm_folder).paths
+    assert document("compare", first, second, "--set", "block=32")["method"] == "lobp block=32"
+    (match,) = document("search", first, "--gallery", palm_folder, "--set", "block=32")["results"]
+    assert match["method"] == "lobp block=32"

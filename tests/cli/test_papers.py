@@ -10,7 +10,7 @@ from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation import experiment
 from fastlbp.evaluation.identification import Training
 from fastlbp.evaluation.intervals import resampled_misses
-from fastlbp.evaluation.papers import Claim, Contest, identified, verified
+from fastlbp.experiments.papers import Claim, Contest, identified, verified
 from fastlbp.matching import walk
 from fastlbp.matching.combining import held
 from fastlbp.matching.comparison import Comparison

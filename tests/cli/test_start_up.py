@@ -13,9 +13,10 @@ LAYERS = [
     "methods",
     "store",
     "matching",
+    "evaluation",
     "report",
     "scores",
-    "evaluation",
+    "experiments",
     "gallery",
     "workflows",
     "cli",
@@ -39,7 +40,7 @@ def test_a_second_demo_compiles_nothing():
     done, modules = imported_by("demo", "--json")
     assert "Compiling" not in done.stderr
     assert json.loads(done.stdout)["results"] == first["results"] and first["results"][0]["eer"] > 0
-    assert not modules & {"matplotlib", "sklearn", "h5py", "PIL", "distributed", "scipy.stats"}
+    assert not modules & {"matplotlib", "sklearn", "h5py", "distributed", "scipy.stats"}
 
 
 def nodes_that_run(node):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+import tracemalloc
 from dataclasses import replace
 from itertools import chain
 
@@ -186,7 +187,7 @@ def test_a_sweep_chooses_on_one_half_and_reports_the_other(data, monkeypatch):
     assert run.results[0].method.shift == chosen.parameters["shift"] and len(run.sweep) == 3
     reported = np.isin(data.labels, data.labels[[pair.first for pair in run.results[0].hardest_genuine]])
     assert [result.genuine_pairs for result in run.results] == [75, 75] and reported.sum() <= 30
-    half = fastlbp.evaluation.series.choosing_half(run.data, 0)
+    half = fastlbp.experiments.series.choosing_half(run.data, 0)
     method = run.results[0].method
     for rows, error in ((half, chosen.error), (~half, run.results[0].eer)):
         assert verify(method.transform(data.images()), data.labels, method=method, subset=rows).eer == error
@@ -312,6 +313,19 @@ def test_a_pair_list_that_is_too_long_for_the_memory_is_refused(stored, tmp_path
     (tmp_path / "pairs.txt").write_text(f"{stored.names[0]} {stored.names[1]}\n" * 200_000)
     with pytest.raises(InputError, match="pair list of 200,000 lines"):
         evaluate(stored, pair_list=tmp_path / "pairs.txt", memory="20MB")
+
+
+def test_a_pair_list_that_is_dense_in_places_keeps_to_the_memory():
+    random, rows = np.random.default_rng(0), np.arange(2048)
+    features = np.tile(random.poisson(1, (64, 8192)).astype(np.uint16), (32, 1))
+    firsts = np.repeat(rows, 40)
+    pairs = np.stack([firsts, firsts // 512 * 512 + (firsts + random.integers(1, 512, len(firsts))) % 512], axis=1)
+    unlimited = verify(features, rows // 4, pairs=pairs).summary()
+    tracemalloc.start()
+    limited = verify(features, rows // 4, pairs=pairs, memory="15MB").summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert limited == unlimited and peak < 20e6
 
 
 def test_inspect_lists_the_flaws_that_elastic_tolerates(palm_copy):

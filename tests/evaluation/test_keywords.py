@@ -113,6 +113,12 @@ TABLE = {
             ("repeats", 2, {"sessions": "SESSIONS"}, NONE),
         ],
     ),
+    "verify": ({"rows"}, [*ON_ROWS, ("pairs", [[0, 1], [0, 9]], {}, {"rows"}), ("export", "scores.h5", {}, NONE)]),
+    "load_dataset": (
+        {"folder", "manifest"},
+        [case for case in READING if case[0] not in ("parameters", "skip_bad", "manifest", "memory")],
+    ),
+    "extract": ({"dataset"}, [("out", 3, {}, NONE), ("skip_bad", True, {}, IMAGES), ("memory", True, {}, NONE)]),
     # These two read their data as `evaluate` does, so one kind shows that each keyword gets there.
     "inspect": ({"feature file"}, [*READING, ("method", "hog", {}, NONE)]),
     "reproduce": (
@@ -200,7 +206,12 @@ def outcome(function, kind, keywords, files):
     arguments = (files[kind], files["dataset"].labels) if kind == "rows" else (files[kind],)
     if function == "reproduce":
         arguments, usual = ("wdolbp", *arguments), {"preset": "palm"}
-    summary = getattr(fastlbp, function)(*arguments, **usual | real(keywords)).summary()
+    if function == "extract":
+        arguments, usual = (*arguments, "lbp"), {"cache": False}
+    result = getattr(fastlbp, function)(*arguments, **usual | real(keywords))
+    if function in ("load_dataset", "extract"):
+        return repr((result, len(result)))
+    summary = result.summary()
     summary.get("dataset", {}).pop("computed", None)
     return repr(summary)
 
@@ -248,11 +259,17 @@ def test_the_table_has_every_keyword_and_each_refuses_a_value_of_the_wrong_kind(
     assert set(keywords_of(function)) - RESOURCES == {case[0] for case in cases}
     for keyword, annotation in keywords_of(function).items():
         wrong = "no" if "bool" in str(annotation) and keyword != "cache" else object()
-        if keyword != "client":
-            with pytest.raises(InputError, match=rf"\b{keyword}\b|features must be"):
-                outcome(function, min(kinds), {keyword: wrong}, files)
+        with pytest.raises(InputError, match=rf"\b{keyword}\b|features must be"):
+            outcome(function, min(kinds), {keyword: wrong}, files)
     with pytest.raises(TypeError, match=rf"^{function}\(\) got an unexpected keyword argument 'memmory'"):
         outcome(function, min(kinds), {"memmory": 1}, files)
+
+
+def test_extract_takes_a_dataset_and_keeps_no_checkpoint(files):
+    with pytest.raises(InputError, match="dataset= must be a Dataset"):
+        fastlbp.extract(files["folder"], "lbp")
+    with pytest.raises(TypeError, match=r"extract\(\) .* 'checkpoint'"):
+        fastlbp.extract(files["dataset"], "lbp", checkpoint="tiles")
 
 
 @pytest.mark.parametrize(("command", "options"), [(name, case) for name, cases in COMMANDS.items() for case in cases])

@@ -56,7 +56,7 @@ def test_ctrl_c_while_matching(tmp_path, monkeypatch):
     fastlbp.set_num_threads(1)
     fastlbp.verify(features[:600], np.arange(600) // 2)
     np.savez(tmp_path / "many.npz", features=features, labels=np.arange(len(features)) // 2)
-    touching(monkeypatch, fastlbp.matching.tiling.walk, "_walk_here", tmp_path / "started")
+    touching(monkeypatch, fastlbp.matching.walk, "_walk_here", tmp_path / "started")
     assert seconds_to_stop(tmp_path / "started", "verify", tmp_path / "many.npz") < CTRL_C_SECONDS
 
 

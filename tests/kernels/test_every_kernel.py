@@ -103,6 +103,8 @@ def counts():
     assert_allclose(fastlbp.cdist(floats, floats, "euclidean"), scores.distances(floats, floats, "euclidean"), 1e-5)
     many = np.tile(floats, (1000, 1))  # enough to be run by threads
     assert_allclose(fastlbp.cdist(floats[:2], many, "cosine"), scores.distances(floats[:2], many, "cosine"), 0, 1e-6)
+    near = np.float32(floats[0] + 0.01 * floats[:9])
+    assert_allclose(fastlbp.cdist(near, near, "cosine"), scores.distances(near, near, "cosine"), 1e-5, 1e-14)
     octets = rows.astype(np.uint8)
     unpacked = np.unpackbits(octets, axis=1)
     shares = scores.distances(unpacked, unpacked, "hamming")

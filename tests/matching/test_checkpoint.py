@@ -6,12 +6,12 @@ import pytest
 import fastlbp
 from fastlbp import FeatureSet
 from fastlbp.captures.roi import Roi
+from fastlbp.experiments.plan import Plan
 from fastlbp.matching import walk
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.tiles import Scorer
 from fastlbp.resources import Run
 from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.workflows.measuring import Plan
 from tests.cli.running import document, run
 from tests.faults.processes import die, exit_code, forked, needs_fork
 

@@ -144,7 +144,7 @@ class Plan:
             limit = advice("export= takes one method, metric, protocol and side")
             raise InputError(f"{limit}, and this run has {count} results")
         # A system's protocols share a pass over the pairs, and so do a fusion and its parts.
-        groups = [[*systems, self._fusion(systems, data)]] if self.fuse else [[system] for system in systems]
+        groups = [[*systems, self._fusion(systems, data, run)]] if self.fuse else [[system] for system in systems]
         results = []
         for group in groups:
             cases = list(product(group, self.pairs))
@@ -164,17 +164,17 @@ class Plan:
             raise InputError(advice(needs))
         return {side: (data.sides == side) & self.images for side in ("left", "right") if self.sides in ("apart", side)}
 
-    def _fusion(self, parts: Sequence[Scores], data: FeatureSet) -> Scores:
+    def _fusion(self, parts: Sequence[Scores], data: FeatureSet, run: Run) -> Scores:
         if not isinstance(first := self.pairs[0], str):
-            return fused(parts, first[:, 0], first[:, 1], paired=True)
+            return fused(parts, first[:, 0], first[:, 1], run, paired=True)
         scores_all = (
             not self.training.across_sessions if self.training else "all" in self.pairs and not self.has_gallery
         )
         if scores_all or all(part.matcher.complete for part in parts):
-            return fused(parts, np.arange(len(data)), np.arange(len(data)))
+            return fused(parts, np.arange(len(data)), np.arange(len(data)), run)
         # A score file may hold no pairs but those of the protocol.
         enrolled, used = Experiment(parts[0], data.labels, data.sessions).enrolled(), self.across_sessions
-        return fused(parts, np.flatnonzero(~enrolled & used), np.flatnonzero(enrolled & used))
+        return fused(parts, np.flatnonzero(~enrolled & used), np.flatnonzero(enrolled & used), run)
 
     def _measure(
         self, system: Scores, pairs: Any, data: FeatureSet, rows: Array, side: str | None, run: Run, export: Any

@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar, Unpack
 
 from fastlbp.errors import InputError
 from fastlbp.evaluation.differences import Difference, differences
-from fastlbp.evaluation.experiment import refuse_seed
+from fastlbp.evaluation.experiment import refuse_seed, warnings_of
 from fastlbp.evaluation.identification import Identification
-from fastlbp.evaluation.plan import Design
-from fastlbp.evaluation.series import Degraded, Series, Trial
-from fastlbp.evaluation.systems import Distances, Systems
 from fastlbp.evaluation.verification import Verification
+from fastlbp.experiments.plan import Design
+from fastlbp.experiments.series import Degraded, Series, Trial
+from fastlbp.experiments.systems import Distances, Systems
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.methods.choice import Methods, listed
@@ -233,7 +233,7 @@ def evaluate(
         degradation = series.degraded(loaded.whole, chosen, systems.distances, plan, reader)
 
     # Rate the systems against each other.
-    for warning in text.warnings_of(results):
+    for warning in warnings_of(results):
         log.warning("%s", warning)
     asked = {"data": data, "methods": methods, "features": features, "scores": scores, "export_format": export_format}
     record = recorded("evaluate", asked | vars(design) | vars(systems.distances) | vars(series) | options)

@@ -13,13 +13,12 @@ from fastlbp.captures.degrading import KINDS, Degradation
 from fastlbp.datasets.joining import places
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
-from fastlbp.evaluation.experiment import places_by_identity, spans_sessions
-from fastlbp.evaluation.plan import Plan
-from fastlbp.evaluation.systems import Distances
+from fastlbp.evaluation.experiment import places_by_identity, spans_sessions, titles
+from fastlbp.experiments.plan import Plan
+from fastlbp.experiments.systems import Distances
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Scores
 from fastlbp.methods.choice import Parameters, listed, parameter_key
-from fastlbp.report.text import titles
 from fastlbp.resources import Run
 from fastlbp.store.databases import gallery_and_probes
 from fastlbp.store.feature_set import FeatureSet

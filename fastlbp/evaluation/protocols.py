@@ -1,1 +1,0 @@
-from fastlbp.evaluation.experiment import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Whole experiments on a database: `evaluate`, `inspect`, and the two papers."""

@@ -1,1 +1,0 @@
-from fastlbp.matching.passes import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.matching.comparison import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.matching.matchers.vectors import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.matching.pairs import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.matching.reducers import *  # noqa: F403

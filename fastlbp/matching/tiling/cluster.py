@@ -1,1 +1,0 @@
-from fastlbp.matching.walk import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.matching.tiles import *  # noqa: F403

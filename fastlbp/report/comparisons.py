@@ -1,1 +1,0 @@
-from fastlbp.report.sections import *  # noqa: F403

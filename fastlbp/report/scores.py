@@ -1,1 +1,0 @@
-from fastlbp.scores.writing import export_scores, score_files  # noqa: F401

@@ -1,1 +1,0 @@
-from fastlbp.scores.reading import DIRECTIONS  # noqa: F401

@@ -1,1 +1,0 @@
-from fastlbp.evaluation.evaluation import evaluate as evaluate

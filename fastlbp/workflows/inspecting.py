@@ -1,1 +1,0 @@
-from fastlbp.evaluation.inspection import *  # noqa: F403

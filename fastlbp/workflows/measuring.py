@@ -1,1 +1,0 @@
-from fastlbp.evaluation.plan import Plan as Plan

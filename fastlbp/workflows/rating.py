@@ -1,1 +1,0 @@
-from fastlbp.scores.rating import Rating, rate_files  # noqa: F401

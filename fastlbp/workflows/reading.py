@@ -1,1 +1,0 @@
-from fastlbp.store.reader import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.evaluation.papers import *  # noqa: F403

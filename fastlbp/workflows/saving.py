@@ -1,1 +1,0 @@
-from fastlbp.report.document import *  # noqa: F403

@@ -1,1 +1,0 @@
-from fastlbp.scores.matrix import score_matrix  # noqa: F401
