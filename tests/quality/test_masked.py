@@ -1,5 +1,7 @@
 """Elastic's distance between templates with masks and weights."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -67,3 +69,16 @@ def test_clean_images_keep_the_plain_distance():
     templates["weight"][0] = 1  # one clean image is enough
     expected = codes.elastic_distance(*method.bits(templates[:2]), method.blocks, method.shift)
     assert fastlbp.pdist(templates[:2], method=method)[0] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("covered", [False, True])
+def test_a_covered_template_of_an_earlier_release_matches_new_images(covered):
+    """The file has format version 2. It holds three synthetic palms, and the first had its left quarter black."""
+    palms = fastlbp.synthetic_palms(4, 1)
+    probes = palms.images[palms.sessions == palms.sessions[-1]]
+    probes[:, :, : 32 * covered] = 0
+    with fastlbp.open_features(Path(__file__).with_name("format2.h5")) as stored:
+        ((method, templates),) = stored.features.items()
+        assert method.mask(templates[:1]).mean() > 0.25
+        matches = fastlbp.recognise(probes, stored, threshold=0.36)
+        assert [match.identity for match in matches] == [*stored.labels, None]
