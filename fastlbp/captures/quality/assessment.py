@@ -23,6 +23,7 @@ from fastlbp.threads import thread_map
 
 _IMAGES_A_TASK = 64
 _LEAST_JUDGED_SIDE = 24  # a smaller image has too little texture to tell anything by
+_NOISE_GRAIN = 3.2  # the grain of white noise, over the amplitude of its waves among the cells
 
 Verdict = TypeVar("Verdict")
 
@@ -155,6 +156,7 @@ def lack_of_skin(images: Array) -> list[Flaw | None]:
 
 
 def shows_whole_hands(images: Array) -> Array:
+    """Mark the images of a stack (n, h, w) that show a whole hand."""
     return np.array([flaw is Flaw.WHOLE_HAND for flaw in lack_of_skin(images)])
 
 
@@ -211,13 +213,13 @@ def _flaws_of_texture(
     mean, square = energy.sum(axis=(1, 2)) / unmasked, np.square(energy).sum(axis=(1, 2)) / unmasked
     low, level, high = np.maximum(percentiles(cells.level, [0.3, 0.6, 0.9]), 1).T
     ties = (cells.ties - covered) / np.maximum(1 - covered, 1e-3)
-    noisy = cells.grain**2 / (3.2 * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
+    noisy = cells.grain**2 / (_NOISE_GRAIN * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
     smooth = np.minimum(spectrum.slope, spectrum.whole_slope) > limits.blurred_slope
     even = square < (1 + limits.least_variation**2) * mean**2
     waves = (unmasked == CELLS**2) & ~noisy & (even | (spectrum.whole_slope < limits.least_slope))
     repetitive = repetitive | ((covered == 0) & (spectrum.tone() > limits.most_tone))  # a cover's edge is a tone too
     return {
-        Flaw.PIXELATED: (ties > limits.pixelated_ties) & (cells.step.max(axis=(1, 2)) > 8),
+        Flaw.PIXELATED: (ties > limits.pixelated_ties) & (cells.step.max(axis=(1, 2)) > limits.pixelated_step),
         Flaw.UNEVEN: (np.minimum(high / level, level / low) > limits.most_falloff) & (covered < limits.least_smoothed),
         Flaw.NOISE: noisy,
         Flaw.PATTERN: (waves | repetitive) & ~(repetitive & smooth),

@@ -20,9 +20,14 @@ class Limits(NamedTuple):
     hand_share: tuple[float, float] = (0.04, 0.8)  # of the frame
     ground_spread: float = 0.13  # its median deviation, over the contrast; a shaded part of a palm varies more
     ground_detail: float = 0.7  # over the hand's; the skin around a bright cover has more
+    hand_border: float = 0.5  # of the frame's border; the wrist and some fingers may reach it
     least_palm: float = 0.25  # its radius, over the root of the hand's area; a bar or a line is thinner
     finger_gap: float = 0.18  # the depth of a gap, in the same unit; a cover seldom cuts two so deep
     fist_contrast: float = 3  # a hand with no gaps is known only on a dark ground
+    fist_share: float = 0.63  # of the frame; a round window leaves more
+    fist_border: float = 0.27  # of the border; only the wrist reaches it
+    fist_solidity: float = 0.76  # of its convex hull; a cover cuts a deeper notch
+    fist_squareness: float = 0.9  # of the rectangle around it; a frame leaves a full one
 
     # A plain cover.
     dark: float = 0.3  # of the skin's level; lines and veins are brighter, or else too thin to count
@@ -52,14 +57,13 @@ class Limits(NamedTuple):
     blurred_slope: float = 44  # blur takes the short waves away, and stripes do not
     vein_contrast: float = 0.0034  # energy over level; dorsal veins are as smooth as a blurred palm, but stronger
     least_variation: float = 0.375  # the energy's deviation over its mean; lines stand out, and a mere texture has 0.36
-    most_tone: float = (
-        0.19  # 1 / √(the waves that share a filter's power); palms have 0.12, veins 0.14, and stripes more
-    )
+    most_tone: float = 0.19  # 1 / √(the number of waves that a filter sees); palms have 0.12, and veins 0.14
     least_slope: float = 6.5  # rings and gratings have less
     most_falloff: float = 1.6  # the ratio of the level's 30th, 60th and 90th percentiles; real captures have under 1.45
     most_noise: float = 0.017  # grain over level, times the share of the short waves that such grain would explain
-    most_ties: float = 0.5  # of the pixels; real captures have under 0.4, and ties all get the same code
-    pixelated_ties: float = 0.85  # with steps of several levels between them, these are large pixels
+    most_ties: float = 0.5  # of the pixels equal the next; real captures have under 0.4, and ties get one code
+    pixelated_ties: float = 0.85  # so many ties are large pixels, if there are steps between them
+    pixelated_step: float = 8  # grey levels; a dark image has as many ties, but smaller steps
     dim_level: float = 50  # under this grey level, ties are due to the lack of light
 
 

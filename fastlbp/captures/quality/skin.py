@@ -67,7 +67,7 @@ def _shows_hand(level: Array, ground: float, limits: Limits) -> bool:
     threshold, _ = cv2.threshold(level.astype(np.uint8), 0, 1, cv2.THRESH_OTSU)
     divide = ground + 0.6 * (threshold - ground)  # fingers are lit less than the palm
     hand = level > divide if ground <= threshold else level < divide
-    if not limits.hand_share[0] < hand.mean() < limits.hand_share[1] or hand[BORDER].mean() > 0.5:
+    if not limits.hand_share[0] < hand.mean() < limits.hand_share[1] or hand[BORDER].mean() > limits.hand_border:
         return False
     skin, ground = np.median(level[hand]) + 1, np.median(level[~hand]) + 1
     contrast = skin / ground
@@ -82,7 +82,7 @@ def _shows_hand(level: Array, ground: float, limits: Limits) -> bool:
     area, hull, (_, (width, height), _) = cv2.contourArea(outline), cv2.convexHull(outline), cv2.minAreaRect(outline)
     depths = np.array([cv2.pointPolygonTest(hull, point, True) for point in outline[:, 0].astype(float).tolist()])
     deep = depths > limits.finger_gap * area**0.5
-    # A fist is rounder than the square that a frame leaves, and smaller than the disc that a round window leaves.
-    rounded = 0.76 * cv2.contourArea(hull) < area < 0.9 * width * height and hand.mean() < 0.63
-    fist = contrast > limits.fist_contrast and rounded and hand[BORDER].mean() < 0.27
+    rounded = limits.fist_solidity * cv2.contourArea(hull) < area < limits.fist_squareness * width * height
+    small = hand.mean() < limits.fist_share and hand[BORDER].mean() < limits.fist_border
+    fist = contrast > limits.fist_contrast and rounded and small
     return bool(fist or (deep & ~np.roll(deep, 1)).sum() >= 2)
