@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import fastlbp
-from data_tools import write_api
+from docs import write_api
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.methods.table import METHODS
@@ -78,7 +78,7 @@ def test_every_option_and_method_is_in_the_manual():
 
 
 def test_the_api_reference_is_that_of_the_docstrings():
-    assert write_api.PAGE.read_text("utf-8") == write_api.page(), "run data_tools/write_api.py"
+    assert write_api.PAGE.read_text("utf-8") == write_api.page(), "run python -m docs.write_api"
 
 
 @pytest.mark.usefixtures("among_databases")

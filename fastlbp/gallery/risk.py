@@ -7,7 +7,7 @@ to go by, so its templates are compared with decoys. A method that has no decoys
 A decoy is a hand turned upside down and rolled. It has the sensor's texture and none of the hand's lines in their
 places. So its distance follows the sensor, the method and its search as a stranger's does, and needs no second hand.
 
-The constants were chosen on the first half of the identities of each database in `bench/gallery.py`.
+The constants were chosen on the first half of the identities of each database in `docs/studies/gallery_risk.py`.
 """
 
 import math

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fastlbp
-from bench.loose_rois import loosened
+from docs.studies.loose_rois import loosened
 from fastlbp.evaluation.diagnosis import OUT_OF_REACH, aligner_of
 from fastlbp.matching.comparison import Comparison
 from tests.samples import textures

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fastlbp
-from bench.gallery import DATABASES, measured, read
+from docs.studies.gallery_risk import DATABASES, measured, read
 from fastlbp import InputError
 from fastlbp.gallery.probes import ProbeTemplates
 from fastlbp.gallery.risk import Decoys, Risk, has_decoys

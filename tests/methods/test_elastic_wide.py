@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
-from bench.loose_rois import loosened
+from docs.studies.loose_rois import loosened
 from fastlbp.kernels.distances.hamming.plan import lookups
 from fastlbp.matching.matchers.bit_templates import BitMatcher
 from tests.naive.wide import wide_code, wide_distance

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastlbp
-from bench.flaws import COVERS, FLAWS, SENSORS, SHAPES, spoiled
+from docs.studies.flaws import COVERS, FLAWS, SENSORS, SHAPES, spoiled
 from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.quality.assessment import Flaw, judge
 from fastlbp.captures.roi import Roi

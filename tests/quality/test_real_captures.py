@@ -1,12 +1,12 @@
-"""The judgement of real hands. `python -m bench.shared_flaws` measures far more."""
+"""The judgement of real hands. `python -m docs.studies.shared_flaws` measures far more."""
 
 import cv2
 import numpy as np
 import pytest
 
 import fastlbp
-from bench.flaws import FLAWS, SENSORS, spoiled
-from bench.shared_flaws import Hands
+from docs.studies.flaws import FLAWS, SENSORS, spoiled
+from docs.studies.shared_flaws import Hands
 from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.captures.quality.assessment import Flaw, judge
 

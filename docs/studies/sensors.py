@@ -1,4 +1,4 @@
-"""Measures what judging costs on real sensors: python -m bench.sensors FOLDER[:ROI]..."""
+"""Measures what judging costs on real sensors: python -m docs.studies.sensors FOLDER[:ROI]..."""
 
 from dataclasses import replace
 

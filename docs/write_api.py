@@ -1,4 +1,4 @@
-"""Write docs/api.md from the docstrings of the public names: `python data_tools/write_api.py`."""
+"""Write docs/api.md from the docstrings of the public names: `python -m docs.write_api`."""
 
 import inspect
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 import fastlbp
 
-PAGE = Path(__file__).parent.parent / "docs/api.md"
+PAGE = Path(__file__).with_name("api.md")
 
 # By the package that a name comes from. The first that fits is taken.
 _GROUPS = {
@@ -25,9 +25,11 @@ _SECTION = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)
 
 
 def _signature(function: Any) -> str:
-    found = inspect.signature(function)
-    plain = [one.replace(annotation=one.empty) for one in found.parameters.values() if not one.name.startswith("_")]
-    return str(found.replace(parameters=[one for one in plain if one.name != "self"], return_annotation=found.empty))
+    signature = inspect.signature(function)
+    plain = [one.replace(annotation=one.empty) for one in signature.parameters.values() if not one.name.startswith("_")]
+    return str(
+        signature.replace(parameters=[one for one in plain if one.name != "self"], return_annotation=signature.empty)
+    )
 
 
 def _entries(body: str) -> Iterator[str]:
@@ -56,7 +58,7 @@ def _members(kind: type) -> Iterator[str]:
 def page() -> str:
     parts = [
         "# API reference",
-        "Every name is in `fastlbp`. `data_tools/write_api.py` makes this from the docstrings.",
+        "Every name is in `fastlbp`. `python -m docs.write_api` makes this page from the docstrings.",
     ]
     left = {name: getattr(fastlbp, name) for name in sorted(fastlbp.__all__, key=lambda name: (name.lower(), name))}
     for title, packages in _GROUPS.items():

@@ -1,4 +1,4 @@
-"""What each part of `elastic` contributes. `python -m bench.elastic_parts DATA` prints the tables."""
+"""What each part of `elastic` contributes. `python -m docs.studies.elastic_parts DATA` prints the tables."""
 
 from dataclasses import replace
 

@@ -12,7 +12,7 @@ import fastlbp
 from fastlbp.arrays import Array
 from fastlbp.report.figures import panels, rendered
 
-TARGET = Path(__file__).parents[1] / "docs" / "figures" / "elastic.png"
+TARGET = Path(__file__).parent / "figures" / "elastic.png"
 METHOD = fastlbp.Elastic(views=1)  # turns are left out, so that an arrow tells all of a block's pose
 
 

@@ -1,4 +1,4 @@
-"""Counts the flaws through which strangers pass a decision: python -m bench.shared_flaws FOLDER..."""
+"""Counts the flaws through which strangers pass a decision: python -m docs.studies.shared_flaws FOLDER..."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 import fastlbp
-from bench.flaws import COVERS, FLAWS, SHAPES, spoiled
+from docs.studies.flaws import COVERS, FLAWS, SHAPES, spoiled
 from fastlbp.captures.acquiring import Acquired, Acquisition
 from fastlbp.captures.roi import Roi
 from fastlbp.methods.table import METHODS, method_class

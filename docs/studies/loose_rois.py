@@ -1,4 +1,4 @@
-"""Accuracy on loosely cut ROIs: python -m bench.loose_rois DATA"""
+"""Accuracy on loosely cut ROIs: python -m docs.studies.loose_rois DATA"""
 
 from collections.abc import Callable
 

@@ -1,0 +1,1 @@
+"""The scripts that make the API reference and a figure of the manual."""
