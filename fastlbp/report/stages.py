@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
 from fastlbp.captures.palm.landmarks import as_landmarks
-from fastlbp.captures.palm.locating import locate, locate_with_fit
+from fastlbp.captures.palm.locating import locate, locate_in_photo, locate_with_fit
 from fastlbp.captures.palm.outline import brightness_view, eight_bit, silhouettes
 from fastlbp.captures.palm.square import is_near
 from fastlbp.errors import InputError
@@ -25,13 +25,13 @@ _STAMP = "fastlbp pixels"
 _SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
 
 
-def palm_stages(picture: Array, landmarks: Array | None = None) -> dict[str, Array]:
+def palm_stages(picture: Array, mode: str, landmarks: Array | None = None) -> dict[str, Array]:
     """Grey or RGB images by their titles, as far as the search for the palm came."""
     stages = {"Hand": eight_bit(picture)}
-    if landmarks is not None:
-        located = locate(picture, landmarks)
+    if mode == "photo" or landmarks is not None:
+        located, points = locate_in_photo(picture) if landmarks is None else (locate(picture, landmarks), landmarks)
         stages["Landmarks"] = canvas = rgb_copy(picture)
-        for point in as_landmarks(landmarks):
+        for point in as_landmarks(points):
             if is_near(point, picture):
                 _mark(canvas, complex(*point), _SEEN_COLOUR)
     else:

@@ -1,8 +1,8 @@
-"""`palm_roi`, which cuts ROIs from camera frames in the forms in which Python programs hold them."""
+"""`palm_roi` and `hand_landmarks`, which take camera frames in the forms in which Python programs hold them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -10,13 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.captures.grey import as_grey
 from fastlbp.captures.palm.landmarks import POINTS
-from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.locating import locate, locate_in_photo
+from fastlbp.captures.palm.photo import find_points
 from fastlbp.captures.palm.square import cut
 from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
 
 CHANNELS = ("rgb", "bgr", "rgba", "bgra")
+
+_BURST_RUN = 8  # frames, after which the whole picture is searched again. Runs can go to different cores.
+
+Result = TypeVar("Result")
 
 
 class PalmRois(NamedTuple):
@@ -34,11 +39,12 @@ def palm_roi(
     *,
     size: int = 128,
     channels: str | None = None,
+    roi: str = "palm",
+    burst: bool = False,
 ) -> PalmRois:
     """Find and cut the palm's region of interest in pictures of whole hands, on all cores.
 
-    Either hand may lie at any angle, with its fingers apart, on a ground that is darker or less red than the skin.
-    Fingers point up in the ROI, and no hand is mirrored.
+    Either hand may lie at any angle. Fingers point up in the ROI, and no hand is mirrored.
 
     Parameters
     ----------
@@ -51,6 +57,11 @@ def palm_roi(
         The side of an ROI in pixels.
     channels : {"rgb", "bgr"}, optional
         The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
+    roi : {"palm", "photo"}
+        "palm" finds the outline of a hand with its fingers apart, on a ground that is darker or less red than the skin.
+        "photo" finds a hand in any photograph, as `hand_landmarks` does.
+    burst : bool
+        As in `hand_landmarks`. It needs roi="photo".
 
     Returns
     -------
@@ -69,25 +80,85 @@ def palm_roi(
     (4, 128, 128)
     """
     size = whole_number("size", size, 1, MAX_SIZE)
-    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
-        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    if roi not in ("palm", "photo"):
+        raise InputError(f'roi must be "palm" or "photo", not {roi!r}')
+    if roi == "photo" and landmarks is not None:
+        raise InputError('landmarks= give the palm\'s ROI, and do not go with roi="photo"')
+    if burst and roi != "photo":
+        raise InputError('burst=True needs roi="photo"')
     frames = as_frames(images)
-    points = landmarks_by_frame(landmarks, len(frames))
+    given = landmarks_by_frame(landmarks, len(frames))
 
-    def find(index: int) -> tuple[NDArray, str | None, NDArray]:
-        try:
-            picture = as_picture(frames[index], channels)
-            corners, reason, _ = locate(picture, points[index])
-        except InputError as error:
-            raise InputError(f"image {index}: {error}" if len(frames) > 1 else str(error)) from None
-        if corners is None:
-            return np.full((4, 2), np.nan), reason, np.zeros((size, size), picture.dtype)
-        return corners, None, cut(picture, corners, size)
+    def find(index: int, picture: NDArray, before: NDArray | None) -> tuple[tuple[NDArray, str | None, NDArray], Any]:
+        located, points = locate_in_photo(picture, before) if roi == "photo" else (locate(picture, given[index]), None)
+        if located.corners is None:
+            return (np.full((4, 2), np.nan), located.reason, np.zeros((size, size), picture.dtype)), points
+        return (located.corners, None, cut(picture, located.corners, size)), points
 
-    results = thread_map(find, range(len(frames)))
-    rois = np.stack([roi for _, _, roi in results]) if results else np.empty((0, size, size), np.uint8)
+    results = _map_frames(find, frames, channels, burst)
+    rois = np.stack([region for _, _, region in results]) if results else np.empty((0, size, size), np.uint8)
     corners = np.array([corners for corners, _, _ in results]).reshape(-1, 4, 2)
     return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [reason for _, reason, _ in results])
+
+
+def hand_landmarks(
+    images: ArrayLike | Iterable[ArrayLike], channels: str | None = None, *, burst: bool = False
+) -> NDArray[np.float64]:
+    """Find the 21 points of the largest hand in each photograph, on all cores.
+
+    This runs two networks of MediaPipe. They are downloaded on first use, or read from the folder that the environment
+    variable FASTLBP_MODELS names. If they cannot be had, an OSError says how to get them.
+
+    Parameters
+    ----------
+    images : array or list of arrays
+        One image (h, w) or (h, w, 3 or 4), a stack of them, or a list of images of any sizes.
+    channels : {"rgb", "bgr"}, optional
+        The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
+    burst : bool
+        Whether the images are one camera's frames, in order. A frame then starts from the points of the one before,
+        which takes about half the time. Otherwise, no image's points depend on another image.
+
+    Returns
+    -------
+    ndarray
+        Shaped (n, 21, 2): x and y in pixels, in MediaPipe's order. NaN where there is no hand. For one image, n is 1.
+
+    Examples
+    --------
+    >>> fastlbp.hand_landmarks(fastlbp.synthetic_hands(2, 1).images).shape  # doctest: +SKIP
+    (4, 21, 2)
+    """
+
+    def find(index: int, picture: NDArray, before: NDArray | None) -> tuple[NDArray, NDArray]:
+        points = find_points(picture, before)
+        return points, points
+
+    return np.array(_map_frames(find, as_frames(images), channels, burst), np.float64).reshape(-1, POINTS, 2)
+
+
+def _map_frames(
+    find: Callable[[int, NDArray, NDArray | None], tuple[Result, NDArray | None]],
+    frames: Sequence[Any],
+    channels: str | None,
+    burst: bool,
+) -> list[Result]:
+    """Apply `find` to each frame. It gives a result, and the landmarks from which the next frame of a burst starts."""
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    length = _BURST_RUN if burst else 1
+
+    def run(start: int) -> list[Result]:
+        results, points = [], None
+        for index in range(start, min(start + length, len(frames))):
+            try:
+                result, points = find(index, as_picture(frames[index], channels), points)
+            except InputError as error:
+                raise InputError(f"image {index}: {error}" if len(frames) > 1 else str(error)) from None
+            results.append(result)
+        return results
+
+    return [result for results in thread_map(run, range(0, len(frames), length)) for result in results]
 
 
 def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:

@@ -1,4 +1,4 @@
-"""The square from the 21 points of MediaPipe's hand model, for photographs in which no silhouette is the hand's."""
+"""The 21 points of MediaPipe's hand model: the square that they give, and what they say about the hand's pose."""
 
 import math
 
@@ -9,13 +9,15 @@ from fastlbp.captures.palm.square import Square
 from fastlbp.errors import InputError
 
 POINTS = 21
+WRIST, KNUCKLES, FINGERTIPS = 0, [5, 9, 13, 17], [8, 12, 16, 20]  # from the index finger to the little finger
 
 # The joints that do not move with the fingers: the wrist, the thumb's root and the four knuckles. Their usual places
 # are from the midpoint of the outer valleys, in spacings of those, with the fingers up and the thumb on the right.
-JOINTS = [0, 1, 5, 9, 13, 17]
+JOINTS = [WRIST, 1, *KNUCKLES]
 PLACES = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
 _DEVIATION = 0.05
-_KNUCKLES = np.array([0, 0, 1, 1, -1, -1])  # these weights give a line across the palm
+_ACROSS = np.array([0, 0, 1, 1, -1, -1])  # these weights give a line across the palm
+_LEAST_REACH = 0.1  # of a straight finger beyond its knuckle, in lengths of the palm; it is usually over 0.5
 _SMALLEST_SPAN = 1e-3  # pixels; under this the joints are all at one point
 _NORMALISED_UNDER = 2.0  # shares of the image pass 1 where a finger leaves the frame
 
@@ -51,6 +53,24 @@ def _fit(joints: NDArray, places: NDArray) -> tuple[Square, float]:
         return Square(middle, 0j), math.inf
     cost = float(np.mean(np.abs((joints - middle) / span - centred) ** 2)) / _DEVIATION**2
     # That zoom is mostly the palm's length, which a bent wrist shortens. The knuckles give its width.
-    span *= math.sqrt(abs(joints @ _KNUCKLES / (places @ _KNUCKLES) / span))
+    span *= math.sqrt(abs(joints @ _ACROSS / (places @ _ACROSS) / span))
     knuckles = joints[2:].mean() - places[2:].mean() * span
     return Square.behind(complex(knuckles), span), cost
+
+
+def upwards(points: NDArray[np.complex128]) -> complex:
+    """From the wrist to the knuckle of the middle finger, for points that are x + iy."""
+    return complex(points[KNUCKLES[1]] - points[WRIST])
+
+
+def curled_fingers(landmarks: NDArray) -> int:
+    """How many fingertips are bent back as far as their knuckles."""
+    points = landmarks @ (1, 1j)
+    return int(np.sum(((points[FINGERTIPS] - points[KNUCKLES]) / upwards(points)).real < _LEAST_REACH))
+
+
+def narrowing(landmarks: NDArray) -> float:
+    """How much narrower than usual the palm looks, in the direction where that is most. It is the cosine of a tilt."""
+    usual = np.column_stack([PLACES.real, PLACES.imag, np.ones(len(PLACES))])
+    most, least = np.linalg.svd(np.linalg.lstsq(usual, landmarks[JOINTS])[0][:2], compute_uv=False)
+    return float(least / most)

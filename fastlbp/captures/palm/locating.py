@@ -1,6 +1,7 @@
 """Where the palm's ROI is in one picture, or why it cannot be found.
 
-The square comes from landmarks if there are any, from the geometry of a known scanner, or from the hand's outline.
+The square comes from landmarks, which are given or found by the networks, from the geometry of a known scanner, or from
+the hand's outline.
 """
 
 import cmath
@@ -13,8 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.palm import photo
-from fastlbp.captures.palm.landmarks import JOINTS, as_landmarks, square_of_landmarks
+from fastlbp.captures.palm.landmarks import JOINTS, as_landmarks, curled_fingers, narrowing, square_of_landmarks
 from fastlbp.captures.palm.outline import (
     Fit,
     View,
@@ -26,7 +26,9 @@ from fastlbp.captures.palm.outline import (
     quantile,
     silhouettes,
 )
+from fastlbp.captures.palm.photo import find_points
 from fastlbp.captures.palm.square import Square, cut, is_near, sampled
+from fastlbp.keywords import advice
 
 _SMALLEST_PICTURE, _SMALLEST_SQUARE = 48, 24  # pixels on the shorter side
 _MOST_OUTSIDE = 0.3  # the share of the square that may lie beyond the frame
@@ -36,6 +38,13 @@ _BRIGHTEST_GROUND = 0.6  # as a share of the skin's level
 _LEAST_RANGE = 8  # grey levels between the ground and a hand
 _GLANCE = 300  # pixels on the shorter side, which are enough to say why no hand was found
 _LEAST_GROUND = 0.1  # the share of a picture that lies beside a whole hand
+_SMALLEST_PHOTO_SQUARE = 32  # pixels; the networks find hands that are far too small to show their lines
+_MOST_CURLED = 1  # fingers; the networks can only guess at one that is out of the frame
+_NARROWEST = 0.55  # as a flat palm looks when it is tilted by 57°
+
+_BLANK = "the picture is blank: hold a hand in front of the camera, and check the light"
+_OUT_OF_FRAME = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
+_TRY_PHOTO = advice('For closed fingers, or a pale or busy ground, use roi="photo"')
 
 
 class Located(NamedTuple):
@@ -73,19 +82,30 @@ def locate_with_fit(picture: NDArray) -> tuple[Located, Fit | None]:
     fit = ((height, width) in _SCANNERS and _find_in_scan(picture)) or find_hand(picture)
     if fit is None:
         return _failure(_why_no_hand(picture)), None
-    outside = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
-    return _checked(fit.square, fit.cost, height, width, outside), fit
+    return _checked(fit.square, fit.cost, height, width, _OUT_OF_FRAME), fit
 
 
-def locate_in_photo(picture: NDArray, before: photo.Hand | None = None) -> tuple[Located, photo.Hand | None]:
-    """The ROI by the networks, and the hand that they saw. In a burst, `before` is the hand in the frame before."""
-    if (hand := photo.find_hand(picture, before)) is None:
-        return _failure("no hand is seen: show the whole open palm to the camera, in good light"), None
-    return locate(picture, hand.landmarks()), hand
+def locate_in_photo(picture: NDArray, before: NDArray | None = None) -> tuple[Located, NDArray[np.float64]]:
+    """The ROI by the networks, and the hand's landmarks, which are NaN if there is no hand.
+
+    In a burst, `before` are the landmarks of the frame before.
+    """
+    points = find_points(picture, before)
+    if np.isnan(points).any():
+        no_hand = "no open hand is seen: show the palm and the fingers to the camera, in good light"
+        return _failure(_BLANK if _is_blank(_glance(picture)) else no_hand), points
+    square, cost = square_of_landmarks(points)
+    if curled_fingers(points) > _MOST_CURLED:
+        return _failure("the hand is closed: open it, and hold the fingers straight"), points
+    if narrowing(points) < _NARROWEST or cost > _WORST_LANDMARKS:
+        return _failure("the palm is tilted too far: turn it to face the camera"), points
+    return _checked(square, cost, picture.shape[0], picture.shape[1], _OUT_OF_FRAME, _SMALLEST_PHOTO_SQUARE), points
 
 
-def _checked(square: Square, cost: float, height: int, width: int, if_outside: str) -> Located:
-    if abs(square.top) < _SMALLEST_SQUARE:
+def _checked(
+    square: Square, cost: float, height: int, width: int, if_outside: str, smallest: int = _SMALLEST_SQUARE
+) -> Located:
+    if abs(square.top) < smallest:
         return _failure(f"the palm is only {abs(square.top):.0f} pixels wide: hold the hand nearer to the camera")
     if (outside := square.share_outside(height, width)) > _MOST_OUTSIDE:
         return _failure(if_outside)
@@ -93,14 +113,22 @@ def _checked(square: Square, cost: float, height: int, width: int, if_outside: s
 
 
 def _why_no_hand(picture: NDArray) -> str:
+    small = _glance(picture)
+    if _stands_out(brightness_view(small).grey) or (small.ndim == 3 and _stands_out(colour_view(small).grey)):
+        return f"no open hand is seen: show the palm with the fingers apart, on a plain, darker ground. {_TRY_PHOTO}"
+    if _is_blank(small):
+        return _BLANK
+    return f"no hand stands out from a darker ground (is this an ROI already?). {_TRY_PHOTO}"
+
+
+def _glance(picture: NDArray) -> NDArray:
     step = max(min(picture.shape[:2]) // _GLANCE, 1)
-    picture = cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
+
+
+def _is_blank(picture: NDArray) -> bool:
     grey = brightness_view(picture).grey
-    if _stands_out(grey) or (picture.ndim == 3 and _stands_out(colour_view(picture).grey)):
-        return "no open hand is seen: show the whole palm with the fingers apart, against a plain, darker ground"
-    if quantile(grey, 0.99) - quantile(grey, 0.01) < _LEAST_RANGE:
-        return "the picture is blank: hold a hand in front of the camera, and check the light"
-    return "no hand stands out from a darker ground: show the whole hand against one (is this an ROI already?)"
+    return quantile(grey, 0.99) - quantile(grey, 0.01) < _LEAST_RANGE
 
 
 def _stands_out(grey: NDArray) -> bool:

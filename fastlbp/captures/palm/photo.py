@@ -1,19 +1,102 @@
 """Finding the 21 points of a hand in any photograph, with MediaPipe's networks.
 
 The detector sees the whole picture, and says roughly where the palms are. The landmarker then looks at one hand, turned
-upright. A point is x + iy.
+upright. Its points wander by a few pixels from one view to the next, so it looks several times. A point is x + iy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlbp.captures.palm.landmarks import JOINTS, POINTS, upwards
 from fastlbp.captures.palm.networks import DETECTOR, LANDMARKER, run
-from fastlbp.captures.palm.outline import eight_bit
+from fastlbp.captures.palm.outline import eight_bit, find_hand
 from fastlbp.captures.palm.square import Square, sampled
+
+Points = NDArray[np.complex128]
+
+
+class _Look(NamedTuple):
+    """One way to show a hand to the landmarker."""
+
+    margin: float  # the side of the view, in extents of the hand's points
+    mirrored: bool
+
+
+_LOOKS = (_Look(1.6, False), _Look(1.6, True), _Look(1.36, False), _Look(1.36, True))
+_LOOKS_IN_BURST = _LOOKS[2:]
+_LEAST_PRESENCE, _LEAST_FIRST_PRESENCE = 0.9, 0.1  # the first view is often badly placed
+_MOST_MOTION = 0.15  # of a joint between the frames of a burst, in lengths of the palm
+_SAMPLES = 2  # along each side of a network's pixel
+_MIDDLE = 0.5 + 0.5j
+
+
+def find_points(picture: NDArray, before: NDArray | None = None) -> NDArray[np.float64]:
+    """The (21, 2) landmarks of the largest hand in a grey or RGB picture, or NaN.
+
+    In a burst, `before` are the landmarks of the frame before.
+    """
+    points = None if before is None or np.isnan(before).any() else _followed(picture, before @ (1, 1j))
+    if points is None:
+        points = _searched(picture)
+    return np.full((POINTS, 2), np.nan) if points is None else np.column_stack([points.real, points.imag])
+
+
+def _followed(picture: NDArray, before: Points) -> Points | None:
+    """The hand that is still nearly where it was. If it has moved far, then the view of it was badly aimed."""
+    points = _steadied(picture, before, _LOOKS_IN_BURST)
+    is_near = points is not None and np.abs(points - before)[JOINTS].max() <= _MOST_MOTION * abs(upwards(before))
+    return points if is_near else None
+
+
+def _searched(picture: NDArray) -> Points | None:
+    for view in _likely_hands(picture):
+        rough, presence = _look(picture, view)
+        if presence >= _LEAST_FIRST_PRESENCE and (points := _steadied(picture, rough, _LOOKS)) is not None:
+            return points
+    return None
+
+
+def _steadied(picture: NDArray, points: Points, looks: Sequence[_Look]) -> Points | None:
+    """The median of several looks, of which each is aimed by the one before. It is None unless most see a hand."""
+    seen, misses = [], 0
+    for margin, mirrored in looks:
+        points, presence = _look(picture, _view_around(points, margin), mirrored)
+        if presence >= _LEAST_PRESENCE:
+            seen.append(points)
+        elif 2 * (misses := misses + 1) >= len(looks):
+            return None
+    return np.median(np.real(seen), axis=0) + 1j * np.median(np.imag(seen), axis=0)
+
+
+def _look(picture: NDArray, view: Square, mirrored: bool = False) -> tuple[Points, float]:
+    """The landmarker's points in the picture, and how sure it is that there is a hand, from 0 to 1."""
+    image = _pixels(picture, view, LANDMARKER.side)
+    values, presence, *_ = run(LANDMARKER, cv2.flip(image, 1) if mirrored else image)
+    x, y, _ = values.astype(np.float64).reshape(-1, 3).T / LANDMARKER.side - 0.5
+    return view.centre + view.top * ((-x if mirrored else x) + 1j * y), presence.item()
+
+
+def _view_around(points: Points, margin: float) -> Square:
+    """The view in which a hand is upright and in the middle."""
+    across = 1j * np.exp(1j * np.angle(upwards(points)))
+    x, y = (points / across).real, (points / across).imag
+    centre = complex(x.min() + x.max(), y.min() + y.max()) / 2
+    return Square(centre * across, margin * max(np.ptp(x), np.ptp(y)) * across)
+
+
+def _pixels(picture: NDArray, view: Square, side: int) -> NDArray[np.uint8]:
+    """A view of the picture as an 8-bit image, black beyond the frame. A larger picture takes no longer."""
+    step = view.top / (side * _SAMPLES)
+    origin = view.centre - (view.top - step) * _MIDDLE
+    fine = sampled(picture, origin, step, 1j * step, side * _SAMPLES, cv2.BORDER_CONSTANT)
+    return eight_bit(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA))
+
+
+# Where to look
 
 # The detector's anchors are the centres of the cells of two grids, with several anchors in each cell.
 _ANCHORS = np.concatenate(
@@ -22,80 +105,50 @@ _ANCHORS = np.concatenate(
         for cells, repeats in ((24, 2), (12, 6))
     ]
 )
-# The detector's views: the side in lengths of the picture, and the turn. It misses a hand that fills its view.
-_VIEWS = (1.5, 2.2, 1.0, 1.5j, -1.5, -1.5j)
+# The detector's views, in lengths of the picture. It misses a palm that fills its view, or that is a speck in it.
+_USUAL_VIEWS, _TURNED_VIEWS = (1.5, 2.2, 1.0), (1.5j, -1.5, -1.5j)
+_TILE, _TILE_OFFSETS = 0.45, (0.0, -0.3, 0.3)
 _LEAST_LOGIT = -1.0
-_HAND_IN_PALMS, _HAND_AHEAD = 2.6, 0.5  # the landmarker's first view, in sides of the detector's box
-_VIEW_IN_HANDS = 1.6  # its later views, in extents of the points
-_LEAST_PRESENCE = 0.9
-_MOST_SAMPLES = 2  # along each side of a network's pixel
+_MOST_PALMS = 4  # in one view
+_HAND_BY_BOX = (2.6, 0.5)  # the side of a hand's view, and how far it lies towards the fingers, in sides of the box
+_HAND_BY_SQUARE = (3.6, 0.45)  # the same, in sides of the outline finder's square
 
 
-class Hand(NamedTuple):
-    """What the landmarker saw."""
-
-    points: NDArray[np.complex128]  # 21, in the picture
-    depths: NDArray[np.float64]  # in pixels
-    presence: float  # from 0 to 1
-    side: float
-
-    def landmarks(self) -> NDArray[np.float64]:
-        return np.column_stack([self.points.real, self.points.imag])
-
-
-def find_hand(picture: NDArray, before: Hand | None = None) -> Hand | None:
-    """The largest hand in a grey or RGB picture. In a burst, `before` is the hand in the frame before."""
-    if before and (hand := _look(picture, _around(before))).presence >= _LEAST_PRESENCE:
-        return hand
+def _likely_hands(picture: NDArray) -> Iterator[Square]:
+    """Views that may show an upright hand, the likeliest first. Each is looked for only when it is asked for."""
     height, width = picture.shape[:2]
-    for view in _VIEWS:
-        for square in _detect(picture, Square(complex(width - 1, height - 1) / 2, view * max(height, width))):
-            hand = _look(picture, _around(_look(picture, square)))
-            if hand.presence >= _LEAST_PRESENCE:
-                return hand
-    return None
+    middle, length = complex(width - 1, height - 1) / 2, max(height, width)
+    for side in _USUAL_VIEWS:
+        yield from _detect(picture, [Square(middle, side * length)])
+    if fit := find_hand(picture):  # the detector often misses a hand whose fingers are cut off by the frame
+        yield _hand_view(fit.square, *_HAND_BY_SQUARE)
+    yield from _detect(picture, [Square(middle, side * length) for side in _TURNED_VIEWS])
+    offsets = [complex(x * width, y * height) for x in _TILE_OFFSETS for y in _TILE_OFFSETS]
+    yield from _detect(picture, [Square(middle + offset, _TILE * length) for offset in offsets])
 
 
-def _detect(picture: NDArray, view: Square) -> Iterator[Square]:
-    """The square around each hand in a view, the largest first."""
-    boxes, logits = run(DETECTOR, _pixels(picture, view, DETECTOR.side))
-    pairs = boxes.view(np.complex64).astype(complex) / DETECTOR.side  # the centre, the size, and 7 points
-    centres, sizes, logits = _ANCHORS + pairs[:, 0], pairs[:, 1].real, logits[:, 0]
-    left, squares = logits > _LEAST_LOGIT, []
-    while left.any():
-        best = np.flatnonzero(left)[logits[left].argmax()]
-        same = left & (np.abs(centres - centres[best]) <= abs(sizes[best]) / 2)
-        left &= ~same
-        weights = 1 / (1 + np.exp(-logits[same]))
-        centre, size, up = (
-            np.average(each[same], weights=weights) for each in (centres, sizes, pairs[:, 4] - pairs[:, 2])
+def _detect(picture: NDArray, views: Sequence[Square]) -> list[Square]:
+    """The view of each hand whose palm the detector sees, the largest first."""
+    palms = [palm for view in views for palm in _palms(picture, view)]
+    return [_hand_view(palm, *_HAND_BY_BOX) for palm in sorted(palms, key=lambda palm: -abs(palm.top))]
+
+
+def _palms(picture: NDArray, view: Square) -> Iterator[Square]:
+    """The detector's boxes in one view, with the fingers up. The boxes of one palm are averaged."""
+    values, logits = run(DETECTOR, _pixels(picture, view, DETECTOR.side))
+    offsets, sizes, wrists, _, knuckles, *_ = values.view(np.complex64).T.astype(np.complex128) / DETECTOR.side
+    centres, sides, logits = _ANCHORS + offsets, np.abs(sizes.real), logits.ravel()
+    for _ in range(_MOST_PALMS):
+        if logits[best := logits.argmax()] <= _LEAST_LOGIT:
+            break
+        same = (logits > _LEAST_LOGIT) & (np.abs(centres - centres[best]) <= sides[best] / 2)
+        chances = 1 / (1 + np.exp(-logits[same]))
+        centre, side, upwards = (
+            np.average(each[same], weights=chances) for each in (centres, sides, knuckles - wrists)
         )
-        up *= size / abs(up)
-        middle = view.centre + view.top * (centre + _HAND_AHEAD * up - (0.5 + 0.5j))
-        squares.append(Square(middle, view.top * _HAND_IN_PALMS * 1j * up))
-    yield from sorted(squares, key=lambda square: -abs(square.top))
+        yield Square(view.centre + view.top * (centre - _MIDDLE), view.top * side * 1j * np.exp(1j * np.angle(upwards)))
+        logits[same] = -np.inf
 
 
-def _look(picture: NDArray, view: Square) -> Hand:
-    values, presence, side, _ = run(LANDMARKER, _pixels(picture, view, LANDMARKER.side))
-    x, y, depths = values.astype(float).reshape(-1, 3).T / LANDMARKER.side
-    points = view.centre + view.top * (x + 1j * y - (0.5 + 0.5j))
-    return Hand(points, depths * abs(view.top), presence.item(), side.item())
-
-
-def _around(hand: Hand) -> Square:
-    """The view in which a hand is upright and in the middle."""
-    across = 1j * (hand.points[9] - hand.points[0])
-    across /= abs(across)
-    upright = hand.points / across
-    low, high = complex(upright.real.min(), upright.imag.min()), complex(upright.real.max(), upright.imag.max())
-    return Square((low + high) / 2 * across, _VIEW_IN_HANDS * max((high - low).real, (high - low).imag) * across)
-
-
-def _pixels(picture: NDArray, view: Square, side: int) -> NDArray[np.uint8]:
-    """A view of the picture as an 8-bit image, which is black beyond the frame."""
-    count = side * _MOST_SAMPLES
-    step = view.top / count
-    origin = view.centre - (view.top - step) * (0.5 + 0.5j)
-    fine = sampled(picture, origin, step, 1j * step, count, cv2.BORDER_CONSTANT)
-    return eight_bit(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA))
+def _hand_view(palm: Square, side: float, ahead: float) -> Square:
+    return Square(palm.centre - 1j * ahead * palm.top, side * palm.top)
