@@ -1,3 +1,4 @@
+from .captures.palm.frames import hand_landmarks as hand_landmarks
 from .captures.palm.frames import palm_roi as palm_roi
 from .captures.quality.assessment import assess as assess
 from .captures.quality.assessment import featureless as featureless

@@ -25,7 +25,7 @@ _STAMP = "fastlbp pixels"
 _SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
 
 
-def palm_stages(picture: Array, mode: str, landmarks: Array | None = None) -> dict[str, Array]:
+def palm_stages(picture: Array, landmarks: Array | None = None, mode: str = "palm") -> dict[str, Array]:
     """Grey or RGB images by their titles, as far as the search for the palm came."""
     stages = {"Hand": eight_bit(picture)}
     if mode == "photo" or landmarks is not None:

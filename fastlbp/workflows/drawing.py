@@ -51,7 +51,8 @@ def draw_stages(
         raise InputError(f"{target} must end in .png, or be a folder")
     (reason,), picture = probes.acquired().found.reasons, capture.picture()
     region = acquisition.roi.cut(picture, capture.name, capture.landmarks)
-    stages = {"palm": palm_stages(picture, capture.landmarks)} if acquisition.roi.mode == "palm" else {}
+    mode = acquisition.roi.mode
+    stages = {"palm": palm_stages(picture, capture.landmarks, mode)} if mode in ("palm", "photo") else {}
     if region.reason is None:
         stages |= {method.name: {"ROI": region.image, **method.stages(region.image)} for method in chosen}
     write_stages(target, printable(Path(image).name), stages, reason)

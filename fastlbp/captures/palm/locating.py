@@ -40,7 +40,7 @@ _GLANCE = 300  # pixels on the shorter side, which are enough to say why no hand
 _LEAST_GROUND = 0.1  # the share of a picture that lies beside a whole hand
 _SMALLEST_PHOTO_SQUARE = 32  # pixels; the networks find hands that are far too small to show their lines
 _MOST_CURLED = 1  # fingers; the networks can only guess at one that is out of the frame
-_NARROWEST = 0.55  # as a flat palm looks when it is tilted by 57°
+_NARROWEST = 0.6  # as a flat palm looks when it is tilted by 53°; slim hands that face the camera are over 0.7
 
 _BLANK = "the picture is blank: hold a hand in front of the camera, and check the light"
 _OUT_OF_FRAME = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
