@@ -13,7 +13,7 @@ from bench.case import FASTEST, Case, Peer, Trial
 from fastlbp.kernels.compiling.target import VECTOR_BYTES
 from fastlbp.kernels.distances.hamming.plan import lookups
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.vectors import METRICS
 from fastlbp.methods.table import method_class
 
 _SHAPES = ((1, 1), (1, 3000), (100, 100), (3000, 3000))

@@ -15,7 +15,7 @@ from bench.spoiled_hands import images_under
 from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
-from fastlbp.datasets.synthetic_hands import synthetic_hands
+from fastlbp.datasets.synthetic import synthetic_hands
 from fastlbp.threads import get_num_threads
 
 FRAME = (800, 600)

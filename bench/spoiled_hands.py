@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from bench.spoiling import SPOILS, errors, is_wrong, measured
-from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.decoding import EXTENSIONS
 from fastlbp.captures.palm.locating import locate
 from fastlbp.threads import thread_map
 

@@ -4,10 +4,11 @@ from .captures.quality.assessment import assess as assess
 from .captures.quality.assessment import featureless as featureless
 from .captures.roi import centroid_roi as centroid_roi
 from .datasets.dataset import Dataset as Dataset
-from .datasets.loading import load_dataset as load_dataset
+from .datasets.dataset import load_dataset as load_dataset
+from .datasets.synthetic import Synthetic as Synthetic
+from .datasets.synthetic import synthetic_hands as synthetic_hands
 from .datasets.synthetic import synthetic_palms as synthetic_palms
 from .datasets.synthetic import synthetic_veins as synthetic_veins
-from .datasets.synthetic_hands import synthetic_hands as synthetic_hands
 from .errors import GalleryError as GalleryError
 from .errors import InputError as InputError
 from .evaluation.differences import Difference as Difference
@@ -77,8 +78,8 @@ from .scores.rating import Rating as Rating
 from .scores.rating import rate_files as rate_files
 from .scores.writing import export_scores as export_scores
 from .store.extraction import extract as extract
-from .store.feature_file import open_features as open_features
-from .store.feature_set import FeatureSet as FeatureSet
+from .store.features import FeatureSet as FeatureSet
+from .store.features import open_features as open_features
 from .threads import get_num_threads as get_num_threads
 from .threads import set_num_threads as set_num_threads
 from .workflows.cropping import export_rois as export_rois

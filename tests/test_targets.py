@@ -23,7 +23,7 @@ import numpy as np
 import fastlbp
 from fastlbp.kernels.compiling import jit
 from fastlbp.kernels.distances import tables, terms
-from fastlbp.matching.matchers.bit_templates import BitMatcher, Packed
+from fastlbp.matching.bit_templates import BitMatcher, Packed
 
 def compile_only(kernel, tasks, cost, *arguments):
     arguments = [np.empty((1, 1), item.dtype) if isinstance(item, jit.Scratch) else item for item in arguments]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.captures import ROI_MODES
-from fastlbp.captures.decoding.files import to_grey
+from fastlbp.captures.decoding import to_grey
 from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice

@@ -193,7 +193,7 @@ def extract(source: Path, out: Path, method: Any, **shared: Any) -> None:
 def cache(action: str, path: Path | None, as_json: bool) -> None:
     """Show or clear the cached features and finished tiles."""
     from fastlbp.resources import format_size
-    from fastlbp.store.cache_folder import CacheFolder
+    from fastlbp.store.cache import CacheFolder
 
     folder = CacheFolder(path)
     sizes = [status.st_size for status in folder.contents().values()]

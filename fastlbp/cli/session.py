@@ -11,8 +11,8 @@ from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.report.document import NO_PICTURES, recorded, report_folder
 from fastlbp.report.text import as_json, dataset_lines, dataset_summary
 from fastlbp.resources import working_memory
-from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.cache import CacheFolder
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import holds_features
 from fastlbp.threads import set_num_threads
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.palm.landmarks import POINTS, as_landmarks
-from fastlbp.datasets import joining, tables
+from fastlbp.datasets import listing, tables
 from fastlbp.datasets.labels import MISSING, Labelled, Part, labelled, name_key, part_named
 from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.sessions import session_order
@@ -247,9 +247,11 @@ def read_pair_list(path: Path, names: Sequence[str], labels: Array) -> Array:
     with tables.errors_in(path):
         lines, ends, marks = _listed_pairs(tables.open_table(path))
         listed, places = np.unique(ends, return_inverse=True)
-        rows = joining.places(listed.tolist(), names)
-        if (rows == joining.MISSING).any():
-            raise InputError(f"it names images that the data lack: {some(listed[rows == joining.MISSING].tolist(), 3)}")
+        rows = listing.places(listed.tolist(), names)
+        if (rows == listing.NOT_LISTED).any():
+            raise InputError(
+                f"it names images that the data lack: {some(listed[rows == listing.NOT_LISTED].tolist(), 3)}"
+            )
         pairs = rows[places].reshape(-1, 2)
         for line, (first, second) in zip(lines, pairs.tolist(), strict=True):
             if first == second:

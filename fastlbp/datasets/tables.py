@@ -17,7 +17,7 @@ from typing import NamedTuple, TextIO
 
 from fastnumbers import try_float
 
-from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.decoding import EXTENSIONS
 from fastlbp.datasets.labels import MISSING, name_key, plain_name
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError

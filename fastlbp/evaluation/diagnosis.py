@@ -16,7 +16,7 @@ from fastlbp.arrays import Array
 from fastlbp.evaluation.rates import Rates
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.keywords import advice
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.pairs import Pairs
 from fastlbp.matching.reducers import NearestNonMated
 from fastlbp.matching.tiles import Rows

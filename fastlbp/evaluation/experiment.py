@@ -12,12 +12,11 @@ from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.evaluation.pca import PCA, fit_pca
 from fastlbp.keywords import advice, refuse_given
-from fastlbp.matching.comparison import Scores
-from fastlbp.matching.labels import number_labels
-from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.matchers.vectors import VectorMatcher
+from fastlbp.matching.comparison import Scores, number_labels
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import Measurement, normalised, standardised
 from fastlbp.matching.tiles import Rows
+from fastlbp.matching.vectors import VectorMatcher
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run
 

@@ -16,7 +16,7 @@ from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.pairs import mated_pairs
 from fastlbp.matching.passes import Measurement, Pass, measured
 from fastlbp.matching.reducers import Ranks, Roles

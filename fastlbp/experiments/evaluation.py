@@ -23,7 +23,7 @@ from fastlbp.report.document import hands_of, recorded, report_folder, write_rep
 from fastlbp.report.tables import Table
 from fastlbp.scores.writing import export_scores, score_files
 from fastlbp.store.databases import load_databases
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source, holds_features
 
 Result = TypeVar("Result", Verification, Identification)

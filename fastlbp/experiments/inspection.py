@@ -13,7 +13,7 @@ from fastlbp.errors import InputError
 from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner, aligner_of
 from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison, Scores
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.pairs import Pairs, mated_pairs, sample_scores
 from fastlbp.matching.reducers import NearestNonMated
 from fastlbp.matching.tiles import Rows
@@ -24,7 +24,7 @@ from fastlbp.methods.elastic import Elastic
 from fastlbp.methods.lbp import LBP
 from fastlbp.report.text import dataset_summary, inspection_text
 from fastlbp.resources import Run
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, ReadOptions, holds_features
 from fastlbp.threads import thread_map
 

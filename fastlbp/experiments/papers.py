@@ -24,7 +24,7 @@ from fastlbp.report.document import Section, hands_of, recorded, report_folder, 
 from fastlbp.report.papers import LOBP_HALVES, SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
 from fastlbp.resources import Run
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source
 
 _CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")

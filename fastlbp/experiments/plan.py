@@ -23,7 +23,7 @@ from fastlbp.matching.passes import Measurement, measured
 from fastlbp.matching.reducers import ScoreSink
 from fastlbp.resources import Run
 from fastlbp.store.databases import Databases
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath
 
 TASKS = ("verify", "identify")

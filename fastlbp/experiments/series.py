@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.degrading import KINDS, Degradation
-from fastlbp.datasets.joining import places
+from fastlbp.datasets.listing import places
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.evaluation.experiment import places_by_identity, spans_sessions, titles
@@ -21,7 +21,7 @@ from fastlbp.matching.comparison import Scores
 from fastlbp.methods.choice import Parameters, listed, parameter_key
 from fastlbp.resources import Run
 from fastlbp.store.databases import gallery_and_probes
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Reader, Source
 
 MOST_SETTINGS = 1000

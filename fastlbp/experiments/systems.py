@@ -12,14 +12,14 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.comparison import Comparison, Scores, as_features, takes_metric
-from fastlbp.matching.matchers.precomputed import PrecomputedMatcher, image_numbers, lookup
-from fastlbp.matching.matchers.vectors import Metric
+from fastlbp.matching.matchers import PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.tiles import Rows
+from fastlbp.matching.vectors import Metric
 from fastlbp.methods.base import call_alone
 from fastlbp.methods.choice import Methods, listed, method_names
 from fastlbp.scores.matrix import score_matrix
 from fastlbp.scores.reading import DIRECTIONS
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of, title_of
 
 _UNUSED_METRIC = advice(

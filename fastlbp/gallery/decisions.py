@@ -32,7 +32,7 @@ from fastlbp.methods.choice import Methods, method_names
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, holds_features
 
 _MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it

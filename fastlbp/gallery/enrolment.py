@@ -12,9 +12,8 @@ from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
-from fastlbp.datasets.dataset import Dataset, read_bytes
+from fastlbp.datasets.dataset import Dataset, read_bytes, with_landmarks
 from fastlbp.datasets.labels import plain_name
-from fastlbp.datasets.loading import with_landmarks
 from fastlbp.errors import InputError
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.probes import each_image, faults_of, refuse_folder_options
@@ -22,7 +21,7 @@ from fastlbp.gallery.risk import FEWEST_IDENTITIES, Risk
 from fastlbp.gallery.settings import Settings
 from fastlbp.keywords import advice
 from fastlbp.methods.choice import same_features
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256

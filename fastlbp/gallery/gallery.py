@@ -27,8 +27,7 @@ from fastlbp.matching.search import References, Searchable
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
-from fastlbp.store.cache import forget
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder, forget
 from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001

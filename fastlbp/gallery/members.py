@@ -24,11 +24,11 @@ from fastlbp.gallery.risk import (
     has_decoys,
 )
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.base import Matcher, Packed
-from fastlbp.matching.matchers.vectors import PackedBitMatcher
+from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.reducers import NearestNonMated
 from fastlbp.matching.search import References
 from fastlbp.matching.tiles import Rows, Scorer
+from fastlbp.matching.vectors import PackedBitMatcher
 from fastlbp.matching.walk import walk
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run

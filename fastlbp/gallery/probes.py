@@ -13,10 +13,9 @@ from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
 from fastlbp.captures.palm.frames import CHANNELS, as_frames, as_picture, landmarks_by_frame
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import read_bytes, unreadable_error
+from fastlbp.datasets.dataset import default_preset, default_roi, landmarks_of, read_bytes, unreadable_error
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import printable
-from fastlbp.datasets.loading import default_preset, default_roi, landmarks_of
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.methods.base import Method

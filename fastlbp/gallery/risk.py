@@ -19,7 +19,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod, packed_cells
 

@@ -13,12 +13,12 @@ from fastlbp import __version__
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.loading import with_landmarks
+from fastlbp.datasets.dataset import with_landmarks
 from fastlbp.errors import InputError
 from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.vectors import HAMMING
+from fastlbp.matching.vectors import HAMMING
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method

@@ -10,9 +10,9 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from fastlbp import __version__
 from fastlbp.kernels.compiling.code_cache import source_digest
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder
 
 _finished: ContextVar["list[Checkpoint] | None"] = ContextVar("finished", default=None)
 

@@ -9,8 +9,7 @@ from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison, Scores
-from fastlbp.matching.matchers.fused import FusedMatcher
-from fastlbp.matching.matchers.precomputed import PrecomputedMatcher, image_numbers, lookup
+from fastlbp.matching.matchers import FusedMatcher, PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.pairs import Pairs, listed_pairs
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile
 from fastlbp.matching.walk import walk

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, Features, LazyRows
+from fastlbp.datasets.labels import plain_name
 from fastlbp.errors import InputError
 from fastlbp.kernels.vectors.copying import as_uint16
 from fastlbp.keywords import advice
-from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.matchers.bit_templates import BitMatcher
-from fastlbp.matching.matchers.masked import MaskedMatcher
-from fastlbp.matching.matchers.vectors import HAMMING, Metric, PackedBitMatcher, VectorMatcher
+from fastlbp.matching.bit_templates import BitMatcher
+from fastlbp.matching.masked import MaskedMatcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Rows
+from fastlbp.matching.vectors import HAMMING, Metric, PackedBitMatcher, VectorMatcher
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.histogram import flat_histograms
@@ -177,3 +178,20 @@ def blank_by_content(rows: Array) -> Array:
         elif not width % len(values) and values.min() == values.max() and values.sum() >= _FEWEST_PIXELS:
             blank[row] = flat_histograms(rows[row : row + 1], width // len(values))[0]
     return blank
+
+
+def number_labels(labels: Any, count: int, what: str = "labels") -> tuple[Array, Array]:
+    """Give the distinct labels, and each row's place among them. Two ways to type one name are one label."""
+    try:
+        array = np.asarray(labels)
+    except ValueError:
+        raise InputError(f"{what} must be one value for each row of features") from None
+    if array.shape != (count,):
+        raise InputError(f"there are {count:,} rows of features, but {what} shaped {array.shape}")
+    if array.dtype.kind in "fO" and any(label is None or label != label for label in array.tolist()):
+        raise InputError(f"some {what} are missing: None or NaN")
+    names, ids = np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)
+    if names.dtype.kind == "U" and (plain := list(map(plain_name, names.tolist()))) != names.tolist():
+        names, merged = np.unique(plain, return_inverse=True)
+        ids = merged[ids]
+    return names, ids.astype(np.int64)

@@ -11,11 +11,11 @@ from fastlbp.arrays import Array
 from fastlbp.kernels.compiling.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.distances import dense, packed_bits, streaming, terms
 from fastlbp.kernels.reducing import condense
+from fastlbp.matching.bit_templates import FEW_PAIRS
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.matchers.bit_templates import FEW_PAIRS
-from fastlbp.matching.matchers.vectors import CHI2_SURE_PER_BIN, HAMMING, METRICS, Metric, VectorMatcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
+from fastlbp.matching.vectors import CHI2_SURE_PER_BIN, HAMMING, METRICS, Metric, VectorMatcher
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod

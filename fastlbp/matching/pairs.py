@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import Measurement, Pass
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
 from fastlbp.resources import Run

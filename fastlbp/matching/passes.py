@@ -9,8 +9,7 @@ import numpy as np
 
 from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
-from fastlbp.matching.matchers.base import Matcher
-from fastlbp.matching.matchers.fused import FusedMatcher
+from fastlbp.matching.matchers import FusedMatcher, Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile, finished
 from fastlbp.matching.walk import walk
 from fastlbp.resources import Run

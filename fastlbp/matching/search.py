@@ -10,9 +10,8 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import checked
-from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.labels import number_labels
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.comparison import Comparison, number_labels
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import measured, standardised
 from fastlbp.matching.reducers import Nearest
 from fastlbp.matching.tiles import Rows

@@ -15,7 +15,7 @@ from xxhash import xxh3_128
 
 from fastlbp.arrays import Array, Features, digest_of
 from fastlbp.errors import InputError
-from fastlbp.matching.matchers.base import Matcher, Packed
+from fastlbp.matching.matchers import Matcher, Packed
 
 _BLOCK_BYTES = 1 << 24
 

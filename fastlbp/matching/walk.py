@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fastlbp.arrays import round_up
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.matching.checkpoint import Checkpoint
-from fastlbp.matching.matchers.base import Matcher
+from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
 from fastlbp.resources import Run
 from fastlbp.threads import get_num_threads, single_threaded

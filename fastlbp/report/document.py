@@ -24,7 +24,7 @@ from fastlbp.report.curves import POINTS, points_table, styles
 from fastlbp.report.tables import Table
 from fastlbp.report.text import as_json
 from fastlbp.resources import require_disk
-from fastlbp.store.atomic import atomic_file
+from fastlbp.store.files import atomic_file
 from fastlbp.store.reader import FilePath, Source
 
 Hands = Callable[[Sequence[int]], Array]  # gives the ROIs of some rows

@@ -9,7 +9,7 @@ from fastlbp.report.document import Chart, Hands, Section
 from fastlbp.report.sections import label
 from fastlbp.report.tables import Name, Table, percent, percentage
 from fastlbp.report.text import protocol_name, result_documents, result_notes, with_interval
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 
 if TYPE_CHECKING:
     from fastlbp.experiments.papers import Study

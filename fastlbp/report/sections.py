@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastlbp.evaluation.experiment import method_name, titles
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.vectors import METRICS
 from fastlbp.report import text
 from fastlbp.report.document import Chart, Hands, Picture, Section
 from fastlbp.report.tables import Name, Number, Table, distance_text, percentage
 from fastlbp.report.text import Identifications, Verifications, protocol_name, setting_cells
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 
 if TYPE_CHECKING:
     from fastlbp.evaluation.differences import Difference

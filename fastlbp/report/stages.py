@@ -18,7 +18,7 @@ from fastlbp.captures.palm.square import is_near
 from fastlbp.errors import InputError
 from fastlbp.report.contact_sheets import TOP_COLOUR, pen_width, rgb_copy, with_square
 from fastlbp.report.figures import panels, rendered, wrapped
-from fastlbp.store.atomic import atomic_file
+from fastlbp.store.files import atomic_file
 
 # The picture carries a digest of its pixels, which tells ours from one that was edited or is someone else's.
 _STAMP = "fastlbp pixels"

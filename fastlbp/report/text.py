@@ -13,10 +13,10 @@ from fastlbp.errors import InputError
 from fastlbp.evaluation.experiment import method_name, warnings_of
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.vectors import METRICS
 from fastlbp.methods.choice import changed_parameters
 from fastlbp.report.tables import Name, distance_text, percent, table
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 
 if TYPE_CHECKING:
     from fastlbp.evaluation.experiment import Setting

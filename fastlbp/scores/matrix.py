@@ -10,7 +10,7 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.resources import require_disk
 from fastlbp.scores.reading import open_scores
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Reader, rows_of
 
 _TILE = 1024

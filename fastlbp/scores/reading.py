@@ -23,7 +23,7 @@ from fastlbp.datasets.tables import Column, Row, Rows
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.scores import formats
-from fastlbp.store.feature_file import is_hdf5
+from fastlbp.store.features import is_hdf5
 
 DIRECTIONS = ("distance", "similarity")
 

@@ -15,7 +15,7 @@ from fastlbp.matching.reducers import ScoreSink
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.scores.reading import two_lists_of
-from fastlbp.store.atomic import PartialFile, atomic_file
+from fastlbp.store.files import PartialFile, atomic_file
 
 _ENDINGS = {".h5": "hdf5", ".hdf5": "hdf5", ".txt": "pyeer", ".csv": "bob"}
 _BATCH = 1 << 15  # pairs whose text stays in the processor's cache

@@ -1,29 +1,111 @@
-"""The feature cache: immutable HDF5 shards, found by the content of each image file."""
+"""The cache folder, and the features in it: HDF5 shards that never change, looked up by an image file's content."""
 
 import json
+import logging
 import os
+import re
 import threading
+import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import platformdirs
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
 from fastlbp.kernels.sparse import expand, shrink
 from fastlbp.methods.base import Method
-from fastlbp.store import hdf5
-from fastlbp.store.atomic import PARTIAL_SUFFIX, PartialFile
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.resources import parse_size
+from fastlbp.store.files import (
+    HDF5_ERRORS,
+    PARTIAL_SUFFIX,
+    PartialFile,
+    atomic_file,
+    create_hdf5,
+    open_hdf5,
+)
+
+DEFAULT_LIMIT = "10GB"
+
+_OWN_NAME = re.compile(r"(features|tiles)-[0-9a-f]{32}-[0-9a-f]{32}\.(h5|npz)(\.\w+\.partial)?")
+_ABANDONED_SECONDS = 3600
+
+log = logging.getLogger("fastlbp")
 
 # Raise it when decoding, the ROI, the judgement of captures or the shards change.
 _VERSION = 3
 _SHARD_BYTES = 1 << 25
 _INDEX = np.dtype([("key", "V16"), ("pixels", "<u8"), ("checksum", "<u8"), ("start", "<i8"), ("stop", "<i8")])
+
+
+def _default_path() -> Path:
+    try:
+        return platformdirs.user_cache_path("fastlbp", appauthor=False) / "features"
+    except RuntimeError:  # a user with no home has no cache
+        return Path(os.devnull)
+
+
+class CacheFolder:
+    """Only files with the package's own kind of name are ever counted or removed."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self.path = Path(path or os.environ.get("FASTLBP_CACHE") or _default_path()).expanduser()
+        self.limit = parse_size(os.environ.get("FASTLBP_CACHE_LIMIT") or DEFAULT_LIMIT)
+        self._writable = True
+
+    def files(self, pattern: str = "*") -> list[Path]:
+        try:
+            return [path for path in self.path.glob(pattern) if _OWN_NAME.fullmatch(path.name)]
+        except OSError:
+            return []
+
+    def contents(self) -> dict[Path, os.stat_result]:
+        found = {}
+        for path in self.files():
+            with suppress(OSError):  # another process may have removed it
+                found[path] = path.stat()
+        return found
+
+    def create(self) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+
+    def save(self, name: str, write: Callable[[PartialFile], None]) -> None:
+        """Write a file if that can be done. A run never fails for the sake of its cache."""
+        if not self._writable:
+            return
+        try:
+            self.create()
+            with atomic_file(self.path / name) as file:
+                write(file)
+        except OSError as error:
+            self._writable = False
+            log.warning("Nothing more is cached: %s: %s", self.path, error.strerror or error)
+        self._trim()
+
+    def discard(self, path: Path) -> None:
+        with suppress(OSError):
+            path.unlink()
+
+    def clear(self) -> None:
+        for path in self.files():
+            path.unlink(missing_ok=True)
+
+    def _trim(self) -> None:
+        kept = 0
+        for path, status in sorted(self.contents().items(), key=lambda item: -item[1].st_mtime_ns):
+            if path.suffix == PARTIAL_SUFFIX:
+                expired = time.time() - status.st_mtime > _ABANDONED_SECONDS
+            else:
+                kept += status.st_size
+                expired = kept > self.limit
+            if expired:
+                self.discard(path)
 
 
 class _Entry(NamedTuple):
@@ -59,9 +141,9 @@ class MethodCache:
         self._lock = threading.Lock()
         for shard in folder.files(f"features-{self._key}-*.h5"):
             try:
-                with hdf5.open_to_read(shard) as file:
+                with open_hdf5(shard) as file:
                     self._entries.update((row[0], (shard, _Entry(*row))) for row in file["index"][:].tolist())
-            except hdf5.DAMAGE:
+            except HDF5_ERRORS:
                 folder.discard(shard)
 
     def read(self, keys: dict[int, bytes], features: Array) -> dict[int, Row]:
@@ -75,7 +157,7 @@ class MethodCache:
         for shard, entries in by_shard.items():
             try:
                 found.update(zip(entries, _read_shard(shard, list(entries.values())), strict=True))
-            except hdf5.DAMAGE:
+            except HDF5_ERRORS:
                 self._folder.discard(shard)
         parts = {row: data.partition(b"\0") for row, data in found.items()}
         if found:
@@ -103,7 +185,7 @@ class MethodCache:
             start += len(data)
 
         def write(target: PartialFile) -> None:
-            with hdf5.create(target) as file, target.holding_interrupts():
+            with create_hdf5(target) as file, target.holding_interrupts():
                 file["index"] = np.array(entries, _INDEX)
                 file["data"] = np.frombuffer(b"".join(data for *_, data in waiting), np.uint8)
 
@@ -118,7 +200,7 @@ def forget(folder: CacheFolder, files: set[bytes], rois: set[int]) -> None:
     indexes: dict[Path, Array] = {}
     for path in folder.files():
         if path.name.startswith("features-") and path.suffix != PARTIAL_SUFFIX:
-            with suppress(*hdf5.DAMAGE), hdf5.open_to_read(path) as file:
+            with suppress(*HDF5_ERRORS), open_hdf5(path) as file:
                 indexes[path] = file["index"][:].astype(_INDEX)
         if path not in indexes:
             path.unlink(missing_ok=True)
@@ -131,7 +213,7 @@ def forget(folder: CacheFolder, files: set[bytes], rois: set[int]) -> None:
 
 def _read_shard(shard: Path, entries: list[_Entry]) -> list[bytes]:
     low, high = min(entry.start for entry in entries), max(entry.stop for entry in entries)
-    with hdf5.open_to_read(shard) as file:
+    with open_hdf5(shard) as file:
         data = file["data"]
         if high - low <= 4 * sum(entry.stop - entry.start for entry in entries):
             span = data[low:high]  # entries written together are mostly read together

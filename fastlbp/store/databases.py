@@ -17,7 +17,7 @@ from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.methods.choice import Methods, Parameters
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths
 
 # The row of each sample, by its identity, its capture session, and what tells it from the others of that visit.

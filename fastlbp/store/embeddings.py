@@ -18,7 +18,7 @@ from fastlbp.datasets.sessions import SPLIT
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.resources import Run
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet
 
 EMBEDDING_SUFFIXES = (".npz", ".npy", ".mat")
 

@@ -23,10 +23,8 @@ from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
 from fastlbp.methods.elastic import Elastic
 from fastlbp.resources import Run, require_disk
-from fastlbp.store.cache import MethodCache, Row
-from fastlbp.store.cache_folder import CacheFolder
-from fastlbp.store.feature_file import writing_features, writing_scratch
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.cache import CacheFolder, MethodCache, Row
+from fastlbp.store.features import FeatureSet, writing_features, writing_scratch
 from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
 
 _PIXELS_A_TASK = 1 << 20

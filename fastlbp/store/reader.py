@@ -11,10 +11,8 @@ import numpy as np
 
 from fastlbp.arrays import Array, LazyRows
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.joining import MISSING, places
-from fastlbp.datasets.listing import printable, some
-from fastlbp.datasets.loading import landmarks_of, load_dataset, with_landmarks
+from fastlbp.datasets.dataset import Dataset, landmarks_of, load_dataset, with_landmarks
+from fastlbp.datasets.listing import NOT_LISTED, places, printable, some
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.methods.base import Method
@@ -22,8 +20,7 @@ from fastlbp.methods.choice import Methods, Parameters, chosen_methods, listed, 
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.embeddings import EMBEDDING_SUFFIXES, load_embeddings
 from fastlbp.store.extraction import extract
-from fastlbp.store.feature_file import is_hdf5, open_features
-from fastlbp.store.feature_set import FeatureSet
+from fastlbp.store.features import FeatureSet, is_hdf5, open_features
 
 FilePath = str | os.PathLike[str]
 Data = FilePath | Dataset | FeatureSet
@@ -83,7 +80,7 @@ def rows_of(names: Sequence[str], listed_names: Sequence[str], owner: str) -> Ar
     """Find where each image stands in another list of paths. An image that the list lacks is an error."""
     rows = places(names, listed_names)
     extra = [listed_names[row] for row in np.setdiff1d(np.arange(len(listed_names)), rows)]
-    if missing := [name for name, row in zip(names, rows, strict=True) if row == MISSING]:
+    if missing := [name for name, row in zip(names, rows, strict=True) if row == NOT_LISTED]:
         others = f"; it has others, such as {some(extra, 3)}" if extra else ""
         raise InputError(
             f"{owner} lacks {len(missing):,} of the images, or lists them twice: {some(missing, 3)}{others}"

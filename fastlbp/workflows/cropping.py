@@ -11,13 +11,12 @@ import numpy as np
 from PIL import Image
 
 from fastlbp.captures.acquiring import Capture
-from fastlbp.captures.decoding.files import EXTENSIONS
+from fastlbp.captures.decoding import EXTENSIONS
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import Dataset, unreadable_error
+from fastlbp.datasets.dataset import Dataset, default_preset, default_roi, unreadable_error
 from fastlbp.datasets.folders import compile_pattern, pick
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import flatten, list_images
-from fastlbp.datasets.loading import default_preset, default_roi
 from fastlbp.errors import InputError
 from fastlbp.keywords import checked, refuse_given
 from fastlbp.report.contact_sheets import thumbnail, write_contact_sheets

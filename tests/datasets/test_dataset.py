@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.listing import natural_key
-from fastlbp.datasets.loading import load_dataset
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.errors import InputError
 

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from fastlbp import featureless
 from fastlbp.captures.grey import as_grey
-from fastlbp.datasets.loading import load_dataset
+from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.synthetic import synthetic_palms
 from fastlbp.errors import InputError
 

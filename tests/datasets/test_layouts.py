@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.layouts import layout_of
-from fastlbp.datasets.loading import load_dataset
 from fastlbp.errors import InputError
 
 

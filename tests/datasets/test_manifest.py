@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fastlbp.datasets.loading import load_dataset
+from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.errors import InputError
 

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 from data_tools import make_synthetic
 from fastlbp.captures.roi import centroid_roi
-from fastlbp.datasets.loading import load_dataset
+from fastlbp.datasets.dataset import load_dataset
 from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins, write_database
 from fastlbp.errors import InputError
 

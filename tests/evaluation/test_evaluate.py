@@ -14,7 +14,7 @@ from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verif
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation.experiment import PROTOCOLS
 from fastlbp.matching import walk
-from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.matching.bit_templates import BitMatcher
 from tests.cli.running import document, refusal, text
 from tests.naive import scores as naive
 

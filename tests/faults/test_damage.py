@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastlbp import LOBP, InputError, extract, load_dataset, open_features
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder
 from tests.cli.running import refusal
 from tests.store.test_feature_file import FORMAT_1
 

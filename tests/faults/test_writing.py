@@ -11,8 +11,8 @@ import pytest
 
 from fastlbp import LOBP, InputError, extract, load_dataset, open_features
 from fastlbp.store import cache
-from fastlbp.store.atomic import PartialFile
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder
+from fastlbp.store.files import PartialFile
 from tests.cli.running import document, refusal
 from tests.faults.processes import die, exit_code, forked, needs_fork, python
 from tests.faults.test_damage import everything

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import fastlbp
 from fastlbp import Gallery, InputError
 from fastlbp.gallery.settings import Settings
-from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.matching.bit_templates import BitMatcher
 from tests.gallery.hands import crowd, door, feature_set, name, palm_features, palms
 
 
@@ -44,7 +44,7 @@ def test_from_a_frame_to_a_name(path):
 
 
 def test_landmarks_cut_the_palm(path):
-    from fastlbp.datasets.synthetic_hands import posed_hands
+    from fastlbp.datasets.synthetic import posed_hands
 
     hands, _, joints = posed_hands(1, 1)
     with Gallery.create(path, roi="palm") as gallery:

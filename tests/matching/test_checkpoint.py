@@ -11,7 +11,7 @@ from fastlbp.matching import walk
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.tiles import Scorer
 from fastlbp.resources import Run
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder
 from tests.cli.running import document, run
 from tests.faults.processes import die, exit_code, forked, needs_fork
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 
 import fastlbp
 from fastlbp import InputError, cdist, pdist
-from fastlbp.matching.matchers.vectors import METRICS
+from fastlbp.matching.vectors import METRICS
 from fastlbp.threads import single_threaded
 from tests.matching.layouts import LAYOUTS
 from tests.naive.scores import distances

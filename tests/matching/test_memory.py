@@ -10,7 +10,7 @@ import fastlbp
 from fastlbp import BOCV, LOBP, InputError, extract, load_dataset
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation import intervals
-from fastlbp.store.stored_rows import StoredRows
+from fastlbp.store.features import StoredRows
 from tests.cli.running import document, refusal
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.spoiling import measured
 from fastlbp.captures.palm.square import Square
-from fastlbp.datasets.synthetic_hands import posed_hands
+from fastlbp.datasets.synthetic import posed_hands
 
 
 @cache

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastlbp import InputError
-from fastlbp.datasets.loading import landmarks_of
+from fastlbp.datasets.dataset import landmarks_of
 from fastlbp.datasets.manifest import read_landmarks, read_manifest
 
 POINTS = np.arange(42).reshape(21, 2) * 7.5 - 20

@@ -7,8 +7,7 @@ from skimage import data
 from bench.spoiling import SPOILS, errors, is_wrong
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
-from fastlbp.datasets.synthetic import synthetic_palms, synthetic_veins
-from fastlbp.datasets.synthetic_hands import synthetic_hands
+from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms, synthetic_veins
 from fastlbp.errors import InputError
 from fastlbp.report.stages import palm_stages
 from tests.palm.hands import coloured, corner_error, hand_to_spoil, posed, true_corners

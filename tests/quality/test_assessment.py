@@ -10,7 +10,7 @@ from docs.studies.flaws import COVERS, FLAWS, SENSORS, SHAPES, spoiled
 from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.quality.assessment import Flaw, judge
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.synthetic_hands import synthetic_hands
+from fastlbp.datasets.synthetic import synthetic_hands
 
 
 def judged(images):

@@ -10,7 +10,7 @@ import fastlbp
 from fastlbp import BOCV, LOBP, extract, load_dataset
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.synthetic import write_database
-from fastlbp.store.cache_folder import CacheFolder
+from fastlbp.store.cache import CacheFolder
 from tests.cli.running import document
 
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlbp.captures.decoding.formats import DAMAGED, READERS, read_tiff
 from fastlbp.captures.grey import as_grey
+from fastlbp.captures.image_formats import DAMAGED, READERS, read_tiff
 from fastlbp.errors import InputError
 
 FORMATS = "BMP, PNG, TIFF, PGM/PPM, JPEG or WebP"

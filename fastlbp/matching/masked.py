@@ -18,8 +18,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances.hamming.packing import bit_panels
-from fastlbp.matching.matchers.base import Packed
-from fastlbp.matching.matchers.bit_templates import BitMatcher
+from fastlbp.matching.bit_templates import BitMatcher
+from fastlbp.matching.matchers import Packed
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 
 LEAST_OVERLAP = 0.07  # of the cells; through less, strangers do not match, and real hands' creases share that much

@@ -1,4 +1,4 @@
-"""Writing a file so that it is whole or absent, whatever kills the writer."""
+"""Writes a file so that it is either whole or absent, whatever kills the writer, and opens HDF5 files."""
 
 import glob
 import io
@@ -6,13 +6,20 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fastlbp.arrays import Array
+
 PARTIAL_SUFFIX = ".partial"
 _MARK = "fastlbp_"
+
+# What h5py raises for a damaged file.
+HDF5_ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, AttributeError)
 
 
 class PartialFile(io.FileIO):
@@ -91,3 +98,41 @@ def nameless_file() -> PartialFile:
     """A file in the temporary folder that ends with the process, however that ends."""
     with tempfile.TemporaryFile(buffering=0) as file:
         return PartialFile(os.dup(file.fileno()), "r+")
+
+
+@contextmanager
+def create_hdf5(target: PartialFile) -> Iterator[Any]:
+    """Create an HDF5 file in `target`. Every write to it must be made under `target.holding_interrupts()`."""
+    import h5py
+
+    # From this version on, HDF5 has a checksum on each of its own structures.
+    file = None
+    try:
+        with target.holding_interrupts():
+            file = h5py.File(target, "w", libver=("v110", "v110"))
+        yield file
+    finally:
+        with target.holding_interrupts():
+            if file is not None:
+                file.close()
+
+
+def open_hdf5(source: Path | PartialFile) -> Any:
+    import h5py
+
+    try:
+        return h5py.File(source, "r")  # as the user's own h5py would: HDF5 refuses to mix ways of locking
+    except OSError:
+        return h5py.File(source, "r", locking=False)  # some network file systems refuse locks
+
+
+def fixed_text(texts: Iterable[str]) -> Array:
+    """Encode texts as UTF-8 of fixed length, because strings of variable length lie in a heap with no checksum."""
+    import h5py
+
+    encoded = np.array([text.encode() for text in texts], np.bytes_)
+    return encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))
+
+
+def read_text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

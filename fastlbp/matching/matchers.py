@@ -1,0 +1,163 @@
+"""A matcher scores a block of probes against a block of references.
+
+Here are its interface and the two matchers that compute no distance themselves. The others are in `vectors`,
+`bit_templates` and `masked`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlbp.arrays import Array, aligned_empty
+from fastlbp.errors import InputError
+from fastlbp.methods.base import Method
+
+BlockScorer = Callable[[Array, Array], ArrayLike]  # from row numbers (n,) and (m,) to distances (n, m)
+
+
+class Packed(NamedTuple):
+    """Gallery rows as a kernel wants them: arrays with an entry for each panel of `lanes` rows, or each row."""
+
+    lanes: int
+    by_panel: tuple[Array, ...]
+    by_row: tuple[Array, ...] = ()
+
+    def cut(self, start: int, stop: int) -> "Packed":
+        """Views of the rows from `start`, a multiple of the lanes, to `stop`."""
+        panels = slice(start // self.lanes, -(-stop // self.lanes))
+        by_panel = tuple(array[panels] for array in self.by_panel)
+        return Packed(self.lanes, by_panel, tuple(array[start:stop] for array in self.by_row))
+
+    def room_for(self, rows: int) -> "Packed":
+        panels = -(-rows // self.lanes)
+        by_panel = tuple(aligned_empty((panels, *array.shape[1:]), array.dtype) for array in self.by_panel)
+        return Packed(self.lanes, by_panel, tuple(np.empty(rows, array.dtype) for array in self.by_row))
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.by_panel + self.by_row
+
+
+class Matcher(ABC):
+    """A symmetric distance. A pair's score never depends on the rows that it is scored with."""
+
+    name: str
+    pair_ns: float  # a rough cost
+    packed_bytes: int  # the most that one prepared row takes
+    lanes = 1
+    may_overflow = False
+    scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size
+    portable = True  # it may be sent to a worker, and `identity` says all that its scores depend on
+    complete = True  # it has a score for any pair
+    method: Method | None = None
+    worst = math.inf  # the largest distance, which a matrix gives for a failed capture
+
+    @abstractmethod
+    def probes(self, rows: Array) -> Any:
+        """Prepare rows to be scored against many galleries."""
+
+    @abstractmethod
+    def gallery(self, rows: Array) -> Packed: ...
+
+    @abstractmethod
+    def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        """Float64 distances of the first `shape[0]` probes. It may skip pairs with row ≥ column + diagonal_offset."""
+
+    def sized(self, probes: int, gallery: int) -> "Matcher":
+        """A matcher with the same results that is quickest for so many rows."""
+        return self
+
+    def identity(self) -> str:
+        """Differs between matchers that give the same rows different scores."""
+        return repr((self.name, self.method, self.method and self.method.parameters()))
+
+
+class FusedMatcher(Matcher):
+    """Its rows are records with a field for each part. If `layered`, the parts' own scores come before the sum."""
+
+    name = "standardised sum"
+
+    def __init__(self, parts: Sequence[Matcher], standards: Array, layered: bool = False) -> None:
+        self.parts, self.standards, self.layered = list(parts), standards, layered
+        self.pair_ns = sum(part.pair_ns + 2 for part in parts)
+        self.packed_bytes = 2 * sum(part.packed_bytes for part in parts)
+        self.lanes = max(part.lanes for part in parts)
+        self.portable = all(part.portable for part in parts)
+        self.complete = all(part.complete for part in parts)
+
+    def sized(self, probes: int, gallery: int) -> Matcher:
+        return FusedMatcher([part.sized(probes, gallery) for part in self.parts], self.standards, self.layered)
+
+    def identity(self) -> str:
+        return repr(([part.identity() for part in self.parts], self.standards.tolist(), self.layered))
+
+    def _fields(self, rows: Array) -> Any:
+        return zip(self.parts, (np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()), strict=True)
+
+    def probes(self, rows: Array) -> list[Any]:
+        return [part.probes(field) for part, field in self._fields(rows)]
+
+    def gallery(self, rows: Array) -> Packed:
+        return Packed(self.lanes, tuple(part.gallery(field) for part, field in self._fields(rows)))
+
+    def score(self, probes: list[Any], gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        layers = np.zeros((1 + self.layered * len(self.parts), *shape))
+        packed: Any = gallery.by_panel
+        for k, (part, (centre, spread)) in enumerate(zip(self.parts, self.standards, strict=True)):
+            scores = part.score(probes[k], packed[k], shape, diagonal_offset)
+            if part.may_overflow and not np.isfinite(scores.max()):
+                raise InputError("a distance is not finite: the features hold NaN or infinity")
+            if self.layered:
+                layers[k] = scores
+            scores -= centre
+            scores /= spread
+            layers[-1] += scores
+        return layers if self.layered else layers[0]
+
+
+def image_numbers(count: int) -> Array:
+    return np.arange(count)[:, np.newaxis]
+
+
+def lookup(matrix: Array) -> BlockScorer:
+    flat, width = matrix.reshape(-1), matrix.shape[1]
+    return lambda rows, columns: flat.take(rows[:, np.newaxis] * width + columns)
+
+
+class PrecomputedMatcher(Matcher):
+    """With `names`, the scores are someone else's: they are checked, and NaN is a pair that is missing."""
+
+    pair_ns = 5.0
+    packed_bytes = 8
+    portable = False
+
+    def __init__(self, name: str, block: BlockScorer, names: Sequence[str] | None = None, owner: str = "") -> None:
+        self.name, self._block, self._names, self._owner = name, block, names, owner
+        self.complete = names is None
+
+    def probes(self, rows: Array) -> Array:
+        return rows[:, 0]
+
+    def gallery(self, rows: Array) -> Packed:
+        return Packed(1, (rows[:, 0],))
+
+    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        rows, columns = probes[: shape[0]], gallery.by_panel[0]
+        if self._names is None:
+            return np.asarray(self._block(rows, columns))
+        scores = np.array(self._block(rows.copy(), columns.copy()), float, order="C")
+        if scores.shape != shape:
+            raise InputError(f"{self._owner} must give scores shaped {shape}, one for each pair, not {scores.shape}")
+        if not scores.min() > -np.inf:
+            unused = np.equal.outer(rows, columns) | np.tri(*shape, -diagonal_offset, bool)
+            scores[unused & ~(scores > -np.inf)] = np.inf
+            for row, column in np.argwhere(~(scores > -np.inf))[:1]:
+                raise InputError(
+                    f"{self._owner} has no score for {self._names[rows[row]]} against {self._names[columns[column]]}, "
+                    "which this protocol needs: choose the pairs= or pair_list= that it was made with"
+                )
+        return scores
