@@ -12,7 +12,7 @@ import click
 import fastlbp
 from bench import limits, page
 from bench.inputs import Inputs
-from fastlbp.kernels.compiling.target import SHUFFLE_BYTES
+from fastlbp.kernels.cpu import SHUFFLE_BYTES
 
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.1,+sse4.2,+ssse3"}
 _FOLDER = click.Path(exists=True, path_type=Path)

@@ -9,7 +9,7 @@ from functools import partial
 import fastlbp
 from bench import peers
 from bench.case import Case, Peer, Trial
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
+from fastlbp.kernels.cpu import VECTOR_BYTES
 from fastlbp.resources import format_size
 
 # A child's peak memory counts its parent's at the fork, so a small process starts the one that is measured.

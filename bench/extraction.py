@@ -9,8 +9,8 @@ import fastlbp
 import fastlbp.skimage
 from bench import peers
 from bench.case import Case, Peer, Trial
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.kernels.cpu import VECTOR_BYTES
+from fastlbp.methods import METHODS, method_class
 from tests.naive import codes
 
 _SAMPLE = 8

@@ -17,7 +17,7 @@ from fastlbp import FeatureSet, Gallery
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.captures.roi import Roi
-from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.jit import Kernel
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:

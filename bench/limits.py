@@ -9,9 +9,8 @@ from numba import njit
 import fastlbp
 from bench.case import seconds
 from fastlbp.arrays import aligned_empty
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.vectors.lookup import look_up
-from fastlbp.kernels.vectors.simd import fma, keep_rolled, lane_sum, load, splat
+from fastlbp.kernels.cpu import VECTOR_BYTES, look_up
+from fastlbp.kernels.simd import fma, keep_rolled, lane_sum, load, splat
 
 _LANES = 2 * VECTOR_BYTES  # eight registers of 32-bit numbers
 _BYTES = 8 * VECTOR_BYTES

@@ -10,11 +10,11 @@ import simsimd
 import fastlbp
 from bench import peers
 from bench.case import FASTEST, Case, Peer, Trial
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.distances.hamming.plan import lookups
+from fastlbp.kernels.cpu import VECTOR_BYTES
+from fastlbp.kernels.distances.hamming_layout import lookups
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.vectors import METRICS
-from fastlbp.methods.table import method_class
+from fastlbp.methods import method_class
 
 _SHAPES = ((1, 1), (1, 3000), (100, 100), (3000, 3000))
 _FEATURES = {

@@ -5,10 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
-from fastlbp.kernels.features.circular import circular_codes
-from fastlbp.kernels.features.mappings import least_rotations
+from fastlbp.kernels.features.patterns import circular_codes, least_rotations
 from fastlbp.methods.base import map_stack
-from fastlbp.methods.mappings import Labeller, apply_mapping, label_uniform, riu2, uniform_patterns
+from fastlbp.methods.lbp import Labeller, apply_mapping, label_uniform, riu2, uniform_patterns
 
 __all__ = ["local_binary_pattern"]
 

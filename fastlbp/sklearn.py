@@ -15,8 +15,8 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.matching.comparison import Comparison, takes_metric
 from fastlbp.matching.search import search
+from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.base import Method
-from fastlbp.methods.table import METHODS, method_class
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

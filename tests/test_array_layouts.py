@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastlbp
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.methods import METHODS, method_class
 from fastlbp.skimage import local_binary_pattern
 from tests.matching.layouts import LAYOUTS
 

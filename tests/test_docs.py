@@ -15,7 +15,7 @@ import fastlbp
 from docs import write_api
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
-from fastlbp.methods.table import METHODS
+from fastlbp.methods import METHODS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

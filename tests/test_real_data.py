@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 from skimage import feature
 
 import fastlbp
-from fastlbp.methods.table import method_class
+from fastlbp.methods import method_class
 from fastlbp.skimage import local_binary_pattern
 from tests.naive import scores as naive
 

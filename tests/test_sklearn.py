@@ -14,9 +14,9 @@ from sklearn.preprocessing import Normalizer
 
 import fastlbp
 import fastlbp.sklearn as estimators
+from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.histogram import HistogramMethod
-from fastlbp.methods.table import METHODS, method_class
 
 KINDS = [kind for kind in map(method_class, METHODS) if issubclass(kind, HistogramMethod)]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fastlbp.kernels.compiling.target import SHUFFLE_BYTES
+from fastlbp.kernels.cpu import SHUFFLE_BYTES
 
 ROOT = Path(__file__).parents[1]
 EVERY_KERNEL = "from tests.kernels import test_every_kernel as t; import pytest\n"
@@ -21,7 +21,7 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512cd"
 ASSEMBLY = """
 import numpy as np
 import fastlbp
-from fastlbp.kernels.compiling import jit
+from fastlbp.kernels import jit
 from fastlbp.kernels.distances import tables, terms
 from fastlbp.matching.bit_templates import BitMatcher, Packed
 
@@ -72,7 +72,7 @@ def test_avx2_only():
 @pytest.mark.slow
 def test_lanes_of_avx512_bounds_checked(tmp_path):
     # The patch is no part of the compiled code's key, so that code must not be shared.
-    patch = "from fastlbp.kernels.compiling import target; target.VECTOR_BYTES = 64\n"
+    patch = "from fastlbp.kernels import cpu; cpu.VECTOR_BYTES = 64\n"
     run(patch + EVERY_KERNEL, BOUNDSCHECK=1, CACHE_DIR=tmp_path)
 
 

@@ -12,7 +12,7 @@ import fastlbp
 from docs.studies.flaws import COVERS, FLAWS, SHAPES, spoiled
 from fastlbp.captures.acquiring import Acquired, Acquisition
 from fastlbp.captures.roi import Roi
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.methods import METHODS, method_class
 
 FMR, MOST_STRANGERS = 1e-4, 0.01
 _CLEAN_IMAGES = 800  # of each visit, for the thresholds

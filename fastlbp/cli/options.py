@@ -9,7 +9,7 @@ import click
 
 from fastlbp.captures import PRESETS, ROI_MODES
 from fastlbp.errors import InputError
-from fastlbp.methods.table import METHODS
+from fastlbp.methods import METHODS
 
 FILE = click.Path(path_type=Path)
 

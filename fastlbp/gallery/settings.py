@@ -19,10 +19,10 @@ from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.vectors import HAMMING
+from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
-from fastlbp.methods.table import method_class
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.reader import Data, Reader, holds_features
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import fetch_add, peek, peek_row, poke
+from fastlbp.kernels.copying import copy
+from fastlbp.kernels.jit import Kernel
+from fastlbp.kernels.simd import fetch_add, peek, peek_row, poke
 
 # Sums of multiples of 1 / MOMENT_STEPS are exact in float64, so their order cannot matter.
 MOMENT_STEPS = 2.0**24

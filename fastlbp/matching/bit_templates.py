@@ -9,10 +9,9 @@ import numpy as np
 
 from fastlbp.arrays import Array, round_up
 from fastlbp.errors import InputError
-from fastlbp.kernels.distances.hamming import plan as hamming
-from fastlbp.kernels.distances.hamming.packing import PANEL, PROBE_PANEL, bit_panels
-from fastlbp.kernels.distances.hamming.plan import lookups
-from fastlbp.kernels.distances.hamming.search import code_distances
+from fastlbp.kernels.distances import hamming_layout as hamming
+from fastlbp.kernels.distances.hamming import code_distances
+from fastlbp.kernels.distances.hamming_layout import PANEL, PROBE_PANEL, bit_panels, lookups
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, square_shifts, template_type
 

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from fastlbp import __version__
-from fastlbp.kernels.compiling.code_cache import source_digest
+from fastlbp.kernels.code_cache import source_digest
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows
 from fastlbp.store.cache import CacheFolder

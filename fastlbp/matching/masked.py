@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances.hamming.packing import bit_panels
+from fastlbp.kernels.distances.hamming_layout import bit_panels
 from fastlbp.matching.bit_templates import BitMatcher
 from fastlbp.matching.matchers import Packed
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.distances import dense, packed_bits, streaming, terms
+from fastlbp.kernels.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.reducing import condense
 from fastlbp.matching.bit_templates import FEW_PAIRS
 from fastlbp.matching.comparison import Comparison

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from fastlbp.arrays import Array
 from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, real_number, whole_number
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.methods import METHODS, method_class
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20

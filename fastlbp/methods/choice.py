@@ -7,9 +7,9 @@ from typing import Any
 
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
+from fastlbp.methods import METHODS
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike, StoredMethod, resolved
-from fastlbp.methods.table import METHODS
 
 Methods = MethodLike | Sequence[MethodLike] | None
 Parameters = Mapping[str, Any]  # by "name" for every method that has it, or by "method.name"

@@ -15,10 +15,10 @@ from xxhash import xxh3_128
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
+from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, call_alone, specimens
 from fastlbp.methods.coding import CodingMethod, Search, Symbol
 from fastlbp.methods.histogram import HistogramMethod, flat_histograms
-from fastlbp.methods.table import method_class
 
 MethodLike = str | Method | type[Method] | Callable[[Array], ArrayLike]
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.features.histograms import Blocks, histograms
+from fastlbp.methods import METHODS
 from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack, specimens
-from fastlbp.methods.table import METHODS
 
 MOST_BINS = 1 << 26
 _MOST_MAPS = 2  # LOBP counts OBP and CBP

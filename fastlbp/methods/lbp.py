@@ -1,6 +1,8 @@
 """Local binary patterns: the 3×3 form of both papers, and Ojala et al.'s circular LBP(P, R)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,10 +10,62 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
-from fastlbp.kernels.features.circular import circular_codes
-from fastlbp.kernels.features.patterns import code_maps
+from fastlbp.kernels.features.patterns import circular_codes, code_maps, least_rotations, relabel, run_keys
 from fastlbp.methods.histogram import BlockMethod
-from fastlbp.methods.mappings import MAPPINGS, MOST_TABLE_POINTS, apply_mapping, class_count
+
+MOST_TABLE_POINTS = 16
+
+Labeller = Callable[[Array, int], Array]
+
+
+def uniform_patterns(points: int) -> Array:
+    """The patterns with at most one circular run of ones, in rising order."""
+    full = 2**points - 1
+    runs = (2**ones - 1 << start for ones in range(points + 1) for start in range(points))
+    return np.array(sorted({run & full | run >> points for run in runs}), np.uint32)
+
+
+def label_uniform(codes: Array, points: int, labels: Array, other: int) -> Array:
+    """`labels` for the `uniform_patterns`, and `other` for the rest."""
+    table = np.full(points * points + 2, other, np.min_scalar_type(other))
+    table[run_keys(uniform_patterns(points), points)] = labels
+    return relabel(run_keys(codes, points), table)
+
+
+def u2(codes: Array, points: int) -> Array:
+    count = points * (points - 1) + 2
+    return label_uniform(codes, points, np.arange(count), count)
+
+
+def riu2(codes: Array, points: int) -> Array:
+    return label_uniform(codes, points, np.bitwise_count(uniform_patterns(points)), points + 1)
+
+
+def ri(codes: Array, points: int) -> Array:
+    classes = np.unique(least_rotations(np.arange(2**points), points))
+    return np.searchsorted(classes, least_rotations(codes, points)).astype(np.min_scalar_type(len(classes)))
+
+
+MAPPINGS: dict[str, Labeller] = {"u2": u2, "ri": ri, "riu2": riu2}
+
+
+@cache
+def label_table(labeller: Labeller, points: int) -> Array:
+    return labeller(np.arange(2**points), points)
+
+
+def apply_mapping(labeller: Labeller, codes: Array, points: int) -> Array:
+    """The labeller's result, through a table of all patterns where that is small."""
+    return relabel(codes, label_table(labeller, points)) if points <= MOST_TABLE_POINTS else labeller(codes, points)
+
+
+@cache
+def class_count(mapping: str, points: int) -> int:
+    if mapping == "none":
+        return 2**points
+    # The last class holds all ones, or else the patterns that are not uniform, such as 0101.
+    return int(MAPPINGS[mapping](np.array([2**points - 1, 0b0101]), points).max()) + 1
+
 
 # An interpolated neighbour this close to the centre is a tie, so rounding sets no bit in a flat region.
 _TIE = 1e-9

@@ -6,11 +6,10 @@ from typing import ClassVar
 from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
+from fastlbp.kernels.features.gradients import JointCode, weber_codes
 from fastlbp.kernels.features.histograms import Blocks
-from fastlbp.kernels.features.weber import JointCode, weber_codes
 from fastlbp.methods.histogram import BlockMethod
-from fastlbp.methods.lbp import LBP
-from fastlbp.methods.mappings import label_table, u2
+from fastlbp.methods.lbp import LBP, label_table, u2
 from fastlbp.methods.wld import even_sectors, wld_orientation
 
 _UNIFORM = LBP(mapping="u2")

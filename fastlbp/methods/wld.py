@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
+from fastlbp.kernels.features.gradients import JointCode, weber_codes
 from fastlbp.kernels.features.histograms import Blocks
-from fastlbp.kernels.features.weber import JointCode, weber_codes
 from fastlbp.methods.base import image_stack
 from fastlbp.methods.histogram import BlockMethod
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
-from fastlbp.methods.table import METHODS
+from fastlbp.methods import METHODS
 
 _TYPESET = {name: title for name, (_, title) in METHODS.items()} | {"fusion": "Fusion"}
 _THRESHOLD_DIGITS = 7

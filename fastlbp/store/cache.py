@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition
-from fastlbp.kernels.sparse import expand, shrink
+from fastlbp.kernels.copying import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.resources import parse_size
 from fastlbp.store.files import (

@@ -22,9 +22,9 @@ from fastlbp import __version__
 from fastlbp.arrays import Array, Features, LazyRows, PickedRows
 from fastlbp.captures.roi import Roi
 from fastlbp.errors import InputError
+from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import FunctionMethod, StoredMethod, description, stored_method
-from fastlbp.methods.table import METHODS, method_class
 from fastlbp.store.files import (
     HDF5_ERRORS,
     PartialFile,

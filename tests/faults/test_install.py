@@ -13,7 +13,7 @@ from tests.faults.processes import python
 KERNEL = """
 import numpy as np
 from fastlbp.kernels.callee import answer
-from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.jit import Kernel
 
 @Kernel
 def fill(start, stop, worker, out):
@@ -22,7 +22,7 @@ def fill(start, stop, worker, out):
 fill.run(1, 1, out := np.zeros(1, np.int64))
 print(out[0], len(fill.dispatcher.stats.cache_misses))
 """
-CALLEE = "from fastlbp.kernels.compiling.jit import inline\n\n@inline\ndef answer():\n    return {}\n"
+CALLEE = "from fastlbp.kernels.jit import inline\n\n@inline\ndef answer():\n    return {}\n"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import fastlbp
 from fastlbp import Gallery, InputError
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.methods import METHODS, method_class
 from tests.gallery.hands import door, name, palm_features, palms
 
 

@@ -2,7 +2,7 @@ import importlib
 import pkgutil
 
 import fastlbp.kernels
-from fastlbp.kernels.compiling.jit import Kernel
+from fastlbp.kernels.jit import Kernel
 
 
 def every_kernel():

@@ -10,12 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 from fastlbp.captures.palm.outline import SHAPE, silhouettes
-from fastlbp.kernels import sparse
-from fastlbp.kernels.compiling.jit import Kernel
-from fastlbp.kernels.distances.hamming import search
-from fastlbp.kernels.features import mappings
+from fastlbp.kernels import copying
+from fastlbp.kernels.distances import hamming
+from fastlbp.kernels.features.patterns import least_rotations
 from fastlbp.kernels.images import outline
-from fastlbp.kernels.vectors import copying
+from fastlbp.kernels.jit import Kernel
 from tests.kernels.listing import every_kernel
 from tests.naive import codes, descriptors, scores, wide
 from tests.naive import outline as naive_outline
@@ -55,7 +54,7 @@ def patterns():
         angle = np.arctan2(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2])
         assert_array_equal(fastlbp.hog_orientation(image), angle % np.pi * 9 // np.pi)
     least = [min(descriptors.rotations(code, 7)) for code in range(100)]
-    assert_array_equal(mappings.least_rotations(np.arange(100), 7), least)
+    assert_array_equal(least_rotations(np.arange(100), 7), least)
 
 
 def bits():
@@ -73,7 +72,7 @@ def bits():
     assert_array_equal(fastlbp.cdist(templates[2:3], templates, method=method), found[2:])
     assert_array_equal(fastlbp.cdist(templates[1:3], templates[130:], method=method), found[1:, 130:])
     assert_array_equal(fastlbp.pdist(templates, method=method)[:130], found[0, 1:])
-    with mock.patch.object(search, "_TASK_BYTES", 1):
+    with mock.patch.object(hamming, "_TASK_BYTES", 1):
         assert_array_equal(fastlbp.cdist(templates, templates, method=method)[:, :3].T, found)
     method = fastlbp.ElasticWide(blocks=2, shift=2, scales=1)
     templates = method.transform(images[:5])
@@ -110,7 +109,7 @@ def counts():
     shares = scores.distances(unpacked, unpacked, "hamming")
     assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), shares)
     assert_array_equal(fastlbp.pdist(octets, "hamming"), shares[np.triu_indices(45, 1)])
-    assert_array_equal(sparse.expand(sparse.shrink(octets), 333), octets)
+    assert_array_equal(copying.expand(copying.shrink(octets), 333), octets)
 
 
 def reducing():
@@ -165,7 +164,7 @@ def test_every_kernel_equals_its_reference(monkeypatch):
         run(kernel, *arguments, **options)
 
     monkeypatch.setattr(Kernel, "run", recorded)
-    importlib.import_module("fastlbp.methods.mappings").label_table.cache_clear()
+    importlib.import_module("fastlbp.methods.lbp").label_table.cache_clear()
     for check in (gabor, patterns, bits, counts, reducing, valleys, edges, check_survey, check_redundancy):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

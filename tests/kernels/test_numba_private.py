@@ -12,7 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
-PRIVATE = ROOT / "fastlbp/kernels/compiling/numba_private.py"
+PRIVATE = ROOT / "fastlbp/kernels/numba_private.py"
 
 
 def test_every_private_name_is_where_it_was():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlbp
 from docs.studies.loose_rois import loosened
-from fastlbp.kernels.distances.hamming.plan import lookups
+from fastlbp.kernels.distances.hamming_layout import lookups
 from fastlbp.matching.bit_templates import BitMatcher
 from tests.naive.wide import wide_code, wide_distance
 from tests.samples import textures

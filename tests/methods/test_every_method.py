@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastlbp
-from fastlbp.methods.table import METHODS, method_class
+from fastlbp.methods import METHODS, method_class
 from fastlbp.threads import single_threaded
 from tests.samples import textures
 

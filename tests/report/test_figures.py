@@ -3,7 +3,7 @@ import pytest
 from scipy.special import ndtr
 
 import fastlbp
-from fastlbp.methods.table import METHODS
+from fastlbp.methods import METHODS
 from fastlbp.report import figures
 from fastlbp.report.curves import styles
 from fastlbp.report.tables import typeset

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.copying import copy
 from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, refined_cosine, streamed
 from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, Product, RealPower, WholePower, fold
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import (
     convert,
     keep_rolled,
     lane_count,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import (
     convert,
     count_ones,
     keep_rolled,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.compiling.jit import Kernel
 from fastlbp.kernels.distances.dense import squared_lengths
 from fastlbp.kernels.distances.streaming import squared_distance
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel
+from fastlbp.kernels.simd import (
     bitmask,
     convert,
     fma,

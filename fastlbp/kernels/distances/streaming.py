@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, inline
+from fastlbp.kernels.copying import copy
 from fastlbp.kernels.distances.terms import FIXED_POINT, fold
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel, inline
+from fastlbp.kernels.simd import (
     concatenate,
     convert,
     fma,

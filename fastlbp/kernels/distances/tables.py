@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, aligned_empty
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.copying import copy, transpose_square
 from fastlbp.kernels.distances.terms import empty_term, fold, share_of_int32
-from fastlbp.kernels.vectors.copying import copy, transpose_square
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import (
     bitmask,
     convert,
     lane_max,

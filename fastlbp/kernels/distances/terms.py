@@ -7,8 +7,8 @@ import numpy as np
 from numba.extending import overload
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import INLINE_OPTIONS, inline
-from fastlbp.kernels.vectors.simd import convert, fma, maximum, minimum, reinterpret, rint, where, zeros_like
+from fastlbp.kernels.jit import INLINE_OPTIONS, inline
+from fastlbp.kernels.simd import convert, fma, maximum, minimum, reinterpret, rint, where, zeros_like
 
 FIXED_POINT = 2**18
 

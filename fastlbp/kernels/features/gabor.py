@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
+from fastlbp.kernels.copying import copy
+from fastlbp.kernels.cpu import VECTOR_BYTES
 from fastlbp.kernels.features.histograms import Blocks, count_blocks
 from fastlbp.kernels.features.patterns import encode, padded_layout, replicate_edges
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, peek_row, splat, store, where
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import convert, fma, keep_rolled, load, peek, peek_row, splat, store, where
 
 STRIP = VECTOR_BYTES // 2  # two registers of float32
 ROW_LANES = STRIP if VECTOR_BYTES == 64 else STRIP // 2  # seven sums must fit the registers

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import convert, fma, keep_rolled, load, peek, peek_row, poke, splat, store, where
+from fastlbp.kernels.copying import copy
+from fastlbp.kernels.cpu import VECTOR_BYTES
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import convert, fma, keep_rolled, load, peek, peek_row, poke, splat, store, where
 
 LANES = VECTOR_BYTES // 2
 GROUP = 4  # basis filters computed from one load

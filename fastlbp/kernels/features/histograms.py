@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import keep_rolled, peek, poke
+from fastlbp.kernels.copying import copy
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import keep_rolled, peek, poke
 
 _TOGETHER = 4
 

@@ -1,14 +1,27 @@
-"""Binary patterns over the 3×3 neighbourhood. Bits run clockwise from the top left, the highest."""
+"""Local binary patterns, over the 3×3 neighbourhood or on a circle, and the classes that they are sorted into."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
-from fastlbp.kernels.compiling.target import VECTOR_BYTES
-from fastlbp.kernels.vectors.copying import copy
-from fastlbp.kernels.vectors.simd import load, peek, poke, splat, store, where
+from fastlbp.kernels.copying import copy
+from fastlbp.kernels.cpu import VECTOR_BYTES, look_up
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import (
+    convert,
+    count_ones,
+    keep_rolled,
+    load,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    splat,
+    store,
+    where,
+    zeros_like,
+)
 
 LANES = VECTOR_BYTES
 
@@ -99,3 +112,202 @@ def code_maps(maps: Array, equal: bool) -> Array:
     scratch = Scratch(size, maps.dtype), Scratch(size, np.uint8)
     _code_maps.run(count, 0.3 * size, maps, equal, stride, *scratch, out)
     return out
+
+
+_CIRCLE_LANES = VECTOR_BYTES // 4
+
+
+class Circle(NamedTuple):
+    corners: Array  # (points,) offset of the pixel above and left of each point
+    between: Array  # (points,) whether it lies between pixels
+    down: Array  # (points, h) how far below that pixel, for each row
+    right: Array  # (points, whole vectors of w)
+    margin: int  # around the padded image
+    stride: int  # of its rows
+    least_excess: float
+    replicate: bool  # whether the margin repeats the edges, or is 0
+
+
+@inline
+def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array) -> None:
+    """The codes of row `y` of a padded image, in whole vectors."""
+    for x in range(0, width, _CIRCLE_LANES):
+        at = (y + circle.margin) * circle.stride + circle.margin + x
+        centre = load(padded, at, _CIRCLE_LANES)
+        least = maximum(abs(centre) * (1 / 256), 1) * circle.least_excess  # rounding grows with the level
+        code, bit = splat(0.0, _CIRCLE_LANES), 1.0
+        for point in range(len(circle.corners)):
+            keep_rolled()
+            above = at + peek(circle.corners, point)
+            value = load(padded, above, _CIRCLE_LANES)
+            if peek(circle.between, point):
+                below = above + circle.stride
+                right = load(circle.right, point * circle.right.shape[1] + x, _CIRCLE_LANES)
+                down = peek(circle.down, point * circle.down.shape[1] + y)
+                top = (1 - right) * value + right * load(padded, above + 1, _CIRCLE_LANES)
+                bottom = (1 - right) * load(padded, below, _CIRCLE_LANES) + right * load(
+                    padded, below + 1, _CIRCLE_LANES
+                )
+                value = (1 - down) * top + down * bottom
+            code += where(value - centre > least, splat(bit, _CIRCLE_LANES), 0)
+            bit *= 2
+        store(codes, x, convert(code, np.uint32))
+
+
+@Kernel
+def _circular_codes(
+    start: int, stop: int, worker: int, images: Array, circle: Circle, buffers: Array, rows: Array, out: Array
+) -> None:
+    """out = Σₚ 2ᵖ · [gₚ − c > least_excess · max(|c| / 256, 1)], for a pixel c and its bilinear samples gₚ.
+
+    A task is an image.
+
+    images   (n, h, w)
+    circle   where the samples lie: see `Circle`
+    buffers  (workers, size of `padded_layout`) float64, scratch: the padded image
+    rows     (workers, w in whole vectors) uint32, scratch: one row of codes
+    out      (n, h, w) unsigned integers
+    """
+    _, height, width = images.shape
+    padded, codes, margin = buffers[worker], rows[worker], circle.margin
+    for at in range(0, len(padded), 8):
+        store(padded, at, splat(0.0, 8))
+    for index in range(start, stop):
+        for y in range(height):
+            copy(images, (index * height + y) * width, padded, (y + margin) * circle.stride + margin, width)
+        if circle.replicate:
+            replicate_edges(padded, height, width, margin, circle.stride)
+        for y in range(height):
+            _encode_row(padded, y, width, circle, codes)
+            copy(codes, 0, out, (index * height + y) * width, width)
+
+
+def circular_codes(images: Array, dy: Array, dx: Array, least_excess: float, replicate: bool) -> Array:
+    """Bit p is set where the image at (dy[p], dx[p]) from a pixel exceeds it by more than `least_excess`.
+
+    That bound grows in step with levels past 256. Edges are replicated, or else zero. There are at most 32 points.
+    """
+    count, height, width = images.shape
+    margin = int(max(abs(dy).max(), abs(dx).max())) + 1
+    stride, size = padded_layout(height, width, margin)
+    rows, columns = np.arange(height), np.arange(round_up(width, _CIRCLE_LANES))
+    top, left = np.floor(dy), np.floor(dx)
+    circle = Circle(
+        (top * stride + left).astype(np.int64),
+        ((dy != top) | (dx != left)).view(np.uint8),
+        np.add.outer(dy, rows) - np.add.outer(top, rows),
+        np.add.outer(dx, columns) - np.add.outer(left, columns),
+        margin,
+        stride,
+        least_excess,
+        replicate,
+    )
+    out = np.empty(images.shape, np.min_scalar_type(2 ** len(dy) - 1))
+    scratch = Scratch(size, np.float64), Scratch(len(columns), np.uint32)
+    _circular_codes.run(count, 0.3 * size * len(dy), images, circle, *scratch, out)
+    return out
+
+
+_CODE_LANES = 64
+_TASK = 64 * _CODE_LANES
+
+
+def _run(kernel: Kernel, codes: Array, dtype: Any, *arguments: Any) -> Array:
+    """Apply a kernel to codes of any shape. Its last vector overlaps the one before, so it needs one whole."""
+    flat = codes.reshape(-1)
+    if flat.size < _CODE_LANES:
+        flat = np.concatenate([flat, np.zeros(_CODE_LANES, flat.dtype)])
+    out = np.empty(flat.size, dtype)
+    kernel.run(-(-flat.size // _TASK), 0.4 * _TASK, flat, *arguments, out)
+    return out[: codes.size].reshape(codes.shape)
+
+
+@inline
+def labels_of(codes: Any, table: Array) -> Any:
+    """table[codes], for bytes, by 16 byte shuffles."""
+    low, high, labels = codes & 15, codes >> 4, zeros_like(codes)
+    for row in range(16):
+        labels = where(high == row, look_up(table, (16 * row,), low), labels)
+    return labels
+
+
+@Kernel
+def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
+    """out = table[codes]. A task is _TASK codes.
+
+    codes  (n ≥ _CODE_LANES,) uint8
+    table  (256,) uint8
+    out    (n,) uint8
+    """
+    for first in range(start * _TASK, min(stop * _TASK, len(codes)), _CODE_LANES):
+        at = min(first, len(codes) - _CODE_LANES)
+        store(out, at, labels_of(load(codes, at, _CODE_LANES), table))
+
+
+@Kernel
+def _relabel(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
+    """out = table[codes], one at a time. A task is _TASK codes.
+
+    codes  (n,) unsigned integers, each under len(table), which is not checked
+    table  (·,) integers
+    out    (n,) of the table's type
+    """
+    for at in range(start * _TASK, min(stop * _TASK, len(codes))):
+        poke(out, at, peek(table, peek(codes, at)))
+
+
+def relabel(codes: Array, table: Array) -> Array:
+    """`table[codes]`."""
+    all_bytes = codes.dtype == table.dtype == np.uint8 and len(table) == 256
+    return _run(_relabel_bytes if all_bytes else _relabel, codes, table.dtype, table)
+
+
+@inline
+def _rotated(code: Any, points: int) -> Any:
+    """A pattern of `points` bits, rotated right by one."""
+    return (code >> 1) | ((code & 1) << (points - 1))
+
+
+@Kernel
+def _least_rotations(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
+    """out = minₖ ROR(code, k), the rotation-invariant pattern. A task is _TASK codes.
+
+    codes   (n ≥ 32,) uint32
+    points  the bits of a pattern
+    out     (n,) uint32
+    """
+    for first in range(start * _TASK, min(stop * _TASK, len(codes)), 32):
+        at = min(first, len(codes) - 32)
+        least = code = load(codes, at, 32)
+        for _ in range(points - 1):
+            code = _rotated(code, points)
+            least = minimum(least, code)
+        store(out, at, least)
+
+
+def least_rotations(codes: Array, points: int) -> Array:
+    """The smallest value among the rotations of each pattern."""
+    return _run(_least_rotations, codes.astype(np.uint32, copy=False), np.uint32, points)
+
+
+@Kernel
+def _runs(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
+    """out = ones · points + top where a pattern has at most one circular run of ones, and else points² + 1.
+
+    top is the highest bit of that run, or 0 where all bits are equal. A task is _TASK codes.
+
+    codes   (n ≥ 16,) uint32
+    points  the bits of a pattern
+    out     (n,) uint32
+    """
+    for first in range(start * _TASK, min(stop * _TASK, len(codes)), 16):
+        at = min(first, len(codes) - 16)
+        code = load(codes, at, 16)
+        tops = code & (code ^ _rotated(code, points))  # the highest bit of each run of ones
+        key = count_ones(code) * points + where(tops == 0, 0, count_ones(tops - 1))
+        store(out, at, where((tops & (tops - 1)) == 0, key, points * points + 1))
+
+
+def run_keys(codes: Array, points: int) -> Array:
+    """Ones × points + the highest bit of their run for uniform patterns, and points² + 1 for the rest."""
+    return _run(_runs, codes.astype(np.uint32, copy=False), np.uint32, points)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
+from fastlbp.kernels.jit import Kernel, Scratch, inline
 
 PROFILE = 32  # samples along the search for an edge
 ABREAST = 9  # samples across it

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, inline
-from fastlbp.kernels.vectors.lookup import gather_pairs
-from fastlbp.kernels.vectors.simd import convert, deinterleave, load, store
+from fastlbp.kernels.jit import Kernel, inline
+from fastlbp.kernels.simd import convert, deinterleave, gather_pairs, load, store
 
 _LANES = 8
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.compiling.jit import Kernel, Scratch, inline
 from fastlbp.kernels.features.patterns import pad
-from fastlbp.kernels.vectors.simd import (
+from fastlbp.kernels.jit import Kernel, Scratch, inline
+from fastlbp.kernels.simd import (
     bitmask,
     convert,
     count_ones,

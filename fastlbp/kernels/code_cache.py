@@ -21,7 +21,7 @@ import numba
 import platformdirs
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from fastlbp.kernels.compiling import numba_private
+from fastlbp.kernels import numba_private
 
 _CHECKSUM_BYTES = 16
 _KEPT_RELEASES = 8  # several may be installed side by side
@@ -35,7 +35,7 @@ def _announce_compiling() -> None:
 @cache
 def source_digest() -> str:
     """Changes with the source of any kernel."""
-    return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+    return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def _folder() -> Path:

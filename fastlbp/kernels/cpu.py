@@ -1,12 +1,49 @@
-"""Table look-ups on vectors: the one place with instructions of a particular CPU."""
+"""What depends on the CPU: the width of its registers, and its instruction for looking bytes up in a table.
 
+This is the CPU that Numba compiles for, which need not be the host: see NUMBA_CPU_NAME and NUMBA_CPU_FEATURES.
+"""
+
+import re
 from typing import Any
 
+from llvmlite import binding as llvm
 from llvmlite import ir
-from numba import types
+from numba import config, types
 
-from fastlbp.kernels.compiling.target import SHUFFLE_BYTES
-from fastlbp.kernels.vectors.simd import INT32, INT64, Vector, address, call, join, primitive, shuffle
+from fastlbp.kernels.simd import INT32, Vector, address, call, join, primitive, shuffle
+
+_MIXED = ", ".join(f"i32 {lane // 16 * 16 + lane * 7 % 16}" for lane in range(64))
+_PROBE = f"""
+define <64 x i8> @mix(<64 x i8> %before) {{
+  %after = shufflevector <64 x i8> %before, <64 x i8> poison, <64 x i32> <{_MIXED}>
+  ret <64 x i8> %after
+}}"""
+
+
+def _host_features() -> str:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on some systems
+        return ""
+    return features if config.ENABLE_AVX else features.replace("+avx", "-avx")
+
+
+def _shuffle_bytes() -> int:
+    """The widest x86 byte shuffle, or 0. LLVM is asked, since a CPU's name implies features that no flag lists."""
+    features = _host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        config.CPU_NAME or llvm.get_host_cpu_name(), features
+    )
+    found = re.search(r"pshufb.*%([xyz])mm", machine.emit_assembly(llvm.parse_assembly(_PROBE)))
+    return {"x": 16, "y": 32, "z": 64}[found[1]] if found else 0
+
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+SHUFFLE_BYTES = _shuffle_bytes()
+# Bytes in a register. Narrower CPUs count as 32: LLVM splits each vector for them.
+VECTOR_BYTES = max(SHUFFLE_BYTES, 32)
+
 
 _BYTE_SHUFFLES = {64: "llvm.x86.avx512.pshuf.b.512", 32: "llvm.x86.avx2.pshuf.b", 16: "llvm.x86.ssse3.pshuf.b.128"}
 
@@ -40,33 +77,3 @@ def look_up(typing: Any, tables: Any, offsets: Any, indices: Any) -> Any:
 
     result = Vector(types.uint8, offsets.count * indices.lanes)
     return result(tables, types.UniTuple(types.intp, offsets.count), indices), generate
-
-
-@primitive
-def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
-    """`array.flat[start + offset]` for each of a tuple of starts, from unsigned integers."""
-
-    starts = types.UniTuple(types.intp, len(starts))
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = [builder.add(builder.extract_value(values[1], k), values[2]) for k in range(starts.count)]
-        found = [builder.load(address(context, builder, array, values[0], place, 1)) for place in places]
-        widened = [builder.zext(builder.extract_element(one, INT32(0)), INT64) for one in found]
-        return context.make_tuple(builder, starts, widened)
-
-    return starts(array, starts, types.intp), generate
-
-
-@primitive
-def gather_pairs(typing: Any, array: Any, offset: Any, places: Any, first: Any, count: Any) -> Any:
-    """`array.flat[offset + place]` and the element after it, for `count` of the signed `places` from `first`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = []
-        for k in range(count.literal_value):
-            place = builder.load(address(context, builder, places, values[2], builder.add(values[3], INT64(k)), 1))
-            at = builder.add(values[1], builder.sext(builder.extract_element(place, INT32(0)), INT64))
-            pairs.append(builder.load(address(context, builder, array, values[0], at, 2), align=1))
-        return join(builder, pairs)
-
-    return Vector(array.dtype, 2 * count.literal_value)(array, types.intp, places, types.intp, count), generate

@@ -21,9 +21,9 @@ from numpy.typing import DTypeLike
 
 from fastlbp.arrays import CACHE_LINE, Array, aligned_empty, round_up
 from fastlbp.errors import InputError
-from fastlbp.kernels.compiling import numba_private
-from fastlbp.kernels.compiling.code_cache import CodeCache
-from fastlbp.kernels.vectors.simd import fetch_add
+from fastlbp.kernels import numba_private
+from fastlbp.kernels.code_cache import CodeCache
+from fastlbp.kernels.simd import fetch_add
 from fastlbp.threads import get_num_threads
 
 if numba.config.DISABLE_JIT:

@@ -170,6 +170,36 @@ def poke(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @primitive
+def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
+    """`array.flat[start + offset]` for each of a tuple of starts, from unsigned integers."""
+
+    starts = types.UniTuple(types.intp, len(starts))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = [builder.add(builder.extract_value(values[1], k), values[2]) for k in range(starts.count)]
+        found = [builder.load(address(context, builder, array, values[0], place, 1)) for place in places]
+        widened = [builder.zext(builder.extract_element(one, INT32(0)), INT64) for one in found]
+        return context.make_tuple(builder, starts, widened)
+
+    return starts(array, starts, types.intp), generate
+
+
+@primitive
+def gather_pairs(typing: Any, array: Any, offset: Any, places: Any, first: Any, count: Any) -> Any:
+    """`array.flat[offset + place]` and the element after it, for `count` of the signed `places` from `first`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = []
+        for k in range(count.literal_value):
+            place = builder.load(address(context, builder, places, values[2], builder.add(values[3], INT64(k)), 1))
+            at = builder.add(values[1], builder.sext(builder.extract_element(place, INT32(0)), INT64))
+            pairs.append(builder.load(address(context, builder, array, values[0], at, 2), align=1))
+        return join(builder, pairs)
+
+    return Vector(array.dtype, 2 * count.literal_value)(array, types.intp, places, types.intp, count), generate
+
+
+@primitive
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start reading a cache line. The offset may lie outside the array."""
 

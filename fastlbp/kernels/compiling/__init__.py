@@ -1,1 +1,0 @@
-"""Compiling kernels, keeping their code, and spreading their work over the cores."""

@@ -1,1 +1,0 @@
-"""Explicit vectors: the instructions that kernels are written in."""
