@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from fastlbp import __version__
-from fastlbp.cli import everyday, experiments, gallery, rates, show
+from fastlbp.cli import decisions, experiments, show
 from fastlbp.errors import InputError
 from fastlbp.keywords import in_options
 
@@ -73,9 +73,8 @@ def main() -> None:
     """
 
 
-for _module in (everyday, gallery, rates, show, experiments):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)
+for _command in (*decisions.COMMANDS, *experiments.COMMANDS, *show.COMMANDS):
+    main.add_command(_command)
 
 
 def run() -> None:

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar, Unpack
 
 from fastlbp.errors import InputError
-from fastlbp.evaluation.differences import Difference, differences
 from fastlbp.evaluation.experiment import refuse_seed, warnings_of
+from fastlbp.evaluation.findings import Degraded, Difference, Trial, differences
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.verification import Verification
-from fastlbp.experiments.plan import Design
-from fastlbp.experiments.series import Degraded, Series, Trial
+from fastlbp.experiments.plan import Design, Series
 from fastlbp.experiments.systems import Distances, Systems
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.checkpoint import keeping_tiles

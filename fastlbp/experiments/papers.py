@@ -1,6 +1,6 @@
 """`reproduce`: the experiments of two papers on any databases, and whether each of their claims holds there."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -10,8 +10,8 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import Experiment, SharedPCA, spans_sessions
+from fastlbp.evaluation.findings import Claim, Contest, Study
 from fastlbp.evaluation.identification import Identification, Training, identification
-from fastlbp.evaluation.intervals import Interval, Resampled
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification, verification
 from fastlbp.keywords import checked
@@ -21,7 +21,7 @@ from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.passes import measured
 from fastlbp.methods.choice import listed, method_names
 from fastlbp.report.document import Section, hands_of, recorded, report_folder, write_report
-from fastlbp.report.papers import LOBP_HALVES, SECTIONS, study_document
+from fastlbp.report.sections import LOBP_HALVES, SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
 from fastlbp.resources import Run
 from fastlbp.store.features import FeatureSet
@@ -34,74 +34,6 @@ _MOST_TRAINING_IMAGES = 4  # in the LOBP paper
 _DISTANCES = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev")
 _FOLDS = 5
 _VARIANCE_KEPT = 0.95
-
-
-class Contest(NamedTuple):
-    """One error rate of a paper's favourite method, against the lowest among its rivals.
-
-    Examples
-    --------
-    >>> fastlbp.Contest("EER", "lobp", 0.01, "bocv", 0.03, fastlbp.Interval(-0.03, -0.01)).rival
-    'bocv'
-    """
-
-    measure: str
-    favourite: str
-    error: float
-    rival: str
-    rival_error: float
-    interval: Interval  # 95%, of the favourite's error less the rival's
-
-    @classmethod
-    def among(cls, measure: str, errors: Mapping[str, Any], favourite: str, others: Iterable[str]) -> "Contest":
-        """Set the favourite against the best of the others. `errors` holds a `Resampled` for each name."""
-        best = min((name for name in others if name != favourite), key=lambda name: errors[name].rate)
-        own: Resampled = errors[favourite]
-        return cls(measure, favourite, float(own.rate), best, float(errors[best].rate), own.difference(errors[best]))
-
-
-class Claim(NamedTuple):
-    """A `statement` of a paper, with the `contests` that test it.
-
-    Examples
-    --------
-    >>> fastlbp.Claim("LOBP is the best", []).verdict
-    'not tested'
-    """
-
-    statement: str
-    contests: Sequence[Contest]
-
-    @property
-    def verdict(self) -> str:
-        """A claim holds if the favourite wins every contest, and is tied if it loses none."""
-        if not self.contests:
-            return "not tested"
-        # Means over splits can differ by rounding alone.
-        margin = min(round(contest.rival_error - contest.error, 12) for contest in self.contests)
-        return "held" if margin > 0 else "tied" if margin == 0 else "did not hold"
-
-    @property
-    def significant(self) -> bool:
-        """Whether the intervals bear the verdict out: every win, or any loss, is beyond chance."""
-        wins = bool(self.contests) and all(contest.interval.high < 0 for contest in self.contests)
-        return wins or any(contest.interval.low > 0 for contest in self.contests)
-
-
-@dataclass
-class Study:
-    """A paper's experiments on one database: its `verifications`, `identifications`, `claims` and `notes`.
-
-    Examples
-    --------
-    >>> len(fastlbp.reproduce("wdolbp", "veins/").studies[0].claims)
-    5
-    """
-
-    verifications: list[Verification] = field(default_factory=list)
-    identifications: list[Identification] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def _usual_samples(labels: Array) -> int:

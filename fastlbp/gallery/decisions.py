@@ -14,15 +14,6 @@ from fastlbp.gallery.file import is_gallery_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
 from fastlbp.gallery.match import Match, Matches
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import (
-    AcquiredProbes,
-    Image,
-    Probes,
-    ProbeTemplates,
-    each_image,
-    is_path,
-    refuse_folder_options,
-)
 from fastlbp.gallery.risk import checked_rate, decoys_of, evenly
 from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
@@ -33,6 +24,15 @@ from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.features import FeatureSet
+from fastlbp.store.probes import (
+    AcquiredProbes,
+    Image,
+    Probes,
+    ProbeTemplates,
+    each_image,
+    is_path,
+    refuse_folder_options,
+)
 from fastlbp.store.reader import Data, FilePath, Reader, holds_features
 
 _MOST_LENIENT_NORMALISED = -2.0  # a quarter of all strangers lie under it

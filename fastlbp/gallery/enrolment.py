@@ -16,12 +16,12 @@ from fastlbp.datasets.dataset import Dataset, read_bytes, with_landmarks
 from fastlbp.datasets.labels import plain_name
 from fastlbp.errors import InputError
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import each_image, faults_of, refuse_folder_options
 from fastlbp.gallery.risk import FEWEST_IDENTITIES, Risk
 from fastlbp.gallery.settings import Settings
 from fastlbp.keywords import advice
 from fastlbp.methods.choice import same_features
 from fastlbp.store.features import FeatureSet
+from fastlbp.store.probes import each_image, faults_of, refuse_folder_options
 from fastlbp.store.reader import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256

@@ -21,8 +21,8 @@ from xxhash import xxh3_64_intdigest
 from fastlbp.arrays import Array
 from fastlbp.errors import GalleryError, InputError
 from fastlbp.gallery.members import BLOCK_ROWS, DIGESTS, NEAREST, Labels, Members
-from fastlbp.gallery.probes import is_path
 from fastlbp.gallery.settings import Settings, decoded
+from fastlbp.store.probes import is_path
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"fLBP")

@@ -18,7 +18,6 @@ from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enro
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of
 from fastlbp.gallery.match import Candidate, Match
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.probes import Image, ProbeTemplates, checked_channels, refuse_folder_options
 from fastlbp.gallery.risk import checked_rate
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
 from fastlbp.keywords import advice, checked, refuse_given
@@ -28,6 +27,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
 from fastlbp.store.cache import CacheFolder, forget
+from fastlbp.store.probes import Image, ProbeTemplates, checked_channels, refuse_folder_options
 from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001

@@ -15,7 +15,6 @@ from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import with_landmarks
 from fastlbp.errors import InputError
-from fastlbp.gallery.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.vectors import HAMMING
@@ -24,6 +23,7 @@ from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
 from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
 from fastlbp.store.extraction import prototype_of
+from fastlbp.store.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.store.reader import Data, Reader, holds_features
 
 DEFAULT_METHOD = "elastic"

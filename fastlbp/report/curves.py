@@ -2,17 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.evaluation.identification import Identification
+from fastlbp.evaluation.rates import Rates
 from fastlbp.report.tables import Number, Table, method_in
-
-if TYPE_CHECKING:
-    from fastlbp.evaluation.identification import Identification
-    from fastlbp.evaluation.rates import Rates
 
 Points = dict[str, Any]  # columns by their headings. One that ends in (%) holds fractions
 
@@ -89,7 +87,7 @@ def thinned(*coordinates: Array) -> Array:
     return wanted
 
 
-def least_resolved(result: "Rates | Identification") -> float:
+def least_resolved(result: Rates | Identification) -> float:
     """Give the lowest FMR or FPIR that a result resolves, or infinity if there is none."""
     place = bisect_left(_RATES, True, key=result.resolves)
     return float(_RATES[place]) if place < len(_RATES) else np.inf
@@ -102,38 +100,38 @@ def _resolved(curve: Sequence[Array], low: float, headings: tuple[str, str]) -> 
     return {"Threshold": thresholds[wanted], headings[0]: false[wanted], headings[1]: missed[wanted]}
 
 
-def roc(rates: "Rates") -> Points:
+def roc(rates: Rates) -> Points:
     """Leave out the last point, where even a failed capture would be accepted."""
     finite = abs(rates.roc.thresholds) < np.inf
     return _resolved([column[finite] for column in rates.roc], least_resolved(rates), (FMR, FNMR))
 
 
-def open_set(result: "Identification") -> Points:
+def open_set(result: Identification) -> Points:
     return _resolved(result.open_set, least_resolved(result), (FPIR, FNIR))
 
 
-def distributions(rates: "Rates") -> Points:
+def distributions(rates: Rates) -> Points:
     bins = min(max(round(2 * rates.genuine_pairs**0.5), 20), 100)
     edges, genuine, impostor = rates.distributions(bins) if _any_finite(rates) else np.empty((3, 0))
     return {"From": edges[:-1], "To": edges[1:], "Genuine (%)": genuine, "Impostor (%)": impostor}
 
 
-def _any_finite(rates: "Rates") -> bool:
+def _any_finite(rates: Rates) -> bool:
     return bool((abs(rates.roc.thresholds) < np.finfo(float).max).any())
 
 
-def error_rates(rates: "Rates") -> Points:
+def error_rates(rates: Rates) -> Points:
     finite = abs(rates.roc.thresholds) < np.finfo(float).max
     thresholds, fmr, fnmr = (values[finite] for values in rates.roc)
     wanted = thinned(thresholds, fmr, fnmr)
     return {"Threshold": thresholds[wanted], FMR: fmr[wanted], FNMR: fnmr[wanted]}
 
 
-def cmc(result: "Identification") -> Points:
+def cmc(result: Identification) -> Points:
     return {"Rank": range(1, len(result.cmc[:_RANKS]) + 1), "Identification rate (%)": result.cmc[:_RANKS]}
 
 
-def accuracy(results: Sequence["Identification"]) -> Points:
+def accuracy(results: Sequence[Identification]) -> Points:
     return {"Training images": [one.train for one in results], "Rank-1 (%)": [one.rank1 for one in results]}
 
 

@@ -1,13 +1,11 @@
 """Figures that are fit to print. Curves differ in dashes and markers too, so that they read in grey."""
 
-from __future__ import annotations
-
 import io
 import math
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -17,14 +15,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.special import ndtr, ndtri
 
 from fastlbp.arrays import Array
+from fastlbp.evaluation.findings import Degraded
+from fastlbp.evaluation.identification import Identification
+from fastlbp.evaluation.rates import Rates
 from fastlbp.report import curves
 from fastlbp.report.curves import FMR, FNIR, FNMR, FPIR, Style, Styles, least_resolved, thinned
 from fastlbp.report.tables import typeset
-
-if TYPE_CHECKING:
-    from fastlbp.evaluation.identification import Identification
-    from fastlbp.evaluation.rates import Rates
-    from fastlbp.experiments.series import Degraded
 
 _STYLE = {
     "text.parse_math": False,  # a name with dollar signs is no formula

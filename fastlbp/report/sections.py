@@ -1,23 +1,27 @@
-"""The tables and charts that a report shows for verification and identification results."""
+"""The tables and charts that a report shows for verifications, identifications and reproduced papers."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fastlbp.evaluation.experiment import method_name, titles
+from fastlbp.evaluation.experiment import Setting, method_name, titles
+from fastlbp.evaluation.findings import Degraded, Difference, Study, Trial
 from fastlbp.matching.vectors import METRICS
 from fastlbp.report import text
 from fastlbp.report.document import Chart, Hands, Picture, Section
-from fastlbp.report.tables import Name, Number, Table, distance_text, percentage
-from fastlbp.report.text import Identifications, Verifications, protocol_name, setting_cells
+from fastlbp.report.tables import Name, Number, Table, distance_text, percent, percentage
+from fastlbp.report.text import (
+    Identifications,
+    Verifications,
+    protocol_name,
+    result_documents,
+    result_notes,
+    setting_cells,
+    with_interval,
+)
 from fastlbp.store.features import FeatureSet
-
-if TYPE_CHECKING:
-    from fastlbp.evaluation.differences import Difference
-    from fastlbp.evaluation.experiment import Setting
-    from fastlbp.experiments.series import Degraded, Trial
 
 VERIFICATION_CHARTS = {
     "roc": ("roc", "ROC"),
@@ -35,9 +39,10 @@ _PAIRS = {
 _MEASURES = {"eer": "EER", "rank1": "rank-1"}
 _HARDEST_LISTED = 10
 _HARDEST_PICTURED = 4
+LOBP_HALVES = ("obp", "cbp")
 
 
-def label(result: "Setting", among: Sequence["Setting"] = ()) -> Name:
+def label(result: Setting, among: Sequence[Setting] = ()) -> Name:
     """Name a result in a legend. The method's usual metric is left unsaid, unless it has others `among` the runs."""
     metric, words = result.metric, [method_name(result)]
     several = any(other.name == result.name and other.metric != metric for other in among)
@@ -77,7 +82,7 @@ def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
     ]
 
 
-def degradation_chart(database: str, runs: Sequence[Any], points: Sequence["Degraded"]) -> Chart:
+def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
     labels = {title: label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
@@ -250,7 +255,7 @@ def identification_section(
     return section
 
 
-def differences_table(differences: Sequence["Difference"]) -> Table:
+def differences_table(differences: Sequence[Difference]) -> Table:
     rows = [
         [
             *(Name(one.first), Name(one.second), protocol_name(one)),
@@ -264,7 +269,7 @@ def differences_table(differences: Sequence["Difference"]) -> Table:
     return Table("differences", caption, headers, rows)
 
 
-def sweep_table(trials: Sequence["Trial"]) -> Table:
+def sweep_table(trials: Sequence[Trial]) -> Table:
     rows = [
         [
             Name(one.method),
@@ -278,7 +283,7 @@ def sweep_table(trials: Sequence["Trial"]) -> Table:
     return Table("sweep", caption, ["Method", "Parameters", "Error (%)", "Choice"], rows)
 
 
-def degradation_table(points: Sequence["Degraded"]) -> Table:
+def degradation_table(points: Sequence[Degraded]) -> Table:
     methods = list(dict.fromkeys(Name(point.method) for point in points))
     levels: dict[tuple[str, float | None], dict[str, Degraded]] = {}
     for point in points:
@@ -293,3 +298,118 @@ def degradation_table(points: Sequence["Degraded"]) -> Table:
         for (kind, level), by_method in levels.items()
     ]
     return Table("degradation", "EER (%) with degraded probes", ["Degradation", "Level", "FTA (%)", *methods], rows)
+
+
+def study_document(study: Study, data: FeatureSet) -> dict[str, Any]:
+    claims = [
+        {
+            "claim": claim.statement,
+            "held": claim.verdict == "held",
+            "verdict": claim.verdict,
+            "significant": claim.significant,
+            "evidence": [contest._asdict() for contest in claim.contests],
+        }
+        for claim in study.claims
+    ]
+    return {
+        "claims": claims,
+        "notes": study.notes,
+        "verification": result_documents(study.verifications, data),
+        "identification": result_documents(study.identifications, data),
+    }
+
+
+def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
+    rows = []
+    for claim in study.claims:
+        evidence = [
+            f"{c.measure}: {c.favourite} {percent(c.error)}, {c.rival} {percent(c.rival_error)}; "
+            f"difference {with_interval(c.error - c.rival_error, c.interval)}"
+            for c in claim.contests
+        ]
+        verdict = claim.verdict
+        if verdict in ("held", "did not hold") and not claim.significant:
+            verdict += ", within chance"
+        rows.append([claim.statement, verdict, evidence[0] if evidence else "too few impostor pairs"])
+        rows += [["", "", line] for line in evidence[1:]]
+    section = database_section(title, data)
+    section.notes += study.notes + result_notes(study.verifications)
+    headers = ["Claim", "On this data", "Evidence, against the nearest rival"]
+    section.tables.append(Table("claims", f"The paper's claims on {section.title}", headers, rows))
+    return section
+
+
+def _crossed(name: str, caption: str, headers: list[str], cells: Iterable[tuple[Sequence[str], str, float]]) -> Table:
+    """Make a table of rates, each of which comes with its row and its column."""
+    rows: dict[tuple[str, ...], dict[str, float]] = {}
+    for row, column, rate in cells:
+        rows.setdefault(tuple(row), {})[column] = rate
+    columns = list(dict.fromkeys(column for rates in rows.values() for column in rates))
+    body = [[*row, *(percentage(rates.get(column)) for column in columns)] for row, rates in rows.items()]
+    return Table(name, caption, headers + columns, body)
+
+
+def _of_methods(results: Sequence[Any], *names: str) -> list[Any]:
+    """Pick the results of some methods, whatever parameters their names show."""
+    return [result for result in results if result.method.name in names]
+
+
+def _lobp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+    section = _with_claims(title, data, study)
+    all_pairs = [result for result in study.verifications if result.protocol == "all"]
+    by_protocol = sorted(study.verifications, key=lambda run: run.protocol)
+    mixed = "".join(study.identifications[0].protocol.partition(",")[1:])
+    repeats = len(study.identifications[0].rank1_by_split)
+    rank1 = (([label(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
+    section.tables += [
+        *verification_tables(by_protocol),
+        _crossed("rank1", f"Rank-1 (%), mean of {repeats} random draws{mixed}", ["Method"], rank1),
+        identification_table(study.identifications, folded=True),
+    ]
+    rivals = [result for result in by_protocol if result not in _of_methods(by_protocol, *LOBP_HALVES)]
+    halves = _of_methods(all_pairs, "lobp", *LOBP_HALVES)
+    searches = [one for one in study.identifications if one not in _of_methods(study.identifications, *LOBP_HALVES)]
+    by_method: dict[str, list[Any]] = {}
+    for result in searches:
+        by_method.setdefault(label(result), []).append(result)
+    section.charts += [
+        *verification_charts(section.title, rivals, ["roc", "det"]),
+        *verification_charts(section.title, halves, ["roc"], "-halves"),
+        Chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
+        *cmc_charts(section.title, [run for run in searches if run.train == 1]),
+        *verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
+    ]
+    add_hardest_pairs(section, _of_methods(all_pairs, "lobp", "elastic"), data, hands)
+    return section
+
+
+def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+    section = _with_claims(title, data, study)
+
+    def by_distance(name: str, caption: str, runs: Any, rate: str) -> Table:
+        cells = (
+            ([Name(method_name(r) + " with PCA" * bool(r.pca)), protocol_name(r)], r.metric, getattr(r, rate))
+            for r in runs
+        )
+        return _crossed(name, caption, ["Descriptor", "Protocol"], cells)
+
+    section.tables += [
+        folds_table(_of_methods(study.identifications, "wdolbp", "elastic", "elastic-wide")),
+        by_distance("rank1", "Rank-1 (%) by descriptor and distance", study.identifications, "rank1"),
+        by_distance("eer", "EER (%) by distance", study.verifications, "eer"),
+        *verification_tables(study.verifications, folded=True),
+        identification_table(study.identifications, folded=True),
+    ]
+    all_pairs = [run for run in study.verifications if run.protocol == "all"]
+    leading = [run for run in all_pairs if run.metric in ("chi2", "hamming")]
+    searches = [run for run in study.identifications if run.metric in ("chi2", "hamming")]
+    section.charts += [
+        *verification_charts(section.title, all_pairs, ["roc", "det"]),
+        *verification_charts(section.title, leading, ["scores", "errors"]),
+        *cmc_charts(section.title, searches),
+    ]
+    add_hardest_pairs(section, leading, data, hands)
+    return section
+
+
+SECTIONS = {"lobp": _lobp, "wdolbp": _wdolbp}

@@ -3,14 +3,16 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.datasets.sessions import session_order
 from fastlbp.errors import InputError
-from fastlbp.evaluation.experiment import method_name, warnings_of
+from fastlbp.evaluation.experiment import Setting, method_name, warnings_of
+from fastlbp.evaluation.identification import Identification
+from fastlbp.evaluation.verification import Verification
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
 from fastlbp.matching.vectors import METRICS
@@ -18,13 +20,8 @@ from fastlbp.methods.choice import changed_parameters
 from fastlbp.report.tables import Name, distance_text, percent, table
 from fastlbp.store.features import FeatureSet
 
-if TYPE_CHECKING:
-    from fastlbp.evaluation.experiment import Setting
-    from fastlbp.evaluation.identification import Identification
-    from fastlbp.evaluation.verification import Verification
-
-Verifications = Sequence["Verification"]
-Identifications = Sequence["Identification"]
+Verifications = Sequence[Verification]
+Identifications = Sequence[Identification]
 
 HEADLINE_FPIR = 0.01
 _MOST_LISTED = 30
@@ -39,7 +36,7 @@ class OperatingPoint(NamedTuple):
     threshold: str | None  # None where there are too few impostors to resolve the level
 
 
-def fmr_points(result: "Verification") -> list[OperatingPoint]:
+def fmr_points(result: Verification) -> list[OperatingPoint]:
     """Give the usual levels of FMR, and last the point with no false match."""
     return [
         OperatingPoint(
@@ -52,7 +49,7 @@ def fmr_points(result: "Verification") -> list[OperatingPoint]:
     ]
 
 
-def fpir_points(result: "Identification") -> list[OperatingPoint]:
+def fpir_points(result: Identification) -> list[OperatingPoint]:
     return [
         OperatingPoint(
             level["fpir"], level["fnir"], None, distance_text(level["threshold"]) if level["enough_searches"] else None
@@ -65,7 +62,7 @@ def with_interval(rate: float, interval: Sequence[float] | None) -> str:
     return percent(rate) + (f" [{percent(interval[0])}, {percent(interval[1])}]" if interval else "")
 
 
-def threshold_text(result: "Setting", value: float) -> str:
+def threshold_text(result: Setting, value: float) -> str:
     """Round a threshold to its strict side: a distance down, and a similarity up."""
     if result.metric != "similarity" or not math.isfinite(value):
         return distance_text(value)
@@ -132,7 +129,7 @@ def listed(title: str, items: Sequence[str], most: int = _MOST_LISTED, where: st
     return [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most]), *more]
 
 
-def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) -> str:
+def holds_for(result: Setting, data: FeatureSet, cohort: str | None = None) -> str:
     """Give the command-line options under which a result's thresholds hold."""
     options = []
     if (method := result.method) and (roi := data.roi):
@@ -155,7 +152,7 @@ def holds_for(result: "Setting", data: FeatureSet, cohort: str | None = None) ->
     return " ".join(options)
 
 
-def setting_cells(result: "Setting") -> list[str]:
+def setting_cells(result: Setting) -> list[str]:
     extras = [f"PCA {result.pca}"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)
     return [Name(method_name(result)), ", ".join([result.metric, *extras]), protocol_name(result)]
 

@@ -15,8 +15,8 @@ from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.tables import Row, is_image_name
 from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.differences import Difference, differences
 from fastlbp.evaluation.experiment import PAIR_LIST, warnings_of
+from fastlbp.evaluation.findings import Difference, differences
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
 from fastlbp.evaluation.verification import Verification, interval_fields
 from fastlbp.keywords import advice, checked

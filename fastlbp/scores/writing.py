@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from fastlbp.store.files import PartialFile, atomic_file
 _ENDINGS = {".h5": "hdf5", ".hdf5": "hdf5", ".txt": "pyeer", ".csv": "bob"}
 _BATCH = 1 << 15  # pairs whose text stays in the processor's cache
 _SCORE_BYTES = 24
+_LOWEST, _HIGHEST = -280, 280  # powers of ten that scale without overflow
 
 
 class _Writer(ABC):
@@ -83,10 +85,41 @@ class _Hdf5(_Writer):
                 self._store.close()
 
 
+@cache
+def _decimal_tables() -> tuple[Array, Array, Array, Array]:
+    """Give the text of each leading digit, of each four digits and of each exponent, and each exponent's scale."""
+    powers = np.arange(_LOWEST, _HIGHEST + 1)
+    leads = np.array([b"%s%d." % (sign, digit) for sign in (b"", b"-") for digit in range(10)])
+    digits = np.array([b"%04d" % number for number in range(10_000)]).view(np.uint32)
+    return leads, digits, np.array([b"e%+03d\n" % power for power in powers]), np.longdouble(10) ** (16 - powers)
+
+
+def decimal_lines(values: Array) -> Array:
+    """Write each float64 as a line of 17 significant digits, with NUL bytes as padding anywhere in it.
+
+    Python's own formatting would take most of an export's time. The lines read back exactly where long double is wider
+    than double, and otherwise to the last bit or two.
+    """
+    leads, digits, exponents, scales = _decimal_tables()
+    sizes = abs(values)
+    odd = np.flatnonzero(~((sizes > 10.0**_LOWEST) & (sizes < 10.0**_HIGHEST)))
+    sizes[odd] = 1
+    # Erring upwards gives 0.999..., which still has enough digits; erring downwards would give 10.000...
+    powers = (np.log10(sizes) + (1e-12 - _LOWEST)).astype(np.intp)
+    rest = (sizes * scales[powers] + 0.5).astype(np.int64)
+    lines = np.empty(len(values), [("lead", leads.dtype), ("digits", np.uint32, 4), ("exponent", exponents.dtype)])
+    for group in reversed(range(4)):
+        higher = rest // 10_000
+        lines["digits"][:, group] = digits[rest - higher * 10_000]
+        rest = higher
+    lines["lead"], lines["exponent"] = leads[rest + 10 * (values < 0)], exponents[powers]
+    text = lines.view(f"S{lines.itemsize}")
+    text[odd] = [b"%r\n" % value for value in values[odd].tolist()]
+    return text
+
+
 def _similarities(distances: Array) -> Array:
     """PyEER and bob take a higher score for a better match."""
-    from fastlbp.report.decimals import decimal_lines
-
     return decimal_lines(0.0 - distances)
 
 

@@ -1,1 +1,1 @@
-from fastlbp.gallery.probes import Probes as Probes
+from fastlbp.store.probes import Probes as Probes

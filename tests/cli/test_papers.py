@@ -8,9 +8,10 @@ import fastlbp
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation import experiment
+from fastlbp.evaluation.findings import Claim, Contest
 from fastlbp.evaluation.identification import Training
 from fastlbp.evaluation.intervals import resampled_misses
-from fastlbp.experiments.papers import Claim, Contest, identified, verified
+from fastlbp.experiments.papers import identified, verified
 from fastlbp.matching import walk
 from fastlbp.matching.combining import held
 from fastlbp.matching.comparison import Comparison

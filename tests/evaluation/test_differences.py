@@ -3,7 +3,7 @@ import pytest
 from scipy.special import ndtr
 
 from fastlbp import identify, verify
-from fastlbp.evaluation.differences import differences
+from fastlbp.evaluation.findings import differences
 from fastlbp.evaluation.intervals import resampled_misses
 
 

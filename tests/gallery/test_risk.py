@@ -5,10 +5,10 @@ import pytest
 import fastlbp
 from docs.studies.gallery_risk import DATABASES, measured, read
 from fastlbp import InputError
-from fastlbp.gallery.probes import ProbeTemplates
 from fastlbp.gallery.risk import Decoys, Risk, has_decoys
 from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.coding import CodingMethod
+from fastlbp.store.probes import ProbeTemplates
 from tests.gallery.hands import door, palm_features, palms
 
 RATES = [1e-9, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.3, 0.9]
