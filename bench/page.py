@@ -11,6 +11,7 @@ from cpuinfo import get_cpu_info
 import fastlbp
 from bench.case import FASTEST
 
+_LOSSES_NAMED = 3  # for each kind of call
 _PACKAGES = (
     "numba",
     "numpy",
@@ -73,20 +74,36 @@ def goals(rows: list[dict]) -> str:
     return _table(lines, ["Case", "fastlbp", "Peer", "Ratio", "Aim", "Against a faster peer", "Error"])
 
 
+def _kind(row: dict) -> str:
+    """The shape of a matrix of distances, or else the case's group."""
+    shape = row["name"].rpartition(", ")[2]
+    return f"{shape} distances" if " × " in shape else row["group"]
+
+
 def losses(rows: list[dict]) -> str:
-    lost: dict[str, list[str]] = {}
+    kinds: dict[str, list[dict]] = {}
     for row in rows:
-        if (peer := _fastest(row)) and row["peers"][peer] < row["seconds"]:
-            kind, _, rest = row["name"].partition(", ")
-            lost.setdefault(rest or row["group"], []).append(f"{kind} {_against(row, peer)} {peer}")
-    return _table([[case, "; ".join(found)] for case, found in lost.items()], ["Input", "Ratio to the fastest peer"])
+        if row["peers"]:
+            kinds.setdefault(_kind(row), []).append(row)
+    lines = []
+    for kind, cases in kinds.items():
+        lost = [row for row in cases if min(row["peers"].values()) < row["seconds"]]
+        lost.sort(key=lambda row: min(row["peers"].values()) / row["seconds"])
+        worst = [
+            f"{row['name'].removesuffix(', ' + kind.removesuffix(' distances'))}: "
+            f"{_against(row, _fastest(row))} {_fastest(row)}"
+            for row in lost[:_LOSSES_NAMED]
+        ]
+        if lost:
+            lines.append([kind, f"{len(lost)} of {len(cases)}", "; ".join(worst)])
+    return _table(lines, ["Kind of call", "Cases lost", "The worst, against the fastest peer"])
 
 
 def tables(runs: dict[str, list[dict]]) -> str:
     parts = []
-    for group, found in groupby(next(iter(runs.values())), lambda row: row["group"]):
+    for group, cases in groupby(next(iter(runs.values())), lambda row: row["group"]):
         rows = []
-        for row in found:
+        for row in cases:
             peer = _fastest(row)
             ratios = [_against(run.get(row["name"]), peer) for run in _by_name(runs)]
             theirs = duration(row["peers"][peer]) if peer else ""
