@@ -26,7 +26,7 @@ class LazyRows(ABC):
 
     @abstractmethod
     def digest(self) -> str:
-        """A hash that changes with any value."""
+        """Give a hash that changes with any value."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -52,7 +52,7 @@ def digest_of(features: Features) -> str:
 
 
 class PickedRows(LazyRows):
-    """Chosen `rows` of some features, or of several laid end to end."""
+    """The chosen `rows` of one array of features, or of several arrays that follow each other."""
 
     def __init__(self, sources: Sequence[Features], rows: Array | None = None) -> None:
         self._sources, self._starts = sources, np.cumsum([0, *map(len, sources)])
@@ -93,7 +93,7 @@ class ZippedRows(LazyRows):
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Like `np.empty`, but the array starts on a cache line, so that no vector load straddles two."""
+    """Do as `np.empty`, but start the array on a cache line, so that no vector load spans two lines."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `memory.ctypes` takes five times as long

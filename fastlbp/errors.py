@@ -7,7 +7,7 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or the cause, and any keyword that would settle it.
+    """The input cannot be used. The message names the file or the cause, and any keyword that would solve it.
 
     Examples
     --------

@@ -33,7 +33,7 @@ def format_size(size: float) -> str:
 
 
 def _cgroup_settings(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
-    """The numbers in the named files, for each Linux control group that holds this process and sets that limit."""
+    """Read the numbers in the named files, for each Linux control group that sets this limit on the process."""
     if not _OWN_CGROUPS.exists():
         return
     for line in _OWN_CGROUPS.read_text().splitlines():
@@ -50,13 +50,13 @@ def _cgroup_settings(controller: str, version_1: list[str], version_2: list[str]
 
 
 def cgroup_cores() -> float | None:
-    """How many cores' worth of time a container or a Slurm job allows, or None if there is no such limit."""
+    """Give the number of cores whose time a container or a Slurm job allows, or None if there is no such limit."""
     settings = _cgroup_settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
     return min((quota / period for quota, period in settings), default=None)
 
 
 def free_memory() -> int:
-    """The bytes that are free, within the limit of a container or a Slurm job."""
+    """Give the bytes that are free, within the limit of a container or a Slurm job."""
     import psutil
 
     free = psutil.virtual_memory().available
@@ -68,7 +68,7 @@ def free_memory() -> int:
 
 
 def working_memory(whole_process: int | str) -> int:
-    """The bytes that a limit on the whole process leaves for a run."""
+    """Give the bytes that a limit on the whole process leaves for a run."""
     if (total := parse_size(whole_process)) <= _PROGRAM_BYTES:
         raise InputError(f"memory= covers the whole process, which needs over {format_size(_PROGRAM_BYTES)}")
     return total - _PROGRAM_BYTES
@@ -105,7 +105,7 @@ class Run:
             raise InputError(f"client= must be a dask.distributed.Client, not {self.client!r}")
 
     def less(self, held: int) -> "Run":
-        """The run with the memory that is left once `held` bytes are in use."""
+        """Give the run with the memory that is left once `held` bytes are in use."""
         return self if self.memory is None else replace(self, memory=max(int(self.memory) - held, 1))
 
     @contextmanager
@@ -120,7 +120,7 @@ class Run:
             yield bar.update
 
     def allowance(self, wanted: int) -> int:
-        """How many of the `wanted` bytes the run may use."""
+        """Say how many of the `wanted` bytes the run may use."""
         if self.memory is not None:
             return min(wanted, int(self.memory))
         return wanted if wanted <= _ALWAYS_FITS else min(wanted, max(free_memory() // 2, _ALWAYS_FITS))

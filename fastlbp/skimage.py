@@ -11,12 +11,12 @@ from fastlbp.methods.lbp import Labeller, apply_mapping, label_uniform, riu2, un
 
 __all__ = ["local_binary_pattern"]
 
-_TIES_COUNT = -np.finfo(np.float64).tiny
+_TIES_COUNT = -np.finfo(np.float64).tiny  # as the least excess over the centre, it lets a tie set the bit
 _MOST_CHANNELS = 4
 
 
 def _nri_uniform(codes: Array, points: int) -> Array:
-    """0 for no ones; then `points` labels for each number of ones, by rotation; all ones; the rest."""
+    """Label no ones as 0, then each number of ones by its `points` rotations, then all ones, and then the rest."""
     patterns = uniform_patterns(points).astype(np.int64)
     ones = np.bitwise_count(patterns).astype(np.int64)
     run_start = patterns & ~(patterns << 1 | patterns >> points - 1)
@@ -35,7 +35,7 @@ _METHODS: dict[str, Labeller | None] = {
 
 
 def local_binary_pattern(image: ArrayLike, P: int, R: float, method: str = "default") -> NDArray[np.float64]:
-    """The LBP of an (h, w) image, or of each image of a stack, from `P` points on a circle of radius `R`.
+    """Give the LBP of an (h, w) image, or of each image of a stack, from `P` points on a circle of radius `R`.
 
     As in scikit-image, pixels are taken as they are, the border is zero, and a tie sets the bit.
     `method` is "default", "ror", "uniform" or "nri_uniform". `P` is at most 32. A colour image is refused.

@@ -20,7 +20,7 @@ from fastlbp.methods.base import Method
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Takes images (n, h, w), or flattened rows: square ones, or of `image_shape`.
+    """A method as a transformer. It takes images (n, h, w), or flattened ones that are square or of `image_shape`.
 
     `fit` learns only the images' size: `n_features_in_` counts the pixels of one.
     The other parameters are those of the fastlbp method of the same name. A coding method gives one record for each
@@ -72,7 +72,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self._configured().transform(self._images(X, reset=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` gives: lbp0, lbp1 and so on."""
+        """Give the names of the columns of `transform`: lbp0, lbp1 and so on."""
         if not hasattr(self, "_n_features_out"):  # scikit-learn's own check passes any estimator that needs no fit
             raise NotFittedError("the number of features depends on the images' size: call fit first")
         return super().get_feature_names_out(input_features)
@@ -83,6 +83,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
 
+# The loop below makes these classes. They are declared for type checkers and editors.
 LOBP: type[Any]
 OBP: type[Any]
 CBP: type[Any]
@@ -103,14 +104,14 @@ for _name, (_, _class) in METHODS.items():
 
 
 class NearestNeighbor(ClassifierMixin, BaseEstimator):
-    """Predicts the label of the nearest training row. The earlier row wins a tie.
+    """A classifier that predicts the label of the nearest training row. The earlier row wins a tie.
 
     Parameters
     ----------
     metric, p
         As in `fastlbp.cdist`. The default is the method's own distance, or else chi-square.
     method : transformer of this module, fastlbp.Method or name, optional
-        What made the features; bit templates need it. With it, X may also be images (n, h, w).
+        The method that made the features, which bit templates need. With it, X may also be images (n, h, w).
 
     Examples
     --------
@@ -148,7 +149,7 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
         return self
 
     def kneighbors(self, X: Any = None, n_neighbors: int = 5, return_distance: bool = True) -> Any:
-        """The nearest training rows of each row of X, nearest first.
+        """Find the nearest training rows of each row of X, nearest first.
 
         Parameters
         ----------
@@ -160,7 +161,7 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
         Returns
         -------
         distances, indices : ndarray, shaped (rows, n_neighbors)
-            Or the indices alone.
+            Without `return_distance`, only the indices are given.
         """
         check_is_fitted(self, "features_")
         k = whole_number("n_neighbors", n_neighbors, 1, len(self.features_) - (X is None))

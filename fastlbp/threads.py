@@ -24,7 +24,7 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 
 def set_num_threads(count: int | None) -> None:
-    """Use at most `count` threads in this process. None goes back to one for each core that it may use.
+    """Use at most `count` threads in this process. None restores the default, which is one for each usable core.
 
     Parameters
     ----------
@@ -39,11 +39,7 @@ def set_num_threads(count: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The number of threads that a call from here would use.
-
-    Returns
-    -------
-    int
+    """Give the number of threads that a call from this thread would use.
 
     Examples
     --------

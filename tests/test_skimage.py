@@ -15,9 +15,9 @@ IMAGE[10:25, 10:30] = 77  # exact ties
 @pytest.mark.parametrize(("P", "R"), [(8, 1), (2, 1), (3, 0.5), (4, 0), (12, 1.5), (16, 2), (24, 3), (31, 60)])
 def test_equals_scikit_image(P, R, method):
     for image in (IMAGE, IMAGE[:1, :1], IMAGE[::-1, ::30]):
-        found = local_binary_pattern(image, P, R, method)
-        assert found.dtype == np.float64
-        assert_array_equal(found, feature.local_binary_pattern(image, P, R, method))
+        actual = local_binary_pattern(image, P, R, method)
+        assert actual.dtype == np.float64
+        assert_array_equal(actual, feature.local_binary_pattern(image, P, R, method))
 
 
 @pytest.mark.filterwarnings("ignore:Applying `local_binary_pattern` to floating-point")

@@ -47,8 +47,8 @@ def test_templates_are_compared_by_their_method(palms):
         method.transform(palms.images[1::2]), method.transform(palms.images[::2]), 3, method=method
     )
     model = estimators.NearestNeighbor(method=estimators.BOCV()).set_params(method__shift=1)
-    found = clone(model).fit(palms.images[::2], palms.labels[::2]).kneighbors(palms.images[1::2], 3)
-    assert np.array_equal(found, expected)
+    actual = clone(model).fit(palms.images[::2], palms.labels[::2]).kneighbors(palms.images[1::2], 3)
+    assert np.array_equal(actual, expected)
     pipeline = make_pipeline(estimators.BOCV(), estimators.NearestNeighbor(method="bocv"))
     assert cross_val_score(pipeline, palms.images, palms.labels, cv=2, error_score="raise").mean() > 0.6
     with pytest.raises(fastlbp.InputError, match="method="):
@@ -59,8 +59,8 @@ def test_rows_that_are_not_square_need_their_shape(palms):
     images = palms.images[:, :32]
     with pytest.raises(fastlbp.InputError, match="image_shape"):
         estimators.LBP().transform(images.reshape(20, -1))
-    found = estimators.LBP(image_shape=(32, 64)).transform(images.reshape(20, -1))
-    assert np.array_equal(found, fastlbp.LBP().transform(images))
+    actual = estimators.LBP(image_shape=(32, 64)).transform(images.reshape(20, -1))
+    assert np.array_equal(actual, fastlbp.LBP().transform(images))
     with pytest.raises(TypeError):
         estimators.LBP(blocks=4)
 

@@ -1,1 +1,1 @@
-"""Numba only: arrays in, arrays out. Callers check the arguments; nothing here does."""
+"""The compiled code. A kernel takes arrays and gives arrays, and its caller must check the arguments."""

@@ -1,8 +1,8 @@
 """Keeps compiled kernels on disk.
 
-Numba's own cache checks only the file of the function itself and leaves compile flags out of its key,
-so it can run stale code after an upgrade; two processes that save at once can also swap its entries.
-Here each compiled signature is one checksummed file, named by all that can change its machine code.
+Numba's own cache checks only the file that holds the function, and leaves the compiler's flags out of its key. So it
+can run stale code after an upgrade. Two processes that save at the same time can also swap its entries. Here each
+compiled signature is one file with a checksum, and its name depends on everything that can change the machine code.
 """
 
 import logging
@@ -34,7 +34,7 @@ def _announce_compiling() -> None:
 
 @cache
 def source_digest() -> str:
-    """Changes with the source of any kernel."""
+    """Give a digest that changes with the source of any kernel."""
     return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
@@ -50,10 +50,10 @@ def _forget_old_releases(root: Path) -> None:
 
 
 class CodeCache(numba_private.NullCache):
-    """The cache of one function. Where nothing can be written, it compiles in every process."""
+    """The cache of one function. If no folder can be written, every process compiles the function again."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        source_digest()  # now, while the files are the ones that were imported
+        source_digest()  # read the sources now, before an upgrade can replace them
         self._name = f"{function.__module__}.{function.__name__}"
 
     def _path(self, signature: Any, context: Any) -> Path:
@@ -64,7 +64,7 @@ class CodeCache(numba_private.NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         stored = b""
-        with suppress(OSError, RuntimeError):  # the latter where the user has no home
+        with suppress(OSError, RuntimeError):  # a RuntimeError means that the user has no home folder
             path = self._path(sig, target_context)
             stored = path.read_bytes()
             os.utime(path.parent)  # this release is still in use
@@ -72,7 +72,7 @@ class CodeCache(numba_private.NullCache):
         if checksum != xxh3_128_digest(payload):
             _announce_compiling()
             return None
-        # Numba would first load its whole compiler, 0.3 s that running finished code does not need.
+        # Numba would first load its whole compiler. That takes 0.3 s, and finished code does not need it.
         return numba_private.rebuild_code(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

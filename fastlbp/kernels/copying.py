@@ -29,7 +29,7 @@ from fastlbp.kernels.simd import (
 
 @inline
 def copy(source: Array, source_at: int, target: Array, target_at: int, count: int) -> None:
-    """Copy `count` elements, and no more, converting them to the target's type."""
+    """Copy exactly `count` elements, and convert them to the type of the target."""
     if count < 16:
         for at in range(count):
             keep_rolled()
@@ -37,7 +37,7 @@ def copy(source: Array, source_at: int, target: Array, target_at: int, count: in
         return
     for at in range(0, count - 16, 16):
         store(target, target_at + at, convert(load(source, source_at + at, 16), target))
-    store(target, target_at + count - 16, convert(load(source, source_at + count - 16, 16), target))  # it may overlap
+    store(target, target_at + count - 16, convert(load(source, source_at + count - 16, 16), target))  # may overlap
 
 
 @primitive
@@ -86,20 +86,20 @@ def _narrow(start: int, stop: int, worker: int, rows: Array, counts: Array, wron
 
 
 def as_uint16(rows: Array) -> Array | None:
-    """Rows of 16 or more 32- or 64-bit numbers as uint16, or None unless all are whole and fit."""
+    """Convert rows of at least 16 numbers of 32 or 64 bits to uint16, or give None unless all are whole and fit."""
     counts, wrong = np.empty(rows.shape, np.uint16), np.zeros(1, np.uint8)
     _narrow.run(len(rows), rows.shape[1], rows, counts, wrong)
     return None if wrong[0] else counts
 
 
-WORD = 64
+_WORD = 64  # the bytes whose bitmap is one int64
 
 
 @Kernel
 def _shrink(start: int, stop: int, worker: int, rows: Array, out: Array, sizes: Array) -> None:
     """Each row becomes width / 8 bytes whose bit k says that byte k is not 0, and then those bytes. A task is a row.
 
-    rows   (n, width) uint8, where width is a multiple of WORD
+    rows   (n, width) uint8, where width is a multiple of _WORD
     out    (n, 9 · width / 8) uint8: the shrunk rows, each from the start of its own
     sizes  (n,) int64: their lengths, width / 8 + count_nonzero(row)
     """
@@ -107,8 +107,8 @@ def _shrink(start: int, stop: int, worker: int, rows: Array, out: Array, sizes: 
     for row in range(start, stop):
         first = row * out.shape[1]
         at = first + width // 8
-        for word in range(0, width, WORD):
-            filled = bitmask(load(rows, row * width + word, WORD) != 0)
+        for word in range(0, width, _WORD):
+            filled = bitmask(load(rows, row * width + word, _WORD) != 0)
             store(out, first + word // 8, reinterpret(splat(filled, 1), np.uint8))
             while filled:
                 poke(out, at, peek(rows, row * width + word + lowest_bit(filled)))
@@ -129,9 +129,9 @@ def _expand(start: int, stop: int, worker: int, data: Array, starts: Array, out:
     for row in range(start, stop):
         first = peek(starts, row)
         at = first + width // 8
-        for word in range(0, width, WORD):
+        for word in range(0, width, _WORD):
             filled = lane_sum(reinterpret(load(data, first + word // 8, 8), np.int64))
-            store(out, row * width + word, splat(np.uint8(0), WORD))
+            store(out, row * width + word, splat(np.uint8(0), _WORD))
             while filled:
                 poke(out, row * width + word + lowest_bit(filled), peek(data, min(at, len(data) - 1)))
                 filled &= filled - 1
@@ -139,17 +139,17 @@ def _expand(start: int, stop: int, worker: int, data: Array, starts: Array, out:
 
 
 def shrink(rows: Array) -> list[bytes]:
-    """Each row of a uint8 matrix."""
-    if rows.shape[1] % WORD:
-        rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % WORD)))
+    """Leave the zeros out of each row of a uint8 matrix. Histograms shrink to about a quarter of their size."""
+    if rows.shape[1] % _WORD:
+        rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % _WORD)))
     out, sizes = np.empty((len(rows), rows.shape[1] * 9 // 8), np.uint8), np.empty(len(rows), np.int64)
     _shrink.run(len(rows), rows.shape[1] / 4, rows, out, sizes)
     return [row[:size].tobytes() for row, size in zip(out, sizes, strict=True)]
 
 
 def expand(rows: list[bytes], width: int) -> Array:
-    """The uint8 matrix that `shrink` took."""
-    out = np.empty((len(rows), round_up(width, WORD)), np.uint8)
+    """Restore the uint8 matrix that `shrink` was given."""
+    out = np.empty((len(rows), round_up(width, _WORD)), np.uint8)
     data = np.frombuffer(b"".join([*rows, bytes(out.shape[1] // 8)]), np.uint8)
     _expand.run(len(rows), width / 4, data, np.cumsum([0, *map(len, rows)]), out)
     return np.ascontiguousarray(out[:, :width])

@@ -13,7 +13,7 @@ from numba import config, types
 from fastlbp.kernels.simd import INT32, Vector, address, call, join, primitive, shuffle
 
 _MIXED = ", ".join(f"i32 {lane // 16 * 16 + lane * 7 % 16}" for lane in range(64))
-_PROBE = f"""
+_TRIAL_SHUFFLE = f"""
 define <64 x i8> @mix(<64 x i8> %before) {{
   %after = shufflevector <64 x i8> %before, <64 x i8> poison, <64 x i32> <{_MIXED}>
   ret <64 x i8> %after
@@ -29,19 +29,22 @@ def _host_features() -> str:
 
 
 def _shuffle_bytes() -> int:
-    """The widest x86 byte shuffle, or 0. LLVM is asked, since a CPU's name implies features that no flag lists."""
+    """Give the width of the widest x86 byte shuffle, or 0 if there is none.
+
+    LLVM is asked to compile one, because the name of a CPU implies features that no flag lists.
+    """
     features = _host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     machine = llvm.Target.from_default_triple().create_target_machine(
         config.CPU_NAME or llvm.get_host_cpu_name(), features
     )
-    found = re.search(r"pshufb.*%([xyz])mm", machine.emit_assembly(llvm.parse_assembly(_PROBE)))
-    return {"x": 16, "y": 32, "z": 64}[found[1]] if found else 0
+    register = re.search(r"pshufb.*%([xyz])mm", machine.emit_assembly(llvm.parse_assembly(_TRIAL_SHUFFLE)))
+    return {"x": 16, "y": 32, "z": 64}[register[1]] if register else 0
 
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 SHUFFLE_BYTES = _shuffle_bytes()
-# Bytes in a register. Narrower CPUs count as 32: LLVM splits each vector for them.
+# The bytes in a register. A CPU with narrower registers counts as 32, and LLVM splits each vector for it.
 VECTOR_BYTES = max(SHUFFLE_BYTES, 32)
 
 
@@ -68,7 +71,7 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
 
 @primitive
 def look_up(typing: Any, tables: Any, offsets: Any, indices: Any) -> Any:
-    """`tables[offset + indices]` for each of a tuple of offsets, end to end. Past 15, an index gives 0 or any entry."""
+    """Join `tables[offset + indices]` for each of a tuple of offsets. An index over 15 gives 0 or any entry."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = [builder.extract_value(values[1], k) for k in range(offsets.count)]

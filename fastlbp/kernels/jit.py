@@ -1,8 +1,8 @@
 """Compiles kernels and spreads their work over the cores.
 
-A kernel is a `nogil` function of a range of tasks. One `prange` driver hands out ranges to all kernels;
-calling the kernel directly is the serial path, taken for small jobs and wherever threads are unsafe.
-Kernels allocate nothing, which frees them of reference counting and halves the time to compile.
+A kernel is a `nogil` function that does a range of tasks. One `prange` loop hands out the ranges for all kernels. A
+small job calls the kernel directly, and so does any job for which threads would be unsafe. Kernels allocate no memory,
+so they need no reference counting, which halves the time to compile them.
 """
 
 import math
@@ -29,27 +29,27 @@ from fastlbp.threads import get_num_threads
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
-WORTH_THREADS_NS = 2e5
+WORTH_THREADS_NS = 2e5  # a shorter job stays on one thread
 _WORTH_STARTING_THREADS_NS = 5e6
-_RANGE_NS = 3e4
+_RANGE_NS = 3e4  # the work that a thread takes at a time
 _PAGE = 4096
-_KEPT_BYTES = 1 << 18
+_KEPT_SCRATCH_BYTES = 1 << 18
 _BETWEEN_INTERRUPTS_NS = 2e8
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
 
-# Any, because a compiled function takes vectors and Numba scalars that no annotation describes.
+# Its result is typed Any, because no annotation describes the vectors and Numba scalars that compiled code takes.
 inline: Callable[[Callable[..., Any]], Any] = njit(no_cpython_wrapper=True, **INLINE_OPTIONS)
 
 
 class Scratch(NamedTuple):
-    """Stands for uninitialised working memory. The kernel gets an array with one row for each worker."""
+    """An argument that asks for uninitialised working memory. The kernel gets an array with a row for each worker."""
 
     size: int
     dtype: DTypeLike
 
     def rows(self, workers: int) -> Array:
-        # A page apart, or one core's prefetcher would keep taking the lines that the next core writes.
+        # The rows are a page apart. Otherwise one core would prefetch the cache lines that the next core writes.
         gap = _PAGE // np.dtype(self.dtype).itemsize if workers > 1 else 0
         return aligned_empty((workers, round_up(self.size, CACHE_LINE) + gap), self.dtype)
 
@@ -80,7 +80,7 @@ def _follow(typing: Any, pointer: Any) -> Any:
 
 
 def _spread(task: Any, kernel: Any, workers: int, queue: Array, stop: int, step: int, arguments: int) -> None:
-    """The one parallel loop. It has only addresses, so it is compiled once: `task` knows the types behind them."""
+    """The only parallel loop. It sees only addresses, whose types `task` knows, so it is compiled once."""
     # Ranges come from a shared counter, since an even split leaves cores idle on a triangle.
     for worker in prange(workers):
         start = fetch_add(queue, 0, step)
@@ -102,7 +102,7 @@ _tasks, _launches = _cached(_task, **_OPTIONS), _cached(_launch, no_cfunc_wrappe
 
 
 def _pool_started() -> bool:
-    """Whether Numba has started its threads, in this process or in the one that it was forked from."""
+    """Say whether Numba has started its threads, in this process or in the one that it was forked from."""
     try:
         numba.threading_layer()
     except ValueError:
@@ -149,7 +149,7 @@ class Kernel:
         self._last_scratch = threading.local()
 
     def run(self, tasks: int, task_ns: float, *arguments: Any, most_workers: int | None = None) -> None:
-        """Do all tasks. `task_ns`, a rough cost of one, sets the threads and the pauses for Ctrl-C."""
+        """Do all tasks. `task_ns` is the rough time of one. It decides on threads and on the pauses for Ctrl-C."""
         if tasks == 0:
             return
         task_ns = max(task_ns, 1.0)
@@ -169,19 +169,20 @@ class Kernel:
             _pool_free.release()
 
     def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
-        """The compiled code for arguments of these types. A direct call of it starts quickly and checks nothing."""
+        """Give the compiled code for arguments of these types. A direct call of it is quick and checks nothing."""
         key = parallel, numba_private.fingerprint(arguments)
         if key not in self._compiled:
             self._compiled[key] = self._compile(parallel, arguments)
         return self._compiled[key]
 
     def _with_scratch(self, workers: int, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Each thread keeps its last small scratch, since allocating it would be much of a short call."""
+        """Replace each `Scratch` by an array. Small ones are reused, since allocating them would slow a short call."""
         wanted = workers, [item for item in arguments if type(item) is Scratch]
         kept, arrays = getattr(self._last_scratch, "kept", (None, []))
         if kept != wanted:
             arrays = [scratch.rows(workers) for scratch in wanted[1]]
-            self._last_scratch.kept = (wanted, arrays) if sum(a.nbytes for a in arrays) < _KEPT_BYTES else (None, [])
+            is_small = sum(array.nbytes for array in arrays) < _KEPT_SCRATCH_BYTES
+            self._last_scratch.kept = (wanted, arrays) if is_small else (None, [])
         remaining: Iterator[Array] = iter(arrays)
         return tuple([next(remaining) if type(item) is Scratch else item for item in arguments])
 
@@ -216,13 +217,13 @@ class Kernel:
 
 
 def _addressed(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
-    """The compiled code as a value. If it were given the dispatcher, Numba would spend 80 µs a call to find it."""
+    """Give the compiled code as a value. With the dispatcher, Numba would spend 80 µs a call to find the code."""
     dispatcher.compile(kinds)
     return numba_private.AddressedCode(dispatcher.overloads[kinds])
 
 
 def _numba_type(argument: Any) -> Any:
-    """Like `numba.typeof`, except that a read-only array gets the same type, and so the same code, as others."""
+    """Do as `numba.typeof`, but give a read-only array the same type, and so the same code, as any other."""
     if isinstance(argument, np.ndarray):
         if not argument.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")

@@ -50,7 +50,7 @@ def start_reference_counting(dispatcher: Any) -> None:
 # Keeping compiled code
 
 NullCache: Any = _find("numba.core.caching", "NullCache")
-_find("numba.core.caching", "NullCache.load_overload")  # were these two renamed, ours would never be called
+_find("numba.core.caching", "NullCache.load_overload")  # if these two were renamed, ours would never be called
 _find("numba.core.caching", "NullCache.save_overload")
 _dumps = _find("numba.core.serialize", "dumps")
 _reduce = _find("numba.core.compiler", "CompileResult._reduce")
@@ -63,15 +63,15 @@ def set_cache(dispatcher: Any, cache: Any) -> None:
 
 
 def pickled_code(result: Any) -> bytes | None:
-    """The arguments of `rebuild_code` after its context, or None if the code holds addresses of this process."""
+    """Pickle the arguments that `rebuild_code` needs, or give None if the code holds addresses of this process."""
     return None if _field(result, "library.has_dynamic_globals") else _dumps(_reduce(result))
 
 
 def target_of(context: Any) -> tuple[str, ...]:
-    """The triple, name and features of the CPU that a target context compiles for."""
+    """Give the triple, the name and the features of the CPU that a target context compiles for."""
     return _field(_field(context, "codegen")(), "magic_tuple")()
 
 
 def context_of(result: Any) -> Any:
-    """The target context that compiled a result."""
+    """Give the target context that compiled a result."""
     return _field(result, "target_context")

@@ -1,4 +1,4 @@
-"""What is kept of a tile of scores: error counts, the nearest images, and ranks.
+"""Kernels that reduce a tile of scores to what a measurement needs: error counts, nearest images, or ranks.
 
 In a tile on the diagonal of a triangle, only pairs with row < column + diagonal_offset count.
 """
@@ -18,13 +18,13 @@ _LOWEST, _FINITE, _TOTAL, _SQUARES = range(4)  # the columns of `by_row`
 
 
 class Thresholds(NamedTuple):
-    """Sorted thresholds, the last infinite, and an even grid of cells that finds a score's place among them."""
+    """Sorted thresholds, of which the last is infinite, and an even grid of cells for finding a score's place."""
 
     values: Array  # (thresholds,) float64
     cell_starts: Array  # (cells + 1,) the first threshold in or after each cell
     low: float  # where the grid starts
     scale: float  # 1 / the range of the grid
-    levels: Array  # (thresholds,) for each, the next of the few at which errors are counted by identity
+    levels: Array  # (thresholds,) for each, the next of the few thresholds at which errors are counted by identity
 
 
 @Kernel
@@ -103,7 +103,7 @@ def keep_nearest(
     distances: Array,
     indices: Array,
 ) -> None:
-    """Merge a tile into each probe's k least (distance, index), so the lower index wins a tie. A task is a probe.
+    """Merge a tile into each probe's list of k nearest images. The lower index wins a tie. A task is a probe.
 
     scores      (n, m) float64
     candidates  (1, m) or (n, m) integers: the gallery index of each column, for all probes or for each
@@ -166,6 +166,7 @@ def count_outranking(
     nearest        (≥ n, splits) float64, updated: the lowest non-mated score
     last_identity  (workers, splits) int64, scratch: the identity that was counted last
     """
+    # A score above `reach` can change no result, which spares most scores the loop over the splits.
     splits, (probe_stride, other_stride) = mates.shape[1], strides
     for probe in range(start, stop):
         at, reach = probe * splits, np.inf

@@ -1,11 +1,11 @@
-"""Explicit vectors for Numba.
+"""Explicit vectors for Numba. These are the instructions that kernels are written in.
 
-A `Vector` has any number of lanes and the usual operators; a scalar operand is cast to the lanes' type
-and repeated. Integers wrap, and floats round as written. All of it is plain LLVM vector code, which LLVM
-splits into the target's registers, so a wide vector is also the way to hold several accumulators.
+A `Vector` has any number of lanes and the usual operators. A scalar operand is cast to the type of the lanes and
+repeated. Integers wrap around, and floats are rounded as the expression is written. All of this is plain LLVM vector
+code, which LLVM splits into the CPU's registers. So a wide vector is also the way to hold several accumulators.
 
-Lane counts must be module constants. Offsets count elements from the start of a C-contiguous array of
-any shape, and are checked under NUMBA_BOUNDSCHECK=1.
+A number of lanes must be a module constant. An offset counts elements from the start of a C-contiguous array of any
+shape, and is checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 import operator
@@ -17,6 +17,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 BIT, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_FLOAT, _SIGNED, _UNSIGNED = range(3)  # the families of lanes; a mask counts as unsigned
 
 
 class Vector(types.Type):
@@ -33,7 +34,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def primitive(define: Callable[..., Any]) -> Any:
-    """An intrinsic that sees integer constants as literals."""
+    """Make an intrinsic that sees integer constants as literals."""
     return intrinsic(prefer_literal=True)(define)
 
 
@@ -43,7 +44,7 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
 
 
 def join(builder: Any, parts: list[Any]) -> Any:
-    """Equal vectors end to end."""
+    """Join vectors of one type end to end."""
     lanes = len(parts) * parts[0].type.count
     while len(parts) > 1:
         parts = parts + parts[-1:] * (len(parts) % 2)
@@ -65,8 +66,7 @@ def _llvm_name(name: str, vector: Vector) -> str:
 
 
 def _family(dtype: Any) -> int:
-    """0 for floats, 1 for signed integers, 2 for unsigned ones and masks."""
-    return 0 if isinstance(dtype, types.Float) else 1 if getattr(dtype, "signed", False) else 2
+    return _FLOAT if isinstance(dtype, types.Float) else _SIGNED if getattr(dtype, "signed", False) else _UNSIGNED
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
@@ -78,13 +78,13 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
 
 
 def _common(*kinds: Any) -> Vector | None:
-    """The one vector type among operands that are otherwise scalars."""
+    """Give the type of the vectors among some operands, or None unless there is exactly one such type."""
     vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
     return next(iter(vectors)) if len(vectors) == 1 and isinstance(next(iter(vectors)), Vector) else None
 
 
 def _first_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
-    """A pointer to the first of `count` elements."""
+    """Give a pointer to the first of `count` elements."""
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         last = builder.add(offset, offset.type(count - 1))
@@ -95,7 +95,7 @@ def _first_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any, co
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    """A pointer to `lanes` elements, as one vector."""
+    """Give a pointer to `lanes` elements, as one vector."""
     pointer = _first_of(context, builder, kind, array, offset, lanes)
     return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), lanes).as_pointer())
 
@@ -135,7 +135,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @primitive
 def peek(typing: Any, array: Any, offset: Any) -> Any:
-    """`array.flat[offset]`, without the test for a negative index. A record is a view, whose fields can be set."""
+    """Read `array.flat[offset]` with no test for a negative index. A record is a view, whose fields can be set."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _first_of(context, builder, array, values[0], values[1], 1)
@@ -146,7 +146,7 @@ def peek(typing: Any, array: Any, offset: Any) -> Any:
 
 @primitive
 def peek_row(typing: Any, array: Any, row: Any, columns: Any) -> Any:
-    """A row of a matrix with a constant number of columns, as a tuple to unpack into names."""
+    """Read a row of a matrix that has a constant number of columns, as a tuple."""
     result = types.UniTuple(array.dtype, columns.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -159,7 +159,7 @@ def peek_row(typing: Any, array: Any, row: Any, columns: Any) -> Any:
 
 @primitive
 def poke(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    """`array.flat[offset] = value`, without the test for a negative index."""
+    """Set `array.flat[offset] = value` with no test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = address(context, builder, array, values[0], values[1], 1)
@@ -171,14 +171,14 @@ def poke(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @primitive
 def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
-    """`array.flat[start + offset]` for each of a tuple of starts, from unsigned integers."""
+    """Read the unsigned integer `array.flat[start + offset]` for each of a tuple of starts."""
 
     starts = types.UniTuple(types.intp, len(starts))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         places = [builder.add(builder.extract_value(values[1], k), values[2]) for k in range(starts.count)]
-        found = [builder.load(address(context, builder, array, values[0], place, 1)) for place in places]
-        widened = [builder.zext(builder.extract_element(one, INT32(0)), INT64) for one in found]
+        elements = [builder.load(address(context, builder, array, values[0], place, 1)) for place in places]
+        widened = [builder.zext(builder.extract_element(one, INT32(0)), INT64) for one in elements]
         return context.make_tuple(builder, starts, widened)
 
     return starts(array, starts, types.intp), generate
@@ -186,7 +186,7 @@ def gather_offsets(typing: Any, array: Any, starts: Any, offset: Any) -> Any:
 
 @primitive
 def gather_pairs(typing: Any, array: Any, offset: Any, places: Any, first: Any, count: Any) -> Any:
-    """`array.flat[offset + place]` and the element after it, for `count` of the signed `places` from `first`."""
+    """Read `array.flat[offset + place]` and the next element, for `count` of the signed `places` from `first` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = []
@@ -213,7 +213,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 @primitive
 def keep_rolled(typing: Any) -> Any:
-    """Stops LLVM from unrolling the enclosing loop, which would spill accumulators that fill the registers."""
+    """Stop LLVM from unrolling the enclosing loop, which would spill accumulators that fill the registers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", side_effect=True)
@@ -238,6 +238,7 @@ def fetch_add(typing: Any, counters: Any, offset: Any, amount: Any) -> Any:
 
 @primitive
 def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
+    """Repeat a scalar in every lane."""
     vector = Vector(types.unliteral(scalar), lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -253,7 +254,7 @@ def zeros_like(typing: Any, vector: Any) -> Any:
 
 @primitive
 def zero_bytes(typing: Any, doublings: Any) -> Any:
-    """2 ** len(doublings) zeros. A tuple's length is in its type, so this gives a kernel the width of its vectors."""
+    """Give 2 ** len(doublings) zeros. A tuple's length is part of its type, so a caller can choose the width."""
     vector = Vector(types.uint8, 2 ** len(doublings))
     return vector(doublings), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
@@ -265,18 +266,18 @@ def lane_count(typing: Any, vector: Any) -> Any:
 
 @primitive
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
-    """Like `astype`, to a NumPy scalar type or to that of an array or vector. Floats must fit integers."""
+    """Do as `astype`, to a NumPy scalar type or to that of an array or vector. A float must fit the integer type."""
     source, result = vector.dtype, Vector(dtype.dtype, vector.lanes)
     families = _family(source), _family(result.dtype)
     widens = result.dtype.bitwidth > getattr(source, "bitwidth", 1)
-    if families == (0, 0):
+    if families == (_FLOAT, _FLOAT):
         name = "fpext" if widens else "fptrunc"
-    elif families[0] == 0:
-        name = "fptosi" if families[1] == 1 else "fptoui"
-    elif families[1] == 0:
-        name = "sitofp" if families[0] == 1 else "uitofp"
+    elif families[0] == _FLOAT:
+        name = "fptosi" if families[1] == _SIGNED else "fptoui"
+    elif families[1] == _FLOAT:
+        name = "sitofp" if families[0] == _SIGNED else "uitofp"
     else:
-        name = ("sext" if families[0] == 1 else "zext") if widens else "trunc"
+        name = ("sext" if families[0] == _SIGNED else "zext") if widens else "trunc"
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return getattr(builder, name)(values[0], context.get_value_type(result))
@@ -286,7 +287,7 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
 
 @primitive
 def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
-    """Like `view`: the same bits as lanes of another type."""
+    """Do as `view`: give the same bits as lanes of another type."""
     result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -297,14 +298,14 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
 
 @primitive
 def concatenate(typing: Any, first: Any, second: Any) -> Any:
-    """Two vectors of one type, end to end."""
+    """Join two vectors of one type end to end."""
     result = Vector(first.dtype, 2 * first.lanes)
     return result(first, first), lambda context, builder, signature, values: join(builder, list(values))
 
 
 @primitive
 def widen(typing: Any, vector: Any, dtype: Any) -> Any:
-    """Quicker than `convert` for unsigned lanes, but each doubling of their size puts the even ones first."""
+    """Widen unsigned lanes faster than `convert` does. Each doubling of their size puts the even lanes first."""
     result = Vector(dtype.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -320,7 +321,7 @@ def widen(typing: Any, vector: Any, dtype: Any) -> Any:
 
 @primitive
 def deinterleave(typing: Any, vector: Any) -> Any:
-    """The even lanes and the odd lanes, as two vectors of half the length."""
+    """Give the even lanes and the odd lanes, as two vectors of half the length."""
     halves = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -332,7 +333,7 @@ def deinterleave(typing: Any, vector: Any) -> Any:
 
 @primitive
 def bitmask(typing: Any, mask: Any) -> Any:
-    """Up to 64 lanes of a comparison as the bits of an int64, the first lane lowest."""
+    """Give up to 64 lanes of a comparison as the bits of an int64, with the first lane in the lowest bit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), INT64)
@@ -342,7 +343,7 @@ def bitmask(typing: Any, mask: Any) -> Any:
 
 @primitive
 def lowest_bit(typing: Any, bits: Any) -> Any:
-    """The position of the lowest set bit of an int64 that is not 0."""
+    """Give the position of the lowest set bit of an int64, which must not be 0."""
     return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(*values, BIT(1))
 
 
@@ -351,7 +352,7 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 
 @primitive
 def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    """Like `np.where`. At least one of the two choices is a vector."""
+    """Do as `np.where`. At least one of the two choices must be a vector."""
     if (vector := _common(chosen, other)) is None:
         return None
 
@@ -435,7 +436,10 @@ count_ones = _named("count_ones", 1, "- .ctpop .ctpop")
 
 
 def _across(instructions: str) -> Any:
-    """A reduction by halves, so that its order is the same on every CPU. A tuple of vectors gives a vector."""
+    """Make a reduction across the lanes. A tuple of vectors is reduced to a vector, with a lane for each.
+
+    It works by halves, so that the order of its operations is the same on every CPU.
+    """
 
     def define(typing: Any, vectors: Any) -> Any:
         several = isinstance(vectors, types.UniTuple)

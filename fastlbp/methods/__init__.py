@@ -8,7 +8,7 @@ from fastlbp.errors import InputError
 if TYPE_CHECKING:
     from fastlbp.methods.base import Method
 
-# Name: module and class. Modules are imported on use, so that listing the names does not load Numba.
+# The module and the class of each method. A module is imported on use, so that listing the names does not load Numba.
 METHODS = {
     "lobp": ("lobp", "LOBP"),
     "obp": ("lobp", "OBP"),

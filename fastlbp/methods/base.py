@@ -1,4 +1,4 @@
-"""What every method is: frozen parameters, a way to make features, and a description of its distance."""
+"""The base of every method, and the checks of the images and maps that methods are given."""
 
 import inspect
 import math
@@ -59,9 +59,9 @@ class Method(ABC):
     Attributes
     ----------
     name : str
-        In tables and files. A subclass that gives none is named after itself.
+        The name in tables and files. The default is the name of the class, in lower case.
     metric : str or None
-        The distance to use unless one is given. None means chi-square for counts, and Euclidean for the rest.
+        The default distance. None means chi-square for counts, and Euclidean for the rest.
     thread_safe : bool
         Set it if your code keeps no buffer or other state between calls. It then runs on all threads, not on one.
 
@@ -81,7 +81,7 @@ class Method(ABC):
     version: ClassVar[int] = 1
     # Parameters that change the distance but not the features.
     matching_parameters: ClassVar[tuple[str, ...]] = ()
-    # Whether it keeps what is not skin out of its own features. The others get such parts filled.
+    # Whether the method itself masks the parts that are not skin. For any other method, those parts are filled in.
     masks: ClassVar[bool] = False
     # The flaws that cannot make strangers match under this method, so that no decision refuses them.
     tolerates: ClassVar[frozenset[str]] = frozenset()
@@ -100,23 +100,23 @@ class Method(ABC):
 
     @classmethod
     def for_preset(cls, preset: str, /, **parameters: Any) -> Self:
-        """The method as it is used on "palm" or "vein" images, with any parameters changed."""
+        """Make the method as it is used on "palm" or "vein" images, with any parameters changed."""
         return cls(**parameters)
 
     def adapted(self, preset: str, size: int) -> Self:
-        """The method for ROIs of this kind and side. Parameters that were given stay as they are."""
+        """Adapt the method to ROIs of this preset and size. Parameters that were given stay as they are."""
         return self
 
     def changed(self, **parameters: Any) -> Self:
-        """A copy with other values for some parameters."""
+        """Give a copy with other values for some parameters."""
         return replace(self, **parameters) if parameters else self
 
     def describe(self, image: Array) -> ArrayLike:
-        """The features of one grey image (h, w): numbers of any shape, the same for every image of that size."""
+        """Give the features of one grey image (h, w). Their shape must be the same for every image of that size."""
         raise InputError(f"{type(self).__name__} must define describe(self, image)")
 
     def transform(self, images: ArrayLike) -> Array:
-        """Features of grey images shaped (n, h, w), one row each. One (h, w) image gives one row."""
+        """Give one row of features for each of the grey images (n, h, w), or for one image (h, w)."""
         stack = image_stack(images)
         features = self._encode(stack) if len(stack) else self._encode(specimens(*stack.shape[1:])[:1])[:0]
         if not self.built_in and type(self)._encode is not Method._encode:
@@ -124,7 +124,7 @@ class Method(ABC):
         return features
 
     def _refuse_unused_hooks(self) -> None:
-        """Refuse a subclass that has made its features without one of its own hooks, as if it were its parent."""
+        """Refuse a subclass whose own hook was never called, since its features would be those of its parent."""
         for name in _HOOKS[1:]:
             if not getattr(getattr(type(self), name, None), "was_called", True):
                 raise InputError(
@@ -134,19 +134,19 @@ class Method(ABC):
                 )
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
-        """The maps that one image goes through, by title, for drawing."""
+        """Give the maps that one image goes through, by title, so that they can be drawn."""
         return {}
 
     def blank(self, features: Array) -> Array:
-        """Which rows are the features of a flat image, or the zeros of a failed capture. Those match nothing."""
+        """Mark the rows that are the features of a flat image, or the zeros of a failed capture. They match nothing."""
         return ~np.asarray(features.any(axis=1))
 
     def upgraded(self, features: Array, version: int) -> Array:
-        """Stored features of an earlier `version`, as this one has them."""
+        """Convert stored features of an earlier `version` to the form of this one."""
         return features
 
     def parameters(self) -> dict[str, Any]:
-        """Every parameter, by name."""
+        """Give every parameter by name."""
         return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
 
     def feature_parameters(self) -> dict[str, Any]:
@@ -158,17 +158,17 @@ class Method(ABC):
 
     def _encode(self, images: Array) -> Array:
         """Make the features of a C-contiguous stack (n, h, w), with n > 0, of uint8 or float32 from 0 to 255."""
-        failed = images.max(axis=(1, 2)) == 0  # black: these get zeros, whatever `describe` would make of them
+        failed = images.max(axis=(1, 2)) == 0  # a black image is a failed capture, and gets zeros
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
             np.array(self.describe((stand_in if black else image).copy())).ravel()
             for image, black in zip(images, failed, strict=True)
         ]
-        if odd := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
-            raise InputError(f"{self.name} must give an array of numbers for each image, not {odd[0][:3]!r}")
+        if wrong := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
+            raise InputError(f"{self.name} must give an array of numbers for each image, not {wrong[0][:3]!r}")
         if len(lengths := {len(row) for row in rows}) > 1:
             raise InputError(
-                f"{self.name} must give as many values for each image, not {min(lengths)} to {max(lengths)}"
+                f"{self.name} must give as many values for every image, not {min(lengths)} to {max(lengths)}"
             )
         features = np.array(rows)
         features[failed] = 0
@@ -192,7 +192,7 @@ class Method(ABC):
 
 @lru_cache(maxsize=4)
 def specimens(height: int, width: int) -> Array:
-    """Give two fixed, textured images, by which to learn what a method gives before any capture is read."""
+    """Give two fixed, textured images. They show what a method gives before any capture is read."""
     noise = np.random.default_rng(0).integers(0, 256, (2, height // 4 + 2, width // 4 + 2), np.uint8)
     images = np.array([cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC) for image in noise])
     images.flags.writeable = False

@@ -1,4 +1,4 @@
-"""BOCV (Guo, Zhang, Zhang and Zuo, 2009)."""
+"""Binary orientation co-occurrence vector (Guo, Zhang, Zhang and Zuo, 2009)."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,16 +9,16 @@ from fastlbp.methods.gabor import GaborMethod
 
 @dataclass(frozen=True, kw_only=True)
 class BOCV(GaborMethod, CodingMethod):
-    """The signs of the Gabor responses, compared by Hamming distance.
+    """BOCV keeps the signs of the Gabor responses on a grid of cells, and compares them by Hamming distance.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    frequency, sigma, kernel_size, orientations, envelope
+        The Gabor filters, as in `LOBP`.
+    step : int
+        The distance between two cells, in pixels.
+    shift : int
+        The number of cells by which one template may be moved against the other, on each axis.
 
     Examples
     --------

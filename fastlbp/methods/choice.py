@@ -1,4 +1,4 @@
-"""A user's choice of methods: from names and parameters to method objects, and from those to their names in results."""
+"""Turns the names and parameters that a user gives into methods, and names those methods in the results."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -68,7 +68,7 @@ def parameter_key(target: str) -> str:
 
 
 def _changes(kinds: Sequence[Kind], parameters: Parameters) -> list[dict[str, Any]]:
-    """Deal the parameters out to the methods that have them."""
+    """Give each parameter to the methods that have it."""
     if len(set(map(parameter_key, parameters))) < len(parameters):
         raise InputError(advice("parameters= gives one parameter twice, in two spellings"))
     changes: list[dict[str, Any]] = [{} for _ in kinds]

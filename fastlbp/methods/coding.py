@@ -29,11 +29,11 @@ class Symbol(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Where two templates may lie against each other. A pose is a pair of views and a shift.
+    """The poses in which two templates are compared. A pose is a pair of views and a shift.
 
     The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose. If the
-    blocks are `tethered`, the hand takes one pose and each block shifts by at most a cell from it; a cell that is then
-    not on both templates costs what chance costs, and no block costs more.
+    blocks are `tethered`, the hand takes one pose and each block shifts by at most a cell from it. A cell that is then
+    not on both templates costs as much as random bits do, and no block costs more than random bits.
     """
 
     shifts: list[tuple[int, int]]  # in cells, (0, 0) first
@@ -41,11 +41,11 @@ class Search(NamedTuple):
     patches: int = 1
     checkerboard: bool = False  # compare every second cell only
     penalty: float = 0.0  # for each squared cell of shift
-    view_pairs: Sequence[tuple[int, int]] = ()  # each also the other way round, for the distance to be symmetric
+    view_pairs: Sequence[tuple[int, int]] = ()  # each must also occur reversed, so that the distance is symmetric
     tethered: bool = False
 
     def meetings(self) -> Sequence[tuple[int, int]]:
-        """The `view_pairs`. Without any, view i of one template meets view `views − 1 − i` of the other."""
+        """Give the pairs of views. By default, view i of one template meets view `views − 1 − i` of the other."""
         return self.view_pairs or [(view, self.views - 1 - view) for view in range(self.views)]
 
 
@@ -54,12 +54,12 @@ def hamming_costs(bits: int) -> Array:
 
 
 def binary_planes(values: Array, bits: int) -> Array:
-    """Maps (n, h, w) as their bits (n, bits, h, w), the lowest first."""
+    """Split maps (n, h, w) into their bits (n, bits, h, w), the lowest first."""
     return values[:, np.newaxis] & (1 << np.arange(bits, dtype=np.uint8))[:, np.newaxis, np.newaxis] != 0
 
 
 def packed_cells(bits: Array) -> Array:
-    """Maps of bits (..., rows, columns) as bytes (..., ⌈cells / 8⌉), the first cell in the lowest bit."""
+    """Pack maps of bits (..., rows, columns) into bytes (..., ⌈cells / 8⌉), with the first cell in the lowest bit."""
     return np.packbits(bits.reshape(*bits.shape[:-2], bits.shape[-2] * bits.shape[-1]), axis=-1, bitorder="little")
 
 
@@ -75,6 +75,7 @@ def _folded(method: "CodingMethod") -> FoldedBank:
 
 @lru_cache(maxsize=32)
 def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any]:
+    """Give the record type of a method's templates. Stored files hold it, so its form must not change."""
     digest = xxh32_hexdigest(
         json.dumps([method.version, method.feature_parameters()], sort_keys=True, default=repr).encode()
     )
@@ -85,21 +86,21 @@ def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any
 
 @lru_cache(maxsize=32)
 def _grid_of(method: "CodingMethod", dtype: np.dtype[Any]) -> tuple[int, int]:
-    found = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
-    if not found:
+    parts = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
+    if not parts:
         raise InputError(f"{method.name} compares the bit templates from its own transform, not {dtype} features")
-    if dtype != template_type(method, grid := (int(found[2]), int(found[3]))):
-        maker = f"{method.name} with other parameters" if found[1] == method.name else found[1]
+    if dtype != template_type(method, grid := (int(parts[2]), int(parts[3]))):
+        maker = f"{method.name} with other parameters" if parts[1] == method.name else parts[1]
         raise InputError(f"these templates were made by {maker}: pass the method that made them")
     return grid
 
 
 @dataclass(frozen=True, kw_only=True)
 class CodingMethod(Method):
-    """Bits at every `step`-th pixel. The distance, from 0 to 1, is the least over shifts of up to `shift` cells.
+    """A method that keeps bits at every `step`-th pixel, and takes the least distance, from 0 to 1, over shifts.
 
     Templates have a record type of their own, which names the method, the grid and a digest of the parameters.
-    Those of a method that `masks` end in a plane of the cells that show no skin, and have a weight.
+    If the method `masks`, a template also has a weight, and a last plane that marks the cells that show no skin.
     """
 
     metric: ClassVar[str | None] = "hamming"
@@ -118,43 +119,43 @@ class CodingMethod(Method):
     @property
     @abstractmethod
     def planes(self) -> int:
-        """The bits of a cell."""
+        """The number of bits in a cell."""
 
     @abstractmethod
     def filters(self) -> Array:
-        """Shaped (k, size, size), to be correlated with 255 − image."""
+        """Give the filters, shaped (k, size, size). They are correlated with 255 − image."""
 
     def _bits(self, responses: Array) -> Array:
-        """From responses (n, k, rows, columns) to bits (n, planes, rows, columns). By default, their signs."""
+        """Turn responses (n, k, rows, columns) into bits (n, planes, rows, columns). The default is their signs."""
         return responses > 0
 
     def symbols(self) -> list[Symbol]:
-        """How the bits are scored. By default, each that differs counts one."""
+        """Say how the bits are scored. By default, each bit that differs costs one."""
         groups = [tuple(range(first, min(first + 4, self.planes))) for first in range(0, self.planes, 4)]
         return [Symbol(group, hamming_costs(len(group))) for group in groups]
 
     def cell_cost(self, symbols: list[Symbol]) -> int:
-        """The cost of a cell that makes a distance of 1."""
+        """Give the cost of one cell that corresponds to a distance of 1."""
         return sum(int(symbol.costs.max()) for symbol in symbols)
 
     def search(self) -> Search:
         return Search(square_shifts(self.shift))
 
     def _views(self, images: Array) -> Array:
-        """Each image's views in turn, as one stack."""
+        """Give the views of each image in turn, as one stack."""
         return images
 
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
-        """The rows and columns of cells in templates of this type, if this method made them."""
+        """Give the rows and columns of cells in templates of this type. Those of another method are refused."""
         return _grid_of(self, dtype)
 
     @staticmethod
     def packed_bits(templates: Array) -> Array:
-        """Shaped (n, views, planes, bytes): cells row by row, the first in the lowest bit."""
+        """Give the bytes, shaped (n, views, planes, bytes). The cells go row by row, from the lowest bit."""
         return templates[templates.dtype.names[0]]  # type: ignore[index]
 
     def bits(self, templates: Array) -> Array:
-        """Templates unpacked, shaped (n, views, planes, rows, columns)."""
+        """Unpack templates into bits shaped (n, views, planes, rows, columns)."""
         return self._unpacked(templates)[:, :, : self.planes]
 
     def _unpacked(self, templates: Array) -> Array:

@@ -14,16 +14,14 @@ from fastlbp.methods.gabor import GaborMethod
 
 @dataclass(frozen=True, kw_only=True)
 class CompCode(GaborMethod, CodingMethod):
-    """The winning orientation o as the bits [(o − k) mod 6 < 3], whose Hamming distance is the angle between two.
+    """Competitive code keeps the orientation with the strongest response in each cell.
+
+    Orientation o is stored as the bits [(o − k) mod 6 < 3], so the Hamming distance measures the angle between two.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    frequency, sigma, kernel_size, orientations, envelope, step, shift
+        As in `BOCV`.
 
     Examples
     --------

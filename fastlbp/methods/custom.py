@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
@@ -30,11 +31,11 @@ class FunctionMethod(Method):
     Parameters
     ----------
     function : callable
-        From one grey image (h, w) to an array of numbers.
+        It takes one grey image (h, w) and gives an array of numbers.
     metric : str, optional
         The distance to use. The default is chi-square for counts, and Euclidean for the rest.
     name : str, optional
-        The default is the function's.
+        The default is the name of the function.
 
     Examples
     --------
@@ -99,7 +100,8 @@ def own_code(method: Method) -> list[Any]:
 def fingerprint(method: Method, size: int) -> str | None:
     """Give a digest that changes with a user's method, or None if the method cannot be cached.
 
-    The source shows an edit that few images reach. The features of fixed images show one in a helper or in weights.
+    It covers the source, which shows an edit that affects only a few images. It also covers the features of two fixed
+    images, which show a change in another module or in a model's weights.
     """
     digest = xxh3_128(method.transform(specimens(size, size)).tobytes() + repr(vars(method).keys()).encode())
     try:
@@ -131,7 +133,7 @@ def description(method: Method) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class StoredMethod(Method):
-    """Stands for a user's method in a feature file. No code is ever imported because a file names it."""
+    """This stands for a user's method in a feature file. No code is ever imported because a file names it."""
 
     name: str = ""  # type: ignore[misc]
     version: int = 1  # type: ignore[misc]
@@ -139,8 +141,11 @@ class StoredMethod(Method):
     description_json: str = field(default="{}", repr=False)
 
     def __post_init__(self) -> None:
-        about = json.loads(self.description_json)
-        vars(self).update(metric=about["metric"], matching_parameters=tuple(about["matching"]), _about=about)
+        vars(self).update(metric=self._about["metric"], matching_parameters=tuple(self._about["matching"]))
+
+    @cached_property
+    def _about(self) -> dict[str, Any]:
+        return json.loads(self.description_json)
 
     def parameters(self) -> dict[str, Any]:
         return json.loads(self.parameters_json)
@@ -150,7 +155,7 @@ class StoredMethod(Method):
         return (self.name, self.version, self.feature_parameters()) == (method.name, method.version, theirs)
 
     def blank(self, features: Array) -> Array:
-        bins = vars(self)["_about"].get("bins")
+        bins = self._about.get("bins")
         return flat_histograms(features, bins) if bins else super().blank(features)
 
     def _encode(self, images: Array) -> Array:
@@ -159,29 +164,27 @@ class StoredMethod(Method):
 
 @dataclass(frozen=True, kw_only=True)
 class StoredCoding(StoredMethod, CodingMethod):
-    @property
-    def _coding(self) -> dict[str, Any]:
-        return vars(self)["_about"]["coding"]
+    """This stands for a user's coding method, whose templates can be scored from its description."""
 
     @property
     def planes(self) -> int:
-        return self._coding["planes"]
+        return self._about["coding"]["planes"]
 
     @property
     def masks(self) -> bool:  # type: ignore[override]
-        return self._coding["masks"]
+        return self._about["coding"]["masks"]
 
     def filters(self) -> Array:
-        return self._encode(np.empty(0))
+        return self._encode(np.empty(0))  # it raises the error that the code is missing
 
     def symbols(self) -> list[Symbol]:
-        return [Symbol(tuple(planes), np.array(costs)) for planes, costs in self._coding["symbols"]]
+        return [Symbol(tuple(planes), np.array(costs)) for planes, costs in self._about["coding"]["symbols"]]
 
     def cell_cost(self, symbols: list[Symbol]) -> int:
-        return super().cell_cost(symbols) if self.masks else self._coding["cell_cost"]
+        return super().cell_cost(symbols) if self.masks else self._about["coding"]["cell_cost"]
 
     def search(self) -> Search:
-        shifts, *rest = self._coding["search"]
+        shifts, *rest = self._about["coding"]["search"]
         return Search(list(map(tuple, shifts)), *rest)
 
     blank = CodingMethod.blank

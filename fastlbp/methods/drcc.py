@@ -14,19 +14,17 @@ from fastlbp.methods.gabor import GaborMethod
 
 @dataclass(frozen=True, kw_only=True)
 class DRCC(GaborMethod, CodingMethod):
-    """After a Gaussian `blur`: the winning orientation, and a bit set where the next responds at least as
-    much as the one before. A cell costs 1 if the orientations differ, and ½ if only the bits do.
+    """DRCC keeps the strongest orientation in each cell of the blurred image, and one side bit.
+
+    That bit is set if the next orientation responds at least as much as the previous one. A cell costs 1 if the
+    orientations differ, and ½ if only the side bits do.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    frequency, sigma, kernel_size, orientations, envelope, step, shift
+        As in `BOCV`.
     blur : float
-        Its deviation in pixels.
+        The standard deviation of the Gaussian blur, in pixels.
 
     Examples
     --------
@@ -46,7 +44,7 @@ class DRCC(GaborMethod, CodingMethod):
         self._real("blur", 0, 10)
 
     def filters(self) -> Array:
-        # Blurring the filters is blurring the image, and needs no pass over the pixels between the cells.
+        # Blurring the filters has the same effect as blurring the image, and needs no pass over all the pixels.
         reach = math.ceil(3 * self.blur)
         taps = np.exp(-((np.arange(-reach, reach + 1) / max(self.blur, 0.01)) ** 2) / 2)
         blur = np.array([np.convolve(row, taps / taps.sum()) for row in np.eye(self.kernel_size)])

@@ -14,19 +14,16 @@ _UNEQUAL_BITS, _UNEQUAL_MASKS = 9, 11  # 0.45 and 0.55, in twentieths
 
 @dataclass(frozen=True, kw_only=True)
 class EBOCV(GaborMethod, CodingMethod):
-    """BOCV with a mask of the weakest `fragile` share of each plane. Planes alternate: sign, mask.
+    """E-BOCV is BOCV with a mask of the fragile bits. Its planes alternate between signs and masks.
 
-    A bit costs 0.45 where both are stable and differ, and 0.55 where only one is fragile.
+    Two bits cost 0.45 if both are stable and they differ, and 0.55 if only one of them is fragile.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    frequency, sigma, kernel_size, orientations, envelope, step, shift
+        As in `BOCV`.
     fragile : float
+        The share of each plane's bits that is fragile. They are those of the weakest responses.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Elastic matching: BOCV's bits, in overlapping blocks that each find their own shift and turn."""
+"""Elastic matching: BOCV's bits, in overlapping blocks that each find their own shift and rotation."""
 
 import math
 from collections.abc import Sequence
@@ -27,26 +27,25 @@ _CORNER_CELLS = 3  # within this reach, the corners of the square of shifts are 
 
 @dataclass(frozen=True, kw_only=True)
 class Elastic(BOCV):
-    """The most accurate method here. It needs no training; `preset` gives every parameter left out.
+    """Elastic matching is the most accurate method here, and needs no training.
 
-    A template holds the image in `views` turns, `turn` degrees apart. The distance is the mean, over
-    `blocks` × `blocks` overlapping blocks, of each block's least Hamming distance over the turns and the
-    shifts of up to `shift` cells, where a shift of 16 pixels adds `penalty`.
+    A template holds BOCV's bits for several rotations of the image. It is divided into overlapping blocks, and each
+    block finds its least Hamming distance over the rotations and shifts. The distance is the mean over the blocks.
 
     A flaw that both images share is masked, and the agreement of two blurred images counts for less.
 
     Parameters
     ----------
     preset : {"palm", "vein"}
-        `evaluate` and the commands choose it by the data. Otherwise it is "palm".
-    views, turn, blocks, penalty
-        As above.
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+        It gives every parameter that is left out. `evaluate` and the commands choose it by the data, or it is "palm".
+    views, turn : int and float
+        A template holds `views` rotations, `turn` degrees apart.
+    blocks : int
+        The number of blocks along each side.
+    penalty : float
+        It is added to a block's distance for a shift of 16 pixels, and grows with the square of the shift.
+    frequency, sigma, kernel_size, orientations, envelope, step, shift
+        As in `BOCV`.
 
     Examples
     --------
@@ -77,7 +76,7 @@ class Elastic(BOCV):
     penalty: float = LEFT_OUT
     # The values that the preset gave. `dataclasses.replace` passes them back, and they are then filled in afresh.
     _defaults: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    _zoom: float = field(default=1.0, repr=False, compare=False)  # the ROI's side over the presets' own
+    _zoom: float = field(default=1.0, repr=False, compare=False)  # the ROI's side divided by _SIDE
 
     def __post_init__(self) -> None:
         left_out = [name for name, value in self.parameters().items() if value in (None, self._defaults.get(name))]
@@ -92,7 +91,7 @@ class Elastic(BOCV):
         vars(self)["_defaults"] = {name: getattr(self, name) for name in left_out}
 
     def _settings(self) -> dict[str, Any]:
-        """The preset's parameters, with its lengths shrunk for a smaller ROI, where strangers would match."""
+        """Give the preset's parameters. Its lengths shrink with a smaller ROI, or else strangers would match."""
         usual, step = self._presets[self.preset], max(math.floor(_STEP * self._zoom), 1)
         cells = _STEP * self._zoom / step
         return usual | {
@@ -165,7 +164,7 @@ class Elastic(BOCV):
         return {**super().stages(image), "Mask": self.mask(self.transform(image))[0, self.views // 2]}
 
     def search(self) -> Search:
-        # A disc, because far corners cost much and are seldom right.
+        # The shifts fill a disc, because the far corners of the square take time and are seldom right.
         reach = max(self.shift * (self.shift + 1), 2 * _CORNER_CELLS**2)
         shifts = [(dy, dx) for dy, dx in square_shifts(self.shift) if dy * dy + dx * dx <= reach]
         penalty = self.penalty * (self.step / _PENALTY_PIXELS) ** 2

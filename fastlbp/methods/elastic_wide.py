@@ -1,4 +1,4 @@
-"""Elastic matching for loosely cut ROIs: a far wider search, with scale, in which the hand takes one pose."""
+"""Elastic matching for loosely cut ROIs. The search is much wider, includes scale, and gives the hand one pose."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -18,27 +18,23 @@ def _around_zero(count: int) -> range:
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticWide(Elastic):
-    """`Elastic` for ROIs that differ much in shift, rotation and scale. A pair costs many times as much.
+    """This is `Elastic` for ROIs that differ much in shift, rotation and scale. It is many times slower.
 
     The hand takes one rotation, scale and shift, and each block shifts by at most a cell from there. The distance is
     the least share of differing bits over all the blocks, where cells that leave the other image cost ½.
 
     Parameters
     ----------
-    preset : {"palm", "vein"}
-        Gives every parameter that is left out.
     views, turn : int and float
         A template holds `views` rotations, `turn` degrees apart. Two images can differ by `(views − 1) · turn`.
     scales, zoom : int and float
         It holds each at `scales` sizes, a factor of `zoom` apart. Two images can differ by `zoom ** (scales − 1)`.
     shift : int
         The farthest that a block moves, in cells of `step` pixels.
-    blocks : int
-        Blocks a side.
     penalty : float
-        Added when the hand shifts by 16 pixels. It grows with the square.
-    frequency, sigma, kernel_size, orientations, envelope, step
-        The filters and their grid, as in `Elastic`.
+        It is added when the hand shifts by 16 pixels, and grows with the square of the shift.
+    preset, blocks, frequency, sigma, kernel_size, orientations, envelope, step
+        As in `Elastic`.
 
     Examples
     --------
@@ -66,7 +62,7 @@ class ElasticWide(Elastic):
         self._real("zoom", 1, 2)
 
     def _steps(self) -> list[tuple[int, int]]:
-        """Each view's steps of scale and of rotation. The middle one is the image as it is."""
+        """List each view's steps of scale and of rotation. The middle view is the image as it is."""
         return list(product(_around_zero(self.scales), _around_zero(self.views)))
 
     def _views(self, images: Array) -> Array:
@@ -75,11 +71,11 @@ class ElasticWide(Elastic):
 
     def search(self) -> Search:
         steps = self._steps()
-        # Each template goes half of the way, the odd step always the same way round: that is symmetric.
+        # Each template goes half of the way. An odd step always has the same direction, so the distance is symmetric.
         pairs = [
             (steps.index((-(-size // 2), -(-angle // 2))), steps.index((-(size // 2), -(angle // 2))))
             for size, angle in product(_around_zero(2 * self.scales - 1), _around_zero(2 * self.views - 1))
-            # The blocks make up for one step. Half of the poses serve better than half of the cells.
+            # Every second pose is enough, because the blocks' own shifts make up for one step.
             if (size + angle) % 2 == 0 or min(self.scales, self.views) == 1
         ]
         shifts = [(dy, dx) for dy, dx in square_shifts(self.shift) if dy * dy + dx * dx <= self.shift**2 + 1]

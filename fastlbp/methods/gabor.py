@@ -11,7 +11,7 @@ from fastlbp.methods.base import Method
 
 
 def rotated_axes(size: int, orientations: int) -> tuple[Array, Array]:
-    """Each pixel's place across and along the line of each orientation, shaped (orientations, size, size)."""
+    """Give each pixel's place across and along the line of each orientation, shaped (orientations, size, size)."""
     offsets = np.arange(size) - size // 2
     turns = np.exp(-1j * np.pi * np.arange(orientations) / orientations)
     places = np.multiply.outer(turns, offsets + 1j * offsets[:, np.newaxis])
@@ -40,7 +40,7 @@ class GaborMethod(Method):
         self._choice("envelope", ("gaussian", "printed"))
 
     def waves(self) -> tuple[Array, Array]:
-        """Complex factors along x and y, (orientations, size) each: a filter is their product's real part."""
+        """Give the complex factors of the filters along x and y: see `gabor_waves`."""
         spread = np.pi if self.envelope == "printed" else 0.5
         return gabor_waves(self.frequency, self.sigma, self.kernel_size, self.orientations, spread)
 
@@ -54,7 +54,7 @@ class GaborMethod(Method):
 
 @lru_cache(maxsize=32)
 def separable_bank(method: GaborMethod) -> Bank:
-    """The method's filters as separable terms, applied to the image itself rather than to 255 − image."""
+    """Give the method's filters as separable terms, which apply to the image itself and not to 255 − image."""
     count, radius = method.orientations, method.kernel_size // 2
     across, down = method.waves()
     odds = GROUP - EVEN

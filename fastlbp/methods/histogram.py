@@ -13,7 +13,7 @@ from fastlbp.kernels.features.histograms import Blocks, histograms
 from fastlbp.methods import METHODS
 from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack, specimens
 
-MOST_BINS = 1 << 26
+_MOST_BINS = 1 << 26
 _MOST_MAPS = 2  # LOBP counts OBP and CBP
 
 
@@ -29,8 +29,8 @@ def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid
     if 0 in blocks:
         division = f"a block of {block} pixels" if grid is None else f"a grid of {grid}×{grid}"
         raise InputError(f"an image of {height}×{width} pixels is too small for {division}")
-    if blocks.rows * blocks.columns * bins > MOST_BINS:
-        raise InputError(f"{blocks.rows}×{blocks.columns} histograms of {bins:,} bins exceed {MOST_BINS:,} bins")
+    if blocks.rows * blocks.columns * bins > _MOST_BINS:
+        raise InputError(f"{blocks.rows}×{blocks.columns} histograms of {bins:,} bins exceed {_MOST_BINS:,} bins")
     return blocks
 
 
@@ -46,23 +46,20 @@ def _within(codes: Array, bins: int, what: str) -> Array:
 
 
 def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid: int | None = None) -> Array:
-    """Counts of the codes in each block of maps shaped (..., h, w), as (..., blocks × bins).
+    """Count the codes in each block of maps shaped (..., h, w), and give the counts as (..., blocks × bins).
 
-    Blocks run row by row; incomplete ones at the right and bottom are dropped. `grid` divides the map into
-    that many blocks a side instead. Counts are uint16, or uint32 for blocks of over 65,535 pixels.
+    The blocks are taken row by row, and incomplete ones at the right and the bottom are dropped. The counts are
+    uint16, or uint32 for blocks of over 65,535 pixels.
 
     Parameters
     ----------
     codes : array_like of int
-        Each from 0 to `bins` − 1.
     block : int
-        A block's side in pixels.
+        The side of a block, in pixels.
     bins : int
+        Every code must be from 0 to `bins` − 1.
     grid : int, optional
-
-    Returns
-    -------
-    ndarray of uint16 or uint32
+        The number of blocks along each side of the map. It is used in place of `block`.
 
     Examples
     --------
@@ -78,9 +75,9 @@ def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid
 
 def flat_histograms(features: Array, bins: int) -> Array:
     """Mark the rows of histograms, of `bins` each, that are those of a flat image."""
-    if features.shape[1] % bins:  # no longer histograms, as after PCA
+    if features.shape[1] % bins:  # the rows are not histograms any more, as after PCA
         return np.zeros(len(features), bool)
-    # A flat image fills at most one bin of each histogram. The first one rules out nearly every row.
+    # A flat image fills at most one bin of each histogram. The first histogram rules out nearly every row.
     flat = np.count_nonzero(features[:, :bins], axis=1) <= 1
     if not np.count_nonzero(flat):
         return flat
@@ -136,10 +133,10 @@ class BlockMethod(HistogramMethod):
 
     @abstractmethod
     def _codes(self, images: Array) -> Array:
-        """The bin of each pixel of a checked stack."""
+        """Give the bin of each pixel of a checked stack of images."""
 
     def codes(self, images: ArrayLike) -> Array:
-        """The code of each pixel, shaped like `images`: (n, h, w) or (h, w)."""
+        """Give the code of each pixel, shaped like `images`: (n, h, w) or (h, w)."""
         stack = image_stack(images)
         codes = self._checked_codes(stack) if len(stack) else self._checked_codes(specimens(*stack.shape[1:]))[:0]
         return codes.reshape(np.shape(images))

@@ -13,16 +13,14 @@ from fastlbp.methods.gabor import GaborMethod, rotated_axes
 
 @dataclass(frozen=True, kw_only=True)
 class HOC(GaborMethod, CodingMethod):
-    """The winning orientation of each half of the bank's lines. The distance is the share of unequal codes.
+    """HOC cuts each filter in two, and keeps the strongest orientation of each half in each cell.
+
+    The distance is the share of the codes that differ.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+    frequency, sigma, kernel_size, orientations, envelope, step, shift
+        As in `BOCV`.
 
     Examples
     --------

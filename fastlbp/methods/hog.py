@@ -1,4 +1,4 @@
-"""Histograms of oriented gradients (Dalal and Triggs, 2005), the vein paper's baseline."""
+"""Histograms of oriented gradients (Dalal and Triggs, 2005), a baseline of the WDOLBP paper."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -23,14 +23,14 @@ def _unit(vectors: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class HOG(BlockMethod):
-    """Gradient magnitude by unsigned orientation in each cell, normalised by L2-Hys over 2×2 cells.
+    """HOG sums the gradient's magnitude by unsigned orientation in each cell, and normalises 2×2 cells by L2-Hys.
 
-    `block` or `grid` sets the cells. The features are float32, in the order of scikit-image's `hog`.
+    The features are float32, in the order of scikit-image's `hog`.
 
     Parameters
     ----------
     block, grid : int, optional
-        The side of a histogram's square in pixels, or else the number of squares a side.
+        They set the cells, as they set the blocks of `LBP`.
     orientations : int
 
     Examples
@@ -73,18 +73,13 @@ class HOG(BlockMethod):
 
 
 def hog_orientation(images: ArrayLike, orientations: int = 9) -> Array:
-    """The bin of the gradient's angle at each pixel, among equal parts of 0 to π.
+    """Give the bin of the gradient's angle at each pixel, among equal parts of 0 to π, shaped like `images`.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     orientations : int
-
-    Returns
-    -------
-    ndarray of int
-        Shaped like `images`.
 
     Examples
     --------

@@ -17,20 +17,16 @@ from fastlbp.methods.histogram import HistogramMethod, lay_blocks
 
 
 def gabor_orientation(images: ArrayLike, **bank: Any) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-    """Principal orientation and its confidence (eqs. 3 and 4), each shaped like `images`.
+    """Give the principal orientation and its confidence (eqs. 3 and 4), as two arrays shaped like `images`.
 
     Orientation j is a dark line whose normal is at jπ/6; the lowest j wins a tie. Edges are replicated.
-    `bank` takes LOBP's `frequency`, `sigma`, `kernel_size`, `orientations` and `envelope`.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     **bank
-
-    Returns
-    -------
-    orientation, confidence : ndarray
+        `frequency`, `sigma`, `kernel_size`, `orientations` and `envelope`, as in `LOBP`.
 
     Examples
     --------
@@ -41,18 +37,13 @@ def gabor_orientation(images: ArrayLike, **bank: Any) -> tuple[NDArray[np.uint8]
 
 
 def obp(orientation: ArrayLike) -> NDArray[np.uint8]:
-    """Orientation binary pattern (eq. 5) of maps shaped (..., h, w).
+    """Give the orientation binary pattern (eq. 5) of maps shaped (..., h, w), as uint8 in the same shape.
 
     A bit is set where the neighbour's orientation equals the centre's, so a flat map gives 255.
 
     Parameters
     ----------
     orientation : array_like
-
-    Returns
-    -------
-    ndarray of uint8
-        In the same shape.
 
     Examples
     --------
@@ -64,18 +55,13 @@ def obp(orientation: ArrayLike) -> NDArray[np.uint8]:
 
 
 def cbp(confidence: ArrayLike) -> NDArray[np.uint8]:
-    """Confidence binary pattern (eq. 6) of maps shaped (..., h, w).
+    """Give the confidence binary pattern (eq. 6) of maps shaped (..., h, w), as uint8 in the same shape.
 
     A bit is set where the neighbour is strictly greater, so a flat map gives 0.
 
     Parameters
     ----------
     confidence : array_like
-
-    Returns
-    -------
-    ndarray of uint8
-        In the same shape.
 
     Examples
     --------
@@ -88,16 +74,18 @@ def cbp(confidence: ArrayLike) -> NDArray[np.uint8]:
 
 @dataclass(frozen=True, kw_only=True)
 class LOBP(GaborMethod, HistogramMethod):
-    """Histograms of OBP in every `block` × `block` square, then those of CBP: 32,768 bins at 128×128.
+    """LOBP gives the histograms of OBP in every block, and then those of CBP: 32,768 bins for 128×128 pixels.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
+    frequency, sigma : float
+        The Gabor filters' frequency in cycles per pixel, and the standard deviation of their envelope in pixels.
+    kernel_size, orientations : int
+        The side of a filter, and the number of filters.
     envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
+        "printed" follows the formula of the LOBP paper exactly as it is printed.
     block : int
-        The side of a histogram's square in pixels.
+        The side of a block, in pixels.
 
     Examples
     --------
@@ -123,7 +111,7 @@ class LOBP(GaborMethod, HistogramMethod):
         return lobp_counts(images, separable_bank(self), blocks, self._with_obp, self._with_cbp)
 
     def orientation(self, images: ArrayLike) -> tuple[Array, Array]:
-        """`gabor_orientation` with this method's bank."""
+        """Do as `gabor_orientation`, with this method's filters."""
         grey = as_grey(images)
         orientation, confidence = orientation_maps(grey.reshape(-1, *grey.shape[-2:]), separable_bank(self))
         return orientation.reshape(grey.shape), confidence.reshape(grey.shape)
@@ -140,16 +128,12 @@ class LOBP(GaborMethod, HistogramMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class OBP(LOBP):
-    """The orientation half of LOBP.
+    """OBP is the half of LOBP that counts the orientation patterns.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    block : int
-        The side of a histogram's square in pixels.
+    frequency, sigma, kernel_size, orientations, envelope, block
+        As in `LOBP`.
 
     Examples
     --------
@@ -163,16 +147,12 @@ class OBP(LOBP):
 
 @dataclass(frozen=True, kw_only=True)
 class CBP(LOBP):
-    """The confidence half of LOBP.
+    """CBP is the half of LOBP that counts the confidence patterns.
 
     Parameters
     ----------
-    frequency, sigma, kernel_size, orientations
-        The Gabor bank: cycles a pixel, the envelope's deviation, a filter's side, and how many there are.
-    envelope : {"gaussian", "printed"}
-        The second is the LOBP paper's formula as it is printed.
-    block : int
-        The side of a histogram's square in pixels.
+    frequency, sigma, kernel_size, orientations, envelope, block
+        As in `LOBP`.
 
     Examples
     --------

@@ -13,15 +13,16 @@ from fastlbp.methods.gabor import rotated_axes
 
 @dataclass(frozen=True, kw_only=True)
 class OrdinalCode(CodingMethod):
-    """The signs of an elongated Gaussian less the same turned by 90°, at 0°, 30° and 60°.
+    """Ordinal code keeps the sign of the difference between two elongated Gaussian filters at right angles.
 
     Parameters
     ----------
     sigma_along, sigma_across : float
-        The Gaussian's deviations in pixels.
+        The standard deviations of the Gaussian, in pixels.
     kernel_size, orientations : int
+        The side of a filter, and the number of filters. Three filters lie at 0°, 30° and 60°.
     step, shift : int
-        Pixels between cells, and the cells by which two templates may be moved on each axis.
+        As in `BOCV`.
 
     Examples
     --------

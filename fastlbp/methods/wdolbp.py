@@ -8,24 +8,23 @@ from numpy.typing import ArrayLike
 from fastlbp.arrays import Array
 from fastlbp.kernels.features.gradients import JointCode, weber_codes
 from fastlbp.kernels.features.histograms import Blocks
-from fastlbp.methods.histogram import BlockMethod
 from fastlbp.methods.lbp import LBP, label_table, u2
-from fastlbp.methods.wld import even_sectors, wld_orientation
+from fastlbp.methods.wld import WeberMethod, even_sectors, wld_orientation
 
 _UNIFORM = LBP(mapping="u2")
 _CLASSES = 59
 
 
 @dataclass(frozen=True, kw_only=True)
-class WDOLBP(BlockMethod):
-    """Histograms of sector × 59 + u2 code in each cell of a 4×4 grid: 7,552 bins.
+class WDOLBP(WeberMethod):
+    """WDOLBP gives histograms of sector × 59 + the u2 code of LBP. The default grid of 4×4 gives 7,552 bins.
 
     Parameters
     ----------
     block, grid : int, optional
-        The side of a histogram's square in pixels, or else the number of squares a side.
+        As in `LBP`.
     sectors : int
-        Of the gradient's orientation.
+        The number of sectors of the gradient's orientation.
 
     Examples
     --------
@@ -48,27 +47,19 @@ class WDOLBP(BlockMethod):
     def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
         return weber_codes(images, JointCode.of(self.sectors, _CLASSES), label_table(u2, 8), blocks)
 
-    def _histograms(self, images: Array, blocks: Blocks) -> Array:
-        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
-
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         orientation = wld_orientation(image, self.sectors)
         return {"Orientation": orientation, **_UNIFORM.stages(image), "WDOLBP": self.codes(image)}
 
 
 def wdolbp(images: ArrayLike, sectors: int = 8) -> Array:
-    """The joint code that `WDOLBP` counts, at each pixel.
+    """Give the joint code that `WDOLBP` counts at each pixel, shaped like `images`.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     sectors : int
-
-    Returns
-    -------
-    ndarray of int
-        Shaped like `images`.
 
     Examples
     --------

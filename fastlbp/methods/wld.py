@@ -1,5 +1,6 @@
 """The Weber local descriptor (Chen et al., 2010)."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -21,20 +22,15 @@ def even_sectors(sectors: int) -> int:
 
 
 def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
-    """The sector of atan2(below − above, right − left) at each pixel, 0 on a flat patch.
+    """Give the sector of atan2(below − above, right − left) at each pixel, shaped like `images`.
 
-    Sectors are centred on multiples of 2π / sectors. Edges are replicated.
+    The sectors are centred on multiples of 2π / sectors, and a flat patch gives 0. Edges are replicated.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     sectors : int
-
-    Returns
-    -------
-    ndarray of int
-        Shaped like `images`.
 
     Examples
     --------
@@ -45,20 +41,15 @@ def wld_orientation(images: ArrayLike, sectors: int = 8) -> Array:
 
 
 def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
-    """The bin of arctan(Σ(neighbour − centre) / centre) at each pixel, among equal parts of ±π/2.
+    """Give the bin of arctan(Σ(neighbour − centre) / centre) at each pixel, shaped like `images`.
 
-    At a black centre the excitation is π/2, or 0 if the neighbours are black too.
+    The bins are equal parts of ±π/2. At a black centre the excitation is π/2, or 0 if all neighbours are black.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     bins : int
-
-    Returns
-    -------
-    ndarray of int
-        Shaped like `images`.
 
     Examples
     --------
@@ -69,17 +60,30 @@ def wld_excitation(images: ArrayLike, bins: int = 24) -> Array:
     return weber_codes(image_stack(images), joint).reshape(np.shape(images))
 
 
-@dataclass(frozen=True, kw_only=True)
-class WLD(BlockMethod):
-    """Joint histograms of excitation, in M `segments` of S `segment_bins`, and T `sectors` of orientation.
+class WeberMethod(BlockMethod):
+    """The base of WLD and WDOLBP, whose kernel counts the codes while the image is in the cache."""
 
-    The code is (segment × T + sector) × S + the bin within the segment.
+    @abstractmethod
+    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+        """Give the code of each pixel or, with `blocks`, the histograms."""
+
+    def _histograms(self, images: Array, blocks: Blocks) -> Array:
+        # A user's subclass may make its codes in another way, so they are checked and then counted.
+        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WLD(WeberMethod):
+    """WLD gives joint histograms of the excitation and of the gradient's orientation in each block.
+
+    The code of a pixel is (segment × T + sector) × S + the bin within the segment.
 
     Parameters
     ----------
     block, grid : int, optional
-        The side of a histogram's square in pixels, or else the number of squares a side.
+        As in `LBP`.
     segments, segment_bins, sectors : int
+        The excitation has M segments of S bins each, and the orientation has T sectors.
 
     Examples
     --------
@@ -107,9 +111,6 @@ class WLD(BlockMethod):
         joint = JointCode.of(self.sectors, self.segment_bins, self.segments * self.segment_bins)
         return weber_codes(images, joint, None, blocks)
 
-    def _histograms(self, images: Array, blocks: Blocks) -> Array:
-        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
-
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         return {
             "Excitation": wld_excitation(image, self.segments * self.segment_bins),
@@ -119,18 +120,13 @@ class WLD(BlockMethod):
 
 
 def wld(images: ArrayLike, segments: int = 6, segment_bins: int = 4, sectors: int = 8) -> Array:
-    """The joint code that `WLD` counts, at each pixel.
+    """Give the joint code that `WLD` counts at each pixel, shaped like `images`.
 
     Parameters
     ----------
     images : array_like
         Grey images, shaped (n, h, w) or (h, w).
     segments, segment_bins, sectors : int
-
-    Returns
-    -------
-    ndarray of int
-        Shaped like `images`.
 
     Examples
     --------

@@ -66,14 +66,14 @@ def bits():
     templates = method.transform(images)
     unpacked, templates["weight"], method.packed_bits(templates)[:, :, -1] = method.bits(templates), 1, 0
     assert np.mean(unpacked[130] != codes.elastic(images[130], 0.085, 6.0, 3, 3.0)) < 0.002
-    found = fastlbp.cdist(templates[:3], templates, method=method)
+    matrix = fastlbp.cdist(templates[:3], templates, method=method)
     for i, j in [(0, 0), (1, 64), (2, 127), (2, 130)]:
-        assert found[i, j] == pytest.approx(codes.elastic_distance(unpacked[i], unpacked[j], 2, 2), abs=1e-6)
-    assert_array_equal(fastlbp.cdist(templates[2:3], templates, method=method), found[2:])
-    assert_array_equal(fastlbp.cdist(templates[1:3], templates[130:], method=method), found[1:, 130:])
-    assert_array_equal(fastlbp.pdist(templates, method=method)[:130], found[0, 1:])
+        assert matrix[i, j] == pytest.approx(codes.elastic_distance(unpacked[i], unpacked[j], 2, 2), abs=1e-6)
+    assert_array_equal(fastlbp.cdist(templates[2:3], templates, method=method), matrix[2:])
+    assert_array_equal(fastlbp.cdist(templates[1:3], templates[130:], method=method), matrix[1:, 130:])
+    assert_array_equal(fastlbp.pdist(templates, method=method)[:130], matrix[0, 1:])
     with mock.patch.object(hamming, "_TASK_BYTES", 1):
-        assert_array_equal(fastlbp.cdist(templates, templates, method=method)[:, :3].T, found)
+        assert_array_equal(fastlbp.cdist(templates, templates, method=method)[:, :3].T, matrix)
     method = fastlbp.ElasticWide(blocks=2, shift=2, scales=1)
     templates = method.transform(images[:5])
     unpacked, templates["weight"], method.packed_bits(templates)[:, :, -1] = method.bits(templates), 1, 0
@@ -134,10 +134,10 @@ def valleys():
     for grey in (hand, hand[y - 25 :, x + 5 :].copy(), blobs):
         mask, _, depth, _, radius = next(silhouettes(grey))
         contours = list(cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])
-        found = outline.valleys(contours, mask.shape, 13, 121)
-        assert len(found) >= 2
-        assert_allclose(found.tolist(), naive_outline.valleys(contours, mask.shape, 13, 121), atol=1e-9)
-        for some in (found[:6], found[:2], found[-3:]):
+        places = outline.valleys(contours, mask.shape, 13, 121)
+        assert len(places) >= 2
+        assert_allclose(places.tolist(), naive_outline.valleys(contours, mask.shape, 13, 121), atol=1e-9)
+        for some in (places[:6], places[:2], places[-3:]):
             cost, floors, _ = outline.best_hand(some, mask, depth, SHAPE, radius, np.inf)
             expected_cost, expected = naive_outline.best_hand(np.array(some.tolist()), mask, depth, SHAPE, radius)
             assert cost == pytest.approx(expected_cost, rel=1e-5)

@@ -56,11 +56,11 @@ def test_codes_and_distances_equal_the_reference(name, shape, shift, parameters)
     templates = method.transform(images)
     codes = [read(bits[0]) for bits in method.bits(templates)]
     assert np.mean(codes[0] != encode(images[0], **parameters)) < 1e-3
-    found = fastlbp.cdist(templates, templates, method=method)
-    assert_array_equal(found, found.T)
-    assert not found.diagonal().any()
+    matrix = fastlbp.cdist(templates, templates, method=method)
+    assert_array_equal(matrix, matrix.T)
+    assert not matrix.diagonal().any()
     for j in (1, 2):
-        assert found[0, j] == pytest.approx(naive.shifted_distance(codes[0], codes[j], cost, shift), abs=1e-6)
+        assert matrix[0, j] == pytest.approx(naive.shifted_distance(codes[0], codes[j], cost, shift), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,12 @@ def test_elastic_equals_the_reference(shape, parameters):
     bits = method.bits(templates)
     expected = naive.elastic(images[0], method.frequency, method.sigma, method.views, method.turn, method.step)
     assert np.mean(bits[0] != expected) < 1e-3
-    found = fastlbp.cdist(templates, templates, method=method)
-    assert_array_equal(found, found.T)
-    assert found[0, 0] == 0 < found[0, 2] < found[0, 1]
+    matrix = fastlbp.cdist(templates, templates, method=method)
+    assert_array_equal(matrix, matrix.T)
+    assert matrix[0, 0] == 0 < matrix[0, 2] < matrix[0, 1]
     for j in (1, 2):
         reference = naive.elastic_distance(bits[0], bits[j], method.blocks, method.shift, method.penalty, method.step)
-        assert found[0, j] == pytest.approx(reference, abs=1e-6)
+        assert matrix[0, j] == pytest.approx(reference, abs=1e-6)
 
 
 def test_elastic_templates_are_small():

@@ -61,11 +61,11 @@ def test_a_distance_is_symmetric_and_depends_on_its_pair_alone():
     images[::9, :, :14] = 0
     templates = method.transform(images)
     assert method.mask(templates).any()
-    found = fastlbp.cdist(templates, templates, method=method)
-    assert_array_equal(found, found.T)
-    assert_array_equal(fastlbp.pdist(templates, method=method), found[np.triu_indices(135, 1)])
+    matrix = fastlbp.cdist(templates, templates, method=method)
+    assert_array_equal(matrix, matrix.T)
+    assert_array_equal(fastlbp.pdist(templates, method=method), matrix[np.triu_indices(135, 1)])
     for row, column in (0, 9), (3, 134), (130, 18):
-        assert distances(method, images[row], images[column]) == found[row, column]
+        assert distances(method, images[row], images[column]) == matrix[row, column]
 
 
 @pytest.mark.parametrize("preset", ["palm", "vein"])
@@ -112,8 +112,8 @@ def test_feature_files_the_cache_and_galleries_give_the_same_distances(palm_fold
             fastlbp.extract(data, [WIDE], out=tmp_path / "wide.h5", cache=True).features[WIDE][:], templates
         )
     assert_array_equal(fastlbp.open_features(tmp_path / "wide.h5").features[WIDE][:], templates)
-    found = fastlbp.search(templates[:2], fastlbp.Gallery(templates, method=WIDE), k=18)
-    assert_array_equal(found.distances, np.sort(fastlbp.cdist(templates[:2], templates, method=WIDE)))
+    nearest = fastlbp.search(templates[:2], fastlbp.Gallery(templates, method=WIDE), k=18)
+    assert_array_equal(nearest.distances, np.sort(fastlbp.cdist(templates[:2], templates, method=WIDE)))
 
 
 def test_loosely_cut_real_palms(real_data):

@@ -57,13 +57,13 @@ def test_a_blank_image_matches_nothing(method):
     blanks = [np.full(IMAGES.shape[1:], level) for level in (0, 0, 255, 77, 100.37)]
     features = method.transform([*blanks, *IMAGES])
     assert method.blank(features).tolist() == [True] * 5 + [False] * 3
-    found = fastlbp.cdist(features, features, method=method)
-    for i, j in np.ndindex(found.shape):  # one pair takes a route of its own
-        assert fastlbp.cdist(features[i : i + 1], features[j : j + 1], method=method) == found[i, j]
+    matrix = fastlbp.cdist(features, features, method=method)
+    for i, j in np.ndindex(matrix.shape):  # one pair takes a route of its own
+        assert fastlbp.cdist(features[i : i + 1], features[j : j + 1], method=method) == matrix[i, j]
     worst = 1 if features.dtype.names else np.inf
-    assert (found[:5] == worst).all()
-    assert (found[:, :5] == worst).all()
-    assert (found[5:, 5:] < worst).all()
+    assert (matrix[:5] == worst).all()
+    assert (matrix[:, :5] == worst).all()
+    assert (matrix[5:, 5:] < worst).all()
     assert (fastlbp.search(features[:1], fastlbp.Gallery(features, method=method)).distances == worst).all()
 
 

@@ -90,7 +90,7 @@ def test_an_edit_is_computed_again_and_the_file_scores_without_the_code(data, wr
     first, again = document(*command), document(*command)
     write_module(4)
     edited = document(*command)
-    assert [found["dataset"]["computed"] for found in (first, again, edited)] == [60, 0, 60]
+    assert [run["dataset"]["computed"] for run in (first, again, edited)] == [60, 0, 60]
     assert first["results"] == again["results"] != edited["results"]
     document("extract", *command[1:], "-o", "mine.h5")
     search = "search", data.paths[7], "--gallery", "mine.h5"

@@ -9,8 +9,8 @@ from tests.naive.descriptors import across_and_along, gabor_bank, responses
 
 
 def at_grid(image, bank, step=4):
-    found = responses(image, bank)[:, step // 2 :: step, step // 2 :: step]
-    return np.where(abs(found) > 1e-9, found, 0)
+    sampled = responses(image, bank)[:, step // 2 :: step, step // 2 :: step]
+    return np.where(abs(sampled) > 1e-9, sampled, 0)
 
 
 def compcode(image, step=4, **bank):
@@ -33,10 +33,10 @@ def ordinal(image, step=4, sigma_along=4.0, sigma_across=3.0, kernel_size=35, or
 
 def ebocv(image, step=4, fragile=0.08, **bank):
     """The signs, then the masks."""
-    found = at_grid(image, gabor_bank(**bank), step)
-    weakest = round(fragile * found[0].size)
-    limits = [np.sort(abs(plane), axis=None)[weakest - 1] if weakest else -1 for plane in found]
-    return np.array([found > 0, abs(found) <= np.reshape(limits, (-1, 1, 1))])
+    sampled = at_grid(image, gabor_bank(**bank), step)
+    weakest = round(fragile * sampled[0].size)
+    limits = [np.sort(abs(plane), axis=None)[weakest - 1] if weakest else -1 for plane in sampled]
+    return np.array([sampled > 0, abs(sampled) <= np.reshape(limits, (-1, 1, 1))])
 
 
 def hoc(image, step=4, **bank):
@@ -55,9 +55,9 @@ def drcc(image, step=4, blur=4.0, **bank):
     margin = 32 * step
     blurred = gaussian_filter(np.pad(image, margin, mode="edge").astype(float), blur, radius=int(np.ceil(3 * blur)))
     rows, columns = (len(range(step // 2, side, step)) for side in image.shape)
-    found = at_grid(blurred, gabor_bank(**bank), step)[:, 32 : 32 + rows, 32 : 32 + columns]
-    winner, (y, x) = found.argmax(axis=0), np.indices((rows, columns))
-    return np.array([winner, found[(winner + 1) % len(found), y, x] >= found[winner - 1, y, x]])
+    sampled = at_grid(blurred, gabor_bank(**bank), step)[:, 32 : 32 + rows, 32 : 32 + columns]
+    winner, (y, x) = sampled.argmax(axis=0), np.indices((rows, columns))
+    return np.array([winner, sampled[(winner + 1) % len(sampled), y, x] >= sampled[winner - 1, y, x]])
 
 
 def unequal(a, b):

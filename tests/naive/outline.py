@@ -27,7 +27,7 @@ def bend(ring, index, shape, reach):
 
 
 def valleys(contours, shape, reach, widest):
-    least, found = (1 + np.cos(np.radians(widest))) / 2, []
+    least, dips = (1 + np.cos(np.radians(widest))) / 2, []
     for contour in contours:
         ring = contour.reshape(-1, 2) @ (1, 1j)
         bends, ways = map(np.array, zip(*(bend(ring, index, shape, reach) for index in range(len(ring))), strict=True))
@@ -36,8 +36,8 @@ def valleys(contours, shape, reach, widest):
             run = (first + np.arange(np.roll(sharp, -first).argmin())) % len(ring)
             way = np.exp(1j * np.angle((bends[run] - least) @ ways[run]))
             heights = (ring[run] / way).real
-            found.append((ring[run][heights < heights.min() + 1].mean(), way, bends[run].max()))
-    return np.array(found, complex).reshape(-1, 3)
+            dips.append((ring[run][heights < heights.min() + 1].mean(), way, bends[run].max()))
+    return np.array(dips, complex).reshape(-1, 3)
 
 
 def edge(grey, start, end, side, share):
@@ -105,13 +105,13 @@ def palm_cost(mask, depth, centre, span, shape):
     return cost + sum(sorted(too_far)[:-1]) + min(max(too_far, default=0), shape.hidden_cost)
 
 
-def hand_cost(found, used, mask, depth, shape, radius):
+def hand_cost(dips, used, mask, depth, shape, radius):
     """`used` has the numbers of the left, middle and right valley, or None for one that is unseen."""
     places = np.array([0, 0.5 + shape.middle_aside[0] - 1j * shape.middle_ahead[0], 1])
     seen = [place for place in range(3) if used[place] is not None]
-    (a, first), (b, last) = ((places[place], found[used[place], 0]) for place in (seen[0], seen[-1]))
+    (a, first), (b, last) = ((places[place], dips[used[place], 0]) for place in (seen[0], seen[-1]))
     floors, ways = first + (places - a) * (last - first) / (b - a), np.zeros(3, complex)
-    floors[seen], ways[seen] = found[[used[place] for place in seen], :2].T
+    floors[seen], ways[seen] = dips[[used[place] for place in seen], :2].T
     centre, span = floors[::2].mean(), floors[2] - floors[0]
     spacing, up = abs(span), -1j * span
     if spacing < max(0.35 * radius, 14):
@@ -122,13 +122,13 @@ def hand_cost(found, used, mask, depth, shape, radius):
     cost += min(squared(min(spacing / radius, shape.spacing[0]), shape.spacing), 2 * shape.hidden_cost)
     for place in seen:
         cost += squared(np.angle(ways[place] / up), ((place - 1) * shape.splay[0], shape.splay[1]))
-        cost += squared(min(found[used[place], 2].real, shape.bend[0]), shape.bend)
-        others = (found[:, 0] - floors[place]) / ways[place] / spacing
+        cost += squared(min(dips[used[place], 2].real, shape.bend[0]), shape.bend)
+        others = (dips[:, 0] - floors[place]) / ways[place] / spacing
         behind = (others.real > -0.8) & (others.real < -0.05) & (abs(others.imag) < 0.12)
-        cost += shape.bridged_cost * np.any(behind & ((found[:, 1] / ways[place]).real > 0.8))
+        cost += shape.bridged_cost * np.any(behind & ((dips[:, 1] / ways[place]).real > 0.8))
     cost += shape.left_over_cost * any(
         0.7 < abs(at.real) < 1.15 and 0.05 < at.imag < 0.62 and np.cos(np.angle(way / up)) > 0.4 and sharp.real > 0.75
-        for number, (at, (_, way, sharp)) in enumerate(zip((found[:, 0] - centre) / span, found, strict=True))
+        for number, (at, (_, way, sharp)) in enumerate(zip((dips[:, 0] - centre) / span, dips, strict=True))
         if number not in used
     )
     for place in (0, 2):
@@ -144,6 +144,6 @@ def hand_cost(found, used, mask, depth, shape, radius):
     return cost, floors
 
 
-def best_hand(found, mask, depth, shape, radius):
-    choices = itertools.permutations([None, *range(len(found))], 3)
-    return min((hand_cost(found, used, mask, depth, shape, radius) for used in choices), key=lambda hand: hand[0])
+def best_hand(dips, mask, depth, shape, radius):
+    choices = itertools.permutations([None, *range(len(dips))], 3)
+    return min((hand_cost(dips, used, mask, depth, shape, radius) for used in choices), key=lambda hand: hand[0])

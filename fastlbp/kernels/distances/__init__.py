@@ -1,1 +1,1 @@
-"""Kernels from two sets of features to a tile of distances."""
+"""Kernels that compute a tile of distances between two sets of features."""

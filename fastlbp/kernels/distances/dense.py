@@ -1,7 +1,8 @@
-"""Distances between dense rows: any metric and type, with nothing to prepare.
+"""Distances between dense rows, for any metric and type, with nothing to prepare.
 
-Rows go in segments, and every pair adds its terms in the same order wherever it lies. Many rows are copied
-side by side in the working type, padded with zeros, and scored two by two. A few probes go to `streaming.py`.
+Rows are read in segments, and every pair adds its terms in the same order wherever it lies in the matrix. The rows of a
+block are copied side by side in the working type, padded with zeros, and scored two against two. A few probes are
+scored by `streaming.py` instead.
 """
 
 from typing import Any
@@ -35,7 +36,7 @@ _NO_LIMITS = np.empty(0)
 
 @inline
 def _gather(rows: Array, first: int, count: int, column: int, length: int, work: Array, at: int, step: int) -> None:
-    """Copy `length` bins from `column` on, of `count` rows, to `work`: `step` apart, with zeros to a whole line."""
+    """Copy `length` bins of `count` rows, from `column` on, to `work`. The copies are `step` apart and padded."""
     zeros = zeros_like(load_line(work, 0))
     for row in range(count + count % 2):  # an odd row is paired with a copy of itself
         store(work, at + row * step + (length - 1) // lane_count(zeros) * lane_count(zeros), zeros)
@@ -44,7 +45,7 @@ def _gather(rows: Array, first: int, count: int, column: int, length: int, work:
 
 @inline
 def _keep(out: Array, at: int, first: Any, second: Any, largest: bool) -> None:
-    """Fold the lanes of two totals into neighbouring scores."""
+    """Reduce the lanes of two totals, and combine the results with two neighbouring scores."""
     if largest:
         store(out, at, maximum(load(out, at, 2), convert(lane_max((first, second)), out)))
     else:
@@ -53,7 +54,7 @@ def _keep(out: Array, at: int, first: Any, second: Any, largest: bool) -> None:
 
 @inline
 def _two_by_two(metric: Any, work: Array, a: int, b: int, step: int, length: int, zeros: Any) -> Any:
-    """The lanewise totals of the two rows at `a` against the two at `b`: four pairs for four loads."""
+    """Give the totals, lane by lane, of the two rows at `a` against the two at `b`. Four loads serve four pairs."""
     t00 = t01 = t10 = t11 = zeros
     for k in range(0, length, lane_count(zeros)):
         keep_rolled()
@@ -152,12 +153,12 @@ def total_type_of(metric: Any, work: type) -> Array:
 
 
 def whole_terms(metric: Any, dtype: np.dtype[Any], work: type) -> bool | None:
-    """The argument `whole` of the streaming kernels."""
+    """Give the argument `whole` of the streaming kernels."""
     return (dtype.kind == "u" and work is np.float64 and isinstance(metric, WholePower | Product)) or None
 
 
 def bin_ns(metric: Any, work: type) -> float:
-    """A rough cost of one bin of one pair."""
+    """Estimate the time for one bin of one pair."""
     if isinstance(metric, RealPower | FixedChiSquare):
         return 1.0 if isinstance(metric, RealPower) else 0.2
     return 0.012 * np.dtype(work).itemsize
@@ -171,7 +172,7 @@ def dense_sums(
     diagonal_offset: int | None = None,
     limits: Array = _NO_LIMITS,
 ) -> Array:
-    """The summed terms of every probe and gallery row, computed in type `work`, as float64 (n, m).
+    """Sum the terms of every probe and gallery row in the type `work`, and give them as float64 shaped (n, m).
 
     With `diagonal_offset`, only pairs with row < column + diagonal_offset are sure to be scored; the rest are finite.
     For a maximum, `limits` bounds the terms from each bin on, so that a block can stop early.
@@ -202,5 +203,5 @@ def dense_sums(
 
 
 def squared_lengths(rows: Array, work: type) -> Array:
-    """The squared length of each row. The kernel sums it, so that it is rounded like the row's product with itself."""
+    """Give each row's squared length. The kernel sums it, so that it is rounded like the row's product with itself."""
     return dense_sums(WholePower((0, 0)), work, np.zeros((1, rows.shape[1]), rows.dtype), rows)[0]

@@ -1,9 +1,12 @@
-"""Counts differing bits between templates, over a search of shifts and views.
+"""The Hamming distance of bit templates, with a search over shifts and views.
 
-The gallery lies across the lanes, a byte for each image, and a byte holds a symbol of up to four bits. For a
-probe's symbol, popcount(probe ^ gallery) is then one 16-entry shuffle for a whole register of images, on any
-CPU, and a shift is only an offset. Other costs, such as masks, are other tables at no extra work. Where costs are
-small, a table holds those of two probes in its two nibbles, and one shuffle serves both.
+Each lane of a vector holds one gallery image, and its byte holds a symbol of up to four bits. For one symbol of a
+probe, popcount(probe ^ gallery) is then a look-up in a table of 16 entries. Any CPU does that for a whole register with
+one byte shuffle, and a shift is only an offset. Other costs, such as those of masks, are other tables and take no more
+work. If the costs are small, the two nibbles of an entry hold those of two probes, so one shuffle serves both.
+
+The hot loops come first. They give the cost of one segment in one pose, as a byte for each pair of images. The next
+part sums the segments of each block and keeps its best pose. The kernel at the end goes through the views and poses.
 """
 
 from typing import Any, NamedTuple
@@ -34,7 +37,7 @@ from fastlbp.kernels.simd import (
     zeros_like,
 )
 
-# A team is the probes whose sums are in registers together. They fill eight: with 16, LLVM spills even on AVX-512.
+# A team is a group of probes whose sums fill eight registers. With 16 registers, LLVM spills even on AVX-512.
 TEAM = 8 * VECTOR_BYTES // PANEL
 STAGED = LONGEST_SEGMENT + STEP
 _PAIRS = PROBE_PANEL // 2
@@ -46,14 +49,14 @@ class Symbols(NamedTuple):
 
     probes: Array
     gallery: Array
-    # One segment of them, in the order of its look-ups. The teams then need no offsets, and find it all in L1.
+    # One segment is staged: it is copied in the order of its look-ups, so the teams need no offsets and find it in L1.
     staged_rows: Array  # (STAGED, PROBE_PANEL) uint16: where the costs of each probe, or of each two, start
     staged_gallery: Array  # (STAGED, PANEL)
 
 
 @inline
 def _cost_for_one(plan: Plan, entry: int, starts: Any, symbols: Symbols, lanes: int, zeros: Any) -> tuple[Any, Any]:
-    """One look-up: across a panel, or for one image as a number."""
+    """Do one look-up for one probe. The cost is a vector for a panel, and a number for a single image."""
     (table_at, probe_at, gallery_at), offset = starts, np.int64(peek(plan.offsets, entry))
     row = table_at + 16 * np.int64(peek(symbols.probes, probe_at + offset))
     if lanes == 1:
@@ -62,8 +65,8 @@ def _cost_for_one(plan: Plan, entry: int, starts: Any, symbols: Symbols, lanes: 
 
 
 @inline
-def sum_for_one(plan: Plan, segment: Any, pose: Any, symbols: Symbols, lanes: int, zeros: Any) -> Any:
-    """One probe against a panel of `lanes` images. If that is one, every lane of the result is its."""
+def _sum_for_one(plan: Plan, segment: Any, pose: Any, symbols: Symbols, lanes: int, zeros: Any) -> Any:
+    """Sum a segment's costs for one probe against `lanes` images. With one image, every lane holds its sum."""
     total, alone, entry, end = zeros, 0, segment.first_lookup, segment.end_lookup
     starts = segment.table_at, pose.probe_at, pose.gallery_at
     for step in (4, 1):
@@ -78,7 +81,7 @@ def sum_for_one(plan: Plan, segment: Any, pose: Any, symbols: Symbols, lanes: in
 
 @inline
 def _stage(plan: Plan, segment: Any, pose: Any, symbols: Symbols, paired: bool) -> int:
-    """Copy a segment's symbols, and fill up its last step with rows of zeros. It gives the number of look-ups."""
+    """Copy a segment's symbols, and give the number of look-ups. If `paired`, pad the last step with zero costs."""
     first, count = segment.first_lookup, segment.end_lookup - segment.first_lookup
     probe_at, gallery_at, table_at = pose.probe_at, pose.gallery_at, segment.table_at
     for entry in range(count):
@@ -97,7 +100,7 @@ def _stage(plan: Plan, segment: Any, pose: Any, symbols: Symbols, paired: bool) 
 
 @inline
 def _costs(plan: Plan, symbols: Symbols, entry: int, members: Any, rows_at: int) -> Any:
-    """One staged look-up: for each of `members`, costs[the probe's symbol, the gallery's symbol] across the panel."""
+    """Do one staged look-up for each of `members`: costs[probe's symbol, gallery's symbol] across the panel."""
     rows = gather_offsets(symbols.staged_rows, members, rows_at)
     return look_up(plan.costs, rows, load(symbols.staged_gallery, entry * PANEL, PANEL))
 
@@ -118,8 +121,8 @@ def _add_steps(plan: Plan, symbols: Symbols, pair: int, first: int, end: int, st
 
 
 @inline
-def sum_for_teams(plan: Plan, segment: Any, pose: Any, symbols: Symbols, teams: int, sums: Array, line: int) -> None:
-    """sums[:, line] = the segment's costs. `sums` is (teams, most_segments, TEAM, PANEL): see `place_of`.
+def _sum_for_teams(plan: Plan, segment: Any, pose: Any, symbols: Symbols, teams: int, sums: Array, line: int) -> None:
+    """sums[:, line] = the segment's costs. `sums` is (teams, most_segments, TEAM, PANEL): see `_place_of`.
 
     Paired costs are a + 16 b. Bytes of their plain sum, and of their sum shifted by a nibble in 16-bit lanes, hold
     Σa + 16 Σb and Σb + 16 Σa′, where a′ is of the odd byte beside an even one. That gives both sums, modulo 256.
@@ -135,7 +138,7 @@ def sum_for_teams(plan: Plan, segment: Any, pose: Any, symbols: Symbols, teams: 
             store(sums, at + probe * stride, team)
         return
     count = _stage(plan, segment, pose, symbols, True)
-    in_long_steps = count - count % (2 * STEP) if 2 * STEP * segment.dearest <= 15 else 0
+    in_long_steps = count - count % (2 * STEP) if 2 * STEP * segment.highest_cost <= 15 else 0
     for probe in range(0, teams * TEAM, TEAM):
         zeros = zeros_like(_costs(plan, symbols, 0, _MEMBER_PAIRS, 0))
         both = _add_steps(plan, symbols, probe // 2, 0, in_long_steps, 2 * STEP, (zeros, zeros))
@@ -147,47 +150,47 @@ def sum_for_teams(plan: Plan, segment: Any, pose: Any, symbols: Symbols, teams: 
 
 
 @inline
-def place_of(plan: Plan, probe: int) -> int:
-    """Where a probe's first segment lies in the sums, in panels. Within a paired team, the even probes come first."""
+def _place_of(plan: Plan, probe: int) -> int:
+    """Give the place of a probe's first segment in the sums, in panels. A paired team has its even probes first."""
     member = probe % TEAM
     return (probe - member) * plan.most_segments + (member % 2 * (TEAM // 2) + member // 2 if plan.paired else member)
 
 
-# From here on, one probe meets a panel. `widen` makes the sums wider and reorders the images: see `lane_of`.
+# From here on, one probe is compared with a panel. `widen` changes the order of the images: see `_lane_of`.
 
 
 class Sums(NamedTuple):
     """Each segment's cost in one pose."""
 
-    octets: Array
-    at: int  # the first segment's
+    segment_costs: Array
+    at: int  # where the first segment's costs start
     stride: int
 
 
 @inline
-def lane_of(image: int, lanes: int) -> int:
-    """Where an image's byte lies once it has been widened to 32 bits."""
+def _lane_of(image: int, lanes: int) -> int:
+    """Give the lane in which an image's byte lies after it has been widened to 32 bits."""
     return image % 4 * (lanes // 4) + image // 4
 
 
 @inline
 def _member(plan: Plan, index: int, sums: Sums, zeros: Any) -> Any:
-    return load_like(sums.octets, sums.at + np.int64(peek(plan.members, index)) * sums.stride, zeros)
+    return load_like(sums.segment_costs, sums.at + np.int64(peek(plan.members, index)) * sums.stride, zeros)
 
 
 @inline
 def _with_member(plan: Plan, index: int, sums: Sums, zeros: Any, both: Any, odd: Any) -> tuple[Any, Any]:
-    """Add its bytes two at a time, as even + 256 · odd, and its odd bytes alone."""
+    """Add a segment's bytes to `both` two at a time, as even + 256 · odd, and its odd bytes alone to `odd`."""
     two = reinterpret(_member(plan, index, sums, zeros), np.uint16)
     return both + two, odd + (two >> 8)
 
 
 @inline
 def _term_sum(plan: Plan, term: Any, sums: Sums, zeros: Any, like: Array) -> Any:
-    """weight · Σ members, in the type of `like`."""
+    """Give weight · Σ members, in the type of `like`."""
     both = odd = reinterpret(zeros, np.uint16)
     first, end = term.first_member, term.end_member
-    if end - first == 4:  # as in most blocks, which are spared the loop's own steps
+    if end - first == 4:  # most blocks have four members, and this loop is unrolled
         for k in range(4):
             both, odd = _with_member(plan, first + k, sums, zeros, both, odd)
     else:
@@ -196,7 +199,7 @@ def _term_sum(plan: Plan, term: Any, sums: Sums, zeros: Any, like: Array) -> Any
             both, odd = _with_member(plan, index, sums, zeros, both, odd)
     total = widen(concatenate(both - (odd << 8), odd), like)
     if term.weight != 1:
-        keep_rolled()  # or the product is taken every time
+        keep_rolled()  # otherwise LLVM would multiply whatever the weight is
         total *= term.weight
     return total
 
@@ -213,13 +216,13 @@ def _block_sum(plan: Plan, block: Any, sums: Sums, zeros: Any, like: Array) -> A
 def _keep_least(best: Array, at: int, costs: Any, total: int, penalty: float) -> None:
     """best = min(best, costs / total + penalty)."""
     distances = convert(widen(costs, np.int32), best) / total + penalty
-    # As integers, since LLVM makes a slow masked store of a minimum of floats.
+    # They are compared as integers, because LLVM turns a minimum of floats into a slow masked store.
     least = minimum(reinterpret(distances, np.int32), reinterpret(load_like(best, at, costs), np.int32))
     store(best, at, reinterpret(least, best))
 
 
 @inline
-def free_blocks(
+def _free_blocks(
     plan: Plan, number: int, ends: Any, sums: Sums, zeros: Any, probe: int, lowest: Array, best: Array
 ) -> None:
     """best[block] = min(best[block], its least cost in class `number` / total + penalty), once the class ends.
@@ -241,7 +244,7 @@ def free_blocks(
 
 @inline
 def _at_most_chance(plan: Plan, block: Any, sums: Sums, zeros: Any, like: Array) -> Any:
-    """min(a tethered block's cost, total / 2). Where that fits a byte, so can all the arithmetic."""
+    """Give min(a tethered block's cost, total / 2). If that fits a byte, all the arithmetic is done in bytes."""
     if lane_count(reinterpret(zeros, like)) < lane_count(zeros):
         return minimum(_block_sum(plan, block, sums, zeros, like) + block.unseen, block.total // 2)
     cost, term = zeros + block.unseen, peek(plan.terms, block.first_term)
@@ -253,14 +256,14 @@ def _at_most_chance(plan: Plan, block: Any, sums: Sums, zeros: Any, like: Array)
 
 @inline
 def _least_of_three(costs: Any, earlier: Array, older: int, newer: int) -> Any:
-    """The least of `costs` and the two before it, which lie at `older` and `newer`. It takes the older one's place."""
+    """Give the least of `costs` and the two before it, at `older` and `newer`, and store `costs` over the older."""
     least = minimum(minimum(costs, load_like(earlier, older, costs)), load_like(earlier, newer, costs))
     store(earlier, older, costs)
     return least
 
 
 @inline
-def tethered_blocks(
+def _tethered_blocks(
     plan: Plan, number: int, sums: Sums, zeros: Any, probe: int, probes: int, earlier: Array, best: Array
 ) -> None:
     """best = min(best, Σ (each block's least cost in the 3×3 shifts that end at `number`) / Σ totals + penalty).
@@ -285,13 +288,13 @@ def tethered_blocks(
 
 
 _MEETINGS_TOGETHER = 3
-_TASK_BYTES, _TASK_NS = 1 << 24, 3e8  # past these a task takes fewer probes, for the memory limit and for Ctrl-C
-_FEWEST_LANES = 16  # of the sums: a register
+_TASK_BYTES, _TASK_NS = 1 << 24, 3e8  # a larger task takes fewer probes, to limit memory and the wait for Ctrl-C
+_FEWEST_LANES = 16  # the sums fill at least one register
 
 
 @inline
 def _symbols(plan: Plan, unpacked: Array, staged: Array, meeting: int, shape: Any, probe: int) -> Symbols:
-    """The symbols of one of the meetings that are unpacked together, from the given probe of a panel on."""
+    """Give the symbols of one of the meetings that were unpacked together, starting at the given probe."""
     cells, height, width = shape
     size = len(plan.sources) * cells
     views = unpacked[STAGED * PANEL + meeting * size * (width + height) :]
@@ -324,7 +327,7 @@ def _distances(
 
         out[p, g] = mean over blocks of min(1, min over poses of Σ cost(p's symbol, g's symbol) / total + penalty)
 
-    The sum is over the block's look-ups. Tethered blocks come summed: see `tethered_blocks`. A task is some
+    The sum is over the block's look-ups. Tethered blocks come summed: see `_tethered_blocks`. A task is some
     probes of a panel against a panel of the gallery.
 
     plan             see `Plan`
@@ -338,8 +341,8 @@ def _distances(
     diagonal_offset  pairs with p ≥ g + diagonal_offset may be left as they are
     unpacked         (workers, ·) uint8, scratch: a staged segment, then `together` views of each kind of panel
     staged           (workers, STAGED · PROBE_PANEL) uint16, scratch: see `Symbols`
-    sums             (workers, probes · most_segments · lanes) uint8, scratch: see `sum_for_teams`
-    lowest           (workers, ·) of `plan.block_type`, scratch: see `free_blocks` and `tethered_blocks`
+    sums             (workers, probes · most_segments · lanes) uint8, scratch: see `_sum_for_teams`
+    lowest           (workers, ·) of `plan.block_type`, scratch: see `_free_blocks` and `_tethered_blocks`
     best             (workers, probes · blocks · lanes) float32, scratch: the least distances so far
     means            (workers, lanes) float64, scratch: one probe's distances
     out              (n, m) float64
@@ -347,8 +350,8 @@ def _distances(
     (n, m), blocks, cells = out.shape, 1 if plan.side else plan.blocks.shape[1], 8 * gallery.shape[3]
     probe_panel, panel, zeros = zero_bytes(lanes[0]), zero_bytes(lanes[1]), zero_bytes(lanes[2])
     height, width, vector = lane_count(probe_panel), lane_count(panel), lane_count(zeros)
-    shape, octets, stride = (cells, height, width), sums[worker], vector if in_teams is None else TEAM * vector
-    share = share if height > 1 else 1  # as a constant, it leaves one probe's loops a register more
+    shape, segment_costs, stride = (cells, height, width), sums[worker], vector if in_teams is None else TEAM * vector
+    share = share if height > 1 else 1  # as a constant, it frees a register in the loops for one probe
     for task in range(start, stop):
         top, left = task // len(gallery) * share, task % len(gallery) * width
         count = min(share, n - top, left + width + diagonal_offset - top)
@@ -372,29 +375,31 @@ def _distances(
                     for line in range(pose_class.end_segment - pose_class.first_segment):
                         segment = peek(plan.segments, pose_class.first_segment + line)
                         if in_teams is None:
-                            store(octets, line * vector, sum_for_one(plan, segment, pose, symbols, width, zeros))
+                            store(
+                                segment_costs, line * vector, _sum_for_one(plan, segment, pose, symbols, width, zeros)
+                            )
                         else:
-                            sum_for_teams(plan, segment, pose, symbols, teams, octets, line)
+                            _sum_for_teams(plan, segment, pose, symbols, teams, segment_costs, line)
                     ends = index == 0, index == meetings * poses - 1
                     for probe in range(count):
-                        own = Sums(octets, place_of(plan, probe) * vector, stride)
+                        own = Sums(segment_costs, _place_of(plan, probe) * vector, stride)
                         if tethered is None:
-                            free_blocks(plan, number, ends, own, zeros, probe, lowest[worker], least)
+                            _free_blocks(plan, number, ends, own, zeros, probe, lowest[worker], least)
                         else:
-                            tethered_blocks(plan, number, own, zeros, probe, count, lowest[worker], least)
+                            _tethered_blocks(plan, number, own, zeros, probe, count, lowest[worker], least)
         for probe in range(count):
             total = convert(zeros, out)
             for block in range(blocks):
                 total += convert(load_like(least, (probe * blocks + block) * vector, zeros), out)
             store(means[worker], 0, total / blocks)
             for image in range(min(width, m - left)):
-                poke(out, (top + probe) * m + left + image, peek(means[worker], lane_of(image, vector)))
+                poke(out, (top + probe) * m + left + image, peek(means[worker], _lane_of(image, vector)))
 
 
 def code_distances(
     plan: Plan, probes: Array, gallery: Array, shape: tuple[int, int], diagonal_offset: int, pair_ns: float
 ) -> Array:
-    """The mean over the blocks of their lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    """Give the mean of the blocks' lowest costs. Pairs with row ≥ column + diagonal_offset may be left 0."""
     height, width, blocks = probes.shape[-1], gallery.shape[-1], plan.blocks.shape[1]
     vector, cells = max(width, _FEWEST_LANES), 8 * gallery.shape[3]
     kept = max(2 * (plan.side - 1), 1) * blocks
@@ -402,7 +407,7 @@ def code_distances(
     while share > TEAM and share * width * max(pair_bytes / _TASK_BYTES, pair_ns / _TASK_NS) > 1:
         share //= 2
     line = vector * min(share, shape[0] + TEAM)
-    # Ending a class takes divisions, which more views share. One probe, though, needs its view to stay in L2.
+    # A class ends with divisions, which several views can share. But a single probe needs its view to stay in L2.
     together = 1 if plan.side or height == 1 < width else min(len(plan.meetings), _MEETINGS_TOGETHER)
     scratch = (
         Scratch(STAGED * PANEL + together * len(plan.sources) * cells * (height + width) + height, np.uint8),

@@ -10,9 +10,11 @@ from fastlbp.kernels.copying import transpose_square
 from fastlbp.kernels.jit import Kernel, inline
 from fastlbp.kernels.simd import lane_count, load_like, peek, poke, splat, store
 
-STEP = 3  # look-ups that are summed before two probes' nibbles are parted; twice as many if their costs allow
+# Two probes can share a byte, with a nibble each. This many look-ups are summed before the nibbles are separated,
+# or twice as many if the costs are low enough.
+STEP = 3
 MOST_PAIRED_COST = 15 // STEP
-LONGEST_SEGMENT = 126  # whose symbols stay in L1
+LONGEST_SEGMENT = 126  # look-ups, whose symbols stay in the L1 cache
 
 # The records of a `Plan`. A range runs from `first_…` up to, but not including, `end_…`.
 
@@ -24,21 +26,24 @@ def _record(*names: str) -> np.dtype[np.void]:
 # Where one bit of a symbol comes from: a bit plane, or NO_PLANE, at up to 7 cells past the symbol's own.
 SOURCE = _record("plane", "cells_on")
 NO_PLANE = -1
-# A range of `Plan.offsets` whose costs fit a byte. They are in the table from `table_at`, and none passes `dearest`.
-SEGMENT = _record("first_lookup", "end_lookup", "table_at", "dearest")
-# A range of `Plan.members` whose costs fit 16 bits, and what their sum is multiplied by.
+# A range of `Plan.offsets` whose costs sum to a byte at most. Their table starts at `table_at`.
+SEGMENT = _record("first_lookup", "end_lookup", "table_at", "highest_cost")
+# A range of `Plan.members` whose costs sum to 16 bits at most, and the weight of that sum.
 TERM = _record("first_member", "end_member", "weight")
 # A range of `Plan.terms`, never empty. Their cost is `total` if every bit differs. A tethered block adds `unseen` for
 # the cells that are not compared.
 BLOCK = _record("first_term", "end_term", "total", "unseen")
-# A shift, as what is added to an offset in each of the two templates.
+# A shift. It is given as the amount that is added to an offset in each of the two templates.
 POSE = _record("probe_at", "gallery_at")
 # Poses that compare the same cells, so that their sums compare as integers.
 POSE_CLASS = _record("first_pose", "end_pose", "first_segment", "end_segment")
 
 
 class Plan(NamedTuple):
-    """A view of a template is seen as symbols shaped (layers, cells), with its cells rounded up to whole bytes."""
+    """Every look-up that the comparison of two templates needs, worked out once.
+
+    A view of a template is read as symbols shaped (layers, cells), with the cells rounded up to whole bytes.
+    """
 
     sources: Array  # (layers, 4) SOURCE: the bits of a layer's symbols, the lowest first
     # Rows of 16 costs, one for each symbol of the gallery. A table has a row for each symbol of a probe, or if `paired`
@@ -53,16 +58,16 @@ class Plan(NamedTuple):
     poses: Array  # (·,) POSE
     classes: Array  # (classes,) POSE_CLASS
     penalties: Array  # (classes,) float32: added to the distance
-    meetings: Array  # (·, 2) int64: the views of probe and gallery that go through all the poses together
-    most_segments: int  # of a class
+    meetings: Array  # (·, 2) int64: each is a view of the probe and the view of the gallery that it is compared with
+    most_segments: int  # that a class has
     block_type: Array  # (0,) of the narrowest unsigned type that holds a block's cost
     hand_type: Array  # the same for the sum of the tethered blocks
     # Where blocks are tethered to the hand, each class is one pose, and they make a square of shifts.
-    side: int  # of that square, which is listed row by row; 0 where the blocks are free
+    side: int  # the side of that square, which is listed row by row, or 0 if the blocks are free
 
 
 def lookups(plan: Plan) -> int:
-    """The number of look-ups that one pair takes."""
+    """Count the look-ups that one pair takes."""
     before = np.concatenate([[0], np.cumsum(plan.segments["end_lookup"] - plan.segments["first_lookup"])])
     in_a_pose = before[plan.classes["end_segment"]] - before[plan.classes["first_segment"]]
     return len(plan.meetings) * int(in_a_pose @ (plan.classes["end_pose"] - plan.classes["first_pose"]))
@@ -99,7 +104,7 @@ def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -
 
 
 def bit_panels(bits: Array, lanes: int) -> Array:
-    """Templates shaped (n, views, planes, bytes), with each panel's images across the last axis."""
+    """Arrange templates shaped (n, views, planes, bytes) in panels, whose images lie along the last axis."""
     if lanes == 1:
         return np.ascontiguousarray(bits)[..., np.newaxis]
     panels = aligned_empty((-(-len(bits) // lanes), *bits.shape[1:], lanes), np.uint8)
@@ -110,7 +115,7 @@ def bit_panels(bits: Array, lanes: int) -> Array:
 
 @inline
 def _eight_cells(panels: Array, view_at: int, source: Any, byte: int, zeros: Any) -> Any:
-    """One bit of the symbols of the eight cells of a `byte`, for each image of a panel."""
+    """Load one bit of the symbols of the eight cells in a `byte`, for each image of a panel."""
     size = panels.shape[3]
     if source.plane == NO_PLANE:
         return zeros
@@ -124,7 +129,7 @@ def _eight_cells(panels: Array, view_at: int, source: Any, byte: int, zeros: Any
 
 @inline
 def _zipped(low: Any, high: Any, size: int, mask: int) -> Any:
-    """Fields of `size` bits from `low` and `high` side by side: the even fields, which `mask` picks, and the odd."""
+    """Interleave the fields of `size` bits of `low` and `high`: first the even fields, in `mask`, and then the odd."""
     return low & mask | (high & mask) << size, low >> size & mask | high & mask << size
 
 

@@ -19,16 +19,16 @@ from fastlbp.kernels.simd import (
     store,
 )
 
-WORDS = 4  # of 64 bits: rows are a whole number of these groups
-_BLOCK_BYTES = 1 << 14  # of the gallery, which stay in L1 while the probes go by
+WORDS = 4  # a row is a whole number of groups of this many 64-bit words
+_BLOCK_BYTES = 1 << 14  # this much of the gallery stays in the L1 cache while the probes go by
 BLOCK_PROBES = 256
 _PANEL, _PROBES_FOR_PANELS = 16, 8
 _TWO_TO_52_BITS = 0x4330000000000000
 
 
 @inline
-def _four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
-    """The differing bits of the row at `a` against four rows, `step` apart from `b`."""
+def _against_four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
+    """Count the bits in which the row at `a` differs from each of four rows, which are `step` apart from `b` on."""
     t0 = t1 = t2 = t3 = splat(np.uint64(0), WORDS)
     for k in range(0, probes.shape[1], WORDS):
         keep_rolled()
@@ -42,7 +42,7 @@ def _four(probes: Array, a: int, gallery: Array, b: int, step: int) -> Any:
 
 @inline
 def _across_lanes(probes: Array, a: int, panels: Array, b: int) -> Any:
-    """The differing bits of the row at `a` against the panel at `b`, which is shaped (words, _PANEL)."""
+    """Count the bits in which the row at `a` differs from each row of the panel at `b`, shaped (words, _PANEL)."""
     total = splat(np.uint64(0), _PANEL)
     for k in range(probes.shape[1]):
         keep_rolled()
@@ -65,16 +65,17 @@ def shares(
 ) -> None:
     """out[i, j] = popcount(probes[i] xor gallery[j]) / bits. A task is BLOCK_PROBES × `block` pairs.
 
-    probes           (n, words) uint64, filled up with zeros to whole groups of WORDS
+    probes           (n, words) uint64, padded with zeros to whole groups of WORDS
     gallery          (m, words) likewise
-    bits             in a row, before it was filled up
+    bits             the length of a row before it was padded
     block            the gallery rows of a task
     diagonal_offset  pairs with i ≥ j + diagonal_offset may be left as they are
     scratch          (workers, block · words) uint64: the task's gallery rows, in panels
     out              (n, m) float64
     """
     (n, m), words, panels = out.shape, probes.shape[1], scratch[worker]
-    down = (n + BLOCK_PROBES - 1) // BLOCK_PROBES  # first, so that no two threads wait for the same new page
+    # The tasks go down the matrix first, so that no two threads wait for the same new page of `out`.
+    down = (n + BLOCK_PROBES - 1) // BLOCK_PROBES
     for task in range(start, stop):
         top, left = task % down * BLOCK_PROBES, task // down * block
         right = min(left + block, m)
@@ -89,13 +90,17 @@ def shares(
             for column in range(0, in_panels, _PANEL):
                 store(out, row * m + left + column, _across_lanes(probes, row * words, panels, column * words) / bits)
             for column in range(left + in_panels, right - 3, 4):
-                store(out, row * m + column, _four(probes, row * words, gallery, column * words, words) / bits)
+                store(out, row * m + column, _against_four(probes, row * words, gallery, column * words, words) / bits)
             for column in range(right - (right - left) % 4, right):
-                poke(out, row * m + column, lane_sum(_four(probes, row * words, gallery, column * words, 0)) / 4 / bits)
+                poke(
+                    out,
+                    row * m + column,
+                    lane_sum(_against_four(probes, row * words, gallery, column * words, 0)) / 4 / bits,
+                )
 
 
 def as_words(rows: Array) -> Array:
-    """Rows of packed integers, or of truth values, as the kernel takes them."""
+    """Convert rows of packed integers, or of truth values, to the words that the kernel takes."""
     if rows.dtype == bool:
         rows = np.packbits(rows, axis=1)
     octets = np.ascontiguousarray(rows, None if rows.dtype.isnative else rows.dtype.newbyteorder()).view(np.uint8)
@@ -104,7 +109,7 @@ def as_words(rows: Array) -> Array:
 
 
 def differing_shares(probes: Array, gallery: Array, bits: int, diagonal_offset: int) -> Array:
-    """The distances of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
+    """Give the distances of rows from `as_words`. Pairs with row ≥ column + diagonal_offset may be left 0."""
     (n, words), m = probes.shape, len(gallery)
     out, block = np.zeros((n, m)), max(_BLOCK_BYTES // (8 * words) // _PANEL, 1) * _PANEL
     tasks = -(-n // BLOCK_PROBES) * -(-m // block)

@@ -1,4 +1,4 @@
-"""Euclidean and cosine distances from the products that BLAS gives, with the near pairs computed again."""
+"""Euclidean and cosine distances from the matrix product of BLAS. Near pairs are computed again from their rows."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,16 +25,16 @@ from fastlbp.kernels.simd import (
 from fastlbp.threads import blas_threads, get_num_threads, thread_map
 
 LANES = 8
-FEWEST = 16  # probes, references and bins, for BLAS to pay
-# A product is off by some roundings of the rows' squared lengths. Over this share of them, a distance keeps 1e-5 in
-# float32, and 1e-12 in float64.
+FEWEST = 16  # with fewer probes, references or bins, BLAS is not faster
+# The rounding error of a product grows with the rows' squared lengths. A squared distance above this share of them has
+# a relative error under 1e-5 in float32, and under 1e-12 in float64.
 _NEAR = {np.dtype(np.float32): 0.1, np.dtype(np.float64): 1e-3}
 _PRODUCTS_AT_A_TIME = 1 << 22
 _WORTH_THREADS_NS = 2e6
 
 
 class Factors(NamedTuple):
-    """The rows behind one factor of a product. What was multiplied is either these, or rows × scales less a centre."""
+    """The rows of one side of a product. What is multiplied is either these rows, or rows × scales less a centre."""
 
     rows: Array  # (n, bins)
     scales: Array  # (n,) float64: 1, or for cosine 1 / each row's length
@@ -56,7 +56,7 @@ def _finish(
 ) -> None:
     """out[i, j] = √d, or for cosine d / 2, where d = sizeᵢ + sizeⱼ − 2 · products[i, j]. A task is a row.
 
-    cosine    which of the two
+    cosine    whether the distance is the cosine one
     scaled    whether the products have the scales in them already
     near      a pair is computed again from its rows if d is under this share of sizeᵢ + sizeⱼ
     products  (n, m ≥ LANES)
@@ -84,27 +84,32 @@ def _finish(
 
 
 def product_ns(bins: int, dtype: np.dtype[Any]) -> float:
-    """A rough cost of a pair."""
+    """Estimate the time for one pair."""
     return 3 + bins * dtype.itemsize / 180
 
 
-def _factors(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> tuple[Sequence[Array], list[Factors]]:
-    """For cosine the rows count as of unit length, so that their distance is half of a squared Euclidean one."""
+def _factors(
+    both: Sequence[Array], lengths: Sequence[Array], cosine: bool
+) -> tuple[Sequence[Array], list[Factors], bool]:
+    """Give the two matrices to multiply, the rows that they stand for, and whether the scales are in the matrices.
+
+    For cosine, the rows are scaled to unit length, so that their distance is half of the squared Euclidean one.
+    """
     ones = [np.ones(len(rows)) for rows in both]
     scales, sizes = ([(own > 0) * own.clip(1e-300) ** -0.5 for own in lengths], ones) if cosine else (ones, lengths)
     sample = slice(None, None, 1 + len(both[0]) // 8)
     centre = scales[0][sample].astype(both[0].dtype) @ both[0][sample] / len(both[0][sample])
-    factors = both
-    if centre @ centre > sizes[0][0] / 2:  # from an origin among them, few pairs are near
+    factors, centred = both, bool(centre @ centre > sizes[0][0] / 2)
+    if centred:  # the rows lie far from the origin, where most pairs would count as near
         factors = [
             rows * own.astype(rows.dtype)[:, np.newaxis] - centre for rows, own in zip(both, scales, strict=True)
         ]
         sizes = [squared_lengths(rows, rows.dtype.type) for rows in factors]
-    return factors, list(map(Factors, both, scales, sizes))
+    return factors, list(map(Factors, both, scales, sizes)), centred or not cosine
 
 
 def product_distances(both: Sequence[Array], lengths: Sequence[Array], cosine: bool) -> Array:
-    """The distances from the probes to at least LANES references. Their squared `lengths` may be NaN or infinite."""
+    """Give the distances from the probes to at least LANES references. The squared `lengths` need not be finite."""
     (n, bins), m, dtype = both[0].shape, len(both[1]), both[0].dtype
     out, threads = np.empty((n, m)), get_num_threads() if n * m * product_ns(bins, dtype) > _WORTH_THREADS_NS else 1
     height = min(-(-n // threads), max(_PRODUCTS_AT_A_TIME // m, 256))
@@ -114,11 +119,11 @@ def product_distances(both: Sequence[Array], lengths: Sequence[Array], cosine: b
         part = slice(top, top + height)
         with np.errstate(all="ignore"):
             products = left[part] @ right.T
-        some, scaled = Factors(*(array[part] for array in own)), left is not both[0] or not cosine
+        some = Factors(*(array[part] for array in own))
         _finish.run(len(products), m, cosine, scaled, _NEAR[dtype], products, some, others, out[part], most_workers=1)
 
     with blas_threads(1), np.errstate(all="ignore"):
-        (left, right), (own, others) = _factors(both, lengths, cosine)
+        (left, right), (own, others), scaled = _factors(both, lengths, cosine)
         thread_map(fill, range(0, n, height), threads)
     if cosine and not (own.scales.all() and others.scales.all()):
         out[own.scales == 0] = out[:, others.scales == 0] = 1

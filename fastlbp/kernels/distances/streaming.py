@@ -1,4 +1,7 @@
-"""A few probes against dense rows, which are read once and in place. Terms are added in the order of `dense.py`."""
+"""Distances from a few probes to dense rows, which are read once and are not copied.
+
+The terms are added in the same order as in `dense.py`, so both give the same result.
+"""
 
 from typing import Any, NamedTuple
 
@@ -28,9 +31,9 @@ from fastlbp.kernels.simd import (
 )
 
 SEGMENT_BYTES = 2048
-FEW = 3
+FEW = 3  # the most probes that are streamed
 SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
-SAFE_NORM = 1e20  # with squared lengths this near 1, products neither overflow nor vanish
+SAFE_NORM = 1e20  # if squared lengths are within this factor of 1, products neither overflow nor vanish
 _EXACT_IN_FLOAT32 = 2**24
 _BYTES_AHEAD = 1024
 # A cosine that is made from products is off by a few roundings. Above these distances, that is at most 1e-5 of the
@@ -50,7 +53,7 @@ def _line(row: Row, k: int, like: Any) -> Any:
 
 @inline
 def _last_line(row: Row, k: int, end: int, work: Array, like: Any) -> Any:
-    """The bins from `k` to `end`, filled up with zeros."""
+    """Load the bins from `k` to `end`, padded with zeros."""
     store(work, 0, zeros_like(load_like(work, 0, like)))
     copy(row.rows, row.at + k, work, 0, end - k)
     return convert(load_like(work, 0, like), like)
@@ -58,7 +61,7 @@ def _last_line(row: Row, k: int, end: int, work: Array, like: Any) -> Any:
 
 @inline
 def _segment(metric: Any, rows: Any, both: bool, first: int, end: int, work: Array, line: Any, zeros: Any) -> Any:
-    """Lanewise totals over some bins, of rows (a, b) and, if `both`, of (c, d). `line` is of the working type."""
+    """Total some bins, lane by lane, of the rows (a, b) and, if `both`, of (c, d). `line` has the working type."""
     (a, b, c, d), one, other, lanes = rows, zeros, zeros, lane_count(line)
     whole, ahead = end - end % lanes, _BYTES_AHEAD // b.rows.itemsize
     for k in range(first, whole, lanes):
@@ -77,7 +80,7 @@ def _segment(metric: Any, rows: Any, both: bool, first: int, end: int, work: Arr
 
 @inline
 def _sums(metric: Any, largest: bool, rows: Any, both: bool, work: Array, total_type: Array, whole: Any) -> Any:
-    """Σₖ term(aₖ, bₖ) and, if `both`, Σₖ term(cₖ, dₖ), for rows (a, b, c, d)."""
+    """Give Σₖ term(aₖ, bₖ) and, if `both`, Σₖ term(cₖ, dₖ), for the rows (a, b, c, d)."""
     bins, step, line = rows[0].rows.shape[1], SEGMENT_BYTES // work.itemsize, zeros_like(load_line(work, 0))
     one = other = 0.0
     for first in range(0, bins, step):
@@ -106,7 +109,7 @@ def _finished(score: float, finish: int) -> float:
 
 @inline
 def squared_distance(probes: Array, row: int, gallery: Array, column: int, scales: Any) -> float:
-    """Σₖ (scales[0] · probes[row, k] − scales[1] · gallery[column, k])², in float64."""
+    """Give Σₖ (scales[0] · probes[row, k] − scales[1] · gallery[column, k])², in float64."""
     bins, total, rest = probes.shape[1], splat(0.0, 16), 0.0
     a, b = row * bins, column * bins
     for k in range(0, bins - bins % 16, 16):
@@ -120,7 +123,7 @@ def squared_distance(probes: Array, row: int, gallery: Array, column: int, scale
 
 @inline
 def refined_cosine(distance: float, probes: Array, row: int, gallery: Array, column: int, lengths: Any) -> float:
-    """A cosine distance of two rows of floats, computed again if they are near. `lengths` are their squared lengths."""
+    """Compute a cosine distance again if its two rows of floats are near. `lengths` are their squared lengths."""
     if distance < (_NEAR_IN_FLOAT32 if probes.itemsize == 4 else _NEAR_IN_FLOAT64):
         return squared_distance(probes, row, gallery, column, (1 / np.sqrt(lengths[0]), 1 / np.sqrt(lengths[1]))) / 2
     return distance

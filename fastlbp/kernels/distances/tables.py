@@ -1,10 +1,12 @@
-"""Distances between histograms of counts, by adding rows of a table.
+"""Distances between histograms of counts, computed by adding rows of a table.
 
-For any sum over bins, d(p, q) = d(0, q) + Σ [term(p, q) − term(0, q)] over the bins that p fills. The
-bracket depends on the probe only through its count in that bin, and counts take few values. So, for a
-panel of gallery images, each (bin, count) that occurs becomes one row of a table, a lane for each image,
-and a probe is the list of rows to add. Thousands of probes share each row's divisions: what is left is
-one load and one integer addition for a whole vector of pairs. Bins go in chunks whose table stays in cache.
+For any sum over bins, d(p, q) = d(0, q) + Σ [term(p, q) − term(0, q)], over the bins in which p is not 0. The bracket
+depends on the probe only through its count in that bin, and counts take few values. So, for a panel of gallery images,
+each (bin, count) that occurs becomes one row of a table, with a lane for each image. A probe is then a list of the rows
+to add.
+
+Thousands of probes share the divisions of each row. What is left is one load and one integer addition for a whole
+vector of pairs. The bins are taken in chunks, so that the table stays in the cache.
 """
 
 from typing import Any, NamedTuple
@@ -31,7 +33,7 @@ from fastlbp.kernels.simd import (
 )
 
 PANEL = 32  # gallery images scored together
-RECORD = 8
+RECORD = 8  # table rows that are added together
 GROUP = 64  # rows are a whole number of these groups of bins
 CHUNK_ROWS = 1024  # a table of 128 KB, whose commonest rows stay in L1
 _COLUMNS_A_TASK = 2048
@@ -44,7 +46,7 @@ _USED = np.dtype([("rows", np.int32), ("records", np.int32)], align=True)
 class ProbeLists(NamedTuple):
     """For each chunk of bins, its table rows in order of first use, and each probe's list of them.
 
-    Lists are cut into records of one length, filled up with row 0, which is all zeros. A loop over a list
+    Lists are cut into records of one length, padded with row 0, which is all zeros. A loop over a list
     of any length would end in a mispredicted branch, which costs as much as a record.
     """
 
@@ -59,13 +61,15 @@ class ProbeLists(NamedTuple):
 
 
 class Panels(NamedTuple):
+    """The gallery, in panels that have one image in each lane."""
+
     counts: Array  # (panels, bins, PANEL), with zeros past the last image
     peaks: Array  # (panels,) the highest count in each
     bases: Array  # (panels, PANEL): d(0, q)
 
 
 @Kernel
-def _survey(start: int, stop: int, worker: int, probes: Array, peaks: Array, filled: Array) -> None:
+def _measure_bins(start: int, stop: int, worker: int, probes: Array, peaks: Array, filled: Array) -> None:
     """peaks[k] = maxᵢ probes[i, k], and filled[k] = Σᵢ [probes[i, k] > 0]. A task is _COLUMNS_A_TASK bins.
 
     probes         (n, bins) uint16, in whole GROUPs of bins
@@ -81,7 +85,7 @@ def _survey(start: int, stop: int, worker: int, probes: Array, peaks: Array, fil
 
 
 @Kernel
-def _list(
+def _list_rows(
     start: int,
     stop: int,
     worker: int,
@@ -146,10 +150,10 @@ def _list(
 
 
 def probe_lists(probes: Array) -> ProbeLists:
-    """The lists of up to 65,535 probes: uint16 rows of whole groups of bins."""
+    """List the table rows of up to 65,535 probes. They are uint16, and their bins fill whole GROUPs."""
     n, bins = probes.shape
     peaks, filled = np.zeros((2, bins), np.uint16)
-    _survey.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, peaks, filled)
+    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, peaks, filled)
     slots, entries, rows = np.zeros((3, bins + 1), np.int64)
     for totals, counts in ((slots, peaks), (entries, filled), (rows, np.minimum(peaks, filled))):
         np.cumsum(counts, out=totals[1:])
@@ -171,7 +175,7 @@ def probe_lists(probes: Array) -> ProbeLists:
         peaks=np.maximum.reduceat(peaks, edges[:-1]),
     )
     scratch = (Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(CHUNK_ROWS + 2 * RECORD, np.uint16))
-    _list.run(chunks, (3 * entries[-1] + n * bins / 8) / chunks, probes, edges, slots, *scratch, lists)
+    _list_rows.run(chunks, (3 * entries[-1] + n * bins / 8) / chunks, probes, edges, slots, *scratch, lists)
     return lists
 
 
@@ -226,7 +230,7 @@ def gallery_panels(metric: Any, rows: Array) -> Panels:
 
 @inline
 def _row(metric: Any, lists: ProbeLists, row: int, counts: Array, panel_at: int, zeros: Any) -> Any:
-    """term(p, q) − term(0, q) across a panel, in the type of `zeros`."""
+    """Give term(p, q) − term(0, q) across a panel, in the type of `zeros`."""
     q = convert(load(counts, panel_at + peek(lists.row_bins, row) * PANEL, PANEL), zeros)
     return fold(metric, -empty_term(metric, q), zeros + peek(lists.row_counts, row), q)
 
@@ -317,7 +321,7 @@ def _add_rows(
 
 
 def table_sums(metric: Any, lists: ProbeLists, panels: Panels, shape: tuple[int, int], diagonal_offset: int) -> Array:
-    """As `dense_sums`, for the first `shape[0]` probes."""
+    """Do as `dense_sums`, for the first `shape[0]` probes."""
     n, out = shape[0], np.empty(shape)
     shares = share_of_int32(metric, lists.masses, np.maximum(panels.peaks[:, np.newaxis], lists.peaks))
     rows, records = lists.used["rows"][:, n - 1], lists.used["records"][:, n - 1]

@@ -1,4 +1,4 @@
-"""What each bin adds to a distance. The type of a metric's tuple chooses its code at compile time."""
+"""The term that each bin adds to a distance. A metric is a tuple, whose type chooses the code at compile time."""
 
 import math
 from typing import Any, NamedTuple
@@ -14,25 +14,25 @@ FIXED_POINT = 2**18
 
 
 class ChiSquare(NamedTuple):
-    """(a − b)² / (|a| + |b|). `floor`, the least normal float, keeps 0 / 0 at 0."""
+    """The term (a − b)² / (|a| + |b|). `floor` is the least normal float, and makes 0 / 0 give 0."""
 
     floor: float
 
 
 class FixedChiSquare(NamedTuple):
-    """Chi-square of counts, each term rounded to a whole number of 1 / `scale`: sums in any order agree."""
+    """Chi-square for counts. Each term is rounded to a multiple of 1 / `scale`, so sums in any order are equal."""
 
     scale: float = float(FIXED_POINT)
 
 
 class WholePower(NamedTuple):
-    """|a − b| to the power of len(factors). The length is in the type, so the product is unrolled."""
+    """The term |a − b| to the power of len(factors). That length is in the type, so the product is unrolled."""
 
     factors: tuple[int, ...]
 
 
 class RealPower(NamedTuple):
-    """|a − b| to any positive power, in float64."""
+    """The term |a − b| to any positive power, in float64."""
 
     power: float
 
@@ -44,11 +44,11 @@ class Largest(NamedTuple):
 
 
 class LargestCount(NamedTuple):
-    """The same for unsigned integers."""
+    """The maximum of |a − b| in place of a sum, for unsigned integers."""
 
 
 class Product(NamedTuple):
-    """a · b."""
+    """The term a · b."""
 
 
 def _chi_square(metric: Any, total: Any, a: Any, b: Any) -> Any:
@@ -78,7 +78,7 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @inline
 def _polynomial(x: Any, coefficients: Any) -> Any:
-    """By Horner's rule, from the coefficient of the highest power."""
+    """Evaluate a polynomial by Horner's rule. The coefficient of the highest power comes first."""
     value = zeros_like(x)
     for coefficient in coefficients:
         value = fma(value, x, coefficient)
@@ -86,7 +86,7 @@ def _polynomial(x: Any, coefficients: Any) -> Any:
 
 
 def _real_power(metric: Any, total: Any, a: Any, b: Any) -> Any:
-    # 2 ** (power * log2(x)) by series, within 1e-12. The C library's pow takes one number at a time.
+    # Series give 2 ** (power * log2(x)) to within 1e-12. The C library's pow would take one number at a time.
     size = abs(a - b)
     bits = reinterpret(size, np.int64)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
@@ -124,7 +124,7 @@ _FOLDS = {
 
 
 def fold(metric: Any, total: Any, a: Any, b: Any) -> Any:
-    """`total` with the terms of vectors `a` and `b` added, lane by lane."""
+    """Add the terms of the vectors `a` and `b` to `total`, lane by lane."""
     raise TypeError("fold works in compiled code only")
 
 
@@ -134,7 +134,7 @@ def _choose_fold(metric: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 def empty_term(metric: Any, counts: Any) -> Any:
-    """The terms of `counts` against empty bins, in their own type."""
+    """Give the terms of `counts` against empty bins, in the type of the counts."""
     raise TypeError("empty_term works in compiled code only")
 
 
@@ -146,7 +146,7 @@ def _choose_empty_term(metric: Any, counts: Any) -> Any:
 
 
 def share_of_int32(metric: Any, masses: Array, peaks: Array) -> Array:
-    """A bound on Σ term(p, q) − term(0, q) over 2³¹, for probes that count `masses` and no count over `peaks`."""
+    """Bound Σ term(p, q) − term(0, q) as a share of 2³¹, for probes with sums `masses` and no count over `peaks`."""
     if isinstance(metric, FixedChiSquare):  # the difference is p − 4pq / (p + q), give or take rounding
         return np.where(peaks <= 4096, 3.01 * masses * FIXED_POINT / 2**31, np.inf)
     power = 2 if isinstance(metric, Product) else len(metric.factors)

@@ -1,1 +1,1 @@
-"""Kernels from images to codes and histograms."""
+"""Kernels that turn images into codes and histograms."""

@@ -1,9 +1,9 @@
 """The strongest Gabor response at every pixel, and LOBP's histograms of it.
 
-With a round envelope, cos(ax + by) splits into cos·cos − sin·sin, and θ and π − θ share both terms. So a
-bank of n orientations is n separable filters with mirrored taps, and a box sum for the kernels' means.
-The image is filtered in upright strips, along the rows and then down the columns, while a strip is in
-cache. Every pixel takes the same vector code, so equal neighbourhoods give equal responses.
+With a round envelope, cos(ax + by) splits into cos·cos − sin·sin, and the angles θ and π − θ share both terms. So a
+bank of n orientations takes n separable filters with mirrored taps, and one box sum for the filters' means. The image
+is filtered in vertical strips, first along the rows and then down the columns, while a strip is in the cache. Every
+pixel goes through the same vector code, so equal neighbourhoods give equal responses.
 """
 
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ def gabor_filters(across: Array, down: Array, zero_mean: bool = True) -> Array:
 
 
 class Bank(NamedTuple):
-    """Response j is `terms[even[j]] + sign[j] * terms[odd[j]] + mean[j] * box + offset[j]`.
+    """Separable filters. Response j is `terms[even[j]] + sign[j] * terms[odd[j]] + mean[j] * box + offset[j]`.
 
     Taps run from the centre outwards.
     """
@@ -61,7 +61,7 @@ class Bank(NamedTuple):
 
 @inline
 def _filter_row(work: Array, centre: int, across: Array, tap: int, at: int, plane: int) -> Any:
-    """Store a group of terms of part of a row, and return its box sum."""
+    """Filter part of a row with one group of terms, store the results, and give the box sum."""
     box = load(work, centre, ROW_LANES)
     even0, even1 = box * peek(across, tap), box * peek(across, tap + 1)
     even2, even3 = box * peek(across, tap + 2), box * peek(across, tap + 3)
@@ -126,7 +126,7 @@ def _box_columns(planes: Array, first: int, rows: int, radius: int) -> None:
 def _strongest(
     images: Array, index: int, bank: Bank, work: Array, stride: int, orientation: Array, confidence: Array
 ) -> None:
-    """The argmax and the maximum over j of one image's responses: see `Bank`.
+    """Find the argmax and the maximum over j of one image's responses: see `Bank`.
 
     They fill maps whose first pixel is at (1, 1), and whose rows have room for whole strips. `work` holds in turn: a
     strip of each term filtered along the rows; the same of the box sum; ROWS finished rows of each term; the image.
@@ -189,7 +189,7 @@ def _strongest(
 
 
 def _workspace(images: Array, bank: Bank) -> tuple[float, int, Scratch, Scratch, Scratch]:
-    """The cost of an image, the maps' stride, and scratch for the filters and the two maps."""
+    """Give the time for an image, the stride of the two maps, and the scratch for the filters and those maps."""
     _, height, width = images.shape
     terms, taps = bank.down.shape
     strips = (terms + 1) * (height + ROWS + 2 * taps) * STRIP + terms * PATCH
@@ -219,7 +219,7 @@ def _orientation_maps(
 
     images       (n, h, w)
     bank         the filters: see `Bank`
-    stride       of the rows of `winners` and `bests`
+    stride       the row stride of `winners` and `bests`
     work         (workers, ·) float32, scratch: see `_strongest`
     winners      (workers, size of `padded_layout`) uint8, scratch: one image's orientation
     bests        the same in float32: its confidence
@@ -235,7 +235,7 @@ def _orientation_maps(
 
 
 def orientation_maps(images: Array, bank: Bank) -> tuple[Array, Array]:
-    """The argmax and the maximum of the responses to images shaped (n, h, w)."""
+    """Give the argmax and the maximum of the responses to images shaped (n, h, w)."""
     cost, *workspace = _workspace(images, bank)
     maps = np.empty(images.shape, np.uint8), np.empty(images.shape, np.float32)
     _orientation_maps.run(len(images), cost, images, bank, *workspace, *maps)
@@ -266,7 +266,7 @@ def _lobp_counts(
 
     images              (n, h, w)
     bank                the filters: see `Bank`
-    stride              of the rows of `winners`, `bests` and `codes`
+    stride              the row stride of `winners`, `bests` and `codes`
     work                (workers, ·) float32, scratch: see `_strongest`
     winners             (workers, size of `padded_layout`) uint8, scratch: one image's orientation
     bests               the same in float32: its confidence
@@ -292,7 +292,7 @@ def _lobp_counts(
 
 
 def lobp_counts(images: Array, bank: Bank, blocks: Blocks, with_obp: bool, with_cbp: bool) -> Array:
-    """Block histograms of OBP, then of CBP, with no map ever leaving the cache."""
+    """Give the block histograms of OBP and then those of CBP. The maps never leave the cache."""
     cost, stride, work, winners, bests = _workspace(images, bank)
     counts = blocks.empty_counts(len(images), with_obp + with_cbp)
     scratch = work, winners, bests, winners, blocks.tallies()

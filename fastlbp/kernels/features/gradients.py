@@ -15,14 +15,14 @@ from fastlbp.kernels.simd import convert, keep_rolled, load, peek, poke, reinter
 LANES = VECTOR_BYTES
 
 
-def boundaries_at(angles: Array) -> Array:
-    """−cot of angles between 0 and π, which rises with them. It is rounded so that 45° and 90° give exact ties."""
+def _boundaries_at(angles: Array) -> Array:
+    """Give −cot of angles from 0 to π, which rises with them. It is rounded so that 45° and 90° give exact ties."""
     return (-1 / np.tan(angles)).round(12).astype(np.float32)
 
 
 @inline
-def reached(values: Any, edges: Array) -> Any:
-    """How many of the `edges` each value is at or past."""
+def _reached(values: Any, edges: Array) -> Any:
+    """Count, for each value, the `edges` that it equals or exceeds."""
     count = splat(np.int32(0), LANES)
     for k in range(len(edges)):
         keep_rolled()
@@ -31,10 +31,10 @@ def reached(values: Any, edges: Array) -> Any:
 
 
 @inline
-def half_turn_bin(dy: Any, dx: Any, boundaries: Array) -> tuple[Any, Any]:
-    """How many boundaries the gradient's angle modulo π has reached, and whether π was taken off."""
+def _half_turn_bin(dy: Any, dx: Any, boundaries: Array) -> tuple[Any, Any]:
+    """Count the boundaries that the gradient's angle modulo π has reached, and say whether π was subtracted."""
     level = dy == 0
-    return reached(where(level, -np.inf, -dx / dy), boundaries), where(level, dx, dy) < 0
+    return _reached(where(level, -np.inf, -dx / dy), boundaries), where(level, dx, dy) < 0
 
 
 @Kernel
@@ -55,7 +55,7 @@ def _gradient_maps(
 
     images          (n, h, w)
     boundaries      (orientations − 1,) float32: −cot(kπ / orientations), from k = 1
-    stride          of the rows of `buffers`
+    stride          the row stride of `buffers`
     buffers         (workers, size of `padded_layout`) float32, scratch: the padded image
     bin_rows        (workers, stride + LANES) int32, scratch: one row of bins
     magnitude_rows  the same in float32: one row of magnitudes
@@ -75,17 +75,17 @@ def _gradient_maps(
             for x in range(0, width, LANES):
                 dy = load(padded, row + x + reach, LANES) - load(padded, row + x - reach, LANES)
                 dx = load(padded, row + x + 1, LANES) - load(padded, row + x - 1, LANES)
-                store(bin_row, x, half_turn_bin(dy, dx, boundaries)[0])
+                store(bin_row, x, _half_turn_bin(dy, dx, boundaries)[0])
                 store(magnitude_row, x, sqrt(dy * dy + dx * dx))
             copy(bin_row, 0, bins, (index * height + y) * width, width)
             copy(magnitude_row, 0, magnitudes, (index * height + y) * width, width)
 
 
 def gradient_maps(images: Array, orientations: int) -> tuple[Array, Array]:
-    """The bin of the gradient's angle among equal parts of 0 to π, and its magnitude."""
+    """Give the bin of the gradient's angle, among equal parts of 0 to π, and the gradient's magnitude."""
     count, height, width = images.shape
     stride, size = padded_layout(height, width, 1)
-    boundaries = boundaries_at(np.arange(1, orientations) * np.pi / orientations)
+    boundaries = _boundaries_at(np.arange(1, orientations) * np.pi / orientations)
     scratch = (Scratch(size, np.float32), Scratch(stride + LANES, np.int32), Scratch(stride + LANES, np.float32))
     maps = np.empty(images.shape, np.uint8), np.empty(images.shape, np.float32)
     _gradient_maps.run(count, size, images, boundaries, stride, *scratch, *maps)
@@ -93,7 +93,7 @@ def gradient_maps(images: Array, orientations: int) -> tuple[Array, Array]:
 
 
 class JointCode(NamedTuple):
-    """code = sector · sector_step + e + ⌊e / sector_step⌋ · segment_step, where e is the excitation's bin."""
+    """A Weber code: sector · sector_step + e + ⌊e / sector_step⌋ · segment_step, where e is the excitation's bin."""
 
     boundaries: Array  # (sectors / 2,) float32: −cot of each boundary between sectors, from 0 to π
     sector_step: int  # the excitation bins in a segment
@@ -103,15 +103,15 @@ class JointCode(NamedTuple):
 
     @classmethod
     def of(cls, sectors: int, sector_step: int, bins: int = 1) -> "JointCode":
-        """Sectors, an even number, are centred on 2πk / sectors. Bins are equal parts of −π/2 to π/2."""
-        boundaries = boundaries_at((np.arange(sectors // 2) + 0.5) * 2 * np.pi / max(sectors, 1))
+        """The sectors, of which there is an even number, are centred on 2πk / sectors. The bins divide ±π/2 equally."""
+        boundaries = _boundaries_at((np.arange(sectors // 2) + 0.5) * 2 * np.pi / max(sectors, 1))
         tangents = np.tan(np.pi * (np.arange(bins // 2 + 1, bins) / bins - 0.5)).round(12).astype(np.float32)
         return cls(boundaries, sector_step, tangents.view(np.int32), bins, max(sectors - 1, 0) * sector_step)
 
 
 @inline
 def _excitation_bin(padded: Array, at: int, stride: int, tangents: Array, bins: int) -> Any:
-    """The bin of arctan(Σ(neighbour − centre) / centre), among equal parts of −π/2 to π/2.
+    """Give the bin of arctan(Σ(neighbour − centre) / centre), among equal parts of −π/2 to π/2.
 
     `tangents` are the edges above 0, which the edges below mirror.
     """
@@ -126,16 +126,16 @@ def _excitation_bin(padded: Array, at: int, stride: int, tangents: Array, bins: 
     excess = first + second - centre * 8
     size = where(excess == 0, 0, abs(excess / centre))  # infinite at a black centre: the outermost bin
     # An edge belongs to the bin above it, so below 0 a size must pass it. Floats compare as their bits do.
-    passed = reached(reinterpret(size, np.int32) - convert(excess < 0, np.int32), tangents)
+    passed = _reached(reinterpret(size, np.int32) - convert(excess < 0, np.int32), tangents)
     return where(excess < 0, (bins - 1) // 2 - passed, bins // 2 + passed)
 
 
 @inline
 def _codes(padded: Array, at: int, stride: int, joint: JointCode) -> Any:
-    """Of LANES pixels, as uint16. The sector is that of atan2(below − above, right − left)."""
+    """Give the uint16 codes of LANES pixels. The sector is that of atan2(below − above, right − left)."""
     dy = load(padded, at + stride, LANES) - load(padded, at - stride, LANES)
     dx = load(padded, at + 1, LANES) - load(padded, at - 1, LANES)
-    (sector, flipped), half = half_turn_bin(dy, dx, joint.boundaries), len(joint.boundaries)
+    (sector, flipped), half = _half_turn_bin(dy, dx, joint.boundaries), len(joint.boundaries)
     sector = convert(where(flipped, sector + half, sector), np.uint16)
     code = where(sector == 2 * half, 0, sector * joint.sector_step)
     if joint.bins > 1:
@@ -166,10 +166,10 @@ def _weber(
     images   (n, h, w)
     joint    see `JointCode`
     labels   (256,) uint8, or None for 0
-    blocks   those to count the codes in, or None for their map
-    stride   of the rows of the next three
+    blocks   the blocks in which the codes are counted, or None to give the map of codes
+    stride   the row stride of the next three
     floats   (workers, size of `padded_layout`) float32, scratch: the padded image
-    pixels   the same in the image's own type, in which patterns are found sooner
+    pixels   the same in the image's own type, in which patterns are faster to compute
     maps     the same in uint16: its codes
     tallies  (workers, ·) uint32, scratch: see `Blocks.tallies`
     out      (n, blocks · bins) unsigned integers, or with no blocks (n, h · w) uint16
@@ -194,7 +194,7 @@ def _weber(
 
 
 def weber_codes(images: Array, joint: JointCode, labels: Array | None = None, blocks: Blocks | None = None) -> Array:
-    """The code maps of images shaped (n, h, w) or, with `blocks`, their histograms."""
+    """Give the code maps of images shaped (n, h, w) or, with `blocks`, their histograms."""
     count, height, width = images.shape
     stride, size = padded_layout(height, width, 1)
     out = np.empty((count, height * width), np.uint16) if blocks is None else blocks.empty_counts(count)

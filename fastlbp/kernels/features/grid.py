@@ -1,8 +1,9 @@
-"""Responses of any filters at the points of a grid, for the methods that keep bits there.
+"""The responses of any filters at the points of a grid, for the methods that keep bits there.
 
-A filter is the sum of four parts, even or odd along each axis, and a part needs only a quarter of the
-taps once the image is folded about the point. A bank's parts span few dimensions, since mirror images
-share them, so only a basis is filtered. Columns are stored by phase, which puts a grid row side by side.
+A filter is the sum of four parts, each of which is even or odd along each axis. Once the image is folded about the
+point, a part needs only a quarter of the taps. Mirrored filters share their parts, so the parts of a bank span few
+dimensions, and only a basis of them is computed. The columns of the image are sorted by their phase in the grid, which
+puts the points of a grid row side by side.
 """
 
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ _MOST_MIXED_LINES = 8
 
 
 class FoldedBank(NamedTuple):
-    """A group filters along either the folded rows or, where few will do, some mixtures of them."""
+    """A basis of filters, in groups. A group filters either the folded rows or a few weighted sums of them."""
 
     groups: Array  # (groups, 3): the signs down and across, 1 for even and −1 for odd; the number of mixtures
     down: Array  # (groups, mixtures, radius + 1)
@@ -35,14 +36,14 @@ class FoldedBank(NamedTuple):
 
 
 def _factors(matrix: Array, scale: float) -> tuple[Array, Array]:
-    """The two thinnest matrices whose product it is. The second has orthonormal rows."""
+    """Give the two thinnest matrices whose product is `matrix`. The second has orthonormal rows."""
     left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
     rank = (sizes > _NEGLIGIBLE * scale).sum()
     return (left * sizes)[:, :rank], right[:rank]
 
 
 def fold_bank(filters: Array) -> FoldedBank:
-    """Filters shaped (k, size, size), to be correlated with 255 − image."""
+    """Prepare filters shaped (k, size, size), which are to be correlated with 255 − image."""
     count, taps = len(filters), filters.shape[1] // 2 + 1
     once = np.where(np.arange(taps) == 0, 0.5, 1)  # folding counts the middle row and column twice
     groups, downs, acrosses, mixes = [], [], [], [np.empty((count, 0))]
@@ -77,7 +78,7 @@ def grid_points(length: int, step: int) -> Array:
 
 @inline
 def _filter_across(work: Array, at: int, line: int, lines: int, places: Array, taps: Array, tap: int, sign: int) -> Any:
-    """GROUP responses at LANES points: Σ tap · (right + sign · left), over `lines` lines and a radius of columns."""
+    """Give GROUP responses at LANES points: Σ tap · (right + sign · left), over some lines and a radius of columns."""
     radius = len(places) // 2
     total0 = total1 = total2 = total3 = splat(np.float32(0), LANES)
     for row in range(at, at + lines * line, line):
@@ -94,7 +95,7 @@ def _filter_across(work: Array, at: int, line: int, lines: int, places: Array, t
 
 @inline
 def _mix_lines(work: Array, source: int, line: int, lines: int, weights: Array, weight: int, target: int) -> None:
-    """One weighted sum of consecutive lines. It may write up to a vector past the line's end."""
+    """Store one weighted sum of consecutive lines. This may write up to a vector past the end of the line."""
     for x in range(0, line, 64):
         total = splat(np.float32(0), 64)
         for k in range(lines):
@@ -171,7 +172,7 @@ def _grid_responses(
 
 
 def grid_responses(images: Array, bank: FoldedBank, step: int) -> Array:
-    """Float32 (n, filters, rows, columns) at every `step`-th pixel from `step // 2`. Edges are replicated."""
+    """Give float32 responses shaped (n, filters, rows, columns), at every `step`-th pixel from `step // 2` on."""
     count, height, width = images.shape
     groups, taps = bank.across.shape[:2]
     rows, columns = grid_points(height, step), grid_points(width, step)
@@ -210,7 +211,7 @@ def _winners(start: int, stop: int, worker: int, responses: Array, out: Array) -
 
 
 def winners(responses: Array) -> Array:
-    """The argmax over the filters of (n, filters, rows, columns), the lowest on a tie, as uint8."""
+    """Give the uint8 argmax over the filters of (n, filters, rows, columns). The lowest wins a tie."""
     count, _, height, width = responses.shape
     if height * width < LANES:
         return responses.argmax(axis=1).astype(np.uint8)

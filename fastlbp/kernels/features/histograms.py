@@ -1,4 +1,4 @@
-"""Counts of codes in equal, adjacent blocks."""
+"""Counts codes in equal, adjacent blocks."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from fastlbp.kernels.copying import copy
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import keep_rolled, peek, poke
 
-_TOGETHER = 4
+_TOGETHER = 4  # blocks that are counted at the same time
 
 
 class Blocks(NamedTuple):
@@ -22,18 +22,18 @@ class Blocks(NamedTuple):
     bins: int
 
     def empty_counts(self, images: int, maps: int = 1) -> Array:
-        """Room for the histograms, in the narrowest type that a block full of one code fits."""
+        """Allocate the histograms, in the narrowest type that can count all the pixels of a block."""
         dtype = np.uint16 if self.height * self.width <= np.iinfo(np.uint16).max else np.uint32
         return np.empty((images, maps * self.rows * self.columns * self.bins), dtype)
 
     def tallies(self, weighted: bool = False) -> Scratch:
-        """For the histograms that are being counted. Adding to 16 bits in memory takes twice as long as to 32."""
+        """Ask for scratch to count in. It has 32 bits, because adding to 16 bits in memory takes twice as long."""
         return Scratch(min(self.rows * self.columns, _TOGETHER) * self.bins, np.float64 if weighted else np.uint32)
 
 
 @inline
 def _corner(block: int, stride: int, blocks: Blocks) -> int:
-    """The offset of a block's first pixel, in a map whose rows are `stride` apart."""
+    """Give the offset of a block's first pixel, in a map whose rows are `stride` apart."""
     return block // blocks.columns * blocks.height * stride + block % blocks.columns * blocks.width
 
 
@@ -114,7 +114,7 @@ def _histograms(
 
 
 def histograms(codes: Array, blocks: Blocks, weights: Array | None = None) -> Array:
-    """The block histograms of code maps shaped (n, h, w). Every code is under `blocks.bins`.
+    """Give the block histograms of code maps shaped (n, h, w). Every code must be under `blocks.bins`.
 
     With `weights`, shaped like the codes, they are float64 sums.
     """

@@ -27,7 +27,7 @@ LANES = VECTOR_BYTES
 
 
 def padded_layout(height: int, width: int, margin: int) -> tuple[int, int]:
-    """The row stride and size of a padded map, with room for whole vectors past the last pixel."""
+    """Give the row stride and the size of a padded map, with room for whole vectors past the last pixel."""
     stride = round_up(width + 2 * margin, 16)
     return stride, (height + 2 * margin) * stride + 2 * LANES
 
@@ -57,14 +57,14 @@ def pad(images: Array, index: int, padded: Array, margin: int, stride: int) -> N
 
 @inline
 def neighbours(at: int, stride: int) -> tuple[int, ...]:
-    """The offsets of the 8 pixels around `at`, clockwise from the top left."""
+    """Give the offsets of the 8 pixels around `at`, clockwise from the top left, which gives the highest bit."""
     above, below = at - stride, at + stride
     return above - 1, above, above + 1, at + 1, below + 1, below, below - 1, at - 1
 
 
 @inline
 def pattern(padded: Array, at: int, stride: int, equal: bool) -> Any:
-    """The codes of LANES pixels, as bytes: a bit is set where the neighbour is equal, or else greater."""
+    """Give the codes of LANES pixels. A bit is set where the neighbour is greater or, with `equal`, equal."""
     centre = load(padded, at, LANES)
     code = splat(np.uint8(0), LANES)
     bit = 128
@@ -77,7 +77,7 @@ def pattern(padded: Array, at: int, stride: int, equal: bool) -> Any:
 
 @inline
 def encode(padded: Array, height: int, width: int, stride: int, equal: bool, codes: Array) -> None:
-    """The codes of a map padded by 1, in rows of `stride`."""
+    """Store the codes of a map that has a margin of 1, in rows that are `stride` apart."""
     for y in range(height):
         for x in range(0, width, LANES):
             store(codes, y * stride + x, pattern(padded, (y + 1) * stride + x + 1, stride, equal))
@@ -91,7 +91,7 @@ def _code_maps(
 
     maps    (n, h, w) of any real type
     equal   test neighbourₚ = centre instead
-    stride  of the rows of `padded` and `codes`
+    stride  the row stride of `padded` and `codes`
     padded  (workers, size of `padded_layout`) of the maps' type, scratch: one map
     codes   the same in uint8: its codes
     out     (n, h, w) uint8
@@ -105,7 +105,7 @@ def _code_maps(
 
 
 def code_maps(maps: Array, equal: bool) -> Array:
-    """The pattern of every pixel of maps shaped (n, h, w), of any real type."""
+    """Give the 3×3 pattern of every pixel of maps shaped (n, h, w), of any real type."""
     count, height, width = maps.shape
     stride, size = padded_layout(height, width, 1)
     out = np.empty(maps.shape, np.uint8)
@@ -114,42 +114,44 @@ def code_maps(maps: Array, equal: bool) -> Array:
     return out
 
 
-_CIRCLE_LANES = VECTOR_BYTES // 4
+# Patterns on a circle. The arithmetic is float64 and follows scikit-image step by step, to give exactly its codes.
+
+_DOUBLES = VECTOR_BYTES // 4  # the float64 lanes of two registers
 
 
 class Circle(NamedTuple):
+    """The points around a pixel, as places in a padded image."""
+
     corners: Array  # (points,) offset of the pixel above and left of each point
     between: Array  # (points,) whether it lies between pixels
     down: Array  # (points, h) how far below that pixel, for each row
     right: Array  # (points, whole vectors of w)
     margin: int  # around the padded image
-    stride: int  # of its rows
+    stride: int  # between its rows
     least_excess: float
     replicate: bool  # whether the margin repeats the edges, or is 0
 
 
 @inline
 def _encode_row(padded: Array, y: int, width: int, circle: Circle, codes: Array) -> None:
-    """The codes of row `y` of a padded image, in whole vectors."""
-    for x in range(0, width, _CIRCLE_LANES):
+    """Store the codes of row `y` of a padded image, in whole vectors."""
+    for x in range(0, width, _DOUBLES):
         at = (y + circle.margin) * circle.stride + circle.margin + x
-        centre = load(padded, at, _CIRCLE_LANES)
+        centre = load(padded, at, _DOUBLES)
         least = maximum(abs(centre) * (1 / 256), 1) * circle.least_excess  # rounding grows with the level
-        code, bit = splat(0.0, _CIRCLE_LANES), 1.0
+        code, bit = splat(0.0, _DOUBLES), 1.0
         for point in range(len(circle.corners)):
             keep_rolled()
             above = at + peek(circle.corners, point)
-            value = load(padded, above, _CIRCLE_LANES)
+            value = load(padded, above, _DOUBLES)
             if peek(circle.between, point):
                 below = above + circle.stride
-                right = load(circle.right, point * circle.right.shape[1] + x, _CIRCLE_LANES)
+                right = load(circle.right, point * circle.right.shape[1] + x, _DOUBLES)
                 down = peek(circle.down, point * circle.down.shape[1] + y)
-                top = (1 - right) * value + right * load(padded, above + 1, _CIRCLE_LANES)
-                bottom = (1 - right) * load(padded, below, _CIRCLE_LANES) + right * load(
-                    padded, below + 1, _CIRCLE_LANES
-                )
+                top = (1 - right) * value + right * load(padded, above + 1, _DOUBLES)
+                bottom = (1 - right) * load(padded, below, _DOUBLES) + right * load(padded, below + 1, _DOUBLES)
                 value = (1 - down) * top + down * bottom
-            code += where(value - centre > least, splat(bit, _CIRCLE_LANES), 0)
+            code += where(value - centre > least, splat(bit, _DOUBLES), 0)
             bit *= 2
         store(codes, x, convert(code, np.uint32))
 
@@ -190,7 +192,7 @@ def circular_codes(images: Array, dy: Array, dx: Array, least_excess: float, rep
     count, height, width = images.shape
     margin = int(max(abs(dy).max(), abs(dx).max())) + 1
     stride, size = padded_layout(height, width, margin)
-    rows, columns = np.arange(height), np.arange(round_up(width, _CIRCLE_LANES))
+    rows, columns = np.arange(height), np.arange(round_up(width, _DOUBLES))
     top, left = np.floor(dy), np.floor(dx)
     circle = Circle(
         (top * stride + left).astype(np.int64),
@@ -208,23 +210,25 @@ def circular_codes(images: Array, dy: Array, dx: Array, least_excess: float, rep
     return out
 
 
+# The classes of patterns, which histograms count.
+
 _CODE_LANES = 64
-_TASK = 64 * _CODE_LANES
+_TASK_CODES = 64 * _CODE_LANES
 
 
-def _run(kernel: Kernel, codes: Array, dtype: Any, *arguments: Any) -> Array:
-    """Apply a kernel to codes of any shape. Its last vector overlaps the one before, so it needs one whole."""
+def _map_codes(kernel: Kernel, codes: Array, dtype: Any, *arguments: Any) -> Array:
+    """Apply a kernel to codes of any shape. They are padded if they do not fill one vector."""
     flat = codes.reshape(-1)
     if flat.size < _CODE_LANES:
         flat = np.concatenate([flat, np.zeros(_CODE_LANES, flat.dtype)])
     out = np.empty(flat.size, dtype)
-    kernel.run(-(-flat.size // _TASK), 0.4 * _TASK, flat, *arguments, out)
+    kernel.run(-(-flat.size // _TASK_CODES), 0.4 * _TASK_CODES, flat, *arguments, out)
     return out[: codes.size].reshape(codes.shape)
 
 
 @inline
 def labels_of(codes: Any, table: Array) -> Any:
-    """table[codes], for bytes, by 16 byte shuffles."""
+    """Give table[codes] for bytes, by 16 byte shuffles."""
     low, high, labels = codes & 15, codes >> 4, zeros_like(codes)
     for row in range(16):
         labels = where(high == row, look_up(table, (16 * row,), low), labels)
@@ -233,50 +237,50 @@ def labels_of(codes: Any, table: Array) -> Any:
 
 @Kernel
 def _relabel_bytes(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
-    """out = table[codes]. A task is _TASK codes.
+    """out = table[codes]. A task has _TASK_CODES codes.
 
     codes  (n ≥ _CODE_LANES,) uint8
     table  (256,) uint8
     out    (n,) uint8
     """
-    for first in range(start * _TASK, min(stop * _TASK, len(codes)), _CODE_LANES):
+    for first in range(start * _TASK_CODES, min(stop * _TASK_CODES, len(codes)), _CODE_LANES):
         at = min(first, len(codes) - _CODE_LANES)
         store(out, at, labels_of(load(codes, at, _CODE_LANES), table))
 
 
 @Kernel
 def _relabel(start: int, stop: int, worker: int, codes: Array, table: Array, out: Array) -> None:
-    """out = table[codes], one at a time. A task is _TASK codes.
+    """out = table[codes], one at a time. A task has _TASK_CODES codes.
 
     codes  (n,) unsigned integers, each under len(table), which is not checked
     table  (·,) integers
     out    (n,) of the table's type
     """
-    for at in range(start * _TASK, min(stop * _TASK, len(codes))):
+    for at in range(start * _TASK_CODES, min(stop * _TASK_CODES, len(codes))):
         poke(out, at, peek(table, peek(codes, at)))
 
 
 def relabel(codes: Array, table: Array) -> Array:
-    """`table[codes]`."""
+    """Give `table[codes]`."""
     all_bytes = codes.dtype == table.dtype == np.uint8 and len(table) == 256
-    return _run(_relabel_bytes if all_bytes else _relabel, codes, table.dtype, table)
+    return _map_codes(_relabel_bytes if all_bytes else _relabel, codes, table.dtype, table)
 
 
 @inline
 def _rotated(code: Any, points: int) -> Any:
-    """A pattern of `points` bits, rotated right by one."""
+    """Rotate a pattern of `points` bits to the right by one."""
     return (code >> 1) | ((code & 1) << (points - 1))
 
 
 @Kernel
 def _least_rotations(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
-    """out = minₖ ROR(code, k), the rotation-invariant pattern. A task is _TASK codes.
+    """out = minₖ ROR(code, k), the rotation-invariant pattern. A task has _TASK_CODES codes.
 
     codes   (n ≥ 32,) uint32
     points  the bits of a pattern
     out     (n,) uint32
     """
-    for first in range(start * _TASK, min(stop * _TASK, len(codes)), 32):
+    for first in range(start * _TASK_CODES, min(stop * _TASK_CODES, len(codes)), 32):
         at = min(first, len(codes) - 32)
         least = code = load(codes, at, 32)
         for _ in range(points - 1):
@@ -286,21 +290,21 @@ def _least_rotations(start: int, stop: int, worker: int, codes: Array, points: i
 
 
 def least_rotations(codes: Array, points: int) -> Array:
-    """The smallest value among the rotations of each pattern."""
-    return _run(_least_rotations, codes.astype(np.uint32, copy=False), np.uint32, points)
+    """Give the smallest value among the rotations of each pattern."""
+    return _map_codes(_least_rotations, codes.astype(np.uint32, copy=False), np.uint32, points)
 
 
 @Kernel
 def _runs(start: int, stop: int, worker: int, codes: Array, points: int, out: Array) -> None:
     """out = ones · points + top where a pattern has at most one circular run of ones, and else points² + 1.
 
-    top is the highest bit of that run, or 0 where all bits are equal. A task is _TASK codes.
+    top is the highest bit of that run, or 0 where all bits are equal. A task has _TASK_CODES codes.
 
     codes   (n ≥ 16,) uint32
     points  the bits of a pattern
     out     (n,) uint32
     """
-    for first in range(start * _TASK, min(stop * _TASK, len(codes)), 16):
+    for first in range(start * _TASK_CODES, min(stop * _TASK_CODES, len(codes)), 16):
         at = min(first, len(codes) - 16)
         code = load(codes, at, 16)
         tops = code & (code ^ _rotated(code, points))  # the highest bit of each run of ones
@@ -309,5 +313,5 @@ def _runs(start: int, stop: int, worker: int, codes: Array, points: int, out: Ar
 
 
 def run_keys(codes: Array, points: int) -> Array:
-    """Ones × points + the highest bit of their run for uniform patterns, and points² + 1 for the rest."""
-    return _run(_runs, codes.astype(np.uint32, copy=False), np.uint32, points)
+    """Give each uniform pattern a key of its own, and all other patterns the key points² + 1. See `_runs`."""
+    return _map_codes(_runs, codes.astype(np.uint32, copy=False), np.uint32, points)

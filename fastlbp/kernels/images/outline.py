@@ -1,4 +1,4 @@
-"""The outline of a hand: its valleys, how well they fit four fingers on a palm, and its edges to a part of a pixel.
+"""Kernels for the outline of a hand: its valleys, their fit to four fingers on a palm, and its sub-pixel edges.
 
 A point or a direction is the complex number x + iy, with y downwards, so that a rotation is one product.
 """
@@ -13,7 +13,7 @@ from fastlbp.kernels.jit import Kernel, Scratch, inline
 
 PROFILE = 32  # samples along the search for an edge
 ABREAST = 9  # samples across it
-GAP_ROWS, GAP_REACH = 16, 20  # rows of samples along a gap, and samples to either side in each
+GAP_ROWS, GAP_REACH = 16, 20  # the rows of samples along a gap, and the samples on each side in a row
 UNSEEN = -1  # in place of the number of a valley
 
 _LEAST_RADII, _LEAST_PIXELS = 0.35, 14.0  # between the outer valleys
@@ -38,31 +38,31 @@ _SEARCH = np.dtype(
 
 
 class Shape(NamedTuple):
-    """What a hand is like: (mean, deviation), in radians or in spacings of the outer finger valleys."""
+    """The usual measures of a hand, as (mean, deviation), in radians or in spacings of the outer finger valleys."""
 
     middle_aside: tuple[float, float]  # the middle valley, from the midpoint of the outer ones
     middle_ahead: tuple[float, float]
     splay: tuple[float, float]  # how far an outer valley opens outwards from the hand's axis
-    palm: tuple[float, float]  # the distance to the ground from the point `palm_behind` the midpoint
+    palm: tuple[float, float]  # the distance to the background from the point `palm_behind` the midpoint
     heel: tuple[float, float]  # the same from `heel_behind`, which is large if the valleys are too close together
     side: tuple[float, float]  # the distance to either side from the point `side_behind` it
     finger: tuple[float, float]  # the length of a finger
-    stub: tuple[float, float]  # the same, for what little the light or an earlier crop may leave
+    stub: tuple[float, float]  # the length of a finger that is cut short by a shadow or by an earlier crop
     bend: tuple[float, float]  # of a valley: see `_bend`
     spacing: tuple[float, float]  # in radii of the largest circle on the mask
     palm_behind: float
     heel_behind: float
     side_behind: float
-    hidden_cost: float  # the most for one side, an outer finger or the radius, which a sleeve or a shadow can change
-    unseen_cost: float
-    left_over_cost: float
-    bridged_cost: float
+    hidden_cost: float  # the highest cost of one side, an outer finger or the radius, which a sleeve can hide
+    unseen_cost: float  # of a valley that is not seen
+    left_over_cost: float  # of a fourth valley beside the three
+    bridged_cost: float  # of a valley whose gap goes on behind its floor
     outside_cost: float  # of each quarter of the palm that is out of the frame
 
 
 @inline
 def _point(points: Array, first: int, count: int, index: int) -> complex:
-    """Point `index` of the closed contour that has `count` points from `first` on."""
+    """Give point `index` of the closed contour that has `count` points from `first` on."""
     at = first + index % count
     return complex(points[at, 0], points[at, 1])
 
@@ -152,7 +152,7 @@ def _pick(start: int, stop: int, worker: int, places: Array, starts: Array, leas
 
 
 def valleys(contours: list[Array], frame: tuple[int, int], reach: int, widest: float) -> Array:
-    """The concave places that are sharper than `widest` degrees, as an array of PLACE."""
+    """Find the concave places that are sharper than `widest` degrees, as an array of PLACE."""
     points = np.concatenate(contours).reshape(-1, 2)
     starts = np.array([0, *map(len, contours)], np.int64).cumsum()
     places, out = np.empty(len(points), PLACE), np.zeros(len(points), PLACE)
@@ -163,8 +163,8 @@ def valleys(contours: list[Array], frame: tuple[int, int], reach: int, widest: f
 
 
 @inline
-def _run(mask: Array, origin: complex, way: complex, most: float) -> tuple[float, bool]:
-    """How many whole steps lead from `origin` to the ground, up to `most`, and whether the frame came first."""
+def _steps_to_ground(mask: Array, origin: complex, way: complex, most: float) -> tuple[float, bool]:
+    """Count the steps from `origin` to the background, up to `most`, and say whether the frame came first."""
     steps = 0.0
     while steps < most:
         point = origin + steps * way
@@ -178,13 +178,13 @@ def _run(mask: Array, origin: complex, way: complex, most: float) -> tuple[float
 
 @inline
 def _squared(value: float, usual: tuple[float, float]) -> float:
-    """((value − mean) / deviation)²."""
+    """Give ((value − mean) / deviation)²."""
     return ((value - usual[0]) / usual[1]) ** 2
 
 
 @inline
 def _is_bridged(places: Array, valley: int, spacing: float) -> bool:
-    """Whether the gap goes on behind this floor, which is then a ring, a peg, or where two fingers touch."""
+    """Say whether the gap goes on behind this floor. The floor is then a ring, a peg, or two touching fingers."""
     for other in range(len(places)):
         back = places[valley].way.conjugate() * (1 / spacing)
         offset = (places[other].floor - places[valley].floor) * back
@@ -197,7 +197,7 @@ def _is_bridged(places: Array, valley: int, spacing: float) -> bool:
 
 @inline
 def _is_left_over(places: Array, used: tuple[int, int, int], centre: complex, span: complex) -> bool:
-    """Whether another valley opens forwards where a neighbour of the used ones would be."""
+    """Say whether another valley opens forwards, where a neighbour of the used ones would be."""
     for other in range(len(places)):
         offset, turn = (places[other].floor - centre) * (1 / span), places[other].way * 1j * span.conjugate()
         beside = _NEIGHBOUR_ASIDE[0] < abs(offset.real) < _NEIGHBOUR_ASIDE[1]
@@ -210,7 +210,7 @@ def _is_left_over(places: Array, used: tuple[int, int, int], centre: complex, sp
 
 @inline
 def _depth_at(mask: Array, depth: Array, point: complex) -> float:
-    """The distance from a point to the ground, in the mask's pixels."""
+    """Give the distance from a point to the background, in the mask's pixels."""
     shrink = depth.shape[1] / mask.shape[1]
     row, column = int((point.imag + 0.5) * shrink), int((point.real + 0.5) * shrink)
     return depth[min(max(row, 0), depth.shape[0] - 1), min(max(column, 0), depth.shape[1] - 1)] / shrink
@@ -218,7 +218,7 @@ def _depth_at(mask: Array, depth: Array, point: complex) -> float:
 
 @inline
 def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape: Shape) -> float:
-    """How far the skin behind valleys `span` apart is from a palm: in its depth, its heel and its two sides."""
+    """Measure how unlike a palm the skin behind two valleys is, in its depth, its heel and its two sides."""
     spacing = _length(span)
     palm = _depth_at(mask, depth, centre + shape.palm_behind * 1j * span) / spacing
     heel = _depth_at(mask, depth, centre + shape.heel_behind * 1j * span) / spacing
@@ -228,7 +228,7 @@ def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape:
     excess = 0.0
     for sign in (-1, 1):
         origin = centre + shape.side_behind * 1j * span
-        steps, cut = _run(mask, origin, span * (sign / spacing), _FARTHEST_SIDE * spacing)
+        steps, cut = _steps_to_ground(mask, origin, span * (sign / spacing), _FARTHEST_SIDE * spacing)
         if steps > shape.side[0] * spacing:
             excess = max(excess, _squared(steps / spacing, shape.side) - shape.hidden_cost)
         if steps > shape.side[0] * spacing or not cut:
@@ -240,7 +240,7 @@ def _palm_cost(mask: Array, depth: Array, centre: complex, span: complex, shape:
 def _finger_cost(mask: Array, root: complex, way: complex, spacing: float, shape: Shape) -> float:
     """A finger is as long as the most skin on a ray within 28° of `way`, so that a dark ring does not end it.
 
-    Beyond the frame all is skin.
+    Everything beyond the frame counts as skin.
     """
     most, steps = 0, int(shape.finger[0] * spacing)
     for lean in _FINGER_LEANS:
@@ -279,7 +279,7 @@ def _fit(
 
     places  (valleys,) PLACE: from `valleys`
     mask    (h, w) uint8: not 0 on the hand
-    depth   (h', w') float32: the distance to the ground, in pixels of a smaller copy of `mask`
+    depth   (h', w') float32: the distance to the background, in pixels of a smaller copy of `mask`
     shape   the means and deviations: see `Shape`
     radius  of the largest circle on the mask
     most    the cost from which a hand is of no interest, and that of a task without one
@@ -334,7 +334,7 @@ def _fit(
                         # The finger beyond it must have its whole width, or this is the hand's side.
                         ahead = way * (_FINGER_ROOT * spacing / max(_length(way), 1e-9))
                         finger = outer + (outer - middle) * 0.5 + ahead
-                        steps, cut = _run(mask, finger, 0j, 1)
+                        steps, cut = _steps_to_ground(mask, finger, 0j, 1)
                         cost += beyond + shape.unseen_cost * (1 if steps or cut else 1.5)
                     else:
                         cost += min(beyond, shape.hidden_cost)
@@ -349,7 +349,7 @@ def _fit(
 def best_hand(
     places: Array, mask: Array, depth: Array, shape: Shape, radius: float, most: float
 ) -> tuple[float, list[complex], list[complex]]:
-    """The cost, floors and directions of the best hand among two or more valleys. See `_fit`."""
+    """Give the cost, the floors and the directions of the best hand among two or more valleys. See `_fit`."""
     out = np.zeros(len(places) + 1, _HAND)
     _fit.run(len(out), 1, places, mask, depth, shape, radius, most, out)
     cost, floors, ways = out[out["cost"].argmin()].item()
@@ -358,7 +358,7 @@ def best_hand(
 
 @inline
 def _level(grey: Array, point: complex) -> float:
-    """The bilinear sample at a point. Beyond the frame, the edges are repeated."""
+    """Give the bilinear sample at a point. Beyond the frame, the edges are repeated."""
     height, width = grey.shape
     x, y = min(max(point.real, 0.0), width - 1.0), min(max(point.imag, 0.0), height - 1.0)
     column, row = min(int(x), width - 2), min(int(y), height - 2)
@@ -370,7 +370,7 @@ def _level(grey: Array, point: complex) -> float:
 
 @Kernel
 def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, profiles: Array, out: Array) -> None:
-    """Where the ground ends, along straight searches from the ground into the hand.
+    """Find where the background ends, along straight searches from the background into the hand.
 
     The profile m(t) is the least of `ABREAST` bilinear samples across the search, so it rises at the tangent to a
     valley's floor. With low = min m, and high = the mean of its last quarter, the edge is the last t at which m rises
@@ -403,7 +403,7 @@ def _edge(start: int, stop: int, worker: int, grey: Array, searches: Array, prof
 
 
 def edges(grey: Array, searches: list[tuple[complex, complex, complex, float]]) -> list[list[float]]:
-    """For each search, how far along it the edge is, and the levels of the ground and the skin. See `_edge`."""
+    """Give the edge's place along each search, and the grey levels of the background and the skin. See `_edge`."""
     out = np.empty((len(searches), 3))
     _edge.run(len(out), 1, grey, np.array(searches, _SEARCH), Scratch(PROFILE, np.float64), out)
     return out.tolist()
@@ -421,7 +421,7 @@ def _gap(
 
     grey     (h, w) uint8
     gaps     (n, 2) complex128: the floor, and the step along the gap. A task is a gap
-    darker   a share
+    darker   a share of the finger's grey level
     dimmest  a grey level
     out      (n, 2) int64: the rows that show a gap, and the rows whose middle is in the frame
     """
@@ -449,7 +449,7 @@ def _gap(
 
 
 def gap_rows(grey: Array, gaps: list[tuple[complex, complex]], darker: float, dimmest: float) -> list[list[int]]:
-    """For each floor and step, the rows that show a gap and the rows in the frame. See `_gap`."""
+    """For each floor and step, count the rows that show a gap and the rows that are in the frame. See `_gap`."""
     out = np.empty((len(gaps), 2), np.int64)
     _gap.run(len(out), 1, grey, np.array(gaps, np.complex128), darker, dimmest, out)
     return out.tolist()

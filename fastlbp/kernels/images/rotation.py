@@ -42,6 +42,7 @@ def _sample(start: int, stop: int, worker: int, images: Array, corners: Array, s
 def _sources(
     height: int, width: int, degrees: tuple[float, ...], zooms: tuple[float, ...] | None
 ) -> tuple[Array, Array]:
+    """Give the `corners` and `shares` for `_sample`: the places from which the rotated pixels come."""
     middle = complex(width - 1, height - 1) / 2
     pixels = np.arange(width) + 1j * np.arange(height)[:, np.newaxis] - middle
     sources = np.multiply.outer(np.exp(1j * np.radians(degrees)) / (zooms or 1), pixels) + middle
@@ -52,9 +53,9 @@ def _sources(
 
 
 def rotated(images: Array, degrees: tuple[float, ...], zooms: tuple[float, ...] | None = None) -> Array:
-    """Float32 (n, rotations, h, w): each image rotated anticlockwise, bilinearly, with its edges replicated.
+    """Rotate each image anticlockwise by each angle, and give float32 shaped (n, rotations, h, w).
 
-    `zooms` has a magnification for each rotation.
+    The interpolation is bilinear, and the edges are replicated. `zooms` has a magnification for each rotation.
     """
     count, height, width = images.shape
     corners, shares = _sources(height, width, degrees, zooms)
