@@ -13,9 +13,10 @@ from fastlbp.datasets.listing import some
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, refuse_given
+from fastlbp.matching.combining import normalised, standardised
 from fastlbp.matching.comparison import Scores, as_features, number_labels
 from fastlbp.matching.matchers import Matcher
-from fastlbp.matching.passes import Measurement, normalised, standardised
+from fastlbp.matching.passes import Measurement
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import VectorMatcher
 from fastlbp.methods.base import Method

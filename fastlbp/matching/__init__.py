@@ -1,1 +1,1 @@
-"""Scores pairs of features: the metrics, the walk over tiles of scores, and what is kept of each tile."""
+"""Scores pairs of features: the distances, the walk over the tiles of a score matrix, and what is kept of each tile."""

@@ -15,24 +15,26 @@ from fastlbp.kernels.distances.hamming_layout import PANEL, PROBE_PANEL, bit_pan
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, square_shifts, template_type
 
-FEW_PAIRS = 3  # are scored sooner one by one than in a panel
+FEW_PAIRS = 3  # up to this many pairs are scored more quickly one by one than in a panel
 
-MOST_LOOKUPS = 200_000_000
+_MOST_LOOKUPS = 200_000_000
 
-_MOST_PAIRED_TABLES = 15  # whose rows a 16-bit offset can reach
+_MOST_PAIRED_TABLES = 15  # a 16-bit offset can reach the rows of this many tables
 _NONE = np.empty(0, np.int64)
 
 _Bits = list[tuple[int, int]]  # the plane and cell offset of each bit of a symbol
 
 
 class BitMatcher(Matcher):
+    """Scores bit templates by the distance that their method describes. `symbols` replaces the method's own."""
+
     name = "hamming"
     lanes = PANEL
     worst = 1.0
 
     def __init__(self, method: CodingMethod, grid: tuple[int, int], symbols: list[Symbol] | None = None) -> None:
         self.method = method
-        self.plan = planned(method, symbols or method.symbols(), *grid)
+        self.plan = _plan(method, symbols or method.symbols(), *grid)
         self.pair_ns = lookups(self.plan) / 250
         self.packed_bytes = template_type(method, grid).itemsize
         self._by_lanes = {self.lanes: self}
@@ -60,7 +62,7 @@ class BitMatcher(Matcher):
 
 
 class _Layers:
-    """The symbols that stand at each cell, and those that stand for the spare bits of a few cells together."""
+    """The layers of symbols to look up: those of each cell, and those that join the spare bits of a few cells."""
 
     def __init__(self, symbols: list[Symbol], stride: int) -> None:
         self.bits: list[_Bits] = [[(plane, 0) for plane in symbol.planes] for symbol in symbols]
@@ -77,7 +79,7 @@ class _Layers:
             self.weights += self.weights[-1:] * (len(run) // 4)
 
     def along_row(self, count: int) -> Array:
-        """The (layer, step along the row) of each look-up that covers `count` cells."""
+        """List the layer, and the step along the row, of each look-up that is needed to cover `count` cells."""
         grouped = count - count % self.group if self.group > 1 else 0
         lookups = [(layer, step) for layer in range(self.last) for step in range(count)]
         lookups += product(range(self.last + 1, len(self.bits)), range(0, grouped, self.group))
@@ -88,7 +90,7 @@ class _Layers:
         return np.array([bits + [(hamming.NO_PLANE, 0)] * (4 - len(bits)) for bits in self.bits], hamming.SOURCE)
 
     def cost_tables(self) -> tuple[Array, Array, bool]:
-        """The distinct tables of costs, each layer's number among them, and whether a table serves two probes."""
+        """Give the distinct tables of costs, the number of each layer's table, and whether one serves two probes."""
         whole = [
             hamming_costs(4) if np.array_equal(own, hamming_costs(4)[: len(own), : len(own)]) else own
             for own in self.costs
@@ -101,8 +103,8 @@ class _Layers:
         return np.pad(tables, ((0, 0), (0, 1), (0, 0))), numbers.reshape(-1), paired
 
 
-class _Reach(NamedTuple):
-    """The shifts (±dy, ±dx), which compare the same cells. They are one class of poses."""
+class _ShiftClass(NamedTuple):
+    """The shifts (±dy, ±dx). They compare the same cells, so they form one class of poses."""
 
     shifts: list[tuple[int, int]]
     segments: range
@@ -112,17 +114,20 @@ class _Reach(NamedTuple):
 
 
 def _overlaps(length: int, patches: int, shift: int) -> list[range]:
-    """For each patch along an axis, its midway cells that lie on both templates at this shift, either way."""
+    """List each patch's cells along an axis that lie on both templates when each moves half of the shift."""
     edges = np.searchsorted((2 * np.arange(length) + 1) * patches // (2 * length), np.arange(patches + 1))
     return [range(max(low, shift // 2), min(high, length - (shift + 1) // 2)) for low, high in pairwise(edges)]
 
 
-def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int) -> hamming.Plan:
+def _plan(method: CodingMethod, symbols: list[Symbol], height: int, width: int) -> hamming.Plan:
+    """Turn a method's description of its distance into the look-ups, sums and poses that the kernel works through."""
     search = method.search()
     stride, cells = 2 if search.checkerboard else 1, round_up(height * width, 8)
     layers = _Layers(symbols, stride)
-    if len(search.meetings()) * len(search.shifts) * height * len(layers.along_row(width // stride)) > MOST_LOOKUPS:
-        raise InputError(f"{method.name} would compare over {MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid")
+    if len(search.meetings()) * len(search.shifts) * height * len(layers.along_row(width // stride)) > _MOST_LOOKUPS:
+        raise InputError(
+            f"{method.name} would compare over {_MOST_LOOKUPS:,} cells a pair: use a smaller shift or grid"
+        )
     cell_cost = method.cell_cost(symbols)
     if search.tethered and cell_cost % 2:  # chance costs half of a cell, which must be a whole number
         layers.weights, cell_cost = [2 * weight for weight in layers.weights], 2 * cell_cost
@@ -134,14 +139,15 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
     for dy, dx in search.shifts:
         shifts.setdefault((abs(dy), abs(dx)), []).append((dy, dx))
     farthest = max(map(max, shifts))
-    if search.tethered:  # it takes a whole square of shifts. Those left out count as one that leaves no overlap.
+    if search.tethered:
+        # This search needs a whole square of shifts. Those that the method leaves out count as having no overlap.
         shifts[height, width] = [shift for shift in _square(farthest) if shift not in search.shifts]
 
     offsets: list[Array] = []
     segments: list[tuple[int, int, int, int]] = []
     members: list[int] = []
     terms: list[tuple[int, int, int]] = []
-    reaches: list[_Reach] = []
+    shift_classes: list[_ShiftClass] = []
     entries = 0
     for (reach_y, reach_x), moves in shifts.items():
         first, compared, patches = len(segments), [], []
@@ -150,9 +156,9 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
             compared.append(sum(len(run) for _, run in runs))
             own = np.concatenate([_NONE, *(row_offsets[len(run)] + (y * width + run.start) for y, run in runs)])
             patch = []
-            for piece, (table, weight, dearest) in _pieces(own, kinds, cells):
+            for piece, (table, weight, highest_cost) in _pieces(own, kinds, cells):
                 patch.append((len(segments) - first, weight))
-                segments.append((entries, entries := entries + len(piece), table * costs[0].size, dearest))
+                segments.append((entries, entries := entries + len(piece), table * costs[0].size, highest_cost))
                 offsets.append(piece)
             patches.append(patch)
         edges = [len(terms)]
@@ -163,15 +169,17 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
             edges.append(len(terms))
         totals = np.array(compared)[blocks].sum(axis=1) * cell_cost
         penalty = search.penalty * (reach_y**2 + reach_x**2)
-        reaches.append(_Reach(moves, range(first, len(segments)), [*starmap(range, pairwise(edges))], totals, penalty))
-    if not reaches[0].totals.all() or max(search.shifts)[0] >= min(height, width):
+        shift_classes.append(
+            _ShiftClass(moves, range(first, len(segments)), [*starmap(range, pairwise(edges))], totals, penalty)
+        )
+    if not shift_classes[0].totals.all() or max(search.shifts)[0] >= min(height, width):
         raise InputError(f"a grid of {height}×{width} cells is too small for the shifts and blocks of {method.name}")
 
-    whole = reaches[0].totals
+    whole = shift_classes[0].totals
     if search.tethered:
-        alone = {shift: reach._replace(shifts=[shift]) for reach in reaches for shift in reach.shifts}
-        reaches = [alone[shift] for shift in _square(farthest)]
-    poses, classes = _poses(reaches, width)
+        alone = {shift: reach._replace(shifts=[shift]) for reach in shift_classes for shift in reach.shifts}
+        shift_classes = [alone[shift] for shift in _square(farthest)]
+    poses, classes = _poses(shift_classes, width)
     hand_type = np.uint16 if (whole.sum() if search.tethered else whole.max()) < 2**16 else np.uint32
     in_bytes = search.tethered and whole.max() // 2 < 2**8 and set(layers.weights) == {1}
     return hamming.Plan(
@@ -182,12 +190,12 @@ def planned(method: CodingMethod, symbols: list[Symbol], height: int, width: int
         segments=np.array(segments, hamming.SEGMENT),
         members=np.array(members, np.uint32),
         terms=np.array(terms, hamming.TERM),
-        blocks=np.array([_block_records(reach, whole if search.tethered else reach.totals) for reach in reaches]),
+        blocks=np.array([_block_records(reach, whole if search.tethered else reach.totals) for reach in shift_classes]),
         poses=poses,
         classes=classes,
-        penalties=np.array([reach.penalty for reach in reaches], np.float32),
+        penalties=np.array([reach.penalty for reach in shift_classes], np.float32),
         meetings=np.array(search.meetings(), np.int64),
-        most_segments=max(len(reach.segments) for reach in reaches),
+        most_segments=max(len(reach.segments) for reach in shift_classes),
         block_type=np.empty(0, np.uint8 if in_bytes else hand_type),
         hand_type=np.empty(0, hand_type),
         side=2 * farthest + 1 if search.tethered else 0,
@@ -205,7 +213,7 @@ def _pieces(offsets: Array, kinds: Array, cells: int) -> Iterator[tuple[Array, t
 
 
 def _terms(members: list[tuple[int, int]]) -> Iterator[tuple[list[int], int]]:
-    """A block's segments, given with their weights, in groups of one weight whose bytes can be summed in 16 bits."""
+    """Group a block's segments, which come with their weights, so that a group has one weight and sums in 16 bits."""
     for weight in {weight for _, weight in members} or {1}:
         alike = [segment for segment, own in members if own == weight]
         for first in range(0, len(alike) or 1, 256):
@@ -213,29 +221,31 @@ def _terms(members: list[tuple[int, int]]) -> Iterator[tuple[list[int], int]]:
 
 
 def _square(reach: int) -> list[tuple[int, int]]:
-    """The shifts of up to `reach` cells, row by row."""
+    """List the shifts of up to `reach` cells, row by row."""
     return sorted(square_shifts(reach))
 
 
-def _block_records(reach: _Reach, totals: Array) -> Array:
-    unseen = (totals - reach.totals) // 2  # by chance, half of the bits differ
-    blocks = zip(reach.terms, totals, unseen, strict=True)
+def _block_records(shift_class: _ShiftClass, totals: Array) -> Array:
+    unseen = (totals - shift_class.totals) // 2  # by chance, half of the bits differ
+    blocks = zip(shift_class.terms, totals, unseen, strict=True)
     return np.array([(terms.start, terms.stop, *costs) for terms, *costs in blocks], hamming.BLOCK)
 
 
-def _poses(reaches: list[_Reach], width: int) -> tuple[Array, Array]:
-    """The plan's poses and their classes."""
+def _poses(shift_classes: list[_ShiftClass], width: int) -> tuple[Array, Array]:
+    """Give the plan's records of its poses and of their classes."""
     poses: list[tuple[int, int]] = []
     classes = []
-    for reach in reaches:
-        classes.append((len(poses), len(poses) + len(reach.shifts), reach.segments.start, reach.segments.stop))
-        # Each template moves half of the way, the odd cell always the same way round: that is symmetric.
-        poses += [(-(-dy // 2) * width - (-dx // 2), -(dy // 2) * width - dx // 2) for dy, dx in reach.shifts]
+    for shift_class in shift_classes:
+        classes.append(
+            (len(poses), len(poses) + len(shift_class.shifts), shift_class.segments.start, shift_class.segments.stop)
+        )
+        # Each template moves half of the way. An odd cell is always rounded the same way, so the distance is symmetric.
+        poses += [(-(-dy // 2) * width - (-dx // 2), -(dy // 2) * width - dx // 2) for dy, dx in shift_class.shifts]
     return np.array(poses, hamming.POSE), np.array(classes, hamming.POSE_CLASS)
 
 
 def _blocks(search: Search) -> Array:
-    """The patches of each block, a row for each. A block is a 2×2 of neighbouring patches, or the only patch."""
+    """List the patches of each block in a row. A block is 2×2 neighbouring patches, or the only patch."""
     patches = np.arange(search.patches**2).reshape(search.patches, search.patches)
     across = min(2, search.patches)
     return np.lib.stride_tricks.sliding_window_view(patches, (across, across)).reshape(-1, across**2)

@@ -47,7 +47,7 @@ class Checkpoint:
         self._folder.save(self._name(job), lambda file: np.savez(file, *part, arrays=len(part)))
 
     def restore(self, job: Job, reducer: Reducer) -> bool:
-        """Merge the job's part if it is there and whole."""
+        """Merge the job's part into the reducer if it is stored and undamaged, and say whether it was."""
         try:
             with np.load(self._folder.path / self._name(job)) as stored:
                 if stored.zip.testzip():  # NumPy stops short of the checksum if a shape is damaged

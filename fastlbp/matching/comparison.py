@@ -20,12 +20,14 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.histogram import flat_histograms
 
-_FEWEST_VALUES = 32  # in a shorter row, zeros may well be meant
+_FEWEST_VALUES = 32  # a shorter row of zeros may well be a real feature vector
 _FEWEST_PIXELS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """The choice of a distance and of its normalisation."""
+
     method: Method | None = None
     metric: Metric | None = None  # None where the method or the features decide
     normalize: bool = False
@@ -56,7 +58,7 @@ class Comparison:
         return cls(method, chosen, normalize == "cohort", cohort)
 
     def matcher(self, *features: Any) -> tuple[Matcher, list[Features]]:
-        """The matcher for several sets of features, and those sets in the form that it takes."""
+        """Give the matcher for several sets of features, and those sets in the form that it takes."""
         sets, method = [as_features(rows) for rows in features], self.method
         if isinstance(method, CodingMethod):
             grids = {method.grid_of(rows.dtype) for rows in sets}
@@ -72,7 +74,7 @@ class Comparison:
             if method is not None and method.built_in:
                 raise InputError(f"{HAMMING} compares packed bits, and {method.name} gives histograms")
             return PackedBitMatcher({rows.dtype.newbyteorder("=") for rows in sets}, sets[0].shape[1]), sets
-        counts = as_counts(sets)
+        counts = _as_counts(sets)
         single = all(rows.dtype.kind == "f" and rows.dtype.itemsize <= 4 for rows in sets)
         dtype = np.dtype(np.uint16 if counts else np.float32 if single else np.float64)
         return VectorMatcher(metric, dtype, sets[0].shape[1], method), counts or sets
@@ -88,7 +90,7 @@ class Comparison:
 
     def rows(self, features: Features) -> Rows:
         """Choose every row of features that `matcher` has returned, and mark the failed captures."""
-        return Rows.whole(features, self.method.blank if self.method else blank_by_content)
+        return Rows.whole(features, self.method.blank if self.method else _blank_by_content)
 
     def scores(self, features: Any, name: str | None = None, failed: Array | None = None) -> "Scores":
         """Prepare features to be scored. `failed` marks further captures that match nothing."""
@@ -100,7 +102,7 @@ class Comparison:
 
 
 class Scores(NamedTuple):
-    """The distances among some images, ready to be computed a tile at a time: from features, stored, or fused."""
+    """The distances among some images, ready to be computed a tile at a time. They may also be stored or fused."""
 
     comparison: Comparison
     matcher: Matcher
@@ -110,11 +112,11 @@ class Scores(NamedTuple):
 
 
 def takes_metric(method: Method | None) -> bool:
-    """Whether a metric can be chosen for the method's features. Bit templates have a distance of their own."""
+    """Say whether a metric can be chosen for the method's features. Bit templates have a distance of their own."""
     return not isinstance(method, CodingMethod)
 
 
-@lru_cache(maxsize=16)  # a plan takes longer to make than many pairs to score
+@lru_cache(maxsize=16)  # making a plan takes longer than scoring many pairs
 def _bit_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
     return (MaskedMatcher if method.masks else BitMatcher)(method, grid)
 
@@ -137,7 +139,7 @@ def as_features(features: Any) -> Features:
     return rows if rows.ndim == 2 else rows[np.newaxis]
 
 
-def as_counts(sets: list[Features]) -> list[Features] | None:
+def _as_counts(sets: list[Features]) -> list[Features] | None:
     """Convert the sets to uint16, or return None unless they all hold whole numbers that fit."""
     converted: dict[int, Features] = {}
     for rows in sets:
@@ -154,7 +156,7 @@ def _counts(rows: Features) -> Features | None:
     if isinstance(rows, LazyRows) or (rows.size and rows.item(0) % 1):
         return None
     with np.errstate(invalid="ignore"):
-        if not np.array_equal(rows[:1].astype(np.uint16), rows[:1]):  # spares real floats a whole pass
+        if not np.array_equal(rows[:1].astype(np.uint16), rows[:1]):  # most floats are ruled out by their first row
             return None
         if rows.itemsize in (4, 8) and rows.dtype.isnative and rows.flags.c_contiguous and rows.size > 1 << 16:
             counts = as_uint16(rows.reshape(1, -1) if rows.shape[1] < 16 else rows)
@@ -163,12 +165,12 @@ def _counts(rows: Features) -> Features | None:
     return counts if np.can_cast(rows.dtype, np.uint16) or np.array_equal(counts, rows) else None
 
 
-def blank_by_content(rows: Array) -> Array:
-    """Which rows are those of a failed capture, when their method is not given: zeros, or flat histograms."""
+def _blank_by_content(rows: Array) -> Array:
+    """Mark the rows of failed captures when their method is not known. They are zeros, or flat histograms."""
     blank = np.zeros(len(rows), bool)
     if (width := rows.shape[1]) < _FEWEST_VALUES:
         return blank
-    # A few columns rule out nearly every row, and some more the rest.
+    # The first three columns rule out nearly every row, and the first 512 rule out most of the others.
     likely = np.flatnonzero(np.count_nonzero(rows[:, :3], axis=1) <= 1)
     highest = (start := rows[likely, :512]).max(axis=1, initial=0)
     two_valued = ((start == 0) | (start == highest[:, np.newaxis])).all(axis=1)

@@ -20,19 +20,20 @@ BlockScorer = Callable[[Array, Array], ArrayLike]  # from row numbers (n,) and (
 
 
 class Packed(NamedTuple):
-    """Gallery rows as a kernel wants them: arrays with an entry for each panel of `lanes` rows, or each row."""
+    """References in a kernel's layout. An array has an entry for each panel of `lanes` rows, or for each row."""
 
     lanes: int
     by_panel: tuple[Array, ...]
     by_row: tuple[Array, ...] = ()
 
     def cut(self, start: int, stop: int) -> "Packed":
-        """Views of the rows from `start`, a multiple of the lanes, to `stop`."""
+        """Give views of the rows from `start` to `stop`. `start` must be a multiple of the lanes."""
         panels = slice(start // self.lanes, -(-stop // self.lanes))
         by_panel = tuple(array[panels] for array in self.by_panel)
         return Packed(self.lanes, by_panel, tuple(array[start:stop] for array in self.by_row))
 
     def room_for(self, rows: int) -> "Packed":
+        """Allocate empty arrays of the same layout for this number of rows."""
         panels = -(-rows // self.lanes)
         by_panel = tuple(aligned_empty((panels, *array.shape[1:]), array.dtype) for array in self.by_panel)
         return Packed(self.lanes, by_panel, tuple(np.empty(rows, array.dtype) for array in self.by_row))
@@ -46,10 +47,10 @@ class Matcher(ABC):
     """A symmetric distance. A pair's score never depends on the rows that it is scored with."""
 
     name: str
-    pair_ns: float  # a rough cost
+    pair_ns: float  # roughly how many nanoseconds one pair takes
     packed_bytes: int  # the most that one prepared row takes
-    lanes = 1
-    may_overflow = False
+    lanes = 1  # how many references the kernel scores at once
+    may_overflow = False  # its scores must be checked for NaN and infinity
     scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size
     portable = True  # it may be sent to a worker, and `identity` says all that its scores depend on
     complete = True  # it has a score for any pair
@@ -61,23 +62,28 @@ class Matcher(ABC):
         """Prepare rows to be scored against many galleries."""
 
     @abstractmethod
-    def gallery(self, rows: Array) -> Packed: ...
+    def gallery(self, rows: Array) -> Packed:
+        """Prepare rows as references."""
 
     @abstractmethod
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        """Float64 distances of the first `shape[0]` probes. It may skip pairs with row ≥ column + diagonal_offset."""
+        """Score the first `shape[0]` probes, in float64. Pairs with row ≥ column + diagonal_offset may be skipped."""
 
     def sized(self, probes: int, gallery: int) -> "Matcher":
-        """A matcher with the same results that is quickest for so many rows."""
+        """Give the matcher with the same results that is quickest for these numbers of rows."""
         return self
 
     def identity(self) -> str:
-        """Differs between matchers that give the same rows different scores."""
+        """Give a text that differs between any two matchers that score the same rows differently."""
         return repr((self.name, self.method, self.method and self.method.parameters()))
 
 
 class FusedMatcher(Matcher):
-    """Its rows are records with a field for each part. If `layered`, the parts' own scores come before the sum."""
+    """The sum of several distances, each standardised by its own centre and spread.
+
+    Its rows are records with a field for each part. If it is `layered`, it gives a stack of scores: those of each part,
+    and then their sum.
+    """
 
     name = "standardised sum"
 
@@ -129,7 +135,10 @@ def lookup(matrix: Array) -> BlockScorer:
 
 
 class PrecomputedMatcher(Matcher):
-    """With `names`, the scores are someone else's: they are checked, and NaN is a pair that is missing."""
+    """Distances that are looked up in a matrix or asked of a function. Each image's only feature is its number.
+
+    With `names`, the scores come from the user. They are then checked, and NaN means that a pair is missing.
+    """
 
     pair_ns = 5.0
     packed_bytes = 8

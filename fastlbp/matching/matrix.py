@@ -21,7 +21,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run
 
-# It scores two contiguous arrays of one type that are not empty, or returns None to leave them to the walk.
+# A direct scorer takes two contiguous arrays of one type that are not empty. It gives None to leave them to the walk.
 _DirectScorer = Callable[[Array, Array], Array | None]
 
 _ONE_TILE = 1 << 14  # pairs
@@ -55,7 +55,7 @@ class _Condensed(Reducer):
 def cdist(
     a: Any, b: Any, metric: str | None = None, *, method: Method | None = None, p: float | None = None
 ) -> NDArray[np.float64]:
-    """The distance from each row of `a` to each row of `b`.
+    """Compute the distance from each row of `a` to each row of `b`.
 
     Parameters
     ----------
@@ -64,9 +64,9 @@ def cdist(
     metric : {"chi2", "cityblock", "euclidean", "minkowski", "chebyshev", "cosine", "hamming"}, optional
         Counts get chi-square by default. "hamming" is the share of differing bits in rows from `np.packbits`.
     method : Method, optional
-        What made the features. Bit templates need it, and with it a failed capture matches nothing.
+        The method that made the features. Bit templates need it. If it is given, a failed capture matches nothing.
     p : float, optional
-        Minkowski's power, 3 unless given.
+        The power of the Minkowski metric. The default is 3.
 
     Returns
     -------
@@ -101,7 +101,7 @@ def cdist(
 def pdist(
     features: Any, metric: str | None = None, *, method: Method | None = None, p: float | None = None
 ) -> NDArray[np.float64]:
-    """The distance of every pair of rows i < j, in the order of SciPy's `pdist`.
+    """Compute the distance of every pair of rows i < j, in the order of SciPy's `pdist`.
 
     Parameters
     ----------
@@ -128,7 +128,7 @@ def pdist(
 
 
 def _rows(comparison: Comparison, *features: Any) -> tuple[Matcher, list[Rows]]:
-    """With no method, no row counts as a failed capture: a metric is then just its formula."""
+    """Give the matcher and the rows. With no method, no row counts as a failed capture."""
     matcher, sets = comparison.matcher(*features)
     return matcher, list(map(comparison.rows if comparison.method else Rows.whole, sets))
 
@@ -140,7 +140,7 @@ def _bounded(scores: NDArray[np.float64], matcher: Matcher, *scored: Rows) -> ND
 
 
 def _direct_distances(a: Array, b: Array, metric: str | None, method: Method | None) -> Array | None:
-    """The same distances as the walk's, without its overhead. Anything that needs a closer look gives None."""
+    """Give the same distances as the walk, without its overhead, or None if the input needs the walk's checks."""
     if a.dtype != b.dtype or not (method is None or (isinstance(method, Method) and method.built_in)):
         return None
     if not (a.size and b.size and a.flags.c_contiguous and b.flags.c_contiguous and a.dtype.isnative):

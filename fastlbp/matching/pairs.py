@@ -17,7 +17,7 @@ _CALL_NS = 4e5  # identities are scored together until their pairs outweigh a ca
 _MOST_ROWS = 512
 _SAMPLE = 16
 _POSITION = np.int32  # the mated pairs can be many, and are all held in memory
-_SPARSEST_BLOCK = 16  # a block is scored whole if it wants one pair in so many
+_SPARSEST_BLOCK = 16  # a block is scored whole if at least one in this many of its pairs is wanted
 
 
 class Pairs(NamedTuple):
@@ -67,9 +67,9 @@ def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
 
 
 def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
-    """A few scores from across the matrix."""
+    """Score a few pairs that are spread over the whole matrix."""
     rows, columns = (np.arange(1 % size, size, -(-size // _SAMPLE)) for size in map(len, (probes, gallery)))
-    rows -= rows[0]  # apart from the columns, since both may be the same images
+    rows -= rows[0]  # other positions than the columns, since both may be the same images
     job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
     scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
     (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
@@ -77,12 +77,12 @@ def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
 
 
 def is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
-    """Whether to score all of a block for some of its pairs."""
+    """Say whether so many of a block's pairs are wanted that it is quicker to score all of them."""
     return matcher.complete and rows * columns <= _SPARSEST_BLOCK * pairs
 
 
 def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, run: Run) -> Pairs:
-    """The scores of the pairs (firsts[k], seconds[k]), in that order."""
+    """Score the pairs (firsts[k], seconds[k]) in this process, and give them in that order."""
     # Each thread holds a block of rows and one of columns, as they are stored and as the matcher prepares them.
     row_bytes = 2 * (images.row_bytes + matcher.packed_bytes) * get_num_threads()
     block = max(1, run.allowance(_MOST_ROWS * row_bytes) // row_bytes)
@@ -107,6 +107,8 @@ def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, 
 
 
 class _Listed(Reducer):
+    """Keeps the scores of listed pairs."""
+
     def __init__(self, rows: Array, columns: Array) -> None:
         self.order = np.argsort(columns, kind="stable")
         self.rows, self.columns, self.scores = rows[self.order], columns[self.order], np.empty(len(rows))

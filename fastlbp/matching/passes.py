@@ -1,4 +1,8 @@
-"""Passes over the pairs. A measurement asks for them, and those that need the same scores are made in one walk."""
+"""Passes over the pairs of images, and the sharing of one walk between those that need the same scores.
+
+A measurement is a generator that yields the passes that it needs, and returns its result. The pass whose scores are
+computed is called the host, and the passes that take their scores from its walk are its guests.
+"""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -8,17 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastlbp.arrays import Array, ZippedRows
-from fastlbp.errors import InputError
 from fastlbp.matching.matchers import FusedMatcher, Matcher
-from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile, finished
+from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile, final_scores
 from fastlbp.matching.walk import walk
 from fastlbp.resources import Run
-from fastlbp.threads import thread_map
 
 Result = TypeVar("Result")
-
-FEWEST_IN_COHORT = 5
-_ROWS_A_TASK = 64
 
 
 class Pass(NamedTuple):
@@ -56,12 +55,12 @@ def measured(measurements: Sequence[Measurement[Result]], run: Run) -> list[Resu
 
 
 def _narrowness(one: Pass) -> tuple[bool, bool, bool]:
-    """A key by which the pass that can serve the most others comes first."""
+    """Give a sort key under which the pass that can serve the most others comes first."""
     return not isinstance(one.matcher, FusedMatcher), one.gallery is not None, not one.references.grouped
 
 
 def _layer(host: Pass, guest: Pass) -> int | None:
-    """Which of the host's scores are the guest's: −1 for its own, or the number of a part of its fusion."""
+    """Say which of the host's scores the guest needs: −1 for its own, the number of a part of its fusion, or None."""
     sources = host.probes.source, host.references.source
     layers = [(host.matcher, *sources)]
     if isinstance(host.matcher, FusedMatcher):
@@ -76,7 +75,7 @@ def _same_order(one: Rows, other: Rows) -> bool:
 
 
 def _serves(host: Pass, guest: Pass) -> bool:
-    """Whether the host's walk gives every score that the guest needs."""
+    """Say whether the host's walk gives every score that the guest needs."""
     if _layer(host, guest) is None or type(host.reducer) is not type(guest.reducer):
         return False
     if host.gallery is not None and guest.gallery is None:
@@ -90,25 +89,21 @@ def _serves(host: Pass, guest: Pass) -> bool:
 
 
 def _joined(host: Pass, guests: list[Pass]) -> Pass:
-    """One pass that does the work of all the guests, among which is the host."""
+    """Give one pass that does the work of all the guests. The host is one of them."""
     if len(guests) == 1:
         return host
     matcher, probes, references = host.matcher, host.probes.plain(), host.references.plain()
     if any(guest.references.grouped for guest in guests) and not references.grouped:
         references = references.by_identity()
     probes = references if host.gallery is None else probes
-    layers = [_layer(host, guest) for guest in guests]
     if isinstance(matcher, FusedMatcher):
         matcher = FusedMatcher(matcher.parts, matcher.standards, layered=True)
-    shares = [
-        Share.of(guest.reducer, layer or 0, guest.probes, guest.gallery, (probes, references))
-        for guest, layer in zip(guests, layers, strict=True)
-    ]
-    return Pass(matcher, probes, None if host.gallery is None else references, Shared(shares))
+    reducer = _SharedReducer([_Guest.of(guest, _layer(host, guest) or 0, (probes, references)) for guest in guests])
+    return Pass(matcher, probes, None if host.gallery is None else references, reducer)
 
 
-class Share(NamedTuple):
-    """A reducer, with the rows that it would have been walked with."""
+class _Guest(NamedTuple):
+    """A guest's reducer, with the rows that its own walk would have had."""
 
     reducer: Reducer
     layer: int  # of a fusion's scores
@@ -119,11 +114,11 @@ class Share(NamedTuple):
     places: tuple[Array, Array] | None
 
     @classmethod
-    def of(cls, reducer: Reducer, layer: int, probes: Rows, gallery: Rows | None, walked: tuple[Rows, Rows]) -> "Share":
-        own = [replace(rows, source=None) for rows in (probes, probes if gallery is None else gallery)]
+    def of(cls, guest: Pass, layer: int, walked: tuple[Rows, Rows]) -> "_Guest":
+        own = [replace(rows, source=None) for rows in (guest.probes, guest.references)]
         rows, columns = map(_positions, own, walked)
         same = all(np.array_equal(places, np.arange(len(places))) for places in (rows, columns))
-        return cls(reducer, layer, own[0], own[1], gallery is None, None if same else (rows, columns))
+        return cls(guest.reducer, layer, own[0], own[1], guest.gallery is None, None if same else (rows, columns))
 
     def tiles(self, job: Job, tile: Tile) -> Iterator[Tile]:
         """Copy this reducer's own pairs out of a tile of the walk."""
@@ -131,9 +126,8 @@ class Share(NamedTuple):
         if self.places is None:
             yield self._tile(scores.copy(), tile.rows, tile.columns, tile.diagonal_offset)
         elif self.triangle:
-            yield self._tile(
-                scores.copy(), self.places[0][tile.rows], self.places[1][tile.columns], tile.diagonal_offset
-            )
+            rows, columns = self.places[0][tile.rows], self.places[1][tile.columns]
+            yield self._tile(scores.copy(), rows, columns, tile.diagonal_offset)
         else:
             for block in _both_ways(tile._replace(scores=scores)) if job.triangle else [(scores, *tile[1:3])]:
                 rows, columns = self.places[0][block[1]], self.places[1][block[2]]
@@ -141,7 +135,7 @@ class Share(NamedTuple):
                     yield self._tile(own, rows[rows >= 0], columns[columns >= 0], len(own))
 
     def _tile(self, scores: Array, rows: Any, columns: Any, diagonal_offset: int) -> Tile:
-        return Tile(finished(scores, self.probes, rows, self.references, columns), rows, columns, diagonal_offset)
+        return Tile(final_scores(scores, self.probes, rows, self.references, columns), rows, columns, diagonal_offset)
 
 
 def _positions(rows: Rows, among: Rows) -> Array:
@@ -161,102 +155,35 @@ def _both_ways(tile: Tile) -> list[tuple[Array, Any, Any]]:
     return blocks
 
 
-class Shared(Reducer):
+class _SharedReducer(Reducer):
     """Feeds several reducers from one walk: those of a fusion and its parts, or of a method's protocols."""
 
-    def __init__(self, shares: list[Share]) -> None:
-        self.shares = shares
-        self.portable = all(share.reducer.portable for share in shares)
-        self.whole_rows = any(share.reducer.whole_rows for share in shares)
+    def __init__(self, guests: list[_Guest]) -> None:
+        self.guests = guests
+        self.portable = all(guest.reducer.portable for guest in guests)
+        self.whole_rows = any(guest.reducer.whole_rows for guest in guests)
 
     def settings(self) -> tuple[Any, ...]:
         settings: list[Any] = []
-        for share in self.shares:
-            settings += type(share.reducer).__name__, *share.reducer.settings(), share.layer, share.triangle
-            for rows in (share.probes, share.references):
+        for guest in self.guests:
+            settings += type(guest.reducer).__name__, *guest.reducer.settings(), guest.layer, guest.triangle
+            for rows in (guest.probes, guest.references):
                 settings += rows.index, rows.failed, () if rows.standard is None else rows.standard
         return tuple(settings)
 
     def empty(self, job: Job) -> list[Any]:
-        return [share.reducer.empty(job) for share in self.shares]
+        return [guest.reducer.empty(job) for guest in self.guests]
 
     def add(self, job: Job, part: list[Any], tile: Tile) -> list[Any]:
-        for k, share in enumerate(self.shares):
-            for own in share.tiles(job, tile):
-                part[k] = share.reducer.add(job, part[k], own)
+        for k, guest in enumerate(self.guests):
+            for own in guest.tiles(job, tile):
+                part[k] = guest.reducer.add(job, part[k], own)
         return part
 
     def finished(self, job: Job, part: list[Any]) -> Part:
-        parts = [share.reducer.finished(job, own) for share, own in zip(self.shares, part, strict=True)]
+        parts = [guest.reducer.finished(job, own) for guest, own in zip(self.guests, part, strict=True)]
         return np.array([*accumulate(map(len, parts), initial=1)]), *(array for own in parts for array in own)
 
     def merge(self, job: Job, part: Part) -> None:
-        for share, (low, high) in zip(self.shares, pairwise(part[0].tolist()), strict=True):
-            share.reducer.merge(job, part[low:high])
-
-
-# Cohort normalisation standardises each score by the probe's scores and by the template's, and adds the two. The centre
-# and spread are the median and the MAD. With the mean and deviation, a probe's own mates would shrink its impostor
-# scores, and probes that are not enrolled would pass far more often than promised.
-
-
-def _finite_median(scores: Array, counts: Array) -> Array:
-    """The median of the finite values of each row, which number `counts`. The rows are sorted in place."""
-    scores.sort(axis=1)
-    middle = np.stack([np.maximum(counts - 1, 0) // 2, counts // 2], axis=1)
-    return np.take_along_axis(scores, middle, axis=1).mean(axis=1)
-
-
-class _Statistics(Reducer):
-    whole_rows = True
-
-    def __init__(self, count: int, ids: Array | None) -> None:
-        self.ids = ids
-        self.standard, self.used = np.empty((count, 2)), np.zeros(count, np.int64)
-
-    def settings(self) -> tuple[Any, ...]:
-        return (self.ids is None,)
-
-    def empty(self, job: Job) -> Array:
-        return np.empty((job.rows.stop - job.rows.start, job.columns.stop))
-
-    def add(self, job: Job, part: Array, tile: Tile) -> Array:
-        part[:, tile.columns] = tile.scores
-        return part
-
-    def finished(self, job: Job, scores: Array) -> Part:
-        def summarise(first: int) -> Array:
-            rows = scores[first : first + _ROWS_A_TASK]
-            left_out = rows == np.inf
-            if self.ids is not None:
-                left_out |= self.ids[job.rows][first : first + _ROWS_A_TASK, np.newaxis] == self.ids
-            rows[left_out] = np.inf
-            used = rows.shape[1] - left_out.sum(axis=1)
-            centre = np.where(used > 0, _finite_median(rows, used), 0)
-            spread = np.where(used > 0, _finite_median(abs(rows - centre[:, np.newaxis]), used), 1)
-            return np.stack([centre, spread, used], axis=1)
-
-        return (np.concatenate(thread_map(summarise, range(0, len(scores), _ROWS_A_TASK))),)
-
-    def merge(self, job: Job, part: Part) -> None:
-        self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
-
-
-def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None) -> Measurement[Rows]:
-    """Give each row the statistics of its scores against a cohort or, with none, against the other identities."""
-    if cohort is None and rows.ids is None:
-        raise InputError("cohort normalisation needs the gallery's labels, or a separate cohort")
-    statistics = _Statistics(len(rows), rows.ids if cohort is None else None)
-    others = rows if cohort is None else replace(cohort, standard=None)
-    yield Pass(matcher, rows, others, statistics)
-    if ((statistics.used < FEWEST_IN_COHORT) & ~rows.failed).any():
-        raise InputError(f"cohort normalisation needs at least {FEWEST_IN_COHORT} images of other identities")
-    if (statistics.standard[:, 1] == 0).any():
-        raise InputError("cohort normalisation is undefined here: over half of an image's cohort scores are equal")
-    return replace(rows, standard=statistics.standard)
-
-
-def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None) -> Measurement[tuple[Rows, Rows]]:
-    """Give the probes and the gallery their statistics, which use no probe's label and no other probe."""
-    against = gallery if cohort is None else cohort
-    return (yield from standardised(matcher, probes, against)), (yield from standardised(matcher, gallery, cohort))
+        for guest, (low, high) in zip(self.guests, pairwise(part[0].tolist()), strict=True):
+            guest.reducer.merge(job, part[low:high])

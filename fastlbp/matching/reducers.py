@@ -1,4 +1,4 @@
-"""What is kept of the tiles of scores: exact error counts, each probe's nearest references, or ranks."""
+"""The reducers, which keep what is wanted of the scores: error counts, each probe's nearest references, or ranks."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
@@ -34,7 +34,7 @@ def place_thresholds(genuine: Array, sample: Array, by_identity: bool) -> tuple[
     even = np.linspace(start, high + margin, _EVEN_STEPS + 1)
     values = np.unique(np.concatenate([genuine, even, [np.inf]]))
     cells, scale = min(_CELLS_A_THRESHOLD * len(values), _MOST_CELLS), 1 / (even[-1] - start)
-    # The kernel's own arithmetic, so that a score and a threshold that are equal share a cell.
+    # This is the kernel's own arithmetic, so that a score and a threshold that are equal share a cell.
     with np.errstate(over="ignore"):
         cell_of = np.clip((values[:-1] - start) * scale * cells, 0, cells - 1).astype(np.int64)
     cell_starts = np.concatenate([[0], np.cumsum(np.bincount(cell_of, minlength=cells))])
@@ -54,7 +54,7 @@ class _Tally(NamedTuple):
 
 
 class NonMatedCounts(Reducer):
-    """Exact counts of the impostor scores between thresholds, in memory that does not grow with their number.
+    """Counts the impostor scores between thresholds exactly, in memory that does not grow with their number.
 
     With `best_of_identity`, only the lowest of a probe's scores against one identity counts.
     """
@@ -136,7 +136,7 @@ class NonMatedCounts(Reducer):
         self.hardest = Pairs.joined([self.hardest, Pairs(*hardest)]).lowest(HARDEST)
 
     def mean_and_deviation(self) -> tuple[float, float]:
-        """The mean and deviation of the finite scores. Both are NaN if some lie too far from the rest to be summed."""
+        """Give the mean and deviation of the finite scores, or NaN if some are too large to be summed."""
         if self._moments_overflow:
             return np.nan, np.nan
         count, total, squares = self._moments
@@ -146,8 +146,10 @@ class NonMatedCounts(Reducer):
 
 
 class ScoreSink(Protocol):
+    """Receives every score of a verification, as a score file does."""
+
     def begin(self, genuine: int, impostor: int) -> None:
-        """Called before any matching, with the numbers of pairs to come."""
+        """Take the numbers of pairs that will come. It is called before any matching."""
 
     def write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
         """Take some pairs: the rows of their two images, their distances, and whether each is of one hand."""
@@ -218,7 +220,7 @@ class Nearest(Reducer):
 
 
 class NearestNonMated(Reducer):
-    """Each probe's nearest reference of another identity. In a triangle, columns are probes too."""
+    """Keeps each probe's nearest reference of another identity. In a triangle, the columns are probes too."""
 
     def __init__(self, probe_ids: Array, gallery_ids: Array) -> None:
         self.probe_ids, self.gallery_ids = probe_ids, gallery_ids
@@ -248,11 +250,11 @@ class NearestNonMated(Reducer):
 
 
 class Roles(NamedTuple):
-    """What the images of the probes or the gallery, sorted by identity, are in each split."""
+    """The role that each probe or reference has in each split. The images are sorted by identity."""
 
     ids: Array
     enrolled: Array  # (images, splits)
-    mates: Array  # (images, splits): the distance to the nearest enrolled mate, or NaN for no probe
+    mates: Array  # (images, splits): the distance to the nearest enrolled mate, or NaN if the image is no probe
 
     def take(self, rows: slice | Array) -> "Roles":
         return Roles(*(array[rows] for array in self))

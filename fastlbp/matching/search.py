@@ -10,9 +10,10 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import checked
+from fastlbp.matching.combining import standardised
 from fastlbp.matching.comparison import Comparison, number_labels
 from fastlbp.matching.matchers import Matcher
-from fastlbp.matching.passes import measured, standardised
+from fastlbp.matching.passes import measured
 from fastlbp.matching.reducers import Nearest
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.walk import walk
@@ -23,7 +24,7 @@ _BYTES_A_NEIGHBOUR = 16
 
 
 class Neighbours(NamedTuple):
-    """What `search` gives: `distances` and `indices`, which are rows of the gallery. Both are shaped (probes, k).
+    """The result of `search`: `distances`, and `indices` of rows of the gallery. Both are shaped (probes, k).
 
     Examples
     --------
@@ -54,7 +55,8 @@ class References(NamedTuple):
         cohort = None if comparison.cohort is None else comparison.rows(sets[-1])
         if labels is not None:
             rows = replace(rows, ids=number_labels(labels, len(rows))[1])
-        comparison = replace(comparison, metric=getattr(matcher, "metric", comparison.metric))  # or probes would choose
+        # The metric is fixed now, so that the type of later probes cannot change it.
+        comparison = replace(comparison, metric=getattr(matcher, "metric", comparison.metric))
         like = np.empty((0, *sets[0].shape[1:]), getattr(matcher, "dtype", sets[0].dtype))
         return cls(comparison, matcher, like, rows, cohort).with_rows(rows, run)
 

@@ -55,7 +55,7 @@ class Rows:
         return Rows(self.source, self.index[rows], self.failed[rows], ids, self.grouped, standard, self.packed)
 
     def plain(self) -> "Rows":
-        """The same rows with no failures and no normalisation, so that their scores are the matcher's own."""
+        """Give the same rows with no failures and no normalisation, so that their scores are the matcher's own."""
         return replace(self, failed=np.zeros_like(self.failed), standard=None)
 
     def by_identity(self) -> "Rows":
@@ -69,7 +69,7 @@ class Rows:
         return self.source[slice(index[0], index[-1] + 1) if in_sequence else index]
 
     def detached(self) -> "Rows":
-        """The same rows on their own, small enough to send to a worker."""
+        """Give the same rows without the rest of their source, so that they can be sent to a worker."""
         return replace(self, source=self.load(), index=np.arange(len(self)))
 
     @property
@@ -114,13 +114,15 @@ class Job(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """The scores of a block of probes against a strip of the references."""
+
     scores: Array
     rows: slice  # positions among the probes and the references
     columns: slice
     diagonal_offset: int  # only scores with row < column + diagonal_offset count, where both start from 0 in the tile
 
     def counted(self) -> Array:
-        """The mask of the scores that count."""
+        """Mark the scores that count."""
         height, width = self.scores.shape
         return ~np.tri(height, width, -self.diagonal_offset, bool)
 
@@ -137,7 +139,7 @@ class Scorer:
         self._matcher, self._probes, self._prepared = matcher, probes, matcher.probes(probes.load())
 
     def tiles(self, job: Job, gallery: Rows, width: int) -> Iterator[Tile]:
-        """The tiles of a job, given its columns of the gallery."""
+        """Score a job one strip of `width` references at a time. `gallery` holds only the job's columns."""
         for strip in gallery.blocks(width):
             columns = slice(job.columns.start + strip.start, job.columns.start + strip.stop)
             diagonal_offset = strip.start if job.on_diagonal else len(self._probes)
@@ -156,10 +158,10 @@ class Scorer:
         scores = matcher.score(self._prepared, packed, (height, len(gallery)), diagonal_offset)
         if matcher.may_overflow and not math.isfinite(scores.max()):
             raise _not_finite(probes, gallery)
-        return finished(scores, probes, slice(height), gallery, slice(None))
+        return final_scores(scores, probes, slice(height), gallery, slice(None))
 
 
-def finished(scores: Array, probes: Rows, rows: slice | Array, gallery: Rows, columns: slice | Array) -> Array:
+def final_scores(scores: Array, probes: Rows, rows: slice | Array, gallery: Rows, columns: slice | Array) -> Array:
     """Normalise a matcher's scores if their rows have statistics, and make each failed capture infinitely far."""
     if probes.standard is not None and gallery.standard is not None:
         (centre, spread), (gallery_centre, gallery_spread) = probes.standard[rows].T, gallery.standard[columns].T

@@ -21,8 +21,8 @@ HAMMING = "hamming"  # of packed bits
 _ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
 _POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
 
-# Each bin that both rows fill adds at most half a step of rounding. Under this distance for each such bin,
-# that could pass 1e-5 of the whole (less 3% left for float32), so the pair is scored again in float64.
+# Each bin that both rows fill adds a rounding error of at most half a step. Below this distance per bin,
+# the error could pass 1e-5 of the distance (of which 3% is left for float32), so the pair is scored again in float64.
 CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
@@ -48,7 +48,7 @@ class Metric:
         return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
 
     def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
-        """The kernel's metric for rows of a type, and the type that it computes in."""
+        """Give the kernel's term for rows of this type, and the type in which it is computed."""
         counts = dtype == np.uint16
         floats = np.float64 if counts else dtype.type
         if self.name == "chi2":
@@ -109,7 +109,7 @@ class VectorMatcher(Matcher):
             return _Probes(rows, None)
         norms = squared_lengths(rows, self.work)
         if self.may_overflow and (extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)).any():
-            # Scaled by a power of two, lest their products overflow.
+            # Scaling by a power of two is exact, and keeps the products of these rows from overflowing.
             exponents = np.frexp(abs(rows).max(axis=1))[1]
             rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
             norms = squared_lengths(rows, self.work)
@@ -215,7 +215,7 @@ def _row_chunks(array: Array) -> list[slice]:
 
 
 class TableMatcher(VectorMatcher):
-    """Gives the same sums of counts from tables. That is many times faster once enough rows repay building them."""
+    """Computes the same sums of counts from tables, which is many times faster when there are enough rows."""
 
     lanes = tables.PANEL
 
@@ -240,7 +240,7 @@ class TableMatcher(VectorMatcher):
         assert probes.lists is not None
         panels = tables.Panels(*gallery.by_panel)
         if self.metric.power is not None:
-            # Tables take large sums from one another, which is exact only while those are.
+            # The tables subtract large sums from one another, which is exact only while those sums are exact.
             most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
             if most >= _EXACT_IN_FLOAT64:
                 rows = self._gallery_rows(gallery, np.arange(shape[1]))
@@ -253,7 +253,7 @@ class TableMatcher(VectorMatcher):
 
 
 class PackedBitMatcher(Matcher):
-    """The metric "hamming", for people's own binary codes: the share of the bits that differ."""
+    """The metric "hamming" for the user's own binary codes, which is the share of the bits that differ."""
 
     name = "hamming"
     scores_in_place = True

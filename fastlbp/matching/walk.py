@@ -151,7 +151,7 @@ def _collect(work: "_Work", probes: Rows, gallery: Rows, number: int) -> Part:
 
 
 class _Work:
-    """What every task of a walk needs. It is sent to the cluster once."""
+    """What every task of a walk needs. It is sent to the cluster once, and is no tuple, which Dask would take apart."""
 
     def __init__(self, matcher: Matcher, reducer: Reducer, jobs: list[Job], width: int) -> None:
         self.matcher, self.reducer, self.jobs, self.width = matcher, reducer, jobs, width
