@@ -5,6 +5,7 @@ file to say, by the header or by a documented format.
 """
 
 import csv
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -105,14 +106,14 @@ class Table:
         return [row + [""] * (self.width - len(row)) for row in rows if not self._is_header(row)]
 
     def blocks(self, fewest_cells: int = 0) -> Iterator[Rows]:
-        """Every row, a block at a time. A row that has `fewest_cells` may leave out the cells after those."""
+        """Read every row, a block at a time. A row that has `fewest_cells` may leave out the cells after those."""
         rows = self._rows(fewest_cells)
         while block := list(islice(rows, _CELLS_A_BLOCK // self.width + 1)):
             lines, cells = zip(*block, strict=True)
             yield Rows(list(self.header), cells, lines)
 
     def read(self) -> Rows:
-        """Every row at once."""
+        """Read every row at once."""
         self.require_small()
         rows = dict(self._rows(0))
         return Rows(list(self.header), list(rows.values()), list(rows))
@@ -123,14 +124,14 @@ class Table:
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
-        """The file, from its first row on."""
+        """Open the file at its first row."""
         with _opened(self.path) as file:
             for _ in range(self.start - 1):
                 file.readline(MAX_LINE)
             yield file
 
     def lines(self) -> Iterator[str]:
-        """Every line from the first row on."""
+        """Read every line from the first row on."""
         with self.text() as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), self.start):
                 if len(line) == MAX_LINE:
@@ -159,7 +160,7 @@ class Table:
             ) from None
 
     def tidied(self, row: Row, number: int, fewest_cells: int = 0) -> Row | None:
-        """The row with exactly `width` cells, or None if it holds no data."""
+        """Give the row with exactly `width` cells, or None if it holds no data."""
         row = [cell.removeprefix("\ufeff").strip() for cell in row]
         if not any(row) or self._is_comment(row) or self._is_header(row):
             return None
@@ -183,16 +184,16 @@ class Table:
 
 
 @contextmanager
-def errors_in(path: Path) -> Iterator[None]:
-    """Put the file's name before the message of an InputError."""
+def errors_in(place: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the name of a file or a line before the message of an InputError."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{printable(str(path))}: {error}") from None
+        raise InputError(f"{printable(str(place))}: {error}") from None
 
 
 def open_table(path: Path) -> Table:
-    """The file as one column without a header, until `find_header` or `find_rows` says more."""
+    """Read a file's first lines. It is one column without a header until `find_header` or `find_rows` says more."""
     lines: dict[int, str] = {}
     with _opened(path) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
@@ -208,7 +209,7 @@ def open_table(path: Path) -> Table:
 
 
 def find_header(table: Table, is_header: Callable[[Row, Row, str], bool]) -> Table | None:
-    """The table under the line for which `is_header(cells, the row below, separator)` holds, or None.
+    """Find the table under the line for which `is_header(cells, the row below, separator)` holds, or give None.
 
     A title can look like a short header, so the header with the most cells is taken, and the first of several.
     """
@@ -219,7 +220,7 @@ def find_header(table: Table, is_header: Callable[[Row, Row, str], bool]) -> Tab
             cells = split_line(line.removeprefix("# "), separator)  # NumPy writes a header as a comment
             header = cells[: filled_width(cells)]
             below = next((row for other, row in rows.items() if other > number), [])
-            # Spaces part the headings only if nothing else does, since a heading may have several words.
+            # Spaces separate the headings only if nothing else does, since a heading may have several words.
             if number in candidates and (candidates[number].width > 1 or len(header) == 1):
                 continue
             if all(len(cell) <= MAX_CELL for cell in header) and is_header(header, below, separator):
@@ -229,7 +230,7 @@ def find_header(table: Table, is_header: Callable[[Row, Row, str], bool]) -> Tab
 
 
 def find_rows(table: Table, is_row: Callable[[Row, str], bool], is_title: Callable[[Row, int], bool]) -> Table | None:
-    """The table of a format that needs no header, or None if `is_row(cells, separator)` never holds.
+    """Find the table of a format that needs no header, or give None if `is_row(cells, separator)` never holds.
 
     The separator is the one that gives the most rows of one width. The rows begin where `is_title(cells, width)` is
     first false. The last title is the header, if it has a heading for each column.
@@ -252,7 +253,7 @@ def find_rows(table: Table, is_row: Callable[[Row, str], bool], is_title: Callab
 
 
 def split_line(line: str, separator: str) -> Row:
-    """The cells of one line."""
+    """Split one line into its cells."""
     line = " ".join(line.split()) if separator == BLANKS else line
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
@@ -261,17 +262,17 @@ def split_line(line: str, separator: str) -> Row:
 
 
 def filled_width(row: Sequence[str]) -> int:
-    """The number of cells, without the empty ones at the end."""
+    """Count the cells, without the empty ones at the end."""
     return next((count for count in range(len(row), 0, -1) if row[count - 1]), 0)
 
 
 def plain_heading(heading: str) -> str:
-    """The heading in lower case, with only its letters and digits."""
+    """Give the heading in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", name_key(heading))
 
 
 def headed(header: Sequence[str], forms: Sequence[str]) -> list[int]:
-    """The places of the headings that match the first of the regular expressions `forms` that any of them matches."""
+    """Find the places of the headings that match one of the regular expressions `forms`. The earliest form counts."""
     headings = list(map(plain_heading, header))
     for form in forms:
         if places := [place for place, heading in enumerate(headings) if re.fullmatch(form, heading)]:
@@ -280,7 +281,7 @@ def headed(header: Sequence[str], forms: Sequence[str]) -> list[int]:
 
 
 def headed_pair(header: Sequence[str], headings: Sequence[str]) -> tuple[int, int] | None:
-    """The places of the columns such as probe_path and reference_path, or path1 and path2."""
+    """Find the places of two columns such as probe_path and reference_path, or path1 and path2."""
     for heading in headings:
         probe, reference = (
             headed(header, [f"(?:{end})(?:{heading})" + f"|(?:{heading})[{suffix}]" * bool(heading)])
@@ -292,7 +293,7 @@ def headed_pair(header: Sequence[str], headings: Sequence[str]) -> tuple[int, in
 
 
 def number_in(cell: str) -> float | None:
-    """The value of a cell with a decimal point or a decimal comma, or None if it is no number."""
+    """Read a number with a decimal point or a decimal comma, or give None if the cell holds no number."""
     text = cell if cell.isascii() else plain_name(cell).replace("−", "-")
     return try_float(text.replace(",", "."), on_fail=None)
 
@@ -302,7 +303,7 @@ def may_be_thousands(cell: str) -> bool:
 
 
 def refuse_thousands(cells: Sequence[str]) -> None:
-    """Among whole numbers such as 734, the mark in 1.465 or 1,465 is more likely to part thousands than decimals."""
+    """Refuse 1.465 or 1,465 among whole numbers such as 734, where the mark is likely to separate thousands."""
     marked = [cell for cell in cells if "." in cell or "," in cell]
     if marked and all(map(may_be_thousands, marked)) and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells):
         raise InputError(f"{marked[0]} may be thousands or a decimal; write numbers without a mark for thousands")
@@ -314,7 +315,7 @@ def is_image_name(cell: str) -> bool:
 
 
 def says_genuine(cell: str) -> bool | None:
-    """Whether the cell calls a pair genuine (1, yes, same) or an impostor (0, -1, no). None if it says neither."""
+    """Say whether the cell calls a pair genuine (1, yes, same) or an impostor (0, -1, no), or else give None."""
     text = name_key(cell[:MAX_CELL])
     if (value := number_in(text)) is not None:
         return {1.0: True, 0.0: False, -1.0: False}.get(value)
@@ -323,7 +324,7 @@ def says_genuine(cell: str) -> bool | None:
 
 
 def genuine_marks(column: Column) -> list[bool]:
-    """What each cell says of its pair. A cell that says neither is an error."""
+    """Say for each cell whether it calls its pair genuine. A cell that says neither is an error."""
     meanings = {}
     for cell in dict.fromkeys(column.cells):
         if (genuine := says_genuine(cell)) is None:

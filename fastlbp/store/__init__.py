@@ -1,1 +1,1 @@
-"""Features on disk: feature files, the cache, and extraction that fills them."""
+"""Turns data into features, and keeps features on disk in feature files and in the cache."""

@@ -52,7 +52,7 @@ def _default_path() -> Path:
 
 
 class CacheFolder:
-    """Only files with the package's own kind of name are ever counted or removed."""
+    """The folder of cached features and finished tiles. It never counts or removes files that are not the package's."""
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path or os.environ.get("FASTLBP_CACHE") or _default_path()).expanduser()
@@ -66,11 +66,11 @@ class CacheFolder:
             return []
 
     def contents(self) -> dict[Path, os.stat_result]:
-        found = {}
+        statuses = {}
         for path in self.files():
             with suppress(OSError):  # another process may have removed it
-                found[path] = path.stat()
-        return found
+                statuses[path] = path.stat()
+        return statuses
 
     def create(self) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
@@ -120,15 +120,15 @@ def _checksum(key: bytes, pixels: int, data: bytes) -> int:
     return xxh3_64_intdigest(data, xxh3_64_intdigest(key, pixels))
 
 
-class Row(NamedTuple):
+class ImageRecord(NamedTuple):
     """What is known of an image besides its features."""
 
-    digest: int  # of its ROI
+    digest: int  # of its ROI's pixels
     reason: str | None  # why it cannot be used
 
 
 class MethodCache:
-    """The cached features of one method and acquisition. A damaged or vanished entry is simply not found."""
+    """The cached features of one method and acquisition. An entry that is damaged or gone counts as absent."""
 
     def __init__(self, folder: CacheFolder, method: Method, code: str, acquisition: Acquisition) -> None:
         """`code` changes with the code of a method that is not built in."""
@@ -146,30 +146,33 @@ class MethodCache:
             except HDF5_ERRORS:
                 folder.discard(shard)
 
-    def read(self, keys: dict[int, bytes], features: Array) -> dict[int, Row]:
-        """Fill the rows whose keys are cached, and return them."""
+    def read(self, keys: dict[int, bytes], features: Array) -> dict[int, ImageRecord]:
+        """Copy the cached features into their rows of `features`, and give the records of those rows."""
         by_shard: dict[Path, dict[int, _Entry]] = {}
         for row, key in keys.items():
             if key in self._entries:
                 shard, entry = self._entries[key]
                 by_shard.setdefault(shard, {})[row] = entry
-        found: dict[int, bytes] = {}
+        stored: dict[int, bytes] = {}
         for shard, entries in by_shard.items():
             try:
-                found.update(zip(entries, _read_shard(shard, list(entries.values())), strict=True))
+                stored.update(zip(entries, _read_shard(shard, list(entries.values())), strict=True))
             except HDF5_ERRORS:
                 self._folder.discard(shard)
-        parts = {row: data.partition(b"\0") for row, data in found.items()}
-        if found:
+        parts = {row: data.partition(b"\0") for row, data in stored.items()}
+        if stored:
             rows = expand([packed for *_, packed in parts.values()], features[:1].nbytes)
-            features[list(found)] = rows.view(features.dtype).reshape(-1, *features.shape[1:])
-        return {row: Row(self._entries[keys[row]][1].pixels, part[0].decode() or None) for row, part in parts.items()}
+            features[list(stored)] = rows.view(features.dtype).reshape(-1, *features.shape[1:])
+        return {
+            row: ImageRecord(self._entries[keys[row]][1].pixels, part[0].decode() or None)
+            for row, part in parts.items()
+        }
 
-    def add(self, keys: list[bytes], features: Array, about: list[Row]) -> None:
+    def add(self, keys: list[bytes], features: Array, records: list[ImageRecord]) -> None:
         packed = shrink(np.ascontiguousarray(features).view(np.uint8).reshape(len(keys), -1))
-        rows = [(row.reason or "").encode() + b"\0" + data for row, data in zip(about, packed, strict=True)]
+        rows = [(record.reason or "").encode() + b"\0" + data for record, data in zip(records, packed, strict=True)]
         with self._lock:
-            self._waiting += zip(keys, [row.digest for row in about], rows, strict=True)
+            self._waiting += zip(keys, [record.digest for record in records], rows, strict=True)
             self._waiting_bytes += sum(map(len, rows))
         if self._waiting_bytes >= _SHARD_BYTES:
             self.flush()

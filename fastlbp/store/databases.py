@@ -1,4 +1,4 @@
-"""Several databases as one: a gallery with its probes, or the bands or sides of the same hands."""
+"""Joins several databases into one: a gallery with its probes, or the bands or sides of the same hands."""
 
 import logging
 import re
@@ -83,7 +83,7 @@ def _end_to_end(first: Array | None, second: Array | None) -> Array | None:
 
 
 def gallery_and_probes(gallery: FeatureSet, probes: FeatureSet, folders: Sequence[str] = ("", "")) -> FeatureSet:
-    """Lay the two end to end, as the capture sessions "gallery" and "probe". `folders` go before their names."""
+    """Join the two sets as the capture sessions "gallery" and "probe". `folders` are put before their names."""
     both = gallery, probes
     if list(gallery.features) != list(probes.features) or len({one.roi and one.roi.size for one in both}) > 1:
         raise InputError("the gallery and the probes must have the same methods, parameters, preset and size")
@@ -122,7 +122,7 @@ def _with_gallery(gallery: Source, probes: Source) -> Source:
 
 
 def _aligned(sources: Sequence[Source]) -> list[Source]:
-    """Keep of each database the samples that all have, in one order."""
+    """Keep only the samples that every database has, and put them into the same order in each."""
     samples = _matching_samples([source.data for source in sources])
     if not (shared := _shared(samples)):
         examples = "; ".join(f"{one.title} has {some(np.unique(one.data.labels).tolist(), 3)}" for one in sources)
@@ -161,7 +161,10 @@ def _shared(samples: Sequence[Samples]) -> list[Any]:
 
 
 def _samples(data: FeatureSet, by_session: bool, keys: Sequence[Any] | None) -> Samples:
-    """With no `keys`, the samples of a visit are numbered. If all hands are of one side, the identity is the person."""
+    """Find the row of each sample. Without `keys`, the samples of a visit are numbered.
+
+    If all hands are of one side, the identity is the person, so that left hands can be fused with right ones.
+    """
     side = f"_{data.sides[0]}" if data.sides is not None and len(set(data.sides)) == 1 else ""
     seen: Counter[tuple[str, str]] = Counter()
     samples = {}
@@ -173,7 +176,7 @@ def _samples(data: FeatureSet, by_session: bool, keys: Sequence[Any] | None) -> 
 
 
 def _words(name: str) -> list[str]:
-    """Part a name into words and numbers, in which case and leading zeros do not count."""
+    """Split a name into words and numbers. Letter case and leading zeros do not count."""
     return [word.lstrip("0") for word in _WORD.findall(name.casefold())]
 
 

@@ -1,4 +1,4 @@
-"""Other people's features: an .npz, a MATLAB file, or an .npy with a manifest."""
+"""Reads features that other programs made: an .npz, a MATLAB file, or an .npy with a manifest."""
 
 import logging
 import math
@@ -15,6 +15,7 @@ from fastlbp.datasets.labels import Part, part_named
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.sessions import SPLIT
+from fastlbp.datasets.tables import errors_in
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.resources import Run
@@ -22,7 +23,7 @@ from fastlbp.store.features import FeatureSet
 
 EMBEDDING_SUFFIXES = (".npz", ".npy", ".mat")
 
-# Each array, and its usual names in MATLAB, without case or underscores.
+# The usual names of each array in a MATLAB file, in lower case and without underscores.
 _ARRAYS = {
     "features": r"(?:feature|feat|fea|embedding|emb|descriptor)(?:s|matrix|vectors?)?|x|f|data",
     "labels": r"(?:class)?labels?|gnd|y|(?:subject|person|class|palm)?ids?|identit(?:y|ies)|subjects?|class(?:es)?",
@@ -76,7 +77,7 @@ def load_embeddings(
     rows = None if manifest is None else read_manifest(Path(manifest), need_paths=False)
     arrays = _arrays(Path(path), run or Run(), None if rows is None else len(rows.labels))
     features = arrays["features"]
-    try:
+    with errors_in(path):
         if features.ndim != 2:
             raise InputError(f"features must have one row for each image, not the shape {features.shape}")
         if rows is not None:
@@ -84,8 +85,6 @@ def load_embeddings(
         else:
             unlabelled = {"labels": np.zeros(len(features), int)} | {k: arrays[k] for k in arrays.keys() & {"paths"}}
             rows = _label_rows(arrays if labelled else unlabelled, len(features))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     names = rows.names or [f"row {row}" for row in range(len(features))]
     digests = np.array([xxh3_64_intdigest(row.tobytes()) for row in features], np.uint64)
     return FeatureSet({None: features}, names, rows.labels, rows.sessions, rows.sides, digests, "embeddings")
@@ -149,7 +148,7 @@ def _matlab_arrays(path: Path, run: Run, count: int | None) -> dict[str, Any]:
 
 
 def _matlab_names(variables: dict[str, _Variable]) -> dict[str, dict[str, str]]:
-    """The variable of each array: for the whole set under "", or else for each of train, test and so on."""
+    """Choose the variable of each array, for the whole set under the key "", or else for train, test and so on."""
     candidates: dict[str, dict[str, list[str]]] = {"": {}}
     for name, variable in variables.items():
         if variable.is_one_value:  # a setting or a remark, such as name = 'run 3'
@@ -221,7 +220,7 @@ def _label_rows(arrays: dict[str, Any], count: int) -> labels.Labelled:
 
 
 def _list_variables(path: Path, run: Run) -> dict[str, _Variable]:
-    """The variables of a MAT-file, without their values. SciPy reads up to version 7, and h5py reads 7.3."""
+    """List the variables of a MAT-file without loading them. SciPy reads up to version 7, and h5py reads 7.3."""
     import h5py
     import scipy.io
 
@@ -230,9 +229,8 @@ def _list_variables(path: Path, run: Run) -> dict[str, _Variable]:
             return {name: _header(node) for name, node in file.items() if not name.startswith("#")}
     try:
         listed = scipy.io.whosmat(str(path), appendmat=False, chars_as_strings=False)
-    except (
-        TypeError
-    ):  # SciPy cannot list a file that holds an object, such as a string, so each variable is taken alone
+    except TypeError:
+        # SciPy cannot list a file that holds an object, such as a string, so each variable is listed alone.
         _require(run, path.stat().st_size)
         with path.open("rb") as file:
             listed = [_listed(piece) for _, piece in scipy.io.matlab.varmats_from_mat(file)]
@@ -240,7 +238,7 @@ def _list_variables(path: Path, run: Run) -> dict[str, _Variable]:
 
 
 def _listed(piece: BinaryIO) -> tuple[str, tuple[int, ...], str]:
-    """The name, shape and class of the one variable in a MAT-file."""
+    """Give the name, shape and class of the only variable in a MAT-file."""
     import scipy.io
 
     try:
@@ -252,7 +250,7 @@ def _listed(piece: BinaryIO) -> tuple[str, tuple[int, ...], str]:
 
 
 def _read_variable(path: Path, name: str, variable: _Variable) -> Array:
-    """Numbers in MATLAB's own shape and type, or a vector of text for characters and cells."""
+    """Read numbers in MATLAB's own shape and type. Characters and cells give a vector of texts."""
     import h5py
     import scipy.io
     import scipy.sparse
@@ -269,12 +267,9 @@ def _read_variable(path: Path, name: str, variable: _Variable) -> Array:
         values = values.toarray()
     if kind == "cell":
         return np.array([_cell_text(name, cell) for cell in values.ravel("F")], str)
-    # MATLAB stores whole doubles in the smallest type that holds them.
-    return (
-        values.astype(_MATLAB_NUMBERS[kind], copy=False)
-        if kind in _MATLAB_NUMBERS and values.dtype.kind in "iu"
-        else values
-    )
+    if kind in _MATLAB_NUMBERS and values.dtype.kind in "iu":  # MATLAB stores whole doubles as small integers
+        return values.astype(_MATLAB_NUMBERS[kind], copy=False)
+    return values
 
 
 def _header(node: Any) -> _Variable:
@@ -285,7 +280,7 @@ def _header(node: Any) -> _Variable:
 
 
 def _contents(node: Any) -> Array:
-    """A dataset of version 7.3, as SciPy would give it from an older file."""
+    """Read a dataset of version 7.3, in the form that SciPy gives for an older file."""
     if node.attrs.get("MATLAB_empty"):
         return np.empty(0)
     values = node[()].T

@@ -1,11 +1,11 @@
-"""From image files to features: each file is read once, and decoded once if any method lacks it in the cache."""
+"""Extracts features from image files. Each file is read once, and is decoded only if the cache lacks its features."""
 
 import logging
 import math
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,8 +23,8 @@ from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
 from fastlbp.methods.elastic import Elastic
 from fastlbp.resources import Run, require_disk
-from fastlbp.store.cache import CacheFolder, MethodCache, Row
-from fastlbp.store.features import FeatureSet, writing_features, writing_scratch
+from fastlbp.store.cache import CacheFolder, ImageRecord, MethodCache
+from fastlbp.store.features import FeatureSet, write_features
 from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
 
 _PIXELS_A_TASK = 1 << 20
@@ -32,22 +32,22 @@ _WORKING_BYTES_A_PIXEL = 64  # a method's maps of one image, in floats
 _WORKING_COPIES = 4  # of a row: as it is made, gathered, shrunk for the cache, and compressed
 _FILE_BYTES_A_TASK = 1 << 23
 _BATCH_BYTES = 1 << 27
-_CLUSTER_WAIT_SECONDS = 0.5  # between looks for Ctrl-C
-_LEAST_SHARE_ON_DISK = 0.15  # of their size in memory: sparse histograms compress about that far
+_CLUSTER_WAIT_SECONDS = 0.5  # between two checks for Ctrl-C
+_LEAST_SHARE_ON_DISK = 0.15  # of their size in memory: sparse histograms compress records that far
 
 log = logging.getLogger("fastlbp")
 
 
 class _Encoded(NamedTuple):
-    """By place among the captures."""
+    """The result of one task. A capture is known by its place in the task's list."""
 
     unreadable: dict[int, str]
-    about: list[Row]
-    features: list[tuple[list[int], Array, list[Row]]]  # for each method: places, their features, and what is known
+    records: list[ImageRecord]
+    features: list[tuple[list[int], Array, list[ImageRecord]]]  # for each method: the places, features and records
 
 
 def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
-    """`prototype` has the features' type and width. A user's method never sees the black image of a failed capture."""
+    """Compute features of the type and width of `prototype`. A user's method is never given a failed capture."""
     images = acquired.images(method)
     if method.built_in and isinstance(method, Elastic) and len(images):
         return method.transform_judged(images, acquired.judgements)
@@ -56,11 +56,11 @@ def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
     failed = np.array([reason is not None for reason in acquired.refusals(method)], bool)
     rows = np.zeros((len(images), *prototype.shape[1:]), prototype.dtype)
     if not failed.all():
-        found = method.transform(images[~failed])
-        if found.shape != (np.count_nonzero(~failed), *prototype.shape[1:]) or not _fits(found, rows.dtype):
-            shapes = f"{prototype.shape[1:]} {prototype.dtype}, and now {found.shape[1:]} {found.dtype}"
+        computed = method.transform(images[~failed])
+        if computed.shape != (np.count_nonzero(~failed), *prototype.shape[1:]) or not _fits(computed, rows.dtype):
+            shapes = f"{prototype.shape[1:]} {prototype.dtype}, and now {computed.shape[1:]} {computed.dtype}"
             raise InputError(f"{method.name} must give a row of one length and type for each image: it gave {shapes}")
-        rows[~failed] = found
+        rows[~failed] = computed
     return rows
 
 
@@ -69,7 +69,7 @@ def _fits(features: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def prototype_of(method: Method, size: int) -> Array:
-    """No rows, in the type and width of the method's features."""
+    """Give an array with no rows that has the type and width of the method's features."""
     rows = np.asarray(method.transform(specimens(size, size)[:1]))
     if rows.ndim != 2 - bool(rows.dtype.names) or len(rows) != 1:
         raise InputError(f"{method.name} must give one row for each image, not the shape {rows.shape} for one")
@@ -79,15 +79,15 @@ def prototype_of(method: Method, size: int) -> Array:
 def _encode(
     captures: list[Capture], lacking: list[list[int]], acquisition: Acquisition, methods: dict[Method, Array]
 ) -> _Encoded:
-    """`lacking` has the places that each method is to compute, and `methods` their prototypes."""
+    """Acquire the captures. For each of the `methods`, given with their prototypes, compute the places in `lacking`."""
     acquired, features = acquisition.acquire(captures), []
     for (method, prototype), wanted in zip(methods.items(), lacking, strict=True):
         places = [place for place in wanted if place not in acquired.unreadable]
         own = acquired.take(places) if len(places) < len(captures) else acquired
         features.append(
-            (places, features_of(method, own, prototype), list(map(Row, own.digests, own.refusals(method))))
+            (places, features_of(method, own, prototype), list(map(ImageRecord, own.digests, own.refusals(method))))
         )
-    return _Encoded(acquired.unreadable, list(map(Row, acquired.digests, acquired.reasons)), features)
+    return _Encoded(acquired.unreadable, list(map(ImageRecord, acquired.digests, acquired.reasons)), features)
 
 
 def _on_worker(task: bytes) -> _Encoded:
@@ -110,7 +110,7 @@ def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
 
 
 def _send_by_value(methods: Sequence[Method]) -> None:
-    """A module in the user's folder is not on the workers."""
+    """Have the code of a user's modules sent with each task, since the workers cannot import it."""
     import inspect
 
     import cloudpickle
@@ -133,11 +133,13 @@ def _cache_key(capture: Capture) -> bytes:
 
 
 def _require(run: Run, size: int, what: str) -> None:
-    if size > _FILE_BYTES_A_TASK:  # less is part of what the program needs in any case
+    if size > _FILE_BYTES_A_TASK:  # a smaller amount is within what the program needs in any case
         run.require(size, what)
 
 
 class _Extractor:
+    """Computes a dataset's features a batch at a time, and keeps what it learns of each image."""
+
     def __init__(self, dataset: Dataset, methods: list[Method], folder: CacheFolder | None, run: Run) -> None:
         self.dataset, self.client = dataset, run.client
         self.threads = 2 * sum(run.client.nthreads().values()) + 1 if run.client else get_num_threads()
@@ -151,14 +153,14 @@ class _Extractor:
         self.threads = max(1, min(self.threads, room // task_bytes))
         self.task_size = max(1, min(_PIXELS_A_TASK // dataset.roi.size**2, room // self.threads // task_bytes))
         self.caches = [_cache(folder, method, dataset) for method in methods]
-        self.about: dict[int, Row] = {}
+        self.records: dict[int, ImageRecord] = {}
         self.unreadable: dict[int, str] = {}
         self.computed: list[int] = []
         if run.client:
             _send_by_value(methods)
 
     def batch(self, start: int, stop: int, done: Callable[[int], object]) -> list[Array]:
-        """Each method's features of the readable images in a range."""
+        """Give each method's features of the readable images in a range of rows."""
         features = [np.empty((stop - start, *rows.shape[1:]), rows.dtype) for rows in self.prototypes.values()]
         size = max(1, min(self.task_size, (stop - start) // (4 * self.threads)))
 
@@ -181,60 +183,61 @@ class _Extractor:
         return features if len(good) == stop - start else [_compact(rows, good) for rows in features]
 
     def _fill(self, captures: dict[int, Capture], start: int, features: list[Array]) -> None:
+        """Put the features of some captures into their rows of a batch, from the cache or by computing them."""
         keys = {row: _cache_key(capture) for row, capture in captures.items()} if any(self.caches) else {}
         cached = [cache.read(keys, rows) if cache else {} for cache, rows in zip(self.caches, features, strict=True)]
         for of_method in cached:
-            self._note(start, of_method.items())
-        if not (rows := [row for row in captures if not cached or any(row not in found for found in cached)]):
+            self._record(start, of_method.items())
+        if not (rows := [row for row in captures if not cached or any(row not in hits for hits in cached)]):
             return
-        lacking = [[place for place, row in enumerate(rows) if row not in found] for found in cached]
+        lacking = [[place for place, row in enumerate(rows) if row not in hits] for hits in cached]
         task = partial(_encode, [captures[row] for row in rows], lacking, self.dataset.acquisition, self.prototypes)
         encoded = _on_cluster(self.client, task) if self.client else task()
         self.unreadable.update({start + rows[place]: problem for place, problem in encoded.unreadable.items()})
-        self._note(start, zip(rows, encoded.about, strict=True))
+        self._record(start, zip(rows, encoded.records, strict=True))
         self.computed.append(len(rows) - len(encoded.unreadable))
-        for target, cache, (places, computed, about) in zip(features, self.caches, encoded.features, strict=True):
+        for target, cache, (places, computed, records) in zip(features, self.caches, encoded.features, strict=True):
             own = [rows[place] for place in places]
             target[own] = computed
-            self._note(start, zip(own, about, strict=True))
+            self._record(start, zip(own, records, strict=True))
             if cache and own:
-                cache.add([keys[row] for row in own], computed, about)
+                cache.add([keys[row] for row in own], computed, records)
 
-    def _note(self, start: int, rows: Iterable[tuple[int, Row]]) -> None:
+    def _record(self, start: int, rows: Iterable[tuple[int, ImageRecord]]) -> None:
         """Keep what is known of each image. A capture is listed as failed if any of the methods cannot use it."""
-        for row, about in rows:
-            if about.reason or start + row not in self.about:
-                self.about[start + row] = about
+        for row, record in rows:
+            if record.reason or start + row not in self.records:
+                self.records[start + row] = record
 
     def finish(self, skip_bad: bool) -> FeatureSet:
-        """All that is known of the images, without the features."""
+        """Give all that is known of the images, without their features."""
         for cache in filter(None, self.caches):
             cache.flush()
         problems = [self.unreadable[row] for row in sorted(self.unreadable)]
         if problems and (not skip_bad or len(problems) == len(self.dataset)):
             raise unreadable_error(problems)
         good = [row for row in range(len(self.dataset)) if row not in self.unreadable]
-        kept, about = self.dataset.subset(good) if problems else self.dataset, [self.about[row] for row in good]
-        kept.acquisition.refuse_whole_hands(kept.names, [row.reason for row in about])
+        kept, records = self.dataset.subset(good) if problems else self.dataset, [self.records[row] for row in good]
+        kept.acquisition.refuse_whole_hands(kept.names, [row.reason for row in records])
         return FeatureSet(
             features={},
             names=kept.names,
             labels=kept.labels,
             sessions=kept.sessions,
             sides=kept.sides,
-            digests=np.array([row.digest for row in about], np.uint64),
+            digests=np.array([row.digest for row in records], np.uint64),
             layout=kept.layout,
             roi=kept.roi,
             preset=kept.preset,
             skipped=problems,
             computed=sum(self.computed),
-            reasons={place: row.reason for place, row in enumerate(about) if row.reason},
+            reasons={place: row.reason for place, row in enumerate(records) if row.reason},
             assessed=bool(kept.assess),
         )
 
 
 def _compact(rows: Array, good: list[int]) -> Array:
-    """`rows[good]`, in place."""
+    """Give `rows[good]` without a copy, by moving those rows to the front."""
     for target, source in enumerate(good):
         rows[target] = rows[source]
     return rows[: len(good)]
@@ -249,8 +252,8 @@ def _as_method(given: MethodLike, dataset: Dataset) -> Method:
     return method
 
 
-def _maker(method: Method) -> Any:
-    """Equal for methods that give the same features."""
+def _feature_key(method: Method) -> Any:
+    """Give a key that is equal for methods that compute the same features."""
     return (type(method), repr(method.feature_parameters())) if method.built_in else method
 
 
@@ -276,7 +279,7 @@ def extract(
     out : path, optional
         A feature file to write. Features that would fill over half of `memory` stay on disk in any case.
     cache : bool or path
-        A folder, True for the user's, or False.
+        The cache's folder. True means the user's own cache, and False means no cache.
     skip_bad : bool
         Leave unreadable images out, and list them in `.skipped`. Otherwise all are listed in one error.
     memory, client, progress
@@ -285,44 +288,40 @@ def extract(
     Returns
     -------
     FeatureSet
-        With the rows as `.features[method]`.
+        Its `.features[method]` has a row for each image.
 
     Examples
     --------
-    >>> found = fastlbp.extract(fastlbp.load_dataset("palms/"), fastlbp.LOBP())
-    >>> found.features[fastlbp.LOBP()].shape[1]
+    >>> extracted = fastlbp.extract(fastlbp.load_dataset("palms/"), fastlbp.LOBP())
+    >>> extracted.features[fastlbp.LOBP()].shape[1]
     32768
     """
     run, count = Run(memory, client, progress=progress), len(dataset)
     given: Any = methods if isinstance(methods, list | tuple) else [methods]
     wanted = list(dict.fromkeys(_as_method(method, dataset) for method in given))
-    makers = {_maker(method): method for method in reversed(wanted)}
-    distinct = [method for method in wanted if makers[_maker(method)] is method]
+    by_key = {_feature_key(method): method for method in reversed(wanted)}
+    distinct = [method for method in wanted if by_key[_feature_key(method)] is method]
     if not wanted and out is not None:
         raise InputError(advice("methods= is empty, so there are no features to write"))
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
     extractor = _Extractor(dataset, distinct, folder, run)
     total = extractor.row_bytes * count
+    path = None if out is None else Path(out)
 
     def by_method(features: Sequence[Any]) -> dict[Method, Any]:
-        return {method: features[distinct.index(makers[_maker(method)])] for method in wanted}
+        return {method: features[distinct.index(by_key[_feature_key(method)])] for method in wanted}
 
-    def write(path: Path | None) -> FeatureSet:
+    def batches() -> Iterator[dict[Method, Array]]:
+        require_disk(
+            path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file"
+        )
         size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // extractor.row_bytes)
-        prototypes = list(by_method(list(extractor.prototypes.values())).values())
-        with writing_features(path, wanted, prototypes) if path else writing_scratch(wanted, prototypes) as writer:
-            require_disk(
-                path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file"
-            )
-            for start in range(0, count, size):
-                writer.append(list(by_method(extractor.batch(start, min(start + size, count), done)).values()))
-            writer.finish(about := extractor.finish(skip_bad))
-        return replace(about, features=writer.features)
+        for start in range(0, count, size):
+            yield by_method(extractor.batch(start, min(start + size, count), done))
 
     with run.progress_bar("Extracting", count, "images") as done:
-        if out is not None:
-            return write(Path(out))
-        if run.allowance(2 * total) == 2 * total:
+        if path is None and run.allowance(2 * total) == 2 * total:
             features = extractor.batch(0, count, done)
             return replace(extractor.finish(skip_bad), features=by_method(features))
-        return write(None)
+        prototypes = by_method(list(extractor.prototypes.values()))
+        return write_features(path, prototypes, batches(), partial(extractor.finish, skip_bad))

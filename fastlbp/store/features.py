@@ -7,8 +7,7 @@ import json
 import math
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,10 +29,8 @@ from fastlbp.store.files import (
     PartialFile,
     atomic_file,
     create_hdf5,
-    fixed_text,
     nameless_file,
     open_hdf5,
-    read_text,
     remove_partials,
 )
 from fastlbp.threads import thread_map
@@ -45,9 +42,11 @@ _DAMAGE: tuple[Any, ...] = (*HDF5_ERRORS, isal_zlib.error)
 FORMAT = "fastlbp features"
 FORMAT_VERSION = 2
 
+Batch = dict[Method, Array]  # each method's features of the same images
 
-class ByMethod(dict[Any, Any]):
-    """Also finds features by a user's function, and in a file by the user's method that made them."""
+
+class _ByMethod(dict[Any, Any]):
+    """Features by their method. A user's function, or the user's method that made a file, serves as a key too."""
 
     def __missing__(self, key: Any) -> Features:
         wanted = FunctionMethod(key) if callable(key) and not isinstance(key, type) else key
@@ -72,7 +71,7 @@ class FeatureSet:
     skipped : list of str
         The unreadable files that were left out, each with its cause.
     computed : int
-        How many images were decoded, as opposed to found in the cache.
+        How many images were decoded because the cache did not have their features.
 
     Examples
     --------
@@ -95,7 +94,7 @@ class FeatureSet:
     assessed: bool = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "features", ByMethod(self.features))
+        object.__setattr__(self, "features", _ByMethod(self.features))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -119,7 +118,7 @@ class FeatureSet:
 
     @property
     def failed_rows(self) -> Array:
-        """The mask of those captures."""
+        """The mask of the captures that could not be used."""
         return np.isin(np.arange(len(self)), list(self.reasons))
 
     def failed_under(self, method: Method | None) -> Array | None:
@@ -130,7 +129,7 @@ class FeatureSet:
         return None if method and method.tolerates else self.failed_rows
 
     def subset(self, rows: Array) -> "FeatureSet":
-        """The images in these rows, in that order. Their features are not copied."""
+        """Give the images in these rows, in that order. Their features are not copied."""
         places = {row: place for place, row in enumerate(rows.tolist())}
         columns = {name: getattr(self, name) for name in ("labels", "sessions", "sides", "digests")}
         return replace(
@@ -142,23 +141,27 @@ class FeatureSet:
         )
 
     def duplicates(self) -> list[list[int]]:
-        """The groups of rows whose pixels are the same."""
+        """List the groups of rows whose pixels are the same."""
         _, groups, sizes = np.unique(self.digests, return_inverse=True, return_counts=True)
-        found: dict[int, list[int]] = {}
+        members: dict[int, list[int]] = {}
         for row in np.flatnonzero(sizes[groups] > 1).tolist():
-            found.setdefault(groups[row], []).append(row)
-        return list(found.values())
+            members.setdefault(groups[row], []).append(row)
+        return list(members.values())
 
     def digest(self) -> str:
-        """A digest of the images, their labels and their capture sessions."""
+        """Give a digest of the images, their labels and their capture sessions."""
         digest = xxh3_128(self.digests.astype("<u8").tobytes())
         for column in (self.labels, self.sessions):
             digest.update(repr(None if column is None else column.tolist()).encode())
         return digest.hexdigest()
 
 
-class RowWriter:
-    """Appends to `features` in a group, and on closing writes each chunk's checksum beside it."""
+class _RowWriter:
+    """Appends rows to the dataset `features` of a group, and writes the checksum of each chunk beside it.
+
+    The chunks are ordinary gzip chunks, which any HDF5 reader opens. They are compressed here, and decompressed in
+    `StoredRows`, because HDF5 would do that on one thread and several times more slowly.
+    """
 
     def __init__(self, group: Any, prototype: Array) -> None:
         shape = prototype.shape[1:]
@@ -206,7 +209,7 @@ class StoredRows(LazyRows):
     `upgrade` converts rows that an earlier release stored to the present form.
     """
 
-    def __init__(self, group: Any, path: Path, upgrade: Callable[[Array], Array] = lambda rows: rows) -> None:
+    def __init__(self, group: Any, path: Path, upgrade: Callable[[Array], Array]) -> None:
         self._dataset, self._checksums, self._path = group["features"], group["checksums"][:], path
         self.shape, self._stored_type, self._upgrade = self._dataset.shape, self._dataset.dtype, upgrade
         self.dtype = upgrade(np.empty((0, *self.shape[1:]), self._stored_type)).dtype
@@ -235,10 +238,7 @@ class StoredRows(LazyRows):
             for k in range(first, min(first + _CHUNKS_A_TASK, len(numbers))):
                 wanted = order[starts[k] : ends[k]]
                 chunk = self._read_chunk(numbers[k])
-                if self._chunk == 1:
-                    out[wanted] = chunk
-                else:
-                    out[wanted] = chunk[within[wanted]]
+                out[wanted] = chunk if self._chunk == 1 else chunk[within[wanted]]
 
         thread_map(read, range(0, len(numbers), _CHUNKS_A_TASK))
         return self._upgrade(out).reshape(*rows.shape, *self.shape[1:])
@@ -255,48 +255,92 @@ class StoredRows(LazyRows):
         raise InputError(f"{self._path}: the feature file is damaged at row {number * self._chunk}; extract it again")
 
 
-class FeatureWriter:
-    def __init__(self, target: PartialFile, file: Any, methods: Sequence[Method], prototypes: list[Array]) -> None:
-        self._target, self._file, self._methods = target, file, methods
-        self._rows = []
-        self.features: dict[Method | None, Features] = {}  # to read back, once the file is complete
+def write_features(
+    path: Path | None, prototypes: dict[Method, Array], batches: Iterable[Batch], describe: Callable[[], FeatureSet]
+) -> FeatureSet:
+    """Write a feature file, and give its features, which stay on disk. Only a feature file is ever replaced.
+
+    `prototypes` has an empty array of each method's rows. `describe` is called after the last batch, and gives all but
+    the features. With no `path` the file has no name, so that not even a killed run leaves templates behind.
+    """
+    if path is None:
+        folder = Path(tempfile.gettempdir())
+        try:
+            described = _write(target := nameless_file(), prototypes, batches, describe)
+        except OSError as error:
+            raise InputError(f"features cannot be kept in {folder} (set TMPDIR): {error.strerror or error}") from None
+        stored = _read(file := open_hdf5(target), folder)
+        _close_after_use(list(stored.features.values()), file, target)
+    else:
+        if path.exists() and not _is_feature_file(path):
+            raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
+        try:
+            with atomic_file(path, durable=True) as target:
+                described = _write(target, prototypes, batches, describe)
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+        remove_partials(path)
+        stored = open_features(path)
+    return replace(described, features={method: stored.features[method] for method in prototypes})
+
+
+def _write(
+    target: PartialFile, prototypes: dict[Method, Array], batches: Iterable[Batch], describe: Callable[[], FeatureSet]
+) -> FeatureSet:
+    with create_hdf5(target) as file:
+        writers = {}
         with target.holding_interrupts():
-            for number, (method, prototype) in enumerate(zip(methods, prototypes, strict=True)):
+            for number, (method, prototype) in enumerate(prototypes.items()):
                 group = file.create_group(f"more/{number}") if number else file
-                _set_texts(group, method=method.name, parameters=json.dumps(method.parameters(), default=repr))
-                group.attrs["method_version"] = method.version
-                if not method.built_in:
-                    group.create_dataset("custom", data=fixed_text([description(method)]), fletcher32=True)
-                self._rows.append(RowWriter(group, prototype))
-
-    def append(self, features: list[Array]) -> None:
-        with self._target.holding_interrupts():
-            for writer, rows in zip(self._rows, features, strict=True):
-                writer.append(rows)
-
-    def finish(self, about: FeatureSet) -> None:
-        assert about.roi is not None
-        columns: dict[str, Any] = {
-            "paths": about.names,
-            "labels": about.labels,
-            "sessions": about.sessions,
-            "sides": about.sides,
-            "skipped": about.skipped or None,
-            "failed": [about.reasons.get(row, "") for row in range(len(about))] if about.reasons else None,
-        }
-        with self._target.holding_interrupts():
-            for writer in self._rows:
+                _write_method(group, method)
+                writers[method] = _RowWriter(group, prototype)
+        for batch in batches:
+            with target.holding_interrupts():
+                for method, writer in writers.items():
+                    writer.append(batch[method])
+            del batch  # before the next one is computed
+        described = describe()
+        with target.holding_interrupts():
+            for writer in writers.values():
                 writer.close()
-            self._file.attrs.update(format_version=FORMAT_VERSION, assessed=int(about.assessed))
-            _set_texts(self._file, format=FORMAT, written_by=f"fastlbp {__version__}", layout=about.layout)
-            _set_texts(self._file, roi=json.dumps(asdict(about.roi)), preset=about.preset)
-            self._file.create_dataset("digests", data=about.digests, fletcher32=True)
-            for name, texts in columns.items():
-                if texts is not None:
-                    self._file.create_dataset(name, data=fixed_text(texts), fletcher32=True)
+            _write_description(file, described)
+    return described
 
-    def read_back(self, found: FeatureSet) -> None:
-        self.features = {method: found.features[method] for method in self._methods}
+
+def _write_method(group: Any, method: Method) -> None:
+    _set_texts(group, method=method.name, parameters=json.dumps(method.parameters(), default=repr))
+    group.attrs["method_version"] = method.version
+    if not method.built_in:
+        _write_texts(group, "custom", [description(method)])
+
+
+def _write_description(file: Any, data: FeatureSet) -> None:
+    assert data.roi is not None
+    file.attrs.update(format_version=FORMAT_VERSION, assessed=int(data.assessed))
+    _set_texts(file, format=FORMAT, written_by=f"fastlbp {__version__}", layout=data.layout)
+    _set_texts(file, roi=json.dumps(asdict(data.roi)), preset=data.preset)
+    file.create_dataset("digests", data=data.digests, fletcher32=True)
+    columns: dict[str, Any] = {
+        "paths": data.names,
+        "labels": data.labels,
+        "sessions": data.sessions,
+        "sides": data.sides,
+        "skipped": data.skipped or None,
+        "failed": [data.reasons.get(row, "") for row in range(len(data))] if data.reasons else None,
+    }
+    for name, texts in columns.items():
+        if texts is not None:
+            _write_texts(file, name, texts)
+
+
+def _write_texts(group: Any, name: str, texts: Iterable[str]) -> None:
+    """Store UTF-8 of fixed length, because strings of variable length lie in a heap that has no checksum."""
+    import h5py
+
+    encoded = np.array([text.encode() for text in texts], np.bytes_)
+    group.create_dataset(
+        name, data=encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1))), fletcher32=True
+    )
 
 
 def _set_texts(group: Any, **texts: str) -> None:
@@ -304,50 +348,30 @@ def _set_texts(group: Any, **texts: str) -> None:
         group.attrs[name] = np.bytes_(text.encode())
 
 
-@contextmanager
-def writing_features(path: Path, methods: Sequence[Method], prototypes: list[Array]) -> Iterator[FeatureWriter]:
-    """Replaces `path` at the end, and only if it is itself a feature file."""
-    if path.exists() and not _is_feature_file(path):
-        raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
-    try:
-        with atomic_file(path, durable=True) as target, create_hdf5(target) as file:
-            yield (writer := FeatureWriter(target, file, methods, prototypes))
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
-    remove_partials(path)
-    writer.read_back(open_features(path))
+def _read_text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
-@contextmanager
-def writing_scratch(methods: Sequence[Method], prototypes: list[Array]) -> Iterator[FeatureWriter]:
-    """A feature file with no name, so that not even a killed run leaves templates behind."""
-    folder = Path(tempfile.gettempdir())
-    try:
-        target = nameless_file()
-        try:
-            with create_hdf5(target) as file:
-                yield (writer := FeatureWriter(target, file, methods, prototypes))
-        finally:
-            target.check()
-    except OSError as error:
-        raise InputError(f"features cannot be kept in {folder} (set TMPDIR): {error.strerror or error}") from None
-    file = open_hdf5(target)
-    writer.read_back(_read(file, folder))
-    in_use = list(map(id, writer.features.values()))
+def _close_after_use(users: list[StoredRows], file: Any, target: PartialFile) -> None:
+    """Close a nameless file when the last of its users is gone, or else at exit.
+
+    HDF5 crashes if it still holds a Python file after the interpreter has ended.
+    """
+    remaining = len(users)
 
     def release() -> None:
-        in_use.pop()
-        if not in_use:
+        nonlocal remaining
+        remaining -= 1
+        if not remaining:
             file.close()
             target.close()
 
-    # These also run at exit: HDF5 crashes if it still holds a Python file after the interpreter has ended.
-    for rows in writer.features.values():
+    for rows in users:
         weakref.finalize(rows, release)
 
 
 def is_hdf5(path: Path) -> bool:
-    """By its name, so that a damaged file is reported as one, or else by its signature."""
+    """Tell an HDF5 file by its name, so that a damaged one is reported as such, or else by its first bytes."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -357,7 +381,7 @@ def is_hdf5(path: Path) -> bool:
 def _is_feature_file(path: Path) -> bool:
     try:
         with open_hdf5(path) as file:
-            return read_text(file.attrs["format"]) == FORMAT
+            return _read_text(file.attrs["format"]) == FORMAT
     except HDF5_ERRORS:
         return False
 
@@ -387,18 +411,18 @@ def open_features(path: str | Path) -> FeatureSet:
         raise InputError(f"{path}: no such file")
     try:
         return _read(open_hdf5(path), path)
-    except InputError as error:
+    except InputError as error:  # HDF5_ERRORS would catch it too
         raise InputError(f"{path}: {error}") from None
     except HDF5_ERRORS as error:
         raise InputError(f"{path}: the feature file is damaged or cut short ({error})") from None
 
 
-def _method(group: Any) -> Method:
-    name, parameters = (read_text(group.attrs[key]) for key in ("method", "parameters"))
+def _read_method(group: Any) -> Method:
+    name, parameters = (_read_text(group.attrs[key]) for key in ("method", "parameters"))
     version = int(group.attrs["method_version"])
     if "custom" in group:
-        return stored_method(name, version, parameters, read_text(group["custom"][0]))
-    if name not in METHODS and group.file.attrs["format_version"] == 1:  # which did not describe a user's method
+        return stored_method(name, version, parameters(group["custom"][0]))
+    if name not in METHODS and group.file.attrs["format_version"] == 1:  # format 1 did not describe a user's method
         return stored_method(name, version, parameters, json.dumps({"metric": "chi2", "matching": []}))
     if version > (kind := method_class(name)).version:
         raise InputError(f"version {version} of {name} is newer than this release's; upgrade fastlbp")
@@ -406,33 +430,33 @@ def _method(group: Any) -> Method:
 
 
 def _read(file: Any, path: Path) -> FeatureSet:
-    if "format" not in file.attrs or read_text(file.attrs["format"]) != FORMAT:
-        raise InputError("not a feature file of fastlbp; save other features as .npz")
+    if "format" not in file.attrs or _read_text(file.attrs["format"]) != FORMAT:
+        raise InputError("it is not a feature file of fastlbp; save other features as .npz")
     if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
         raise InputError(f"format version {version} is newer than this release's {FORMAT_VERSION}; upgrade fastlbp")
 
     def texts(name: str) -> Any:
-        return np.array([read_text(text) for text in file[name][:]], np.str_) if name in file else None
+        return np.array([_read_text(text) for text in file[name][:]], np.str_) if name in file else None
 
     features: dict[Method | None, Features] = {}
     for group in [file, *(file[f"more/{k + 1}"] for k in range(len(file["more"]) if "more" in file else 0))]:
-        method, version = _method(group), int(group.attrs["method_version"])
+        method, version = _read_method(group), int(group.attrs["method_version"])
         features[method] = StoredRows(group, path, partial(method.upgraded, version=version))
-    found = FeatureSet(
+    data = FeatureSet(
         features,
         texts("paths").tolist(),
         texts("labels"),
         texts("sessions"),
         texts("sides"),
         file["digests"][:],
-        read_text(file.attrs["layout"]),
+        _read_text(file.attrs["layout"]),
         Roi(**json.loads(file.attrs["roi"])),
-        read_text(file.attrs["preset"]),
+        _read_text(file.attrs["preset"]),
         texts("skipped").tolist() if "skipped" in file else [],
         reasons={row: text for row, text in enumerate(texts("failed").tolist() if "failed" in file else ()) if text},
         assessed=bool(file.attrs.get("assessed", False)),
     )
-    columns = found.names, found.sessions, found.sides, found.digests, *features.values()
-    if any(column is not None and len(column) != len(found) for column in columns):
+    columns = data.names, data.sessions, data.sides, data.digests, *features.values()
+    if any(column is not None and len(column) != len(data) for column in columns):
         raise ValueError("its arrays differ in length")
-    return found
+    return data

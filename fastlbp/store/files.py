@@ -6,14 +6,10 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-
-from fastlbp.arrays import Array
 
 PARTIAL_SUFFIX = ".partial"
 _MARK = "fastlbp_"
@@ -23,7 +19,7 @@ HDF5_ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexErro
 
 
 class PartialFile(io.FileIO):
-    """Holds back a failed write until `check`: HDF5 can crash if it sees one, as on a full disk."""
+    """A file that is being written. It holds back an error until `check`, because HDF5 can crash if it sees one."""
 
     error: OSError | KeyboardInterrupt | None = None
 
@@ -50,7 +46,7 @@ class PartialFile(io.FileIO):
 
     @contextmanager
     def holding_interrupts(self) -> Iterator[None]:
-        """Hold back Ctrl-C for a call of HDF5, which would lose both it and the data inside a write."""
+        """Delay Ctrl-C during a call of HDF5, which would lose both the interrupt and the data of a write."""
 
         def interrupt(number: int, frame: Any) -> None:
             self.error = KeyboardInterrupt()
@@ -64,14 +60,14 @@ class PartialFile(io.FileIO):
         finally:
             if ours:
                 signal.signal(signal.SIGINT, usual)
-        self.check()
+            self.check()  # a failed write is also the cause of any error that HDF5 has raised since
 
 
 @contextmanager
 def atomic_file(path: Path, durable: bool = False) -> Iterator[PartialFile]:
-    """A file that only its owner can read, which takes the name `path` once it is complete.
+    """Give a file that only its owner can read, and that takes the name `path` once it is complete.
 
-    `durable` also survives a power cut. Files with checksums that can be made again need not wait for that.
+    A `durable` file also survives a power cut. A file that has checksums and can be made again need not wait for that.
     """
     descriptor, partial = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.{_MARK}", path.parent)
     try:
@@ -95,7 +91,7 @@ def remove_partials(path: Path) -> None:
 
 
 def nameless_file() -> PartialFile:
-    """A file in the temporary folder that ends with the process, however that ends."""
+    """Create a file in the temporary folder that is removed when the process ends, however it ends."""
     with tempfile.TemporaryFile(buffering=0) as file:
         return PartialFile(os.dup(file.fileno()), "r+")
 
@@ -105,10 +101,10 @@ def create_hdf5(target: PartialFile) -> Iterator[Any]:
     """Create an HDF5 file in `target`. Every write to it must be made under `target.holding_interrupts()`."""
     import h5py
 
-    # From this version on, HDF5 has a checksum on each of its own structures.
     file = None
     try:
         with target.holding_interrupts():
+            # From this version on, HDF5 has a checksum on each of its own structures.
             file = h5py.File(target, "w", libver=("v110", "v110"))
         yield file
     finally:
@@ -124,15 +120,3 @@ def open_hdf5(source: Path | PartialFile) -> Any:
         return h5py.File(source, "r")  # as the user's own h5py would: HDF5 refuses to mix ways of locking
     except OSError:
         return h5py.File(source, "r", locking=False)  # some network file systems refuse locks
-
-
-def fixed_text(texts: Iterable[str]) -> Array:
-    """Encode texts as UTF-8 of fixed length, because strings of variable length lie in a heap with no checksum."""
-    import h5py
-
-    encoded = np.array([text.encode() for text in texts], np.bytes_)
-    return encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1)))
-
-
-def read_text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)

@@ -13,6 +13,7 @@ from fastlbp.arrays import Array, LazyRows
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, landmarks_of, load_dataset, with_landmarks
 from fastlbp.datasets.listing import NOT_LISTED, places, printable, some
+from fastlbp.datasets.tables import errors_in
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.methods.base import Method
@@ -180,10 +181,8 @@ class Reader:
         title, paths = title_of(data), paths_of(data)
         if holds_features(data):
             stored = self.features(data, self.manifest)
-            try:
+            with errors_in(paths[0] if paths else title):
                 return Source(title, paths, *self._chosen_features(stored, methods, changes))
-            except InputError as error:
-                raise InputError(f"{some(map(str, paths)) or title}: {error}") from None
         assert not isinstance(data, FeatureSet)
         dataset = self.dataset(data)
         variants = [self.methods(methods, dataset.preset, dataset.roi.size, change) for change in changes]
