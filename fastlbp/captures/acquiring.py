@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -17,10 +17,17 @@ from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import stop_if_abandoned
 
-if TYPE_CHECKING:
-    from fastlbp.methods.base import Method
-
 _NO_SKIN = (Flaw.EMPTY, Flaw.WHOLE_HAND)
+
+
+class Tolerance(Protocol):
+    """What a method says about the captures that it can use."""
+
+    @property
+    def tolerates(self) -> frozenset[Flaw]: ...
+
+    @property
+    def masks(self) -> bool: ...
 
 
 class Capture(NamedTuple):
@@ -59,7 +66,7 @@ class Acquired(NamedTuple):
         reasons, judgements = [self.reasons[row] for row in rows], [self.judgements[row] for row in rows]
         return Acquired(self.rois[rows], reasons, judgements, [self.digests[row] for row in rows], {})
 
-    def refusals(self, method: "Method | None" = None) -> list[str | None]:
+    def refusals(self, method: Tolerance | None = None) -> list[str | None]:
         """Say why each capture cannot be used by this method. With no method, no flaw is tolerated."""
         tolerated = method.tolerates if method else frozenset()
         return [
@@ -67,7 +74,7 @@ class Acquired(NamedTuple):
             for failure, judgement in zip(self.reasons, self.judgements, strict=True)
         ]
 
-    def images(self, method: "Method | None" = None) -> Array:
+    def images(self, method: Tolerance | None = None) -> Array:
         """Give the ROIs as this method is to see them.
 
         A capture that it cannot use is black, which matches nothing. A cover that the judgement found is filled, unless

@@ -45,12 +45,12 @@ _TRANSPOSED = (5, 6, 7, 8)
 
 
 def decode(data: bytes, name: str) -> NDArray:
-    """The upright grey image (h, w) in an image file, with the types of `as_grey`. Errors start with `name`."""
+    """Decode a file into an upright grey image (h, w), with the types of `as_grey`. Errors start with `name`."""
     return to_grey(decode_colour(data, name))
 
 
 def decode_colour(data: bytes, name: str) -> NDArray:
-    """The upright picture in an image file, (h, w) or RGB (h, w, 3), in the levels of `as_grey`.
+    """Decode a file into an upright picture, (h, w) or RGB (h, w, 3), in the levels of `as_grey`.
 
     Alpha is dropped. A colour picture need not be contiguous.
     """
@@ -69,7 +69,7 @@ def decode_colour(data: bytes, name: str) -> NDArray:
 
 
 def to_grey(picture: NDArray) -> NDArray:
-    """The grey image (h, w) of a picture from `decode_colour`: 0.299 R + 0.587 G + 0.114 B."""
+    """Turn a picture from `decode_colour` into a grey image (h, w), as 0.299 R + 0.587 G + 0.114 B."""
     if picture.ndim == 2:
         return np.ascontiguousarray(picture)
     if picture.dtype != np.uint8 and (picture == picture[..., :1]).all():  # mixing would change the last digit
@@ -101,7 +101,7 @@ def _levels(samples: NDArray) -> NDArray:
 
 
 def _not_read(data: bytes, name: str) -> str | None:
-    """The reason for refusing a file that is empty, or whose format is known but not read."""
+    """Give the reason for refusing a file that is empty, or whose format is known but is not read."""
     if not data:
         return "the file is empty"
     by_content = (kind for kind, (_, start) in _UNREAD.items() if start and re.match(start, data, re.DOTALL))

@@ -1,4 +1,4 @@
-"""Seeded damage to an ROI, to measure how a method's errors grow with it."""
+"""Degrades an ROI in a repeatable way, to measure how a method's errors grow with the damage."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -67,7 +67,7 @@ class Degradation(NamedTuple):
     seed: int
 
     def apply(self, image: Array) -> Array:
-        """The draw comes from the seed and the pixels, so it is the same in any order and on any worker."""
+        """Degrade an image. The randomness depends only on the seed and the pixels, so any worker gives the same."""
         random = np.random.default_rng([self.seed, xxh3_64_intdigest(image.tobytes())])
         result = KINDS[self.kind].apply(image.astype(np.float32), self.level, random)
         return np.rint(result).clip(0, 255).astype(np.uint8) if image.dtype == np.uint8 else result

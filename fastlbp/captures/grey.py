@@ -17,7 +17,7 @@ def as_grey(images: ArrayLike) -> NDArray:
     - Integers up to 255 are 8-bit levels. Integers up to 65,535 are divided by 257 with no
       rounding, but an 8-bit picture scaled by 257 or 256 gives its 8-bit levels back.
     - Floats are levels as they are. Whole 8-bit levels up to float32 rounding become exact.
-    - Levels that all lie within 0-1 are multiplied by 255, until they no longer do. That is only
+    - Levels that all lie within 0-1 are multiplied by 255 until they no longer do. That is only
       a gain, which the methods ignore, and it makes the rule safe to apply twice.
 
     The result is uint8 when every image is 8-bit, and float32 otherwise.

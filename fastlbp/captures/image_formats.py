@@ -61,7 +61,7 @@ class _WholeReads(io.BytesIO):
 
 
 def _first_directory(tiff: bytes) -> Any:
-    """The tags of a TIFF's first page, or of an EXIF block, as far as they can be read."""
+    """Read the tags of a TIFF's first page, or of an EXIF block, as far as they can be read."""
     from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
     # Pillow knows a BigTIFF only by its little-endian mark, so the byte order is given separately.
@@ -180,8 +180,8 @@ _EVERY_COEFFICIENT = bytes([0, 63, 0])  # how the header of a baseline scan ends
 _SCAN = re.compile(rb"\xff\xda\x00(?:\x08\x01.{2}|\x0a\x02.{4}|\x0c\x03.{6}|\x0e\x04.{8})(...)", re.DOTALL)
 _AFTER_PIXELS = re.compile(rb"(\xff[\xd0-\xd7\xd9\xda\xc4])")  # the markers that can follow a stretch of coded pixels
 _SEGMENT = re.compile(rb"\xff[^\x00\xff](..)", re.DOTALL)
-_FEW_PLACES = 3  # so many stretches may look padded by chance
-_LONGEST_CODED_RUN = 2  # of the bytes at the end of a stretch that look like padding, so many may be pixels
+_FEW_PLACES = 3  # this many stretches may look padded by chance
+_LONGEST_CODED_RUN = 2  # of the bytes at the end of a stretch that look like padding, this many may be pixels
 
 
 def _jpeg(data: bytes) -> Stored:
@@ -215,7 +215,7 @@ def _has_every_scan(data: bytes, channels: int, first_scan: int) -> bool:
 
 
 def _tidy(head: bytes, header: Any) -> bytes:
-    """The segments before the first scan, without stray bytes between them or the slips that cameras make."""
+    """Give the segments before the first scan, without stray bytes between them or the errors that cameras make."""
     if header.info.get("jfif_version", (1,))[0] != 1:
         head = re.sub(rb"JFIF\0.", b"JFIF\0\1", head, count=1, flags=re.DOTALL)
     tidy, place = head[:2], 2
@@ -256,7 +256,7 @@ def _is_padded(coded: bytes) -> bool:
 
 
 def _unpadded(coded: bytes, kept: int) -> bytes:
-    """Remove the repeated byte at the end, but for `kept` of them. A zero after 0xFF is always part of the code."""
+    """Remove the repeated byte at the end, except for `kept` copies. A zero after 0xFF is always part of the code."""
     start = coded.rstrip(coded[-1:])
     return coded[: len(start) + start.endswith(b"\xff") + kept]
 
@@ -298,7 +298,7 @@ def read_tiff(data: bytes) -> Stored:
 
 
 def _marked_upright(data: bytes, tags: Any) -> bytes:
-    """The file with its orientation set to 1, because each library and version obeys that tag in its own way."""
+    """Set the file's orientation to 1, because each library and version obeys that tag in its own way."""
     if tags.get(_ORIENTATION, 1) == 1 or (kind := tags.tagtype[_ORIENTATION]) not in _INTEGER_CODES:
         return data
     order, count = "<" if data.startswith(b"II") else ">", "Q" if _is_big_tiff(data) else "I"

@@ -1,1 +1,1 @@
-"""Reading databases: layouts, manifests, decoding, regions of interest and synthetic hands."""
+"""Lists and labels the images of a database, from its layout or from a table, and makes synthetic databases."""

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,6 +36,7 @@ from fastlbp.datasets.listing import (
     some,
 )
 from fastlbp.datasets.manifest import read_landmarks, read_manifest
+from fastlbp.datasets.tables import errors_in
 from fastlbp.errors import InputError
 from fastlbp.keywords import checked, refuse_given
 from fastlbp.threads import get_num_threads, thread_map
@@ -59,7 +60,7 @@ class Dataset:
     Attributes
     ----------
     labels, sessions, sides : ndarray of str
-        Each image's identity, capture session and "left" or "right". The last two are None if unknown.
+        Each image's identity, capture session and side ("left" or "right"). The last two are None if they are unknown.
     preset : {"palm", "vein"}
         The kind of image, which chooses the settings of `elastic` and `lbp`.
     ignored : list of str
@@ -99,7 +100,7 @@ class Dataset:
         return [self.root / file for file in self.files]
 
     def subset(self, indices: ArrayLike) -> "Dataset":
-        """The images at `indices`, or under a boolean mask."""
+        """Give the images at `indices`, or those that a boolean mask marks."""
         chosen = np.asarray(indices)
         try:
             rows = np.arange(len(self))[chosen if chosen.size else []].reshape(-1)
@@ -119,13 +120,13 @@ class Dataset:
         return Acquisition(self.roi, self.preset, self.assess, self.roi.mode == "none", self.degradation)
 
     def capture(self, row: int) -> Capture:
-        """One file's content, or an InputError that names it."""
+        """Read one file. An InputError names the file if that fails."""
         path = os.path.join(self.root, self.files[row])  # noqa: PTH118 (quicker)
         return Capture(printable(path), read_bytes(path), None if self.landmarks is None else self.landmarks[row])
 
     @cached_property
     def failed(self) -> dict[str, str]:
-        """The name of each capture that cannot be used, with the reason. It reads the images unless `images` has."""
+        """The name of each capture that cannot be used, with the reason. It reads the images if `images` has not."""
         self.images()
         return vars(self)["failed"]
 
@@ -145,7 +146,7 @@ class Dataset:
         def read(start: int) -> None:
             rows: list[int] = []
 
-            def captures() -> Any:
+            def captures() -> Iterator[Capture]:
                 for row in range(start, min(start + step, len(self))):
                     try:
                         yield self.capture(row)
@@ -153,11 +154,11 @@ class Dataset:
                     except InputError as error:
                         problems[row] = str(error)
 
-            found = acquisition.acquire(captures())
-            problems.update({rows[place]: problem for place, problem in found.unreadable.items()})
-            for row, reason in zip(rows, found.refusals(method), strict=True):
+            acquired = acquisition.acquire(captures())
+            problems.update({rows[place]: problem for place, problem in acquired.unreadable.items()})
+            for row, reason in zip(rows, acquired.refusals(method), strict=True):
                 reasons[row] = reason
-            if (images := found.images(method)).dtype == np.uint8:
+            if (images := acquired.images(method)).dtype == np.uint8:
                 regions[rows] = images
             else:
                 deep.append((rows, images))
@@ -175,7 +176,7 @@ class Dataset:
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The content of an image file, or an InputError that names it."""
+    """Read an image file. An InputError names the file if that fails."""
     try:
         descriptor = os.open(path, _READ_FLAGS)
         try:
@@ -199,7 +200,7 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def unreadable_error(problems: list[str]) -> InputError:
-    """One error that lists `problems`, each of which names its file."""
+    """Make one error that lists all the `problems`, each of which names its file."""
     if len(problems) == 1:
         return InputError(problems[0])
     lines = [problem for problem in problems if 'roi="' not in problem]
@@ -233,10 +234,10 @@ def load_dataset(
     layout : str, optional
         The known database that the names follow. By default it is recognised.
     pattern : str, optional
-        A regular expression with the groups identity, session, side, finger and aspect. Without groups it only
-        picks the files to read.
-    roi : {"none", "palm", "centroid"}, optional
-        How the region of interest is images. The default is the layout's own.
+        A regular expression with the group identity, and optionally session, side, finger and aspect. Without groups
+        it only picks the files to read.
+    roi : {"none", "palm", "photo", "centroid"}, optional
+        How the region of interest is found. The default is the layout's own.
     size, window : int, optional
         The side of an ROI, and of the centroid's window, in pixels. The defaults are 128 and 360.
     preset : {"palm", "vein"}, optional
@@ -266,34 +267,30 @@ def load_dataset(
         raise InputError(f"{printable(str(source))}: {error.strerror}") from None
     expression = None if pattern is None else compile_pattern(pattern)
     if is_folder:
-        name = "pattern" if expression and expression.groups else None
+        labelled_by = "pattern" if expression and expression.groups else None
     elif path.suffix[1:].lower() in EXTENSIONS:
         raise InputError(f"{printable(str(source))} is one image; give a folder of images or a manifest")
     elif pattern is not None:
         raise InputError("a pattern applies to a folder; a manifest brings its own labels")
     else:
-        name = "manifest"
-    if layout not in ((None, name) if name else (None, *LAYOUT_NAMES)):
-        raise InputError(
-            f"give either a layout or a {name}, not both"
-            if name
-            else f"layout must be one of {', '.join(LAYOUT_NAMES)}, not {layout!r}"
-        )
+        labelled_by = "manifest"
+    if labelled_by and layout not in (None, labelled_by):
+        raise InputError(f"give either a layout or a {labelled_by}, not both")
+    if layout not in (None, labelled_by, *LAYOUT_NAMES):
+        raise InputError(f"layout must be one of {', '.join(LAYOUT_NAMES)}, not {layout!r}")
 
     root, known, ignored = path, None, []
     if is_folder:
         listing = list_images(path)
-        try:
+        with errors_in(source):
             known, images = _label_folder(path, listing, layout, expression)
-        except InputError as error:
-            raise InputError(f"{printable(str(source))}: {error}") from None
         kept = set(images.names or ())
         ignored = [printable(file) for file in flatten(listing) if file not in kept]
     else:
         images = read_manifest(path)
         root = find_root(path, images.names or [])
         images = images._replace(names=as_on_disk(root, images.names or []))
-    if name:
+    if labelled_by:
         _warn_of_mixtures(images)
     files = images.names or []
     region = replace(region, mode=roi or default_roi(known, [root / file for file in files[:: len(files) // 50 + 1]]))
@@ -305,7 +302,7 @@ def load_dataset(
         labels=images.labels,
         sessions=images.sessions,
         sides=images.sides,
-        layout=known.name if known else name or "folders",
+        layout=known.name if known else labelled_by or "folders",
         roi=region,
         preset=Acquisition(region, preset or default_preset(known, region.mode)).preset,
         ignored=ignored,
@@ -315,7 +312,7 @@ def load_dataset(
 
 
 def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
-    """The ROI mode where the user has chosen none.
+    """Choose the ROI mode when the user has not.
 
     A palm database names its ROIs and its whole hands alike, so a few of the images are looked at.
     """
@@ -335,14 +332,14 @@ def default_preset(layout: Layout | None, roi: str | None) -> str:
 
 
 def with_landmarks(roi: str | None, landmarks: object) -> str | None:
-    """The ROI mode, which landmarks imply."""
+    """Give the ROI mode. Landmarks imply the palm's ROI, and any other is refused."""
     if landmarks is not None and roi not in (None, "palm"):
         raise InputError(f'landmarks= give the palm\'s ROI, and do not go with roi="{roi}"')
     return roi if landmarks is None else "palm"
 
 
 def landmarks_of(paths: list[Path], table: str | os.PathLike[str]) -> Array:
-    """Each image's points from a landmarks file. One that the file lacks has NaN, and so fails to be acquired."""
+    """Read each image's points from a landmarks file. An image that the file lacks gets NaN, and so fails."""
     hands, names = read_landmarks(table), [os.path.abspath(path) for path in paths]  # noqa: PTH100
     beside = [os.path.abspath(Path(table).parent / name) for name in hands]  # noqa: PTH100
     rows = np.where((rows := places(names, beside)) == NOT_LISTED, places(names, list(hands)), rows)
@@ -372,7 +369,7 @@ def _label_folder(
 
 
 def _warn_of_mixtures(images: Labelled) -> None:
-    """The user's own labels stand, even where the files' names speak against them."""
+    """Warn if the file names show several hands under one label. The user's own labels are kept all the same."""
     files: dict[str, list[str]] = {}
     for label, name in zip(images.labels.tolist(), images.names or (), strict=True):
         files.setdefault(label, []).append(name)

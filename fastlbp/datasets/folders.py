@@ -103,7 +103,7 @@ def _count(level: list[str]) -> int:
 
 
 def _parts(level: list[str]) -> list[Part]:
-    """The part of a hand that each folder of a level names, or nothing if some folder names none."""
+    """Give the part of a hand that each folder of a level names, or nothing if some folder names none."""
     named = list(map(part_named, level))
     return named if all(named) and len({"side" in part for part in named}) == 1 else []
 
@@ -120,7 +120,7 @@ def _are_sessions(level: list[str], people: int) -> bool:
 
 
 def _levels(listing: Listing) -> list[list[str]]:
-    """For each depth, the name that every folder of `listing` has there."""
+    """List, for each depth, the name that each folder of `listing` has at that depth."""
     depths = Counter(folder.count("/") for folder in listing)
     usual = max(depths, key=lambda depth: (depths[depth], depth))
     if strays := {folder: names for folder, names in listing.items() if folder.count("/") != usual}:
@@ -145,7 +145,7 @@ def _no_identities(listing: Listing) -> str:
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """A pattern that labels files by its groups, or that has none and only picks files."""
+    """Check and compile a user's pattern. It labels files by its groups or, if it has none, only picks files."""
     try:
         expression = re.compile(unicodedata.normalize("NFC", pattern))
     except (re.error, TypeError, OverflowError) as error:
@@ -160,7 +160,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 
 def pick(listing: Listing, expression: re.Pattern[str]) -> Listing:
-    """The files in whose path `expression` is found."""
+    """Keep the files whose paths hold a match of `expression`."""
     picked = {
         folder: [name for name in names if _search(expression, folder + name)] for folder, names in listing.items()
     }
@@ -170,7 +170,7 @@ def pick(listing: Listing, expression: re.Pattern[str]) -> Listing:
 
 
 def label_by_pattern(files: list[str], expression: re.Pattern[str]) -> Labelled:
-    """Label the `files` in which `expression` is found by its groups."""
+    """Label the `files` that hold a match of `expression` by the groups of that match."""
     matches = {file: match for file in files if (match := _search(expression, file))}
     identities, sessions = ([_group(match, group) for match in matches.values()] for group in ("identity", "session"))
     return labelled(list(matches), identities, sessions, list(map(_part_by_groups, matches.values())))
@@ -201,7 +201,7 @@ def _part_by_groups(match: re.Match[str]) -> Part:
 
 
 def _objections(listing: Listing, identities: list[str]) -> Iterator[str]:
-    """Each reason to think that `identities`, one for each folder of `listing`, are not the hands."""
+    """Give each reason to think that `identities`, one for each folder of `listing`, are not the hands."""
     names = list(dict.fromkeys(identities))
     if others := _not_people(names):
         yield f"these folders do not look like identities: {some(others)}"
@@ -214,9 +214,7 @@ def _objections(listing: Listing, identities: list[str]) -> Iterator[str]:
         if mixed := mixture(files):
             yield f"{some([folder])} seems to hold {mixed}"
     if len(names) <= _MOST_CONDITIONS and (examples := _hands_in_file_names(listing, names)):
-        yield (
-            f"{some(names)} look like bands, lights or sensors, each with images of many hands ({some(examples, 3)})"
-        )
+        yield f"{some(names)} look like bands, lights or sensors, each with images of many hands ({some(examples, 3)})"
 
 
 def _numbered_like_tongji(listing: Listing) -> bool:
@@ -224,7 +222,7 @@ def _numbered_like_tongji(listing: Listing) -> bool:
 
 
 def mixture(files: list[str]) -> str | None:
-    """What the names of one identity's `files` show that must not be pooled, such as "both hands (l.png, r.png)"."""
+    """Say what one identity's file names show that must not be pooled, such as "both hands (l.png, r.png)"."""
     examples: dict[str, dict[str, str]] = {kind: {} for kind in _MIXTURES}
     stems = {file: file.rpartition(".")[0] for file in files}
     for file, stem in stems.items():
@@ -232,7 +230,7 @@ def mixture(files: list[str]) -> str | None:
             if value:
                 examples[kind].setdefault(value, file)
     for before, values in _varying_words(stems.values()):
-        # Letters and numbers mean something only as a set, and f1, f2, … once each are frames.
+        # Letters and numbers mean something only as a set. If f1, f2, … occur once each, they are frames, not fingers.
         first = dict(zip(values[::-1], files[::-1], strict=True))
         if _are_bands(set(values)):
             examples["band"] |= first
@@ -249,7 +247,7 @@ def _are_bands(names: set[str]) -> bool:
 
 
 def _not_people(names: list[str]) -> list[str]:
-    """The folders among `names` that stand for a band, a finger, a light or a part of the database."""
+    """List the folders among `names` that stand for a band, a finger, a light or a part of the database."""
     if _are_bands({name.lower() for name in names}) or (len(names) > 1 and all(map(part_named, names))):
         return names
     # One Mr Green is a person, and so are nir_001 and nir_002.
@@ -264,13 +262,13 @@ def _wavelength(name: str) -> str:
 
 
 def _varying_words(stems: Iterable[str]) -> list[tuple[str, tuple[str, ...]]]:
-    """Each place at which the words of the names vary: the word before it, and the word of each name."""
+    """For each place at which the words of the names vary, give the word before it and each name's word there."""
     columns = list(zip(*map(words, stems), strict=False))
     return [(columns[k - 1][0] if k else "", column) for k, column in enumerate(columns) if len(set(column)) > 1]
 
 
 def _hands_in_file_names(listing: Listing, names: list[str]) -> list[str]:
-    """Files of one folder that seem to be of different hands, if most folders have such."""
+    """Give some files of one folder that seem to be of different hands, if most folders have such files."""
     stems = {folder: [file.rpartition(".")[0] for file in files] for folder, files in listing.items()}
     counts = Counter(stem for folder in stems.values() for stem in set(folder))
     numbered = len({re.sub(r"\d+", "0", name) for name in names}) == 1  # 001, 002, … are likely to be people
@@ -295,10 +293,10 @@ def _hands_in_file_names(listing: Listing, names: list[str]) -> list[str]:
 
 
 def _band_in(name: str) -> str:
-    """The spectral band that `name` mentions, or ""."""
+    """Give the spectral band that `name` mentions, or ""."""
     return " ".join(_BAND.findall(" ".join(words(name))))
 
 
 def _condition_in(name: str) -> str:
-    """The band, light, sensor or kind of image that `name` mentions, or ""."""
+    """Give the band, light, sensor or kind of image that `name` mentions, or ""."""
     return " ".join([_band_in(name), *_SETTING.findall(" ".join(words(name)))]).strip()

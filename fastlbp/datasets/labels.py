@@ -51,10 +51,10 @@ log = logging.getLogger("fastlbp")
 
 
 def plain_name(text: str) -> str:
-    """The form in which a name is stored and shown. Letter case is kept.
+    """Give the form in which a name is stored and shown. Letter case is kept.
 
     Accents are joined to their letters (macOS stores them apart), full-width letters and digits become ordinary ones,
-    invisible marks are dropped, and words are parted by one space.
+    invisible marks are dropped, and words are separated by one space.
     """
     if not text.isascii():
         text = _INVISIBLE.sub("", printable(text))
@@ -64,7 +64,7 @@ def plain_name(text: str) -> str:
 
 
 def name_key(text: str) -> str:
-    """What two names are compared by: the plain name, without letter case and with the digits of any script as 0-9."""
+    """Give the key by which names are compared: the plain name in lower case, with the digits of any script as 0-9."""
     key = plain_name(text).casefold()
     if key.isascii():
         return key
@@ -72,7 +72,7 @@ def name_key(text: str) -> str:
 
 
 class Labelled(NamedTuple):
-    """One entry for each image. `names` is None only for a manifest without paths."""
+    """The labels of some images, with one entry for each. `names` is None only for a manifest without paths."""
 
     names: list[str] | None
     labels: NDArray[np.str_]
@@ -114,12 +114,12 @@ def _respelled(values: Sequence[str], choose: Callable[[list[str]], dict[str, st
 
 
 def identity_key(name: str) -> str:
-    """What two identities in a table are compared by: the `name_key`, without the ".0" of a column of floats."""
+    """Give the key by which a table's identities are compared: the `name_key` without the ".0" of a float."""
     return _without_point_zero(name_key(name))
 
 
 def warn_of_alike_identities(names: list[str]) -> None:
-    """Name the distinct `names` that may be slips of typing: those that are read as one, and those that are not."""
+    """Warn of distinct `names` that may be typing errors, and say whether they are read as one identity."""
     if merged := _alike(names, name_key):
         log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
     if apart := _alike(dict.fromkeys(_same_names(names).values()), lambda name: _LEADING_ZEROS.sub("", name)):
@@ -131,7 +131,7 @@ def _without_point_zero(name: str) -> str:
 
 
 def _same_names(names: list[str]) -> dict[str, str]:
-    """The first spelling of each name."""
+    """Map each name to the first of its spellings."""
     first: dict[str, str] = {}
     return {name: first.setdefault(identity_key(name), _without_point_zero(name)) for name in names}
 
@@ -150,13 +150,13 @@ def _alike(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """The lower-case words and numbers of a name such as 001_LeftIndex2."""
+    """Split a name such as 001_LeftIndex2 into lower-case words and numbers."""
     spaced = _BOUNDARY.sub(" ", unicodedata.normalize("NFKC", name))
     return tuple(re.findall(r"[^\W\d_]+|\d+", _COMPOUND.sub(r" \1 ", spaced.casefold())))
 
 
 def part_in(name: str) -> Part:
-    """What any of the words of `name` say of the hand."""
+    """Give the side, finger and aspect that any of the words of `name` mention."""
     # The surest comes last: a whole word counts for more than a letter, and Li may be a surname.
     known = sorted(filter(_PARTS.__contains__, words(name)), key=lambda word: (-len(_PARTS[word]), len(word)))
     return {kind: value for word in known for kind, value in _PARTS[word].items()}
@@ -164,7 +164,7 @@ def part_in(name: str) -> Part:
 
 @lru_cache(maxsize=1024)
 def part_named(name: str) -> Part:
-    """The part of a hand that `name` stands for, if it says nothing else: L, "palmar left", R_Fore."""
+    """Give the part of a hand that `name` stands for, if it says nothing else, as in L, "palmar left" or R_Fore."""
     said = [item for word in words(name) if word not in _FILLERS for item in _PARTS.get(word, {"": ""}).items()]
     part = dict(said)
     return part if "" not in part and len(part) == len(set(said)) else {}  # "left/right" names neither

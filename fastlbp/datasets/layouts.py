@@ -53,7 +53,7 @@ _SYNTHETIC = r"_(?P<number>\d+){}_s(?P<session>\d+)_(?P<sample>\d+)"
 
 LAYOUTS = (
     Layout("tongji", r"(?!0{5})(?P<number>\d{5})", r"session[ _-]?(?P<session>\d+)", _tongji_palm),
-    # Numbers alone could be anyone's. Past 6,000 two capture sessions were numbered through.
+    # Any database could use bare numbers. Numbers past 6,000 would mean that two capture sessions were joined.
     Layout("tongji", r"(?!0{5})(?P<number>0[0-5]\d{3}|06000)", "", _tongji_palm, only_if_named=True),
     Layout("polyu", r"polyu_(?P<number>\d+)_(?P<session>[fs])_(?P<sample>\d+)"),
     Layout("polyu", r"p_(?P<session>[fs])_(?P<number>\d+)_(?P<sample>\d+)"),
@@ -110,7 +110,7 @@ class _Recognised(NamedTuple):
 
 
 def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, Labelled] | None:
-    """The known database in `listing`, or None. With a layout's `name`, other files are left out."""
+    """Find the known database in `listing`, or give None. If a layout's `name` is given, other files are left out."""
     rows = [row for row in LAYOUTS if (row.name == name if name else not row.only_if_named)]
     recognised = _find([row for row in rows if not row.generic], root, listing)
     if not recognised:
@@ -137,7 +137,7 @@ def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, L
 
 
 def layout_of(image: Path) -> Layout | None:
-    """The known database that one file's name belongs to."""
+    """Give the known database that one file's name belongs to, or None."""
     recognised = recognise(image.absolute().parent, {"": [image.name]}, None)
     return recognised[0] if recognised and not recognised[0].generic else None
 
@@ -153,7 +153,7 @@ def _find(rows: list[Layout], root: Path, listing: Listing) -> dict[str, _Recogn
 
 
 def _is_one_set(recognised: dict[str, _Recognised], listing: Listing) -> bool:
-    """Whether generic names are all there is to go by. Files in a folder for each hand can have them too."""
+    """Say whether generic names can be trusted to give the labels. Files in a folder for each hand have them too."""
     folders = {file[: file.rfind("/") + 1] for file in recognised}
     return (
         folders == set(listing)
@@ -219,7 +219,7 @@ def _refuse_mixtures(recognised: dict[str, _Recognised]) -> None:
 
 
 def _places(files: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Where each group of (group, file) pairs lies, in words."""
+    """Say in words where each group lies, given pairs of a group and a file."""
     folders: dict[str, set[str]] = {}
     for group, file in files:
         folders.setdefault(group, set()).add(file.rpartition("/")[0])

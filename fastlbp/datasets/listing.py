@@ -29,32 +29,32 @@ _SAMPLE = 200  # paths that are looked for in each folder
 
 
 def natural_key(text: str) -> tuple[list, str]:
-    """A sort key under which "2" comes before "10", and case only breaks ties."""
+    """Give a sort key under which "2" comes before "10", and letter case only breaks ties."""
     parts: list = _NUMBER.split(text.casefold())
     parts[1::2] = map(int, parts[1::2])
     return parts, text
 
 
 def printable(name: str) -> str:
-    """`name` as valid Unicode: bytes of a file name that are not UTF-8 become \\xNN."""
+    """Give `name` as valid Unicode. The bytes of a file name that are not UTF-8 are written in hexadecimal."""
     if name.isascii():
         return name
     return name.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
 
 
 def some(items: Iterable[str], limit: int = 6) -> str:
-    """The first few of `items`, for a message."""
+    """List the first few of `items`, for a message."""
     names = [printable(item) for item in items]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
 def flatten(listing: Listing) -> list[str]:
-    """Every file of `listing`, relative to the root."""
+    """List every file of `listing`, relative to the root."""
     return [folder + name for folder, names in listing.items() for name in names]
 
 
 def list_images(root: Path) -> Listing:
-    """The images under `root`. Links are followed, but no folder is read twice and none above `root`."""
+    """List the images under `root`. Links are followed, but no folder is read twice, and none above `root` is read."""
     listing: Listing = {}
     pending = deque([""])
     try:
@@ -69,7 +69,7 @@ def list_images(root: Path) -> Listing:
             if names:
                 listing[folder] = sorted(names, key=natural_key)
             for child in sorted(children, key=lambda entry: entry.name):
-                # Links wait, so that a folder which is also here for real keeps its own name.
+                # Links are read last, so that a folder keeps its own name if a link also leads to it.
                 (pending.append if child.is_symlink() else pending.appendleft)(f"{folder}{child.name}/")
     except OSError as error:
         raise InputError(f"{printable(str(error.filename))}: {error.strerror}") from None
@@ -78,7 +78,7 @@ def list_images(root: Path) -> Listing:
 
 def _inode(path: Path) -> tuple[int, int] | Path:
     status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # some shares have none
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # some network drives have no inodes
 
 
 def _scan(path: Path) -> tuple[list[str], list[os.DirEntry]]:
@@ -105,10 +105,10 @@ def _parts(path: str, loosely: bool) -> tuple[str, ...]:
 
 
 def places(names: Sequence[str], listed: Sequence[str]) -> NDArray[np.int64]:
-    """Where each of `names` stands in `listed`, or NOT_LISTED.
+    """Find where each of `names` stands in `listed`. One that is not there gets NOT_LISTED.
 
-    Paths may start from different folders, and failing that may differ in letter case and in the image's ending.
-    A match must be the only one, both ways.
+    The two paths may start from different folders. If that finds no match, they may also differ in letter case and in
+    the image's ending. A match counts only if it is the only one in both directions.
     """
     rows = np.full(len(names), NOT_LISTED)
     for loosely in (False, True):
@@ -135,7 +135,7 @@ def places(names: Sequence[str], listed: Sequence[str]) -> NDArray[np.int64]:
 
 
 def as_on_disk(root: Path, names: list[str]) -> list[str]:
-    """`names` as the files under `root` spell them. An accent can be joined to its letter or, as on macOS, apart."""
+    """Spell `names` as the files under `root` do. An accent can be joined to its letter or, as on macOS, separate."""
 
     @cache
     def spellings(folder: Path) -> dict[str, str]:
@@ -153,9 +153,10 @@ def as_on_disk(root: Path, names: list[str]) -> list[str]:
 
 
 def find_root(manifest: Path, names: list[str]) -> Path:
-    """The folder from which a manifest's relative paths start.
+    """Find the folder from which a manifest's relative paths start.
 
-    It is the manifest's own folder, or else the one that has the files: above it, just below it, or the current one.
+    It is the manifest's own folder if that has the files. Otherwise it is a folder above it, the current folder, or a
+    folder just below it.
     """
     own = manifest.parent
     relative = [name for name in names if not Path(name).is_absolute()]
@@ -174,14 +175,14 @@ def find_root(manifest: Path, names: list[str]) -> Path:
         if len(held.get(own, ())) == most:
             return own  # the files that are missing are reported when they are read
         # Links can lead to the same files from several folders.
-        rivals = {files: folder for folder, files in reversed(held.items()) if 2 * len(files) >= most}
-        if len(rivals) > 1:
-            choices = some(sorted(map(str, rivals.values())))
+        candidates = {files: folder for folder, files in reversed(held.items()) if 2 * len(files) >= most}
+        if len(candidates) > 1:
+            choices = some(sorted(map(str, candidates.values())))
             raise InputError(
                 f"{some([str(manifest)])}: its paths could be relative to any of {choices}. "
                 "Move it into the right one, or make its paths absolute"
             )
-        return rivals.popitem()[1]
+        return candidates.popitem()[1]
     if len(relative) < len(names):
         return own
     raise InputError(

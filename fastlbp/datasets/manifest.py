@@ -14,9 +14,9 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.palm.landmarks import POINTS, as_landmarks
-from fastlbp.datasets import listing, tables
+from fastlbp.datasets import tables
 from fastlbp.datasets.labels import MISSING, Labelled, Part, labelled, name_key, part_named
-from fastlbp.datasets.listing import printable, some
+from fastlbp.datasets.listing import NOT_LISTED, places, printable, some
 from fastlbp.datasets.sessions import session_order
 from fastlbp.datasets.tables import Column, Row, Rows, Table, headed, is_image_name, plain_heading
 from fastlbp.errors import InputError
@@ -60,7 +60,7 @@ log = logging.getLogger("fastlbp")
 
 
 def read_manifest(path: str | os.PathLike[str], *, need_paths: bool = True) -> Labelled:
-    """The names, labels, capture sessions and sides in a manifest, in its own order.
+    """Read the names, labels, capture sessions and sides in a manifest, in its own order.
 
     Names have forward slashes, and are otherwise as written. With `need_paths=False` the manifest labels the rows of
     an array, and `names` is None if it has no paths.
@@ -75,7 +75,7 @@ def read_manifest(path: str | os.PathLike[str], *, need_paths: bool = True) -> L
             return False
         return not need_paths or has_path or (len(cells) > 1 and any(map(is_image_name, below[: len(cells)])))
 
-    with tables.errors_in(Path(path)):
+    with tables.errors_in(path):
         file = tables.open_table(Path(path))
         table = tables.find_header(file, is_header)
         return _label_rows(table.read() if table else _list_without_header(file, need_paths), need_paths)
@@ -86,7 +86,7 @@ def _is_known(heading: str) -> bool:
 
 
 def _list_without_header(file: Table, need_paths: bool) -> Rows:
-    """A path and a label on each line or, for the rows of an array, only a label that holds a number."""
+    """Read a path and a label from each line or, for the rows of an array, only a label that holds a number."""
     file.require_small()
     lines = {number: line.strip() for number, line in enumerate(file.lines(), 1) if line.strip(',;|\t "\n')}
     if not need_paths and all(
@@ -111,11 +111,11 @@ def _label_rows(rows: Rows, need_paths: bool) -> Labelled:
         raise InputError("the manifest lists no images")
     unused = dict(enumerate(rows.header))
 
-    def take(places: Sequence[int]) -> list[Column]:
+    def take(chosen: Sequence[int]) -> list[Column]:
         """A column has only one role."""
-        for place in places:
+        for place in chosen:
             del unused[place]
-        return [rows.column(place) for place in places]
+        return [rows.column(place) for place in chosen]
 
     def with_role(role: str) -> list[int]:
         header = [unused.get(place, "") for place in range(len(rows.header))]
@@ -147,7 +147,7 @@ def _label_rows(rows: Rows, need_paths: bool) -> Labelled:
 
 
 def _only(role: str, columns: list[Column]) -> Column | None:
-    """The first of `columns`, if all of them put the rows into the same groups."""
+    """Give the first of `columns`, and refuse them unless all of them put the rows into the same groups."""
     groups = {len(set(column.cells)) for column in columns}
     together = len(set(zip(*(column.cells for column in columns), strict=True)))
     if len(columns) > 1 and (groups != {together} or together == len(columns[0].cells)):
@@ -159,17 +159,17 @@ def _only(role: str, columns: list[Column]) -> Column | None:
 
 
 def _path_places(rows: Rows, needed: bool) -> list[int]:
-    """The columns that are headed as paths. Failing those, any heading will do over the names of image files."""
+    """Find the columns that are headed as paths or, if there are none, those that hold names of image files."""
     images = [place for place, cell in enumerate(rows.cells[0]) if is_image_name(cell.strip())]
     over_images = [heading * (place in images) for place, heading in enumerate(rows.header)]
-    places = headed(over_images, _HEADINGS["path"]) or headed(rows.header, _HEADINGS["path"])
-    if needed and not (places := places or images):
+    chosen = headed(over_images, _HEADINGS["path"]) or headed(rows.header, _HEADINGS["path"])
+    if needed and not (chosen := chosen or images):
         raise InputError('no column holds the names of images; call one "path"')
-    return places
+    return chosen
 
 
 def _path_column(columns: list[Column]) -> Column | None:
-    """A file's name that stands beside its whole path gives way to the path."""
+    """Choose the column of paths. A column of file names is passed over if another has their whole paths."""
     if not columns:
         return None
     longest = max(columns, key=lambda column: len(column.cells[0]))
@@ -195,23 +195,21 @@ def _paths(column: Column) -> list[str]:
 
 
 def _sessions(column: Column) -> list[str]:
-    """The cells. A date that could have the day or the month first is refused here, where its line is known."""
+    """Give the cells. A date that could have the day or the month first is refused here, where its line is known."""
     cells = _filled("session", column)
     if line := next((n for n, cell in zip(column.lines, cells, strict=True) if _DAY_OR_MONTH_FIRST.fullmatch(cell)), 0):
-        try:
+        with tables.errors_in(f"line {line}"):
             session_order(cells)
-        except InputError as error:
-            raise InputError(f"line {line}: {error}") from None
     return cells
 
 
 def _splits(groups: Sequence[str], values: Sequence[str]) -> bool:
-    """Whether some group has more than one value."""
+    """Say whether some group has more than one value."""
     return len(set(zip(groups, values, strict=True))) > len(set(groups))
 
 
 def _parts(sides: list[Column], fingers: list[Column], people: list[str]) -> list[Part]:
-    """The side, finger and aspect of each row."""
+    """Give the side, finger and aspect of each row."""
     parts: list[Part] = [{} for _ in people]
     sources: dict[str, str] = {}
     for column in sides + fingers:
@@ -231,7 +229,7 @@ def _parts(sides: list[Column], fingers: list[Column], people: list[str]) -> lis
 
 
 def _named_parts(column: Column, required: bool) -> dict[str, list[str]]:
-    """The sides, fingers or aspects that a column names in words. If one row names a side, all of them must."""
+    """Give the sides, fingers or aspects that a column names in words. If one row names a side, all must."""
     named = [part_named(cell if required else cell.rstrip("0123456789")) for cell in column.cells]
     kinds = [kind for kind in ("side", "finger", "aspect") if any(kind in part for part in named)]
     if kinds or required:
@@ -243,16 +241,14 @@ def _named_parts(column: Column, required: bool) -> dict[str, list[str]]:
 
 
 def read_pair_list(path: Path, names: Sequence[str], labels: Array) -> Array:
-    """The listed pairs as rows of `names`, shaped (k, 2). What the list says of a pair must agree with `labels`."""
+    """Read the pairs as rows of `names`, shaped (k, 2). What the list says of a pair must agree with `labels`."""
     with tables.errors_in(path):
         lines, ends, marks = _listed_pairs(tables.open_table(path))
-        listed, places = np.unique(ends, return_inverse=True)
-        rows = listing.places(listed.tolist(), names)
-        if (rows == listing.NOT_LISTED).any():
-            raise InputError(
-                f"it names images that the data lack: {some(listed[rows == listing.NOT_LISTED].tolist(), 3)}"
-            )
-        pairs = rows[places].reshape(-1, 2)
+        listed, numbers = np.unique(ends, return_inverse=True)
+        rows = places(listed.tolist(), names)
+        if (rows == NOT_LISTED).any():
+            raise InputError(f"it names images that the data lack: {some(listed[rows == NOT_LISTED].tolist(), 3)}")
+        pairs = rows[numbers].reshape(-1, 2)
         for line, (first, second) in zip(lines, pairs.tolist(), strict=True):
             if first == second:
                 raise InputError(f"line {line} pairs an image with itself")
@@ -267,7 +263,7 @@ def read_pair_list(path: Path, names: Sequence[str], labels: Array) -> Array:
 
 
 def _listed_pairs(file: Table) -> tuple[Sequence[int], list[Row], dict[int, bool]]:
-    """The line of each pair, its two images, and by line whether the list calls it genuine."""
+    """Give the line of each pair, its two images, and for each line whether the list calls the pair genuine."""
 
     def is_pair(cells: Row, separator: str) -> bool:
         return sum(map(is_image_name, cells)) == 2
@@ -291,8 +287,8 @@ def _listed_pairs(file: Table) -> tuple[Sequence[int], list[Row], dict[int, bool
     for line, images in zip(rows.lines, ends, strict=True):
         if len(images) != 2:
             raise InputError(f"line {line} does not name 2 images")
-    if places := headed(rows.header, tables.GENUINE_HEADINGS):
-        marks = columns[places[0]].cells
+    if genuine_columns := headed(rows.header, tables.GENUINE_HEADINGS):
+        marks = columns[genuine_columns[0]].cells
     else:
         marks = ["".join(cell for cell in row if not is_image_name(cell)) * (len(row) == 3) for row in by_row]
         # Under any other heading, a third column is checked only if it is plainly the one that the format describes.
@@ -305,11 +301,11 @@ def _listed_pairs(file: Table) -> tuple[Sequence[int], list[Row], dict[int, bool
 
 
 def read_landmarks(path: str | os.PathLike[str]) -> dict[str, Array]:
-    """The (21, 2) pixels of each image in a table of `path,x0,y0,…,x20,y20`, or NaN where its cells are empty.
+    """Read each image's (21, 2) pixels from a table of `path,x0,y0,…,x20,y20`. Empty cells give NaN.
 
     Names have forward slashes and no "./", and are otherwise as written, like a manifest's.
     """
-    with tables.errors_in(Path(path)):
+    with tables.errors_in(path):
         rows = _landmarks_table(tables.open_table(Path(path))).read()
         headings = list(map(_coordinate, rows.header))
         if wrong := [name for name in _COORDINATES if headings.count(name) != 1]:
@@ -321,11 +317,9 @@ def read_landmarks(path: str | os.PathLike[str]) -> dict[str, Array]:
         coordinates = zip(*(rows.column(headings.index(name)).cells for name in _COORDINATES), strict=True)
         hands = {}
         for name, line, cells in zip(_paths(names), rows.lines, coordinates, strict=True):
-            try:
+            with tables.errors_in(f"line {line}"):
                 tables.refuse_thousands(cells)
                 hands[name] = as_landmarks(np.reshape(list(map(_pixels, cells, _COORDINATES)), (POINTS, 2)))
-            except InputError as error:
-                raise InputError(f"line {line}: {error}") from None
         return hands
 
 
@@ -345,7 +339,7 @@ def _landmarks_table(file: Table) -> Table:
 
 
 def _coordinate(heading: str) -> str:
-    """The heading as "x5", also from "X_05" or "landmark 5 x"."""
+    """Write a heading such as "X_05" or "landmark 5 x" as "x5"."""
     plain = plain_heading(heading)
     if match := re.fullmatch(f"([xy]){_POINT}", plain):
         return match[1] + match[2]

@@ -94,13 +94,13 @@ _Meaning = tuple[_Term, ...]
 
 
 def session_order(names: Sequence[str] | ArrayLike) -> list[str]:
-    """The distinct `names` as text, in capture order. An InputError says why, if that cannot be known."""
+    """Put the distinct `names` into capture order, as text. If the order cannot be known, an InputError says why."""
     meanings = _meanings(_distinct(names)[0])
     return sorted(meanings, key=_in_time(meanings))
 
 
 def first_visits(labels: ArrayLike, sessions: ArrayLike) -> NDArray[np.bool_]:
-    """The mask of the images that are enrolled: those of each hand's own first visit.
+    """Mark the images that are enrolled, which are those of each hand's own first visit.
 
     A hand that came once is enrolled too, unless its session is a probe set, or is only ever a later visit of
     the hands that came back.
@@ -140,7 +140,7 @@ def first_visits(labels: ArrayLike, sessions: ArrayLike) -> NDArray[np.bool_]:
 
 
 def same_sessions(names: Sequence[str]) -> dict[str, str]:
-    """One spelling for each of `names`: of 01, 1.0, S1 and 1, the shortest that occurs."""
+    """Choose one spelling for each of `names`. Among 01, 1.0, S1 and 1, it is the shortest that occurs."""
     meanings = _meanings(list(dict.fromkeys(names)))
     shortest: dict[_Meaning, str] = {}
     for name in sorted(meanings, key=len):
@@ -188,7 +188,7 @@ def _terms(text: str) -> _Meaning:
 
 
 def _in_time(meanings: dict[str, _Meaning]) -> Any:
-    """The sort key of names. The first term in which two differ must say which is earlier."""
+    """Give the sort key of names. The first term in which two names differ must say which is earlier."""
 
     def compare(one: str, other: str) -> int:
         for a, b in zip(meanings[one], meanings[other], strict=False):
@@ -231,7 +231,7 @@ class _Dated(NamedTuple):
 
 
 def _find_dates(names: Iterable[str]) -> dict[str, _Dated]:
-    """The lower-case `names` that hold a date. 01/02/2024 is read in the way that suits all of them."""
+    """Split those lower-case `names` that hold a date. 01/02/2024 is read in the way that suits all of them."""
     matches = {}
     for name in names:
         for form, orders in _DATE_FORMS:

@@ -4,22 +4,22 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.captures.palm.landmarks import PLACES
+from fastlbp.captures.palm.landmarks import PLACES, POINTS
 from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
 
 KINDS = ("palms", "veins", "hands")
+FRAME = (480, 640)  # of dorsal hands and whole hands
 
 _PALM_CANVAS = 176  # the 128 pixels of an ROI, and a margin for the pose to move into
-_VEIN_FRAME = (480, 640)
 _VEIN_CANVAS = 320  # at half the frame's resolution, as veins are smooth
 _GRID = 5  # points along a side of the smooth fields that stretch and light the skin
 
@@ -32,10 +32,9 @@ _PRINCIPAL_LINES = np.array(
     ]
 )
 
-FRAME = (480, 640)
 
-# A hand is drawn as a right one, upright. Points are x + iy from the midpoint of its outer finger valleys,
-# in spacings of those.
+# A whole hand is drawn as an upright right hand. Its points are x + iy, measured from the midpoint of its outer finger
+# valleys. The unit is the distance between those valleys.
 _CANVAS, _ORIGIN, _SPACING = 480, 210 + 190j, 96
 _BODY = np.array([-0.88 + 0.12j, -0.5, -0.13j, 0.5, 0.9 + 0.02j, 0.93 + 0.8j, 1.1 + 1.4j, 0.55 + 2.1j, 0.5 + 3.1j])
 _BODY = np.append(_BODY, [-0.75 + 3.1j, -0.7 + 2.1j, -0.95 + 1.4j, -0.97 + 0.6j])
@@ -46,11 +45,43 @@ _WIDTHS = np.array([0.33, 0.37, 0.38, 0.37, 0.42])
 
 
 class Synthetic(NamedTuple):
-    """Images (n, h, w), ordered by identity and then by capture session, with their labels."""
+    """Synthetic images with their labels, ordered by identity and then by capture session.
+
+    Attributes
+    ----------
+    images : ndarray of uint8, shaped (n, h, w)
+    labels, sessions : ndarray of str
+        Each image's identity and capture session.
+
+    Examples
+    --------
+    >>> images, labels, sessions = fastlbp.synthetic_palms(2, 1)
+    >>> sessions.tolist()
+    ['1', '2', '1', '2']
+    """
 
     images: NDArray[np.uint8]
     labels: NDArray[np.str_]
     sessions: NDArray[np.str_]
+
+
+class _Collection:
+    """The hands of a synthetic database, and how often each is captured."""
+
+    def __init__(self, identities: int, samples: int, sessions: int, seed: int, first: int) -> None:
+        self.samples, self.sessions = whole_number("samples", samples, 1), whole_number("sessions", sessions, 1)
+        self.seed, first = whole_number("seed", seed, 0), whole_number("first", first, 0)
+        self.numbers = range(first, first + whole_number("identities", identities, 1))
+        self.shape = len(self.numbers), self.sessions, self.samples
+
+    def generator(self, number: int, session: int | None = None) -> Generator:
+        """Give the random numbers of one capture session or, with none, those of the hand itself."""
+        return np.random.default_rng([self.seed, number, 0 if session is None else session + 1])
+
+    def labelled(self, images: NDArray, label: Callable[[int], str]) -> Synthetic:
+        sessions = np.repeat([str(session + 1) for session in range(self.sessions)], self.samples)
+        labels = np.repeat(list(map(label, self.numbers)), len(sessions))
+        return Synthetic(images.reshape(-1, *images.shape[-2:]), labels, np.tile(sessions, len(self.numbers)))
 
 
 class _Variation(NamedTuple):
@@ -72,22 +103,21 @@ _VEIN_VARIATION = _Variation(3.0, 0.04, 0.02, 1.8, 0.02, 3.0, 1.6)
 def synthetic_palms(
     identities: int, samples: int, *, sessions: int = 2, size: int = 128, seed: int = 0, first: int = 0
 ) -> Synthetic:
-    """Synthetic palm ROIs of `size` × `size`: `samples` of each identity in each capture session.
-
-    An identity depends only on `seed` and its number, counted from `first`, so a large database can be
-    made in pieces.
+    """Make synthetic palm ROIs.
 
     Parameters
     ----------
-    identities, samples : int
-        How many hands, and how many images of each in each capture session.
-    sessions, seed, first : int
-        A hand depends only on `seed` and its number, counted from `first`.
+    identities, samples, sessions : int
+        The number of hands, of each hand's images in a capture session, and of capture sessions.
     size : int
+        The side of an ROI, in pixels.
+    seed, first : int
+        A hand depends only on `seed` and on its number, which is counted from `first`. So a large database can be
+        made in pieces.
 
     Returns
     -------
-    images, labels, sessions : ndarray
+    Synthetic
 
     Examples
     --------
@@ -96,28 +126,24 @@ def synthetic_palms(
     """
     size = whole_number("size", size, 8, MAX_SIZE)
     camera = _Camera((size, size), 128 / size, _PALM_VARIATION)
-    return _generate(_palm, _palm_label, camera, identities, samples, sessions, seed, first)
+    return _generate(_palm, _palm_label, camera, _Collection(identities, samples, sessions, seed, first))
 
 
 def synthetic_veins(
     identities: int, samples: int, *, sessions: int = 2, size: int = 128, seed: int = 0, first: int = 0
 ) -> Synthetic:
-    """Synthetic whole dorsal hands on a dark ground, which need the centroid ROI.
-
-    The arguments are those of `synthetic_palms`. Frames are 480 × 640 whatever the `size`, which belongs
-    to the ROI. Identities are in turn the left and the right hand of a person.
+    """Make synthetic dorsal hands on a dark ground, in frames of 480 × 640 that need the centroid ROI.
 
     Parameters
     ----------
-    identities, samples : int
-        How many hands, and how many images of each in each capture session.
-    sessions, seed, first : int
-        A hand depends only on `seed` and its number, counted from `first`.
+    identities, samples, sessions, seed, first
+        As in `synthetic_palms`. The identities are in turn the left and the right hand of a person.
     size : int
+        It does not change the frames. The size of their ROIs is chosen when those are cut.
 
     Returns
     -------
-    images, labels, sessions : ndarray
+    Synthetic
 
     Examples
     --------
@@ -125,8 +151,28 @@ def synthetic_veins(
     (2, 480, 640)
     """
     whole_number("size", size, 8, MAX_SIZE)
-    camera = _Camera(_VEIN_FRAME, 0.5, _VEIN_VARIATION)
-    return _generate(_hand, _hand_label, camera, identities, samples, sessions, seed, first)
+    camera = _Camera(FRAME, 0.5, _VEIN_VARIATION)
+    return _generate(_dorsal_hand, _hand_label, camera, _Collection(identities, samples, sessions, seed, first))
+
+
+def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> Synthetic:
+    """Make synthetic whole hands on a dark ground, in frames of 480 × 640 that need the palm's ROI.
+
+    Parameters
+    ----------
+    identities, samples, sessions, seed, first
+        As in `synthetic_palms`. The identities are in turn the left and the right hand of a person.
+
+    Returns
+    -------
+    Synthetic
+
+    Examples
+    --------
+    >>> fastlbp.synthetic_hands(1, 1).images.shape
+    (2, 480, 640)
+    """
+    return posed_hands(identities, samples, sessions=sessions, seed=seed, first=first).hands
 
 
 def write_database(
@@ -144,14 +190,10 @@ def write_database(
     if kind not in KINDS:
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
 
-    makers: dict[str, Callable[..., Synthetic]] = {
-        "palms": partial(synthetic_palms, size=size),
-        "veins": synthetic_veins,
-    }
-    make = makers.get(kind, synthetic_hands)
+    make: Any = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins, "hands": synthetic_hands}[kind]
     label, extension = (_palm_label, ".bmp") if kind == "palms" else (_hand_label, ".png")
     root = Path(folder)
-    numbers = _numbers(identities, samples, sessions, first)
+    numbers = _Collection(identities, samples, sessions, seed, first).numbers
 
     def paths(number: int) -> list[Path]:
         return [
@@ -184,20 +226,13 @@ def _hand_label(number: int) -> str:
     return f"{number // 2 + 1:05d}_{('left', 'right')[number % 2]}"
 
 
-def _numbers(identities: int, samples: int, sessions: int, first: int) -> range:
-    whole_number("samples", samples, 1)
-    whole_number("sessions", sessions, 1)
-    first = whole_number("first", first, 0)
-    return range(first, first + whole_number("identities", identities, 1))
-
-
 class _Camera(NamedTuple):
     shape: tuple[int, int]
     pitch: float  # canvas pixels for each pixel of the image
     variation: _Variation
 
     def capture(self, canvas: NDArray, pose: NDArray, rng: Generator) -> NDArray:
-        """One image of `canvas`. `pose` holds standard normal fields (4, grid, grid)."""
+        """Take one image of `canvas`. `pose` holds standard normal fields, shaped (4, grid, grid)."""
         height, width = self.shape
         vary = self.variation
         shift_x, shift_y, turn, zoom, gain = pose[3].flat[:5]
@@ -219,45 +254,31 @@ class _Camera(NamedTuple):
 
 
 def _generate(
-    draw: Callable[[Generator], NDArray],
-    label: Callable[[int], str],
-    camera: _Camera,
-    identities: int,
-    samples: int,
-    sessions: int,
-    seed: int,
-    first: int,
+    draw: Callable[[Generator], NDArray], label: Callable[[int], str], camera: _Camera, collection: _Collection
 ) -> Synthetic:
-    numbers = _numbers(identities, samples, sessions, first)
-    seed = whole_number("seed", seed, 0)
-    images = np.empty((identities, sessions, samples, *camera.shape), np.uint8)
+    images = np.empty((*collection.shape, *camera.shape), np.uint8)
 
     def fill(number: int) -> None:
-        canvas = draw(np.random.default_rng([seed, number, 0]))
-        for session in range(sessions):
-            rng = np.random.default_rng([seed, number, session + 1])
+        canvas = draw(collection.generator(number))
+        for session, samples in enumerate(images[number - collection.numbers.start]):
+            rng = collection.generator(number, session)
             habit = camera.variation.between_sessions * rng.standard_normal((4, _GRID, _GRID))
             focused = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.5, 1.1))
-            for sample in range(samples):
-                pose = habit + rng.standard_normal(habit.shape)
-                images[number - first, session, sample] = camera.capture(focused, pose, rng)
+            for image in samples:
+                image[:] = camera.capture(focused, habit + rng.standard_normal(habit.shape), rng)
 
-    thread_map(fill, numbers)
-    return Synthetic(
-        images.reshape(-1, *camera.shape),
-        np.repeat([label(number) for number in numbers], sessions * samples),
-        np.tile(np.repeat([str(session + 1) for session in range(sessions)], samples), identities),
-    )
+    thread_map(fill, collection.numbers)
+    return collection.labelled(images, label)
 
 
 def _texture(rng: Generator, side: int, grain: float) -> NDArray:
-    """Noise of unit deviation with blobs about `grain` pixels wide."""
+    """Make noise of unit deviation, with blobs that are about `grain` pixels wide."""
     cells = round(side / grain)
     return cv2.resize(rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
 
 
 def _strokes(curves: NDArray, depths: NDArray, side: int, thickness: int, blur: float) -> NDArray:
-    """Cubic Bézier `curves` (n, 4, 2), in shares of the canvas, drawn with `depths` from 0 to 1."""
+    """Draw cubic Bézier `curves` (n, 4, 2), whose points are shares of the canvas, with `depths` from 0 to 1."""
     t = np.linspace(0, 1, 16)[:, None]
     weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     layer = np.zeros((side, side), np.uint8)
@@ -284,7 +305,7 @@ def _palm(rng: Generator) -> NDArray:
     return np.float32(rng.uniform(110, 170)) * skin * (1 - depth)
 
 
-def _hand(rng: Generator) -> NDArray:
+def _dorsal_hand(rng: Generator) -> NDArray:
     side = _VEIN_CANVAS
     outline = np.zeros((side, side), np.uint8)
     middle = side // 2
@@ -309,69 +330,38 @@ def _hand(rng: Generator) -> NDArray:
 
 
 class PosedHands(NamedTuple):
-    """Synthetic hands with their truth: x and y in each image."""
+    """Synthetic hands, with the true x and y of their points in each image."""
 
     hands: Synthetic
     valleys: NDArray[np.float64]  # (n, 2, 2): the outer finger valleys, left and right with the fingers up
     landmarks: NDArray[np.float64]  # (n, 21, 2), in MediaPipe's order
 
 
-def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> Synthetic:
-    """Synthetic whole hands on a dark ground, in grey frames of 480 × 640, which need the palm's ROI.
-
-    The arguments are those of `synthetic_palms`. Identities are in turn the left and the right hand of a person.
-
-    Parameters
-    ----------
-    identities, samples : int
-        How many hands, and how many images of each in each capture session.
-    sessions, seed, first : int
-        A hand depends only on `seed` and its number, counted from `first`.
-
-    Returns
-    -------
-    images, labels, sessions : ndarray
-
-    Examples
-    --------
-    >>> fastlbp.synthetic_hands(1, 1).images.shape
-    (2, 480, 640)
-    """
-    return posed_hands(identities, samples, sessions=sessions, seed=seed, first=first).hands
-
-
 def posed_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> PosedHands:
-    """`synthetic_hands`, with where their valleys and joints truly are."""
-    numbers = _numbers(identities, samples, sessions, first)
-    seed = whole_number("seed", seed, 0)
-    images = np.empty((identities, sessions, samples, *FRAME), np.uint8)
-    points = np.empty((identities, sessions, samples, 23), np.complex128)
+    """Make the hands of `synthetic_hands`, together with the true places of their valleys and joints."""
+    collection = _Collection(identities, samples, sessions, seed, first)
+    images = np.empty((*collection.shape, *FRAME), np.uint8)
+    points = np.empty((*collection.shape, 2 + POINTS), np.complex128)
 
     def fill(number: int) -> None:
-        rng = np.random.default_rng([seed, number, 0])
+        rng = collection.generator(number)
         skin, lengths = _skin(rng), _LENGTHS * rng.uniform(0.92, 1.06, 5)
         for session in range(sessions):
-            rng = np.random.default_rng([seed, number, session + 1])
+            rng = collection.generator(number, session)
             habit = rng.uniform(-1, 1, 5)
             for sample in range(samples):
-                tips = _ROOTS - 1j * lengths * np.exp(
-                    1j * (_LEANS * rng.uniform(0.9, 1.25) + rng.uniform(-0.02, 0.02, 5))
-                )
+                leans = _LEANS * rng.uniform(0.9, 1.25) + rng.uniform(-0.02, 0.02, 5)
+                tips = _ROOTS - 1j * lengths * np.exp(1j * leans)
                 pose, at = habit + rng.uniform(-0.6, 0.6, 5), (number - first, session, sample)
-                images[at], points[at] = _capture(skin, tips, pose, number % 2 == 0, rng)
+                images[at], points[at] = _capture_hand(skin, tips, pose, number % 2 == 0, rng)
 
-    thread_map(fill, numbers)
-    hands = Synthetic(
-        images.reshape(-1, *FRAME),
-        np.repeat([_hand_label(number) for number in numbers], sessions * samples),
-        np.tile(np.repeat([str(session + 1) for session in range(sessions)], samples), identities),
-    )
-    truth = points.view(np.float64).reshape(-1, 23, 2)
-    return PosedHands(hands, truth[:, :2], truth[:, 2:])
+    thread_map(fill, collection.numbers)
+    truth = points.view(np.float64).reshape(-1, 2 + POINTS, 2)
+    return PosedHands(collection.labelled(images, _hand_label), truth[:, :2], truth[:, 2:])
 
 
 def _skin(rng: Generator) -> NDArray:
-    """A palm's lines between the valleys and the wrist, and their reflections over the rest of the canvas."""
+    """Draw a palm's lines between the valleys and the wrist, and reflect them over the rest of the canvas."""
     palm = _palm(rng)
     top, left = round(_ORIGIN.imag) - 16, round(_ORIGIN.real) - len(palm) // 2
     bottom, right = _CANVAS - len(palm) - top, _CANVAS - len(palm) - left
@@ -379,7 +369,7 @@ def _skin(rng: Generator) -> NDArray:
 
 
 def _on_canvas(points: NDArray) -> NDArray:
-    """In sixteenths of a pixel, as OpenCV draws."""
+    """Give the points in sixteenths of a pixel, as OpenCV takes them."""
     return np.rint(16 * (_ORIGIN + _SPACING * points)).view(np.float64).reshape(-1, 2).astype(np.int32)
 
 
@@ -391,8 +381,10 @@ def _outline(tips: NDArray) -> NDArray:
     return cv2.GaussianBlur(mask, (5, 5), 1.0)
 
 
-def _capture(skin: NDArray, tips: NDArray, pose: NDArray, mirrored: bool, rng: Generator) -> tuple[NDArray, NDArray]:
-    """The frame, and in it the two valleys and the 21 landmarks."""
+def _capture_hand(
+    skin: NDArray, tips: NDArray, pose: NDArray, mirrored: bool, rng: Generator
+) -> tuple[NDArray, NDArray]:
+    """Give one frame, and the places of the two valleys and the 21 landmarks in it."""
     shift_x, shift_y, turn, zoom, gain = pose
     span = _SPACING * np.exp(0.06 * zoom + 0.2j * turn)
     midpoint = complex(FRAME[1] / 2 + 30 * shift_x, 0.48 * FRAME[0] + 12 * shift_y)
