@@ -24,8 +24,8 @@ def _run(arguments: list[str], environment: dict[str, str], scratch: Path) -> li
     command += [f"--scratch={scratch}", f"--benchmark-json={results}"]
     if subprocess.run(command, env=os.environ | environment, stdout=sys.stderr).returncode:
         raise click.ClickException("a case failed, or none was chosen")
-    found = json.loads(results.read_text())["benchmarks"]
-    return [{"seconds": row["stats"]["min"], **row["extra_info"]} for row in found]
+    measurements = json.loads(results.read_text())["benchmarks"]
+    return [{"seconds": row["stats"]["min"], **row["extra_info"]} for row in measurements]
 
 
 @click.command()

@@ -11,7 +11,7 @@ _LONG_SECONDS = 1.5
 
 
 class Peer(NamedTuple):
-    """Timed on one thread and on a sample, then scaled up and credited with perfect use of every thread."""
+    """A peer is timed on one thread and on a sample, and is then credited with perfect use of every thread."""
 
     run: Callable[[], Any]
     scale: float = 1  # the whole job over the sample
@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 
 def seconds(run: Callable[[], Any], budget: float) -> float:
-    """The best of some runs, after one to warm up. `rounds` gives the project the same treatment."""
+    """Give the best time of some runs, after one to warm up. `rounds` treats fastlbp in the same way."""
     times = [warmed(run)]
     times += [_once(run) for _ in range(rounds(times[0], budget) - 1)]
     return min(times)

@@ -1,4 +1,4 @@
-"""Cases: whole processes, start-up included."""
+"""The cases that time whole processes, including their start-up."""
 
 import os
 import subprocess
@@ -64,7 +64,7 @@ def _small(count, inputs):
 
 
 def _veins(inputs):
-    """In one process, so that start-up is left aside."""
+    """Time the cache within one process, so that start-up is not counted."""
     data, method = fastlbp.load_dataset(inputs.folder("veins")), fastlbp.WDOLBP()
 
     def run(cache):

@@ -1,4 +1,4 @@
-"""Cases: images to features."""
+"""The cases that time the extraction of features."""
 
 from functools import partial
 
@@ -23,15 +23,15 @@ def _peer_name(name):
 
 
 def _exact_bits(method, image):
-    """Of the upright view, by the tests' reference, which has filters of its own."""
+    """Give the bits of the upright view by the tests' reference, which has filters of its own."""
     if isinstance(method, fastlbp.Elastic):
         return codes.bocv(image, frequency=method.frequency, sigma=method.sigma, kernel_size=method.kernel_size)
-    found = getattr(codes, method.name)(image)
+    expected = getattr(codes, method.name)(image)
     if method.name == "compcode":
-        return (found - np.arange(3)[:, None, None]) % 6 < 3
+        return (expected - np.arange(3)[:, None, None]) % 6 < 3
     if method.name in ("hoc", "drcc"):
-        return np.array([code >> bit & 1 for code in found for bit in range(3)])[: method.planes]
-    return found.swapaxes(0, 1).reshape(-1, *found.shape[2:]) if method.name == "ebocv" else found
+        return np.array([code >> bit & 1 for code in expected for bit in range(3)])[: method.planes]
+    return expected.swapaxes(0, 1).reshape(-1, *expected.shape[2:]) if method.name == "ebocv" else expected
 
 
 def _features(name, count, size, inputs):

@@ -21,7 +21,7 @@ from fastlbp.kernels.jit import Kernel
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median, after one call that compiles."""
+    """Give the median time, after one call that compiles."""
     work()
     times = []
     for _ in range(repeats):

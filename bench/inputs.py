@@ -39,13 +39,13 @@ class Inputs:
         return {kind: fastlbp.load_dataset(self.folder(kind)).images() for kind in self._folders}
 
     def images(self, count: int, size: int = 128, kind: str = "palms") -> np.ndarray:
-        """Repeated if there are too few."""
+        """Give this many images, repeating them if there are too few."""
         regions = self._regions[kind]
         chosen = regions[np.arange(self.count(count)) % len(regions)]
         return chosen if size == 128 else np.array([cv2.resize(image, (size, size)) for image in chosen])
 
     def features(self, method: fastlbp.Method, kind: str = "palms") -> np.ndarray:
-        """Of every image."""
+        """Give the features of every image."""
         if (method, kind) not in self._features:
             self._features[method, kind] = method.transform(self._regions[kind])
         return self._features[method, kind]

@@ -1,4 +1,4 @@
-"""Cases: distances."""
+"""The cases that time distances."""
 
 from functools import partial
 
@@ -35,7 +35,7 @@ _CODES = (fastlbp.BOCV(), fastlbp.CompCode(), fastlbp.OrdinalCode(), fastlbp.EBO
 
 
 def _two_sets(rows, shape):
-    """From the two ends, so that they are different images where there are enough."""
+    """Take probes and references from opposite ends, so that they differ if there are enough images."""
     n, m = (min(size, len(rows)) for size in shape)
     return rows[:n], rows[-m:]
 

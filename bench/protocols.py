@@ -1,4 +1,4 @@
-"""Cases: whole experiments from Python."""
+"""The cases that time whole experiments from Python."""
 
 import io
 from contextlib import redirect_stdout
@@ -14,7 +14,7 @@ from bench.case import Case, Peer, Trial
 
 
 def opencv_pairs(inputs, pairs):
-    """Only the distances: the peer gets its rates for free."""
+    """The peer is timed only on the distances, and gets its rates for free."""
     sample = inputs.features(fastlbp.LOBP())[:30].astype(np.float32)
     return Peer(lambda: peers.compare_hist(sample, sample), pairs / len(sample) ** 2, pairs)
 

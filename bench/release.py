@@ -19,15 +19,15 @@ import json, sys, timeit
 import numpy as np
 import fastlbp
 
-folder, found = sys.argv[1], {}
+folder, times = sys.argv[1], {}
 methods = [getattr(fastlbp, name)() for name in ("CompCode", "OrdinalCode", "BOCV", "EBOCV", "HOC", "DRCC", "Elastic")]
 for name, method in [(one.name, one) for one in methods] + [("elastic, veins", fastlbp.Elastic(preset="vein"))]:
     templates = method.transform(np.load(f"{folder}/{'veins' if 'vein' in name else 'palms'}.npy"))
     a, b = templates[: len(templates) // 2], templates[len(templates) // 2 :]
     np.save(f"{folder}/{name}-{sys.argv[2]}.npy", fastlbp.cdist(a[:50], b, method=method))
     many = min(timeit.repeat(lambda: fastlbp.cdist(a, b, method=method), number=1, repeat=3)) / len(a) / len(b)
-    found[name] = many, min(timeit.repeat(lambda: fastlbp.cdist(a[:1], b[:1], method=method), number=1, repeat=200))
-print(json.dumps(found))
+    times[name] = many, min(timeit.repeat(lambda: fastlbp.cdist(a[:1], b[:1], method=method), number=1, repeat=200))
+print(json.dumps(times))
 """
 _IMAGES = """
 import sys, numpy as np, fastlbp

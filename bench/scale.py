@@ -1,4 +1,4 @@
-"""Cases: large databases, a cluster, and one probe against many templates. All on synthetic palms."""
+"""The cases that time large databases, a cluster, and one probe against many templates, on synthetic palms."""
 
 from functools import partial
 

@@ -32,7 +32,7 @@ def eer(*paths):
 
 
 def write_list(path: Path, count: int, mean: float, seed: int) -> Path:
-    """With 17 digits, as an export has."""
+    """Write the scores with 17 digits, as an export does."""
     random = np.random.default_rng(seed)
     with path.open("wb") as file:
         for start in range(0, count, _CHUNK):
@@ -42,7 +42,7 @@ def write_list(path: Path, count: int, mean: float, seed: int) -> Path:
 
 
 def timed(run: Callable[[], float], rounds: int) -> tuple[float, float]:
-    """The best time, and the EER."""
+    """Give the best time and the EER."""
     times = []
     for _ in range(rounds):
         start, eer = time.perf_counter(), run()

@@ -11,7 +11,7 @@ import fastlbp
 
 PAGE = Path(__file__).with_name("api.md")
 
-# By the package that a name comes from. The first that fits is taken.
+# A name goes into the first group that has its package.
 _GROUPS = {
     "Whole jobs": ("experiments", "workflows", "gallery"),
     "Datasets and captures": ("datasets", "captures"),

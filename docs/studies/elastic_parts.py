@@ -13,7 +13,7 @@ from fastlbp.report.text import percent
 @click.command()
 @click.argument("source", metavar="DATA", type=click.Path(exists=True))
 def main(source: str) -> None:
-    """Cross-session EER and d' of a database with capture sessions."""
+    """Print the cross-session EER and d' of a database with capture sessions."""
     data = fastlbp.load_dataset(source)
     images, full, plain = data.images(), fastlbp.Elastic(preset=data.preset), fastlbp.BOCV()
 

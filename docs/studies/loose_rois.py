@@ -18,7 +18,7 @@ def _turned(degrees: float) -> NDArray:
 
 
 def jittered(image: NDArray, random: Generator) -> NDArray:
-    """Moved evenly by up to 12 pixels an axis, 6° and a scale of e^±0.13, with a reflected border."""
+    """Move the ROI at random by up to 12 pixels an axis, 6° and a scale of e^±0.13, with a reflected border."""
     middle = (np.array(image.shape[::-1]) - 1) / 2
     matrix = cv2.getRotationMatrix2D(middle, random.uniform(-6, 6), np.exp(random.uniform(-0.13, 0.13)))
     matrix[:, 2] += random.uniform(-12, 12, 2)
@@ -26,7 +26,7 @@ def jittered(image: NDArray, random: Generator) -> NDArray:
 
 
 def recut(image: NDArray, random: Generator) -> NDArray:
-    """A smaller crop, so that little border is made up: also stretched, sheared and tilted, and with heavy tails."""
+    """Also stretch, shear and tilt the ROI, with heavy tails. The crop is smaller, so little border is made up."""
     size = np.array(image.shape[::-1])
     x, y, turn, scale, stretch, shear, *tilt = random.standard_t(5, 8)
     to_source = np.eye(3)
@@ -53,12 +53,12 @@ def loosened(images: NDArray, cut: str, seed: int = 0) -> NDArray:
 
 @click.command()
 @click.argument("source", metavar="DATA", type=click.Path(exists=True))
-@click.option("--every", default=1, type=click.IntRange(1), help="Take only every so-manyth image.")
+@click.option("--every", default=1, type=click.IntRange(1), help="Take only every nth image.")
 @click.option("--roi", help="As in `fastlbp verify`.")
 @click.option("--cut", "cuts", multiple=True, type=click.Choice(list(CUTS)), help="By default, all.")
 @click.option("--seed", default=0)
 def main(source: str, every: int, roi: str | None, cuts: tuple[str, ...], seed: int) -> None:
-    """All-pairs EER and d' of `elastic` and `elastic-wide`, with each ROI moved on its own."""
+    """Print the all-pairs EER and d' of `elastic` and `elastic-wide`, with each ROI moved on its own."""
     data = fastlbp.load_dataset(source, roi=roi)
     images, labels = data.images()[::every], data.labels[::every]
     second_half = np.isin(labels, np.array_split(np.unique(labels), 2)[1])
