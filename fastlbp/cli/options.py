@@ -95,7 +95,7 @@ roi_options = group(
     click.option(
         "--roi",
         type=choice(*ROI_MODES),
-        help="palm: find it in a whole hand. centroid: dorsal hands. none: the image is the ROI.",
+        help="palm: by its outline. photo: in any photograph. centroid: dorsal hands. none: the image is the ROI.",
     ),
     click.option("--landmarks", type=FILE, metavar="FILE", help="Cut the palm by each hand's 21 points in this table."),
     click.option("--preset", type=choice(*PRESETS), help="The kind of image.  [default: from the layout or ROI]"),

@@ -17,6 +17,8 @@ JOINTS = [WRIST, 1, *KNUCKLES]
 PLACES = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
 _DEVIATION = 0.05
 _ACROSS = np.array([0, 0, 1, 1, -1, -1])  # these weights give a line across the palm
+_UPRIGHT_DISTORTION = 0.06  # which most hands that face the camera stay under
+_KNUCKLES_TO_CENTRE = 0.35  # in sides of the square
 _LEAST_REACH = 0.1  # of a straight finger beyond its knuckle, in lengths of the palm; it is usually over 0.5
 _SMALLEST_SPAN = 1e-3  # pixels; under this the joints are all at one point
 _NORMALISED_UNDER = 2.0  # shares of the image pass 1 where a finger leaves the frame
@@ -58,6 +60,28 @@ def _fit(joints: NDArray, places: NDArray) -> tuple[Square, float]:
     return Square.behind(complex(knuckles), span), cost
 
 
+def distortion(landmarks: NDArray) -> complex:
+    """How a tilt has squeezed the palm: the m for which the joints best fit z + m z̄, turned and zoomed.
+
+    Here z are their usual places. A flat palm that is tilted by an angle t has |m| = tan²(t / 2).
+    """
+    joints, centred = landmarks[JOINTS] @ (1, 1j), PLACES - PLACES.mean()
+    plain, mirrored = np.linalg.lstsq(np.column_stack([centred, centred.conj()]), joints - joints.mean())[0]
+    return complex(mirrored / plain if abs(plain) > abs(mirrored) else plain / mirrored)
+
+
+def corners_on_tilted_palm(square: Square, squeeze: complex) -> NDArray[np.float64]:
+    """The square's corners, squeezed as the palm is, about the line of the knuckles.
+
+    Hands differ in shape and the points wander, so only the `distortion` beyond that of an upright hand is followed.
+    """
+    squeeze *= 1 - _UPRIGHT_DISTORTION / max(abs(squeeze), _UPRIGHT_DISTORTION)
+    corners = square.corners() @ (1, 1j)
+    from_knuckles = (corners - square.centre) / square.top + 1j * _KNUCKLES_TO_CENTRE
+    corners += square.top * squeeze * from_knuckles.conj()
+    return np.column_stack([corners.real, corners.imag])
+
+
 def upwards(points: NDArray[np.complex128]) -> complex:
     """From the wrist to the knuckle of the middle finger, for points that are x + iy."""
     return complex(points[KNUCKLES[1]] - points[WRIST])
@@ -67,10 +91,3 @@ def curled_fingers(landmarks: NDArray) -> int:
     """How many fingertips are bent back as far as their knuckles."""
     points = landmarks @ (1, 1j)
     return int(np.sum(((points[FINGERTIPS] - points[KNUCKLES]) / upwards(points)).real < _LEAST_REACH))
-
-
-def narrowing(landmarks: NDArray) -> float:
-    """How much narrower than usual the palm looks, in the direction where that is most. It is the cosine of a tilt."""
-    usual = np.column_stack([PLACES.real, PLACES.imag, np.ones(len(PLACES))])
-    most, least = np.linalg.svd(np.linalg.lstsq(usual, landmarks[JOINTS])[0][:2], compute_uv=False)
-    return float(least / most)

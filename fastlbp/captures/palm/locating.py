@@ -14,7 +14,14 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.palm.landmarks import JOINTS, as_landmarks, curled_fingers, narrowing, square_of_landmarks
+from fastlbp.captures.palm.landmarks import (
+    JOINTS,
+    as_landmarks,
+    corners_on_tilted_palm,
+    curled_fingers,
+    distortion,
+    square_of_landmarks,
+)
 from fastlbp.captures.palm.outline import (
     Fit,
     View,
@@ -40,7 +47,7 @@ _GLANCE = 300  # pixels on the shorter side, which are enough to say why no hand
 _LEAST_GROUND = 0.1  # the share of a picture that lies beside a whole hand
 _SMALLEST_PHOTO_SQUARE = 32  # pixels; the networks find hands that are far too small to show their lines
 _MOST_CURLED = 1  # fingers; the networks can only guess at one that is out of the frame
-_NARROWEST = 0.6  # as a flat palm looks when it is tilted by 53°; slim hands that face the camera are over 0.7
+_MOST_DISTORTION = 0.25  # that of a tilt of 53°; slim hands that face the camera reach 0.16
 
 _BLANK = "the picture is blank: hold a hand in front of the camera, and check the light"
 _OUT_OF_FRAME = "too much of the palm is out of the picture: move the hand to the middle, or farther from the camera"
@@ -92,14 +99,15 @@ def locate_in_photo(picture: NDArray, before: NDArray | None = None) -> tuple[Lo
     """
     points = find_points(picture, before)
     if np.isnan(points).any():
-        no_hand = "no open hand is seen: show the palm and the fingers to the camera, in good light"
+        no_hand = "no open hand is seen: hold the palm towards the camera, with straight fingers, in good light"
         return _failure(_BLANK if _is_blank(_glance(picture)) else no_hand), points
     square, cost = square_of_landmarks(points)
     if curled_fingers(points) > _MOST_CURLED:
         return _failure("the hand is closed: open it, and hold the fingers straight"), points
-    if narrowing(points) < _NARROWEST or cost > _WORST_LANDMARKS:
+    if abs(squeeze := distortion(points)) > _MOST_DISTORTION or cost > _WORST_LANDMARKS:
         return _failure("the palm is tilted too far: turn it to face the camera"), points
-    return _checked(square, cost, picture.shape[0], picture.shape[1], _OUT_OF_FRAME, _SMALLEST_PHOTO_SQUARE), points
+    located = _checked(square, cost, picture.shape[0], picture.shape[1], _OUT_OF_FRAME, _SMALLEST_PHOTO_SQUARE)
+    return located if located.reason else located._replace(corners=corners_on_tilted_palm(square, squeeze)), points
 
 
 def _checked(

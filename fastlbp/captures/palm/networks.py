@@ -7,13 +7,11 @@ import hashlib
 import logging
 import os
 import threading
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import platformdirs
 from numpy.typing import NDArray
@@ -46,40 +44,44 @@ LANDMARKER = Network(
 NETWORKS = (DETECTOR, LANDMARKER)
 
 _loading = threading.Lock()
-_idle: dict[Network, SimpleQueue] = defaultdict(SimpleQueue)  # one copy of a network serves one thread at a time
+_idle: dict[Network, SimpleQueue] = {network: SimpleQueue() for network in NETWORKS}  # a copy serves one thread
 
 
 def run(network: Network, image: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
-    """The network's outputs for a grey or RGB image of its size. This uses one core, and releases the GIL."""
-    with _loading:  # the other threads wait for one download
-        content, idle = _contents(os.environ.get("FASTLBP_MODELS"))[network], _idle[network]
+    """The network's outputs for an RGB image of its size. This uses one core, and releases the GIL."""
+    content = content_of(network)
     try:
-        interpreter = idle.get_nowait()
+        interpreter = _idle[network].get_nowait()
     except Empty:
         from ai_edge_litert.interpreter import Interpreter
 
         interpreter = Interpreter(model_content=content, num_threads=1)
         interpreter.allocate_tensors()
-    rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], rgb[None] * np.float32(1 / 255))
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image[None] * np.float32(1 / 255))
     interpreter.invoke()
     outputs = [interpreter.get_tensor(output["index"])[0] for output in interpreter.get_output_details()]
-    idle.put(interpreter)
+    _idle[network].put(interpreter)
     return outputs
 
 
 # The errors below are kinds of OSError. An InputError would be taken for the fault of one image, which may be skipped.
 
 
+def content_of(network: Network) -> bytes:
+    """The network's file, which is read and checked once in a process."""
+    with _loading:  # the other threads wait for one download
+        return _contents(os.environ.get("FASTLBP_MODELS"))[network.file]
+
+
 @cache
-def _contents(chosen_folder: str | None) -> dict[Network, bytes]:
+def _contents(chosen_folder: str | None) -> dict[str, bytes]:
     """Both files, from the folder that the user has chosen, or else from the user's cache."""
     folder = Path(chosen_folder).expanduser() if chosen_folder else _downloaded()
     for network in NETWORKS:
         if not _is_whole(network, folder):
             fault = "is damaged, or is another version" if (folder / network.file).exists() else "is missing"
             raise OSError(f"{folder / network.file} {fault}. FASTLBP_MODELS names that folder. {_by_hand(folder)}")
-    return {network: (folder / network.file).read_bytes() for network in NETWORKS}
+    return {network.file: (folder / network.file).read_bytes() for network in NETWORKS}
 
 
 def _is_whole(network: Network, folder: Path) -> bool:
@@ -87,9 +89,13 @@ def _is_whole(network: Network, folder: Path) -> bool:
     return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == network.sha256
 
 
+def _cache_folder() -> Path:
+    return platformdirs.user_cache_path("fastlbp", appauthor=False) / "models"
+
+
 def _downloaded() -> Path:
     """The folder in the user's cache, after any file that is missing or damaged there has been downloaded."""
-    folder = platformdirs.user_cache_path("fastlbp", appauthor=False) / "models"
+    folder = _cache_folder()
     if not (missing := [network for network in NETWORKS if not _is_whole(network, folder)]):
         return folder
     import pooch
@@ -97,7 +103,9 @@ def _downloaded() -> Path:
     log.warning(
         "Finding hands in photographs needs two networks of Google's MediaPipe (8 MB, Apache License 2.0). "
         "Downloading %s from %s to %s. This is done once.",
-        *(" and ".join(network.file for network in missing), ADDRESS, folder),
+        " and ".join(network.file for network in missing),
+        ADDRESS,
+        folder,
     )
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT)
     for network in missing:

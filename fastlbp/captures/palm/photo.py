@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlbp.captures.decoding import to_grey
 from fastlbp.captures.palm.landmarks import JOINTS, POINTS, upwards
 from fastlbp.captures.palm.networks import DETECTOR, LANDMARKER, run
-from fastlbp.captures.palm.outline import eight_bit, find_hand
+from fastlbp.captures.palm.outline import eight_bit, find_hand, quantile
 from fastlbp.captures.palm.square import Square, sampled
 
 Points = NDArray[np.complex128]
@@ -31,7 +32,36 @@ _LOOKS_IN_BURST = _LOOKS[2:]
 _LEAST_PRESENCE, _LEAST_FIRST_PRESENCE = 0.9, 0.1  # the first view is often badly placed
 _MOST_MOTION = 0.15  # of a joint between the frames of a burst, in lengths of the palm
 _SAMPLES = 2  # along each side of a network's pixel
+_BRIGHTEST, _BRIGHTEST_SHARE = 230, 0.995  # the level that is given to that quantile of a view
+_SKIN = (1.0, 0.78, 0.66)  # red, green and blue
+_SPARSE = 16  # every so many pixels are enough to say whether a picture has colour
 _MIDDLE = 0.5 + 0.5j
+
+
+class _Scene(NamedTuple):
+    """A picture as the networks are shown it.
+
+    They learnt from well-lit colour photographs. So each view is brightened, and a grey one is tinted like skin.
+    """
+
+    picture: NDArray
+    tinted: bool
+
+    @classmethod
+    def of(cls, picture: NDArray) -> "_Scene":
+        sparse = picture[::_SPARSE, ::_SPARSE]
+        return cls(picture, picture.ndim == 2 or bool((sparse == sparse[..., :1]).all()))
+
+    def pixels(self, view: Square, side: int) -> NDArray:
+        """A view as an 8-bit RGB image, which is black beyond the frame. A larger picture takes no longer."""
+        step = view.top / (side * _SAMPLES)
+        origin = view.centre - (view.top - step) * _MIDDLE
+        fine = sampled(self.picture, origin, step, 1j * step, side * _SAMPLES, cv2.BORDER_CONSTANT)
+        image = eight_bit(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA))
+        planes = [to_grey(image)] * 3 if self.tinted or image.ndim == 2 else cv2.split(image)
+        gain = _BRIGHTEST / max(*(quantile(plane, _BRIGHTEST_SHARE) for plane in planes), 1)
+        gains = gain * np.array(_SKIN if self.tinted else (1, 1, 1))
+        return cv2.merge([cv2.convertScaleAbs(plane, alpha=each) for plane, each in zip(planes, gains, strict=True)])
 
 
 def find_points(picture: NDArray, before: NDArray | None = None) -> NDArray[np.float64]:
@@ -39,32 +69,33 @@ def find_points(picture: NDArray, before: NDArray | None = None) -> NDArray[np.f
 
     In a burst, `before` are the landmarks of the frame before.
     """
-    points = None if before is None or np.isnan(before).any() else _followed(picture, before @ (1, 1j))
+    scene = _Scene.of(picture)
+    points = None if before is None or np.isnan(before).any() else _followed(scene, before @ (1, 1j))
     if points is None:
-        points = _searched(picture)
+        points = _searched(scene)
     return np.full((POINTS, 2), np.nan) if points is None else np.column_stack([points.real, points.imag])
 
 
-def _followed(picture: NDArray, before: Points) -> Points | None:
+def _followed(scene: _Scene, before: Points) -> Points | None:
     """The hand that is still nearly where it was. If it has moved far, then the view of it was badly aimed."""
-    points = _steadied(picture, before, _LOOKS_IN_BURST)
+    points = _steadied(scene, before, _LOOKS_IN_BURST)
     is_near = points is not None and np.abs(points - before)[JOINTS].max() <= _MOST_MOTION * abs(upwards(before))
     return points if is_near else None
 
 
-def _searched(picture: NDArray) -> Points | None:
-    for view in _likely_hands(picture):
-        rough, presence = _look(picture, view)
-        if presence >= _LEAST_FIRST_PRESENCE and (points := _steadied(picture, rough, _LOOKS)) is not None:
+def _searched(usual: _Scene) -> Points | None:
+    for scene, view in _likely_hands(usual):
+        rough, presence = _look(scene, view)
+        if presence >= _LEAST_FIRST_PRESENCE and (points := _steadied(scene, rough, _LOOKS)) is not None:
             return points
     return None
 
 
-def _steadied(picture: NDArray, points: Points, looks: Sequence[_Look]) -> Points | None:
+def _steadied(scene: _Scene, points: Points, looks: Sequence[_Look]) -> Points | None:
     """The median of several looks, of which each is aimed by the one before. It is None unless most see a hand."""
     seen, misses = [], 0
     for margin, mirrored in looks:
-        points, presence = _look(picture, _view_around(points, margin), mirrored)
+        points, presence = _look(scene, _view_around(points, margin), mirrored)
         if presence >= _LEAST_PRESENCE:
             seen.append(points)
         elif 2 * (misses := misses + 1) >= len(looks):
@@ -72,9 +103,9 @@ def _steadied(picture: NDArray, points: Points, looks: Sequence[_Look]) -> Point
     return np.median(np.real(seen), axis=0) + 1j * np.median(np.imag(seen), axis=0)
 
 
-def _look(picture: NDArray, view: Square, mirrored: bool = False) -> tuple[Points, float]:
+def _look(scene: _Scene, view: Square, mirrored: bool = False) -> tuple[Points, float]:
     """The landmarker's points in the picture, and how sure it is that there is a hand, from 0 to 1."""
-    image = _pixels(picture, view, LANDMARKER.side)
+    image = scene.pixels(view, LANDMARKER.side)
     values, presence, *_ = run(LANDMARKER, cv2.flip(image, 1) if mirrored else image)
     x, y, _ = values.astype(np.float64).reshape(-1, 3).T / LANDMARKER.side - 0.5
     return view.centre + view.top * ((-x if mirrored else x) + 1j * y), presence.item()
@@ -88,14 +119,6 @@ def _view_around(points: Points, margin: float) -> Square:
     return Square(centre * across, margin * max(np.ptp(x), np.ptp(y)) * across)
 
 
-def _pixels(picture: NDArray, view: Square, side: int) -> NDArray[np.uint8]:
-    """A view of the picture as an 8-bit image, black beyond the frame. A larger picture takes no longer."""
-    step = view.top / (side * _SAMPLES)
-    origin = view.centre - (view.top - step) * _MIDDLE
-    fine = sampled(picture, origin, step, 1j * step, side * _SAMPLES, cv2.BORDER_CONSTANT)
-    return eight_bit(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA))
-
-
 # Where to look
 
 # The detector's anchors are the centres of the cells of two grids, with several anchors in each cell.
@@ -106,7 +129,7 @@ _ANCHORS = np.concatenate(
     ]
 )
 # The detector's views, in lengths of the picture. It misses a palm that fills its view, or that is a speck in it.
-_USUAL_VIEWS, _TURNED_VIEWS = (1.5, 2.2, 1.0), (1.5j, -1.5, -1.5j)
+_WHOLE_VIEWS, _TURNED_VIEWS = (1.5, 2.2, 1.0), (1.5j, -1.5, -1.5j)
 _TILE, _TILE_OFFSETS = 0.45, (0.0, -0.3, 0.3)
 _LEAST_LOGIT = -1.0
 _MOST_PALMS = 4  # in one view
@@ -114,28 +137,30 @@ _HAND_BY_BOX = (2.6, 0.5)  # the side of a hand's view, and how far it lies towa
 _HAND_BY_SQUARE = (3.6, 0.45)  # the same, in sides of the outline finder's square
 
 
-def _likely_hands(picture: NDArray) -> Iterator[Square]:
+def _likely_hands(usual: _Scene) -> Iterator[tuple[_Scene, Square]]:
     """Views that may show an upright hand, the likeliest first. Each is looked for only when it is asked for."""
-    height, width = picture.shape[:2]
+    height, width = usual.picture.shape[:2]
     middle, length = complex(width - 1, height - 1) / 2, max(height, width)
-    for side in _USUAL_VIEWS:
-        yield from _detect(picture, [Square(middle, side * length)])
-    if fit := find_hand(picture):  # the detector often misses a hand whose fingers are cut off by the frame
-        yield _hand_view(fit.square, *_HAND_BY_SQUARE)
-    yield from _detect(picture, [Square(middle, side * length) for side in _TURNED_VIEWS])
+    scenes = (usual, usual._replace(tinted=not usual.tinted))  # the tint also rescues a hand under coloured light
+    for side in _WHOLE_VIEWS:
+        for scene in scenes:
+            yield from _detect(scene, [Square(middle, side * length)])
+    if fit := find_hand(usual.picture):  # the detector often misses a hand whose fingers are cut off by the frame
+        yield from ((scene, _hand_view(fit.square, *_HAND_BY_SQUARE)) for scene in scenes)
+    yield from _detect(usual, [Square(middle, side * length) for side in _TURNED_VIEWS])
     offsets = [complex(x * width, y * height) for x in _TILE_OFFSETS for y in _TILE_OFFSETS]
-    yield from _detect(picture, [Square(middle + offset, _TILE * length) for offset in offsets])
+    yield from _detect(usual, [Square(middle + offset, _TILE * length) for offset in offsets])
 
 
-def _detect(picture: NDArray, views: Sequence[Square]) -> list[Square]:
+def _detect(scene: _Scene, views: Sequence[Square]) -> list[tuple[_Scene, Square]]:
     """The view of each hand whose palm the detector sees, the largest first."""
-    palms = [palm for view in views for palm in _palms(picture, view)]
-    return [_hand_view(palm, *_HAND_BY_BOX) for palm in sorted(palms, key=lambda palm: -abs(palm.top))]
+    palms = [palm for view in views for palm in _palms(scene, view)]
+    return [(scene, _hand_view(palm, *_HAND_BY_BOX)) for palm in sorted(palms, key=lambda palm: -abs(palm.top))]
 
 
-def _palms(picture: NDArray, view: Square) -> Iterator[Square]:
+def _palms(scene: _Scene, view: Square) -> Iterator[Square]:
     """The detector's boxes in one view, with the fingers up. The boxes of one palm are averaged."""
-    values, logits = run(DETECTOR, _pixels(picture, view, DETECTOR.side))
+    values, logits = run(DETECTOR, scene.pixels(view, DETECTOR.side))
     offsets, sizes, wrists, _, knuckles, *_ = values.view(np.complex64).T.astype(np.complex128) / DETECTOR.side
     centres, sides, logits = _ANCHORS + offsets, np.abs(sizes.real), logits.ravel()
     for _ in range(_MOST_PALMS):
