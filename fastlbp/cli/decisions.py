@@ -5,17 +5,17 @@ from typing import Any
 
 import click
 
+import fastlbp
 from fastlbp.cli import options
 from fastlbp.cli.options import FILE
 
 _REJECTED = 3  # 1 is an error, and 2 a wrong command line
 
 _file = click.argument("path", metavar="FILE", type=FILE)
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _captures = options.group(
     click.option("--method", type=options.CommaList(str), help="Only for a method of your own, as module:Name."),
-    click.option("--landmarks", type=FILE, metavar="FILE", help="Cut the palm by each hand's 21 points in this table."),
-    _json,
+    options.landmarks_option,
+    options.json_option,
 )
 
 
@@ -70,10 +70,9 @@ def search(**given: Any) -> None:
 def _show_search(images: tuple[Path, ...], gallery: Path, method: Any, **shared: Any) -> None:
     """Do the work of `search`, and of `gallery identify`."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.decisions import recognise
 
     session, fpir = Session(**shared), shared["fpir"]
-    matches = recognise(images, gallery, method, **session.keywords)
+    matches = fastlbp.recognise(images, gallery, method, **session.keywords)
     results = list(map(_search_document, matches))
     document = {"dataset": session.dataset, "threshold": matches[0].threshold, "fpir": fpir, "results": results}
     session.show(document, "\n\n".join(map(_search_text, matches)))
@@ -113,7 +112,7 @@ def gallery() -> None:
 @click.argument("words", metavar="NAME IMAGE... | DATA", nargs=-1, required=True)
 @click.option("--no-check", is_flag=True, help="Do not look for mixed hands, or for one hand under two names.")
 @click.option("--metric", type=options.CommaList(), help="For a method that gives histograms.  [default: chi2]")
-@click.option("--p", type=float, help="Minkowski's power.  [default: 3]")
+@options.power_option
 @options.group(options.method_option("elastic, or a feature file's"), options.image_options, options.dataset_options)
 @options.run_options
 def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metric: Any, p: Any, **shared: Any) -> None:
@@ -130,9 +129,8 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metri
     shared["no_cache"] = True
     session = Session(**shared)
     identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
-    enrolled, refused = enrol_in_file(
-        path, identity, sources, method, metric, p, not no_check, Reader(**session.keywords)
-    )
+    reader = Reader(**session.keywords)
+    enrolled, refused = enrol_in_file(path, identity, sources, method, metric, p, not no_check, reader)
     lines = [f"Refused {one.image} of {one.identity}: {one.reason}" for one in refused]
     whom = identity or _counted(len(enrolled), "identity", "identities")
     lines.append(f"Enrolled {_counted(sum(enrolled.values()), 'new image', 'new images')} of {whom}")
@@ -145,29 +143,27 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metri
 @_file
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @click.option("--cache", type=FILE, help="The cache folder to clear of them.  [default: the user's]")
-@_json
+@options.json_option
 def remove(path: Path, names: tuple[str, ...], **shared: Any) -> None:
     """Erase people from the gallery and from the feature cache."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.gallery import Gallery
 
     session = Session(**shared)
-    with Gallery.open(path, cache=session.keywords["cache"]) as opened:
+    with fastlbp.Gallery.open(path, cache=session.keywords["cache"]) as opened:
         opened.remove(*names)
     session.show({"removed": names}, f"Removed {', '.join(names)}")
 
 
 @gallery.command("list")
 @_file
-@_json
+@options.json_option
 def list_identities(path: Path, **shared: Any) -> None:
     """Check the file for damage, and list who is enrolled."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.gallery import Gallery
     from fastlbp.report.tables import table
 
     session = Session(**shared)
-    with Gallery.open(path) as opened:
+    with fastlbp.Gallery.open(path) as opened:
         opened.check()
         summary = opened.summary()
     counts = summary["identities"]
@@ -203,12 +199,12 @@ def verify(
 ) -> None:
     """Decide whether IMAGE is the hand of NAME. The exit status is 3 if it is not."""
     from fastlbp.cli.session import Session
-    from fastlbp.gallery.gallery import DEFAULT_FMR, Gallery
+    from fastlbp.gallery.gallery import DEFAULT_FMR
     from fastlbp.gallery.settings import only_one
     from fastlbp.report.tables import distance_text
 
     session = Session(**shared)
-    with Gallery.open(path, only_one(method, "method")) as opened:
+    with fastlbp.Gallery.open(path, only_one(method, "method")) as opened:
         match = opened.verify(name, image, DEFAULT_FMR if fmr is None else fmr, landmarks=landmarks)
     text = f"{name}: match" if match else f"{name}: no match, as {match.reason}"
     if match.threshold is not None:

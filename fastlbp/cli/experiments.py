@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import fastlbp
 from fastlbp.cli import options
 from fastlbp.cli.options import FILE, CommaList, by_name
 from fastlbp.errors import InputError
@@ -59,14 +60,13 @@ def _evaluate(
     task: str, sources: tuple[Path, ...], method: Any, intervals: bool, out: Path | None, pictures: bool, **rest: Any
 ) -> None:
     from fastlbp.cli.session import Session
-    from fastlbp.experiments.evaluation import evaluate
 
     session = Session(**rest)
     session.check_report(out, pictures, [*sources, *filter(None, [rest["gallery"]])])
     if out and rest.get("export") and rest["export"].parent == out:
         out.mkdir(parents=True, exist_ok=True)
     wanted = True if intervals or out else None
-    session.report(evaluate(sources, method, task=task, intervals=wanted, **session.keywords), out, pictures)
+    session.report(fastlbp.evaluate(sources, method, task=task, intervals=wanted, **session.keywords), out, pictures)
 
 
 @click.command()
@@ -142,11 +142,10 @@ def demo(
 def reproduce(paper: str, sources: tuple[Path, ...], out: Path | None, pictures: bool, **shared: Any) -> None:
     """Run a paper's experiments on each database, and say which of its claims held."""
     from fastlbp.cli.session import Session
-    from fastlbp.experiments.papers import reproduce
 
     session = Session(**shared)
     session.check_report(out, pictures, sources)
-    session.report(reproduce(paper, sources, **session.keywords), out, pictures)
+    session.report(fastlbp.reproduce(paper, sources, **session.keywords), out, pictures)
 
 
 @click.command()
@@ -156,12 +155,11 @@ def reproduce(paper: str, sources: tuple[Path, ...], out: Path | None, pictures:
 def inspect(source: Path, method: str | None, **shared: Any) -> None:
     """Find flawed captures, duplicates, odd sizes, lone images and likely wrong labels."""
     from fastlbp.cli.session import Session
-    from fastlbp.experiments.inspection import inspect
 
     if method and "," in method:
         raise InputError("inspect takes one --method")
     session = Session(**shared)
-    findings = inspect(source, method, **session.keywords)
+    findings = fastlbp.inspect(source, method, **session.keywords)
     session.show(findings.summary(), findings)
 
 
@@ -188,26 +186,20 @@ def extract(source: Path, out: Path, method: Any, **shared: Any) -> None:
 
 @click.command()
 @click.argument("action", type=options.choice("info", "clear"))
-@click.option("--cache", "path", type=FILE, help="The cache folder.  [default: the user's]")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def cache(action: str, path: Path | None, as_json: bool) -> None:
+@options.cache_option
+@options.json_option
+def cache(action: str, cache: Path | None, as_json: bool) -> None:
     """Show or clear the cached features and finished tiles."""
     from fastlbp.resources import format_size
     from fastlbp.store.cache import CacheFolder
 
-    folder = CacheFolder(path)
+    folder = CacheFolder(cache)
     sizes = [status.st_size for status in folder.contents().values()]
     name, held = click.format_filename(folder.path), f"{len(sizes):,} files, {format_size(sum(sizes))}"
-    if action == "clear":
+    if clears := action == "clear":
         folder.clear()
-    text = f"Removed {held} from {name}" if action == "clear" else f"{name}: {held} (limit {format_size(folder.limit)})"
-    document = {
-        "path": name,
-        "files": len(sizes),
-        "bytes": sum(sizes),
-        "limit": folder.limit,
-        "cleared": action == "clear",
-    }
+    text = f"Removed {held} from {name}" if clears else f"{name}: {held} (limit {format_size(folder.limit)})"
+    document = {"path": name, "files": len(sizes), "bytes": sum(sizes), "limit": folder.limit, "cleared": clears}
     click.echo(json.dumps(document) if as_json else text)
 
 
@@ -226,9 +218,9 @@ def cache(action: str, path: Path | None, as_json: bool) -> None:
 @click.option("--names", type=options.CommaList(str), help="One for each result.  [default: the files' own]")
 @click.option("--intervals", is_flag=True, help="Add 95% intervals.  [default: with several files]")
 @options.out_options
-@click.option("--threads", type=int, help="[default: one for each core]")
+@options.threads_option
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the intervals.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@options.json_option
 def rates(
     files: tuple[Path, ...], intervals: bool, out: Path | None, title: str | None, as_json: bool, **rest: Any
 ) -> None:
@@ -237,12 +229,11 @@ def rates(
     SCORES are exports of `verify`, PyEER's two lists, bob's files, or tables with a header such as genuine,score.
     """
     from fastlbp.cli.session import Session
-    from fastlbp.scores.rating import rate_files
 
     session = Session(as_json=as_json, title=title, threads=rest.pop("threads"), no_cache=True)
     session.check_report(out, False, [])
     given = [options.file_and_word(str(file)) for file in files]
-    session.report(rate_files(given, intervals=True if intervals or out else None, **rest), out, False)
+    session.report(fastlbp.rate_files(given, intervals=True if intervals or out else None, **rest), out, False)
 
 
 COMMANDS = (demo, verify, identify, reproduce, inspect, extract, cache, rates)

@@ -91,13 +91,21 @@ def method_option(default: str) -> Decorator:
     )
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+threads_option = click.option("--threads", type=int, help="[default: one for each core]")
+cache_option = click.option("--cache", type=FILE, help="The cache folder.  [default: the user's]")
+power_option = click.option("--p", type=float, help="Minkowski's power.  [default: 3]")
+landmarks_option = click.option(
+    "--landmarks", type=FILE, metavar="FILE", help="Cut the palm by each hand's 21 points in this table."
+)
+
 roi_options = group(
     click.option(
         "--roi",
         type=choice(*ROI_MODES),
         help="palm: by its outline. photo: in any photograph. centroid: dorsal hands. none: the image is the ROI.",
     ),
-    click.option("--landmarks", type=FILE, metavar="FILE", help="Cut the palm by each hand's 21 points in this table."),
+    landmarks_option,
     click.option("--preset", type=choice(*PRESETS), help="The kind of image.  [default: from the layout or ROI]"),
     click.option("--size", type=int, help="The side that each ROI is brought to.  [default: 128]"),
     click.option("--window", type=int, help="The side of the centroid window.  [default: 360]"),
@@ -145,10 +153,10 @@ seed_option = click.option(
 )
 
 run_options = group(
-    click.option("--cache", type=FILE, help="The cache folder.  [default: the user's]"),
+    cache_option,
     click.option("--no-cache", is_flag=True, help="Neither read nor write cached features or finished tiles."),
-    click.option("--threads", type=int, help="[default: one for each core]"),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    threads_option,
+    json_option,
 )
 
 scale_options = group(
@@ -164,7 +172,7 @@ distance_options = group(
         type=CommaList(),
         help="Any of chi2, cityblock, euclidean, minkowski, chebyshev, cosine; hamming for bits.  [default: chi2]",
     ),
-    click.option("--p", type=float, help="Minkowski's power.  [default: 3]"),
+    power_option,
     click.option("--normalize", type=choice("none", "cohort"), help="Standardise scores by the gallery or --cohort."),
     click.option("--cohort", type=FILE, metavar="DATA", help="Other people's hands to normalise by."),
 )

@@ -8,7 +8,7 @@ import click
 
 from fastlbp.errors import InputError
 from fastlbp.matching.checkpoint import keeping_tiles
-from fastlbp.report.document import NO_PICTURES, recorded, report_folder
+from fastlbp.report.document import NO_PICTURES, ReportFolder, recorded
 from fastlbp.report.text import as_json, dataset_lines, dataset_summary
 from fastlbp.resources import working_memory
 from fastlbp.store.cache import CacheFolder
@@ -64,7 +64,7 @@ class Session:
     def check_report(self, out: Path | None, pictures: bool, sources: Sequence[Path]) -> None:
         """Refuse, before the long work, a report that could not be written."""
         if out is not None:
-            report_folder(out, sources)
+            ReportFolder(out, sources)
         elif pictures or self._title is not None:
             raise InputError(f"--{'pictures' if pictures else 'title'} belongs to --out")
         if pictures and any(map(holds_features, sources)):

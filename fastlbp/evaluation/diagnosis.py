@@ -33,7 +33,7 @@ _STRANGERS, _REJECTED, _MATED = 9, 24, 120  # the most pairs that are aligned
 _FEW, _RARE = 3, 0.002  # a number and a share of mates that are not worth a wider search
 # Multiples of the strength of typical strangers. In measurements, few strangers reached the first, and even the most
 # alike of many did not reach the second.
-_SURE, _BEYOND_DOUBT = 1.4, 2.0
+_SURE, _CERTAIN = 1.4, 2.0
 _STRETCH = 1.12  # measured: the scale that free blocks make up for
 _NEAR_CHANCE = 0.3  # an EER
 _MANY_FAILED = 0.1  # a share of the captures
@@ -143,9 +143,9 @@ class Aligner:
         """Say whether two captures align more strongly than strangers do."""
         return offset.strength > _SURE * self.chance
 
-    def is_beyond_doubt(self, offset: Offset) -> bool:
+    def is_certain(self, offset: Offset) -> bool:
         """Say the same by a stricter limit, for a pair that was picked from many because it is alike."""
-        return offset.strength > _BEYOND_DOUBT * self.chance
+        return offset.strength > _CERTAIN * self.chance
 
     def is_out_of_reach(self, offset: Offset) -> bool:
         """Say whether an offset is sure, and farther than the method searches."""
@@ -182,22 +182,20 @@ class Aligner:
 
 def aligner_of(method: Method | None, rows: Rows, columns: Rows) -> Aligner | None:
     """Give an aligner if the rows are elastic templates, and otherwise None."""
-    if isinstance(method, Elastic) and all(
-        one.source is not None and one.source.dtype.names for one in (rows, columns)
-    ):
-        return Aligner(method, rows, columns)
-    return None
+    are_templates = all(one.source is not None and one.source.dtype.names for one in (rows, columns))
+    return Aligner(method, rows, columns) if isinstance(method, Elastic) and are_templates else None
 
 
-def failure_doubts(fta: float) -> list[str]:
+def failure_warnings(fta: float) -> list[str]:
     """Warn if a large share of the captures failed."""
     remedy = advice("If they are sound, check roi= and preset=.")
     return [f"{fta:.0%} of the captures could not be used, and count as rejections. {remedy}"] * (fta >= _MANY_FAILED)
 
 
-def verification_doubts(
+def verification_warnings(
     rates: Rates, mated: Pairs, matcher: Matcher, probes: Rows, gallery: Rows | None, run: Run
 ) -> list[str]:
+    """Warn of loosely cut ROIs, of a result near chance, or of images that lie nearest to another label."""
     aligner = aligner_of(matcher.method, probes, gallery or probes)
     if aligner and aligner.wants_reach(mated, rates.eer_threshold):
         return [OUT_OF_REACH]

@@ -1,5 +1,6 @@
-"""An experiment: scores with their labels, the steps that are fitted on a gallery, and the pairs of each protocol."""
+"""An experiment: scores with their labels, PCA and normalisation fitted on a gallery, and each protocol's pairs."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,14 +25,14 @@ from fastlbp.resources import Run
 from fastlbp.threads import blas_threads, get_num_threads
 
 _BLOCK_VALUES = 1 << 21
-_NEGLIGIBLE = 1e-11  # of the largest variance: rounding, not a direction of the data
+_NEGLIGIBLE = 1e-11  # a variance under this share of the largest is rounding, and no direction of the data
 PROTOCOLS = ("all", "cross-session", "best-template")
 PAIR_LIST = "pair list"
 
 
 @contextmanager
 def _own_threads() -> Iterator[None]:
-    """BLAS keeps to the package's number of threads."""
+    """Keep BLAS to the package's number of threads."""
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
 
     with blas_threads(get_num_threads()):
@@ -45,7 +46,7 @@ class PCA:
     Attributes
     ----------
     mean, components : ndarray
-        Shaped (features,) and (k, features).
+        Shaped (features,) and (k, features). The components are orthonormal.
     explained : ndarray
         Each component's share of the variance.
 
@@ -56,8 +57,8 @@ class PCA:
     """
 
     mean: Array = field(repr=False)
-    components: Array = field(repr=False)  # (k, features), orthonormal
-    explained: Array  # each component's share of the variance
+    components: Array = field(repr=False)
+    explained: Array
 
     @classmethod
     def fit(cls, features: Any, keep: int | float = 0.95) -> "PCA":
@@ -66,7 +67,7 @@ class PCA:
 
     @_own_threads()
     def transform(self, features: Any) -> Array:
-        """Signed float64 coordinates, shaped (n, k)."""
+        """Give signed float64 coordinates, shaped (n, k)."""
         rows = _plain(features)
         if rows.shape[1] != len(self.mean):
             raise InputError(f"the PCA was fitted on {len(self.mean):,} features, not {rows.shape[1]:,}")
@@ -366,3 +367,8 @@ def warnings_of(results: Sequence[Setting]) -> list[str]:
         for warning in result.doubts:
             methods.setdefault(warning, {})[method_name(result)] = None
     return [f"Warning ({some(names)}): {warning}" for warning, names in methods.items()]
+
+
+def log_warnings(results: Sequence[Setting]) -> None:
+    for warning in warnings_of(results):
+        logging.getLogger("fastlbp").warning("%s", warning)

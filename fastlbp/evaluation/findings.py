@@ -25,7 +25,7 @@ class Difference(NamedTuple):
     first: str
     second: str
     difference: float
-    interval: Interval  # 95%
+    interval: Interval
     measure: str  # "eer" or "rank1"
     protocol: str
     side: str | None

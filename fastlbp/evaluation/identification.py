@@ -1,6 +1,5 @@
 """Identification: where each probe's own identity ranks among the enrolled ones."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +9,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
-from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_doubts
-from fastlbp.evaluation.experiment import Experiment, Setting, places_by_identity, refuse_seed, warnings_of
+from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_warnings
+from fastlbp.evaluation.experiment import Experiment, Setting, log_warnings, places_by_identity, refuse_seed
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
@@ -28,8 +27,6 @@ FPIR_LEVELS = (1e-1, 1e-2, 1e-3)
 USUAL_REPEATS = 5
 _MOST_SPLITS = 1000
 _CMC_IN_SUMMARY = 20
-
-log = logging.getLogger("fastlbp")
 
 
 class OpenSet(NamedTuple):
@@ -72,10 +69,10 @@ class Identification(Setting):
 
     train: int | None
     folds: int | None
-    identities: int  # enrolled
-    ranks: Array  # (rows of the features, splits); 0 where the image is no probe
-    without_probes: list[Any]  # identities with too few images: they are only enrolled
-    not_enrolled: list[Any]  # identities absent from the first session: they are left out
+    identities: int
+    ranks: Array
+    without_probes: list[Any]
+    not_enrolled: list[Any]
     rank1_interval: Interval | None
     resampled: Resampled | None  # the misses at rank 1
     _mates: Array  # for each search
@@ -126,21 +123,21 @@ class Identification(Setting):
         return int(np.searchsorted(self.open_set.fpir, real_number("fpir", fpir, 0, 1), "right")) - 1
 
     def fnir_at(self, fpir: float) -> float:
-        """The lowest FNIR whose FPIR is at most `fpir`."""
+        """Give the lowest FNIR whose FPIR is at most `fpir`."""
         return float(self.open_set.fnir[self._last_within(fpir)])
 
     def resolves(self, fpir: float) -> bool:
-        """Whether there are enough probes to say anything at this FPIR."""
+        """Say whether there are enough probes to say anything at this FPIR."""
         return bool(self.ranks.any(axis=1).sum() * (self._nearest_wrong < np.inf).mean() * fpir >= RULE_OF_THREE)
 
     def threshold_at(self, fpir: float) -> float:
-        """A threshold that gives `fnir_at(fpir)` in a gallery of this size, if the probes resolve that rate."""
+        """Give a threshold that yields `fnir_at(fpir)` in a gallery of this size, if the probes resolve that rate."""
         if real_number("fpir", fpir, 0, 1) and not self.resolves(fpir):
             raise InputError(f"an FPIR of {100 * fpir:g}% takes {round(RULE_OF_THREE / fpir):,} probes to resolve")
         return float(self.open_set.thresholds[self._last_within(fpir)])
 
     def summary(self) -> dict[str, Any]:
-        """The figures as plain numbers."""
+        """Give the figures as plain numbers."""
         figures = {
             **self.setting(),
             "train": self.train,
@@ -195,7 +192,7 @@ def identify(
     seed: int = 0,
     **options: Unpack[RunOptions],
 ) -> Identification | list[Identification]:
-    """Rank-1, the CMC and open-set rates, by the nearest training image.
+    """Measure rank-1, the CMC and the open-set rates, by the nearest training image.
 
     Parameters
     ----------
@@ -229,8 +226,7 @@ def identify(
     run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
     experiment = Experiment(scores, labels, sessions, subset, pca, run)
     (results,) = measured([identification(experiment, training, intervals, seed)], run)
-    for warning in warnings_of(results):
-        log.warning("%s", warning)
+    log_warnings(results)
     return results if np.ndim(train) else results[0]  # type: ignore[arg-type]
 
 
@@ -255,10 +251,8 @@ class Training:
             raise InputError(advice("give train= or folds=, or enrol the first capture session, but only one of these"))
         if self.folds is not None or self.across_sessions:
             refuse_given("counts the random draws of train=, and this protocol makes none", repeats=self.repeats)
-        if (
-            isinstance(self.train, Sequence | np.ndarray)
-            and not 0 < len(self.train[: _MOST_SPLITS + 1]) <= _MOST_SPLITS
-        ):
+        is_list = isinstance(self.train, Sequence | np.ndarray)
+        if is_list and not 0 < len(self.train[: _MOST_SPLITS + 1]) <= _MOST_SPLITS:
             raise InputError(advice(f"train= is empty, or has over {_MOST_SPLITS:,} values"))
 
     def splits(self, experiment: Experiment, seed: int) -> list[Splits]:
@@ -323,7 +317,7 @@ def identification(
         results.append(
             Identification(
                 **setting,
-                doubts=failure_doubts(setting["fta"]) + [NEAREST_ANOTHER] * bool(2 * hits.sum() < acquired.sum()),
+                doubts=failure_warnings(setting["fta"]) + [NEAREST_ANOTHER] * bool(2 * hits.sum() < acquired.sum()),
                 train=train,
                 folds=folds,
                 identities=int(in_gallery.sum()),

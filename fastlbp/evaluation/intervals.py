@@ -53,7 +53,7 @@ def _weights(identities: int, seed: int) -> Iterator[Array]:
 
 
 def _ratio(weights: Array, errors: Array, trials: Array) -> Array:
-    """The weighted errors over the weighted trials. It goes in blocks, since the product needs a copy in floats."""
+    """Divide the weighted errors by the weighted trials. It goes in blocks, as the product needs a float copy."""
     blocks = (slice(first, first + _IDENTITIES_AT_A_TIME) for first in range(0, len(errors), _IDENTITIES_AT_A_TIME))
     total = sum(weights[:, block] @ errors[block].astype(float) for block in blocks)
     return total / np.maximum(weights @ trials, 1e-300)[:, np.newaxis]
@@ -68,13 +68,13 @@ class Resampled(NamedTuple):
     trials: Array
 
     def _unseen(self) -> Array:
-        """The unseen hand's share in each resample. Even quantiles make the limit at no error need no seed."""
+        """Give the unseen hand's share in each resample. With even quantiles, the limit at no error needs no seed."""
         from scipy.special import betaincinv
 
         return betaincinv(_UNSEEN_WEIGHT, np.count_nonzero(self.trials), np.arange(_RESAMPLES) / _RESAMPLES)
 
     def _limits(self, least: float, most: float) -> Interval:
-        """The interval, if the unseen hand's own rate may be anything from `least` to `most`."""
+        """Give the interval, if the unseen hand's own rate may be anything from `least` to `most`."""
         unseen = self._unseen()
         low = np.quantile((1 - unseen) * self.resamples + unseen * least, _TAIL)
         high = np.quantile((1 - unseen) * self.resamples + unseen * most, 1 - _TAIL)
@@ -88,7 +88,7 @@ class Resampled(NamedTuple):
         return Interval(1 - most, 1 - fewest)
 
     def difference(self, other: "Resampled") -> Interval:
-        """The interval of this rate minus the other.
+        """Give the interval of this rate minus the other.
 
         On the unseen hand, the two methods may differ by one more error than they do on any hand of the sample.
         """
@@ -125,7 +125,7 @@ def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled,
 
 
 def _weighted_rates(weights: Array, errors: Errors, levels: tuple[float, ...]) -> Array:
-    """For each row of weights, the EER and then the FNMR at each level of FMR."""
+    """Give, for each row of weights, the EER and then the FNMR at each level of FMR."""
     fnmr = _ratio(weights, errors.genuine_between, errors.genuine)[:, :0:-1].cumsum(axis=1)[:, ::-1]
     accepted = _ratio(weights, errors.impostor_between, errors.impostor).cumsum(axis=1)
     # A pair weighs the product of its identities' weights. To first order, that squares the change which

@@ -80,7 +80,7 @@ class Rates:
 
     genuine_pairs: int
     impostor_pairs: int
-    d_prime: float  # of the finite scores
+    d_prime: float
     _thresholds: Array
     _genuine: Array  # how many are accepted at each threshold
     _impostors: Array  # how many are accepted just under each threshold, and at it
@@ -142,11 +142,11 @@ class Rates:
         return min(int(np.searchsorted(self.roc.fmr, limit, side="right")), len(self.roc.fmr) - 1) - 1
 
     def fnmr_at(self, fmr: float) -> float:
-        """The lowest FNMR whose FMR is at most `fmr`. 0 gives the FNMR with no false match."""
+        """Give the lowest FNMR whose FMR is at most `fmr`. 0 gives the FNMR with no false match."""
         return float(self.roc.fnmr[self._last_within(fmr)])
 
     def threshold_at(self, fmr: float) -> float:
-        """A threshold that gives `fnmr_at(fmr)`. It is an `InputError` if the pairs do not resolve that rate."""
+        """Give a threshold that yields `fnmr_at(fmr)`. A rate that the pairs do not resolve is an `InputError`."""
         if real_number("fmr", fmr, 0, 1) and not self.resolves(fmr):
             raise InputError(
                 f"{self._acquired[1]:,} impostor pairs cannot resolve an FMR of {100 * fmr:g}%, "
@@ -155,16 +155,16 @@ class Rates:
         return float(self.roc.thresholds[self._last_within(fmr)])
 
     def resolves(self, fmr: float) -> bool:
-        """Whether there are enough impostor pairs to say anything at this FMR."""
+        """Say whether there are enough impostor pairs to say anything at this FMR."""
         return self._acquired[1] * fmr >= RULE_OF_THREE
 
     def fmr_at(self, threshold: float) -> float:
-        """The FMR of a threshold, or of the nearest stricter one that was counted."""
+        """Give the FMR of a threshold, or of the nearest stricter one that was counted."""
         place = np.searchsorted(self._sign * self.roc.thresholds, self._sign * threshold, side="right")
         return float(self.roc.fmr[place - 1]) if place else 0.0
 
     def distributions(self, bins: int = 100) -> Distributions:
-        """Histograms of the finite scores, with edges about evenly spaced."""
+        """Give histograms of the finite scores, with edges about evenly spaced."""
         fmr, fnmr = self.roc.fmr, self.roc.fnmr
         finite = abs(self.roc.thresholds) < np.finfo(float).max
         values, fmr, fnmr = self._sign * self.roc.thresholds[finite], fmr[finite], fnmr[finite]
@@ -177,7 +177,7 @@ class Rates:
         return Distributions(*(part[:: self._sign] for part in parts))
 
     def summary(self) -> dict[str, Any]:
-        """The figures as plain numbers."""
+        """Give the figures as plain numbers."""
         levels = [
             {
                 "fmr": fmr,
@@ -265,17 +265,9 @@ def runs_backwards(rates: Rates) -> bool:
     return bool(area < min(0.5 - 3 * deviation, 0.4))
 
 
-def check_direction(rates: Rates, similarity: bool) -> None:
-    if runs_backwards(rates):
-        side, remedy = ("lower", "distances: drop") if similarity else ("higher", "similarities: give")
-        raise InputError(
-            f"the genuine scores are {side} than the impostor scores, so they are {remedy} similarity=True"
-        )
-
-
 @checked
 def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) -> Rates:
-    """The rates of `verify` for plain arrays of scores.
+    """Measure the rates of `verify` on plain arrays of scores.
 
     Parameters
     ----------
@@ -293,7 +285,6 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
     >>> fastlbp.rates([0.9, 0.8], [0.5, 0.3, 0.1], similarity=True).eer
     0.0
     """
-    sign = -1 if similarity else 1
 
     def distances(scores: Array) -> Array:
         result = np.multiply(scores, -1.0, dtype=float) if similarity else np.ascontiguousarray(scores, float)
@@ -305,6 +296,10 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
     thresholds, _ = place_thresholds(mates, distances(others[:: 1 + len(others) // 1000]), by_identity=False)
 
     blocks = (distances(others[start : start + _ROWS * _ROW]) for start in range(0, len(others), _ROWS * _ROW))
-    impostors = counted(thresholds, blocks)
-    check_direction(result := Rates(**rate_fields(mates, impostors), _sign=sign), similarity)
+    result = Rates(**rate_fields(mates, counted(thresholds, blocks)), _sign=-1 if similarity else 1)
+    if runs_backwards(result):
+        side, remedy = ("lower", "distances: drop") if similarity else ("higher", "similarities: give")
+        raise InputError(
+            f"the genuine scores are {side} than the impostor scores, so they are {remedy} similarity=True"
+        )
     return result

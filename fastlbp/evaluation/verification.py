@@ -1,6 +1,5 @@
 """Verification gives the exact error rates of every pair, without holding the impostor scores in memory."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Unpack
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import whole_number
-from fastlbp.evaluation.diagnosis import failure_doubts, verification_doubts
-from fastlbp.evaluation.experiment import Experiment, Setting, chosen_pairs, refuse_seed, warnings_of
+from fastlbp.evaluation.diagnosis import failure_warnings, verification_warnings
+from fastlbp.evaluation.experiment import Experiment, Setting, chosen_pairs, log_warnings, refuse_seed
 from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.keywords import checked
@@ -23,8 +22,6 @@ from fastlbp.resources import Run, RunOptions
 _BYTES_A_GENUINE_PAIR = 160  # most of it is the exact ROC, which has two points for each genuine score
 _NEGLIGIBLE_BYTES = 1 << 24
 _BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds, in all and in one job
-
-log = logging.getLogger("fastlbp")
 
 
 class Pair(NamedTuple):
@@ -76,7 +73,7 @@ class Verification(Rates, Setting):
     resampled_fnmr: dict[float, Resampled] | None = None
 
     def summary(self) -> dict[str, Any]:
-        """The figures as plain numbers."""
+        """Give the figures as plain numbers."""
         figures = {**self.setting(), **super().summary()}
         figures |= {"without_probes": self.without_probes, "not_enrolled": self.not_enrolled}
         if self.eer_interval and self.fnmr_intervals:
@@ -87,7 +84,6 @@ class Verification(Rates, Setting):
         return figures
 
 
-@checked
 @checked
 def verify(
     features: Any,
@@ -107,7 +103,7 @@ def verify(
     export: ScoreSink | None = None,
     **options: Unpack[RunOptions],
 ) -> Verification:
-    """The EER, the FNMR at any FMR, d′ and the ROC of labelled features.
+    """Measure the EER, the FNMR at any FMR, d′ and the ROC of labelled features.
 
     Parameters
     ----------
@@ -133,8 +129,8 @@ def verify(
     intervals : bool
         Add 95% intervals, resampled from `seed`.
     seed : int
-    export : optional
-        Takes every score as a stream; see `export_scores`.
+    export : ScoreSink, optional
+        It takes every score as a stream; see `export_scores`.
     **options
         `memory`, `client`, `checkpoint` and `progress`.
 
@@ -155,8 +151,7 @@ def verify(
     experiment = Experiment(scores, labels, sessions, subset, pca, run)
     pairs = pairs if pairs is not None else "all" if sessions is None else "cross-session"
     (result,) = measured([verification(experiment, pairs, intervals, seed, export)], run)
-    for warning in warnings_of([result]):
-        log.warning("%s", warning)
+    log_warnings([result])
     return result
 
 
@@ -209,7 +204,7 @@ def verification(
     return Verification(
         **fields,
         **setting,
-        doubts=failure_doubts(setting["fta"]) + verification_doubts(rates, mated, matcher, probes, gallery, run),
+        doubts=failure_warnings(setting["fta"]) + verification_warnings(rates, mated, matcher, probes, gallery, run),
         hardest_genuine=_named(_farthest(mated), *rows),
         hardest_impostors=_named(hardest, *rows),
         without_probes=experiment.identities[enrolled & (protocol.genuine == 0)].tolist(),
@@ -234,7 +229,7 @@ def interval_fields(
     false_matches: Array,
     seed: int,
 ) -> dict[str, Any]:
-    """The fields of a `Verification` that hold its intervals.
+    """Give the fields of a `Verification` that hold its intervals.
 
     `pairs` has the numbers of each identity's genuine and impostor pairs, and `ids` and `scores` are those of the mated
     pairs. `false_matches` counts each identity's impostor scores between the `thresholds`.
@@ -247,7 +242,7 @@ def interval_fields(
 
 
 def _farthest(mated: Pairs) -> Pairs:
-    """The mated pairs with the largest finite distances. Failed captures are listed elsewhere."""
+    """Give the mated pairs with the largest finite distances. Failed captures are listed elsewhere."""
     mated = mated.take(mated.scores < np.inf)
     mated = mated.take(mated.scores >= np.sort(mated.scores)[-HARDEST:].min(initial=np.inf))
     return mated.take(np.lexsort((mated.columns, mated.rows, -mated.scores))[:HARDEST])

@@ -1,6 +1,5 @@
 """`evaluate`: from a path or a dataset to the results of any methods, side by side, to print and to save."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar, Unpack
 
 from fastlbp.errors import InputError
-from fastlbp.evaluation.experiment import refuse_seed, warnings_of
+from fastlbp.evaluation.experiment import log_warnings, refuse_seed
 from fastlbp.evaluation.findings import Degraded, Difference, Trial, differences
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.verification import Verification
@@ -18,7 +17,7 @@ from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.methods.choice import Methods, listed
 from fastlbp.report import sections, text
-from fastlbp.report.document import hands_of, recorded, report_folder, write_report
+from fastlbp.report.document import ReportFolder, hands_of, recorded, write_report
 from fastlbp.report.tables import Table
 from fastlbp.scores.writing import export_scores, score_files
 from fastlbp.store.databases import load_databases
@@ -26,8 +25,6 @@ from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source, holds_features
 
 Result = TypeVar("Result", Verification, Identification)
-
-log = logging.getLogger("fastlbp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +75,7 @@ class Evaluation(Generic[Result]):
         return [table(rows) for rows, table in kinds if rows]
 
     def summary(self) -> dict[str, Any]:
-        """Every figure as plain numbers, as `--json` prints them."""
+        """Give every figure as plain numbers, as `--json` prints them."""
         series: dict[str, Any] = {"sweep": self.sweep, "degradation": self.degradation}
         return {
             "dataset": text.dataset_summary(self.data),
@@ -110,7 +107,7 @@ class Evaluation(Generic[Result]):
         Path
             The file of the page.
         """
-        target, hands = report_folder(folder, self.source.paths), hands_of(self.source, pictures)
+        target, hands = ReportFolder(folder, self.source.paths), hands_of(self.source, pictures)
         lay_out: Any = sections.verification_section if self._verifies else sections.identification_section
         section = lay_out(self.source.title, self.data, self.results, hands, self.cohort)
         section.tables += self._comparisons()
@@ -232,8 +229,7 @@ def evaluate(
         degradation = series.degraded(loaded.whole, chosen, systems.distances, plan, reader)
 
     # Rate the systems against each other.
-    for warning in warnings_of(results):
-        log.warning("%s", warning)
+    log_warnings(results)
     asked = {"data": data, "methods": methods, "features": features, "scores": scores, "export_format": export_format}
     record = recorded("evaluate", asked | vars(design) | vars(systems.distances) | vars(series) | options)
     cohort_title = systems.distances.cohort_title

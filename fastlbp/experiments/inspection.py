@@ -52,7 +52,7 @@ class Inspection:
     usual_size, odd_sizes : str and dict
     single_image_identities : list of str
     doubtful_labels : list of dict
-        The `identities`, the `images` and the `reason` of each doubt.
+        The `identities`, the `images` and the `reason` of each label that is likely to be wrong.
     alignment : dict or None
         How far apart a sample of mated `pairs` lie. Of those that could be `aligned`, it has the `median` and `p95` of
         the `shift` in pixels, the `rotation` in degrees and the `scale` as a factor, and how many are `out_of_reach` of
@@ -84,7 +84,7 @@ class Inspection:
         return [capture["image"] for capture in self.failed]
 
     def summary(self) -> dict[str, Any]:
-        """The findings as plain values."""
+        """Give the findings as plain values."""
         return asdict(self)
 
     def __str__(self) -> str:
@@ -231,7 +231,7 @@ def _shared_hands(scored: _Scored, aligner: Aligner | None, run: Run) -> list[tu
     if aligner:
         rows = np.sort(rows[np.argsort(nearest.distances[rows], kind="stable")[:_CHECKED]])
     pairs = list(zip(rows.tolist(), nearest.rows[rows].tolist(), strict=True))
-    return [pair for pair in pairs if not aligner or aligner.is_beyond_doubt(aligner.offset(*pair))]
+    return [pair for pair in pairs if not aligner or aligner.is_certain(aligner.offset(*pair))]
 
 
 def _unmatched(scored: _Scored, aligner: Aligner | None) -> tuple[Array, Array]:

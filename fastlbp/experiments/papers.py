@@ -20,8 +20,8 @@ from fastlbp.matching.combining import held
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.passes import measured
 from fastlbp.methods.choice import listed, method_names
-from fastlbp.report.document import Section, hands_of, recorded, report_folder, write_report
-from fastlbp.report.sections import LOBP_HALVES, SECTIONS, study_document
+from fastlbp.report.document import ReportFolder, Section, hands_of, recorded, write_report
+from fastlbp.report.sections import LOBP_HALVES, PAPER_SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
 from fastlbp.resources import Run
 from fastlbp.store.features import FeatureSet
@@ -203,12 +203,12 @@ class Reproduction:
 
     def _sections(self, pictures: bool) -> list[Section]:
         return [
-            SECTIONS[self.paper](source.title, source.data, study, hands_of(source, pictures))
+            PAPER_SECTIONS[self.paper](source.title, source.data, study, hands_of(source, pictures))
             for source, study in zip(self.sources, self.studies, strict=True)
         ]
 
     def summary(self) -> dict[str, Any]:
-        """Every figure and claim as plain values, as `--json` prints them."""
+        """Give every figure and claim as plain values, as `--json` prints them."""
         databases = [
             {"name": source.title, "dataset": dataset_summary(source.data), **study_document(study, source.data)}
             for source, study in zip(self.sources, self.studies, strict=True)
@@ -221,7 +221,7 @@ class Reproduction:
     @checked
     def save(self, folder: FilePath, *, title: str | None = None, pictures: bool = False) -> Path:
         """Write the report, as `Evaluation.save` does."""
-        target = report_folder(folder, [path for source in self.sources for path in source.paths])
+        target = ReportFolder(folder, [path for source in self.sources for path in source.paths])
         heading = f"The {self.paper.upper()} paper, reproduced"
         return write_report(target, heading, self._sections(pictures), self.record | self.summary(), title)
 

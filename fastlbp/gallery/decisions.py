@@ -12,10 +12,10 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.experiments.systems import Distances
 from fastlbp.gallery.file import is_gallery_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
-from fastlbp.gallery.match import Match, Matches
+from fastlbp.gallery.match import Match, Matches, matches_in
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.risk import checked_rate, decoys_of, evenly
-from fastlbp.gallery.settings import GalleryOptions, Settings, only_one
+from fastlbp.gallery.settings import GalleryOptions, only_one
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
@@ -205,8 +205,7 @@ def recognise(
         raise InputError(advice("give fpir= or threshold=, not both"))
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
         gallery = _kept_gallery(gallery, method, threshold, distances, reader)
-        templates = gallery._templates(images, channels, reader.landmarks)
-        return Matches(gallery._search(templates, k, rate=fpir or DEFAULT_FPIR, run=reader.run))
+        return gallery._search(images, channels, reader.landmarks, k, fpir or DEFAULT_FPIR, run=reader.run)
 
     enrolled, run = _database(gallery, method, reader)
     assert enrolled.roi is not None
@@ -219,19 +218,19 @@ def recognise(
         raise InputError(f"{error}\n{hint}") from None
     matches = Matches()
     for comparison in _comparisons(distances, reader, enrolled, threshold):
-        assert comparison.method is not None
-        prototype = prototype_of(comparison.method, enrolled.roi.size)
-        settings = Settings(comparison.method, enrolled.roi, enrolled.preset, prototype)
-        features, templates = enrolled.features[comparison.method], acquired.templates(comparison.method, prototype)
+        own = comparison.method
+        assert own is not None
+        features, templates = enrolled.features[own], acquired.templates(own, prototype_of(own, enrolled.roi.size))
         # The features stay where they are, so a gallery that is searched only once may be larger than memory.
         references = References.of(comparison, features, enrolled.labels, run, templates.rows)
         members = Members(references, Labels.of(enrolled.labels.astype(str), enrolled.names, enrolled.digests), run)
-        own = Gallery._of(members, settings)._search(templates, k, rate=fpir, threshold=threshold)
+        name = method_names([own], enrolled.preset, enrolled.roi.size)[own]
+        decisions = matches_in(members, templates, k, name, rate=fpir, threshold=threshold)
         if threshold is not None:
-            _check_threshold(threshold, references, acquired, templates, own)
-            if any(own):
+            _check_threshold(threshold, references, acquired, templates, decisions)
+            if any(decisions):
                 _check_against_members(threshold, members)
-        matches += own
+        matches += decisions
     return matches
 
 

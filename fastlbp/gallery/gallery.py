@@ -16,7 +16,7 @@ from fastlbp.captures.roi import Roi
 from fastlbp.errors import InputError, whole_number
 from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of
-from fastlbp.gallery.match import Candidate, Match
+from fastlbp.gallery.match import Match, Matches, matches_in
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.risk import checked_rate
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
@@ -27,7 +27,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
 from fastlbp.store.cache import CacheFolder, forget
-from fastlbp.store.probes import Image, ProbeTemplates, checked_channels, refuse_folder_options
+from fastlbp.store.probes import Image, checked_channels, refuse_folder_options
 from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001
@@ -119,12 +119,6 @@ class Gallery(Searchable):
         self._members.pack()
 
     @classmethod
-    def _of(cls, members: Members, settings: Settings) -> Self:
-        gallery = cls.__new__(cls)
-        gallery._members, gallery._settings = members, settings
-        return gallery
-
-    @classmethod
     @checked
     def create(
         cls,
@@ -208,7 +202,8 @@ class Gallery(Searchable):
 
     @classmethod
     def _in_file(cls, file: GalleryFile, settings: Settings, channels: str | None, cache: bool | FilePath) -> Self:
-        gallery = cls._of(Members.empty(settings.comparison, settings.like), settings)
+        gallery = cls.__new__(cls)
+        gallery._members, gallery._settings = Members.empty(settings.comparison, settings.like), settings
         gallery._file, gallery._channels, gallery._cache = file, channels, cache
         len(gallery)  # which reads the names, and so finds damage to them at once
         return gallery
@@ -321,9 +316,8 @@ class Gallery(Searchable):
         ...     gallery.identities
         ['ann']
         """
-        self._enrol(
-            from_images(self._for_images(), self._name(identity), images, channels or self._channels, landmarks)
-        )
+        settings, name = self._for_images(), self._name(identity)
+        self._enrol(from_images(settings, name, images, channels or self._channels, landmarks))
 
     @checked
     def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[DatabaseOptions]) -> Enrolment:
@@ -419,7 +413,7 @@ class Gallery(Searchable):
         'ann'
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
-        (match,) = self._search(self._templates([image], channels, landmarks), k, rate=fpir)
+        (match,) = self._search([image], channels, landmarks, k, fpir)
         return _explained(match, "it matches no enrolled hand", _NOBODY)
 
     def verify(
@@ -450,7 +444,7 @@ class Gallery(Searchable):
         True
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
-        (match,) = self._search(self._templates([image], channels, landmarks), 0, rate=fmr, claim=name)
+        (match,) = self._search([image], channels, landmarks, 0, fmr, claim=name)
         return _explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
@@ -461,48 +455,16 @@ class Gallery(Searchable):
                 raise InputError(_NOBODY)
             return members.threshold(checked_rate("fpir", fpir))
 
-    def _templates(self, images: list[Image], channels: str | None, landmarks: Any) -> ProbeTemplates:
+    def _search(
+        self, images: list[Image], channels: str | None, landmarks: Any, k: int, rate: float, **how: Any
+    ) -> Matches:
+        """Decide on some captures at a rate of errors. `how` has further keywords of `matches_in`."""
         settings = self._for_images()
         acquired = settings.probes(images, channels or self._channels, landmarks).acquired()
-        return acquired.templates(settings.method, settings.prototype)
-
-    def _search(
-        self,
-        probes: ProbeTemplates,
-        k: int,
-        *,
-        rate: float | None = None,
-        threshold: float | None = None,
-        claim: str | None = None,
-        run: Run | None = None,
-    ) -> list[Match]:
-        """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
+        probes = acquired.templates(settings.method, settings.prototype)
         self._need_labels()
         with self._reading() as members:
-            among = None if claim is None else members.rows_of(claim)
-            results: list[tuple[list[Candidate], float | None]] = [([], None)] * len(probes.rows)
-            if len(members if among is None else among):
-                if rate is not None:
-                    threshold = members.threshold(rate, None if among is None else len(among))
-                results = members.candidates(
-                    probes.rows, max(k, 1), threshold, rate is not None, among, run or members.run
-                )
-        return [
-            Match(
-                identity=nearest[0].identity if nearest and nearest[0].match is not False else None,
-                distance=nearest[0].distance if nearest else np.inf,
-                reason=reason,
-                threshold=limit,
-                usable=reason is None,
-                candidates=nearest[:k],
-                reasons=[reason],
-                image=image,
-                method=self._for_images().method_name,
-                metric=members.matcher.name,
-                decided=rate is not None or threshold is not None,
-            )
-            for image, reason, (nearest, limit) in zip(probes.names, probes.reasons, results, strict=True)
-        ]
+            return matches_in(members, probes, k, settings.method_name, rate=rate, **how)
 
 
 def _explained(match: Match, rejected: str, nobody: str) -> Match:

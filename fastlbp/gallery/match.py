@@ -1,11 +1,16 @@
-"""The result of a decision. It is true only if a hand was accepted."""
+"""The result of a decision, and the search among a gallery's members that gives it."""
 
 import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from fastlbp.errors import InputError
+from fastlbp.gallery.members import Members
 from fastlbp.keywords import advice
+from fastlbp.resources import Run
+from fastlbp.store.probes import ProbeTemplates
 
 _UNDECIDED = advice(
     "this result is neither true nor false, since nothing was decided: give threshold= or, in a search, fpir="
@@ -105,3 +110,47 @@ class Matches(list[Match]):
 
     def __bool__(self) -> bool:
         return len(self) > 0 and all(self)
+
+
+def matches_in(
+    members: Members,
+    probes: ProbeTemplates,
+    k: int,
+    method_name: str,
+    *,
+    rate: float | None = None,
+    threshold: float | None = None,
+    claim: str | None = None,
+    run: Run | None = None,
+) -> Matches:
+    """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
+    decided, among = rate is not None or threshold is not None, None if claim is None else members.rows_of(claim)
+    nearest = [(np.empty(0), np.empty(0, np.int64))] * len(probes.rows)
+    if len(members if among is None else among):
+        nearest = members.search(probes.rows, max(k, 1), among, run or members.run)
+        if rate is not None:
+            threshold = members.threshold(rate, None if among is None else len(among))
+    matches, metric = Matches(), members.matcher.name
+    for probe, (distances, rows) in enumerate(nearest):
+        limit, reason = threshold, probes.reasons[probe]
+        if rate is not None and limit is not None and len(accepted := distances[distances <= limit]):
+            # A threshold that was measured on the gallery does not hold for two hands of an unusual texture.
+            lowered = limit - members.margin(probes.rows[probe : probe + 1], rows[0])
+            limit = lowered if accepted[-1] > lowered else limit
+        listed = zip(members.identities(rows), distances.tolist(), map(str, members.labels.images[rows]), strict=True)
+        candidates = [Candidate(*one, None if limit is None else one[1] <= limit) for one in listed]
+        match = Match(
+            identity=candidates[0].identity if candidates and candidates[0].match is not False else None,
+            distance=candidates[0].distance if candidates else math.inf,
+            reason=reason,
+            threshold=limit,
+            usable=reason is None,
+            candidates=candidates[:k],
+            reasons=[reason],
+            image=probes.names[probe],
+            method=method_name,
+            metric=metric,
+            decided=decided,
+        )
+        matches.append(match)
+    return matches

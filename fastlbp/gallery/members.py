@@ -11,13 +11,13 @@ from xxhash import xxh3_64_intdigest
 from fastlbp.arrays import Array, LazyRows, digest_of, round_up
 from fastlbp.datasets.labels import name_key, plain_name
 from fastlbp.errors import InputError
-from fastlbp.gallery.match import Candidate
 from fastlbp.gallery.risk import (
     MODELLED_IDENTITIES,
     MOST_DECOYED,
     MOST_SEARCHED,
     Decoys,
     Risk,
+    at_full_weight,
     coarseness_margin,
     decoy_distances,
     evenly,
@@ -79,7 +79,7 @@ class Labels(NamedTuple):
 
 
 class Members:
-    """The rows have no gaps. Once packed, the templates are held only in the layout of the kernels."""
+    """The templates of a gallery, in rows with no gaps. Once packed, they are held only in the kernels' layout."""
 
     def __init__(self, references: References, labels: Labels, run: Run | None = None) -> None:
         """Search some features where they are, which may be on disk."""
@@ -180,28 +180,17 @@ class Members:
         known = np.isin(_keys(names), self.labels.keys[self.first_rows])
         return {name: rows for name in np.array(names, object)[known] if len(rows := self.rows_of(name))}
 
-    # Searching
+    # Scores
 
-    def candidates(
-        self, templates: Array, k: int, threshold: float | None, measured: bool, among: Array | None, run: Run
-    ) -> list[tuple[list[Candidate], float | None]]:
-        """Find each probe's `k` nearest identities, in all rows or `among` some, with the threshold that applies to it.
-
-        A threshold that was `measured` on the gallery is lowered for a probe that it does not hold for.
-        """
+    def search(self, templates: Array, k: int, among: Array | None, run: Run) -> list[tuple[Array, Array]]:
+        """Give the distances and the rows of each probe's `k` nearest identities, in all rows or `among` some."""
         references, probes = self.references, self.references.probes(templates, run)
         if among is not None:
             references = references._replace(rows=replace(references.rows.take(among), packed=None))
-        results = []
-        for probe, (distances, rows) in enumerate(zip(*references.nearest(probes, k, True, run), strict=True)):
-            distances, rows, limit = distances[distances < np.inf], rows[distances < np.inf], threshold
-            rows = references.rows.index[rows]
-            if measured and limit is not None and len(accepted := distances[distances <= limit]):
-                lowered = limit - self.margin(templates[probe : probe + 1], rows[0])
-                limit = lowered if accepted[-1] > lowered else limit
-            nearest = zip(self.identities(rows), distances.tolist(), map(str, self.labels.images[rows]), strict=True)
-            results.append(([Candidate(*one, None if limit is None else one[1] <= limit) for one in nearest], limit))
-        return results
+        return [
+            (distances[distances < np.inf], references.rows.index[places[distances < np.inf]])
+            for distances, places in zip(*references.nearest(probes, k, True, run), strict=True)
+        ]
 
     def scores(self, rows: Array, columns: Array | slice) -> Array:
         """Score some of the templates against others. A slice must start at 0."""
@@ -267,11 +256,20 @@ class Members:
         templates = self._decoyed()
         return None if templates is None else float(np.median(decoy_distances(self.matcher, templates).mean(1)))
 
+    @cached_property
+    def _usual_rows(self) -> set[int]:
+        """The rows that `margin` has already found to be of the gallery's usual texture."""
+        return set()
+
     def margin(self, template: Array, row: int) -> float:
-        """Say how much lower a measured threshold must be for one template against a row, if both are unusual."""
-        if (usual := self._usual_decoy_distance) is None:
+        """Say how much lower a measured threshold must be for one template against a row, if both are coarse."""
+        if (usual := self._usual_decoy_distance) is None or row in self._usual_rows:
             return 0
-        return coarseness_margin(self.matcher, np.concatenate([template, self.templates(np.array([row]))]), usual)
+        enrolled = self.templates(np.array([row]))
+        if not coarseness_margin(self.matcher, at_full_weight(enrolled), usual):  # a lower weight only lessens it
+            self._usual_rows.add(row)
+            return 0
+        return coarseness_margin(self.matcher, np.concatenate([template, enrolled]), usual)
 
     def measured_risk(self, modelled: float = MODELLED_IDENTITIES) -> Risk:
         """Decoys have a say if there are fewer identities than `modelled`."""

@@ -32,7 +32,7 @@ _DECOYS_ALONE = 50  # with fewer identities, decoys tell more than the tail does
 _FEWEST_ERRORS = 12  # identities within a threshold, for its rate to count as measured
 _CONFIDENCE = 2.0  # standard errors that are added to a measured rate
 _TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
-_TAIL_DOUBT = 40  # and heavier again by this over the identities, for the error of that measurement
+_TAIL_ERROR = 40  # and heavier again by this over the identities, for the error of that measurement
 _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
 _CHANCE, _LEAST_DEVIATION = 0.5, 0.07
 _ROLLS = 8  # along each axis
@@ -87,20 +87,24 @@ def decoy_distances(matcher: Matcher, templates: Array) -> Array:
     return np.array(distances)
 
 
-def coarseness_margin(matcher: Matcher, pair: Array, usual: float) -> float:
-    """Say how much lower the threshold must be for two templates, in a gallery whose decoys lie at `usual`.
+def at_full_weight(templates: Array) -> Array:
+    """Give templates that are scored as if their captures had no flaw."""
+    templates = templates.copy()
+    if "weight" in (templates.dtype.names or ()):
+        templates["weight"] = 1
+    return templates
+
+
+def coarseness_margin(matcher: Matcher, templates: Array, usual: float) -> float:
+    """Say how much lower the threshold must be between some templates, in a gallery whose decoys lie at `usual`.
 
     A coarser texture, such as veins among palms, has fewer independent bits, so two strangers who both have it agree
-    more by chance. The gallery's own scores cannot show that while it holds only one such hand. The pair's decoys do.
+    more by chance. The gallery's own scores cannot show that while it holds only one such hand. Their decoys do.
     """
-    if "weight" in (pair.dtype.names or ()):
-        pair["weight"] = pair["weight"].max()  # as when the two are scored
-    excess = math.inf
-    for row in range(len(pair)):
-        excess = min(excess, usual - _USUAL_SPREAD - float(decoy_distances(matcher, pair[row : row + 1]).mean()))
-        if excess <= 0:
-            return 0
-    return _TAIL_PER_MEAN * excess
+    if "weight" in (templates.dtype.names or ()):
+        templates["weight"] = templates["weight"].max()  # as when they are scored against each other
+    excess = usual - _USUAL_SPREAD - float(decoy_distances(matcher, templates).mean(axis=1).max())
+    return _TAIL_PER_MEAN * max(excess, 0)
 
 
 class Decoys(NamedTuple):
@@ -111,10 +115,7 @@ class Decoys(NamedTuple):
 
     @classmethod
     def of(cls, matcher: Matcher, templates: Array) -> "Decoys":
-        if matcher.method and matcher.method.masks:
-            templates = templates.copy()
-            templates["weight"] = 1  # a blurred template would count against itself twice
-        distances = decoy_distances(matcher, templates)
+        distances = decoy_distances(matcher, at_full_weight(templates))  # or a blur would count against it twice
         mean, deviation = float(distances.mean()), float(np.sqrt(distances.var(axis=1).mean()))
         # A wide search finds one pose in several decoys, which hides their spread. Its gain on chance shows it.
         return cls(mean, max(deviation, _LEAST_DEVIATION * (_CHANCE - mean)))
@@ -157,7 +158,7 @@ class Risk(NamedTuple):
         measured, beyond = self._measured(fpir)
         if self.decoys is None or not beyond:
             return measured - beyond
-        # A short tail is extrapolated with so much doubt that mates suffer. Decoys may take back half of the way.
+        # A short tail is extrapolated so cautiously that many mates fail. Decoys may take back half of the way.
         return float(np.clip(self._modelled(fpir), measured - beyond, measured - beyond / 2))
 
     def claim_threshold(self, fmr: float, templates: int) -> float:
@@ -193,5 +194,5 @@ class Risk(NamedTuple):
         # one hand under two names does not lock everybody out.
         few = distances[np.searchsorted(self.errors, self.errors[first] // 2)]
         halving = (distances[first] - few + distances[count // 2] - distances[count // 4]) / 2
-        beyond = halving * (_TAIL + _TAIL_DOUBT / seen) * math.log2(rates[first] / fpir)
+        beyond = halving * (_TAIL + _TAIL_ERROR / seen) * math.log2(rates[first] / fpir)
         return float(np.nextafter(distances[first], -np.inf)), float(beyond)

@@ -53,6 +53,8 @@ class GalleryOptions(RoiOptions, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Settings:
+    """All that turns a capture into a template, and two templates into a distance."""
+
     method: Method
     roi: Roi
     preset: str

@@ -112,12 +112,9 @@ def open_set(result: Identification) -> Points:
 
 def distributions(rates: Rates) -> Points:
     bins = min(max(round(2 * rates.genuine_pairs**0.5), 20), 100)
-    edges, genuine, impostor = rates.distributions(bins) if _any_finite(rates) else np.empty((3, 0))
+    any_finite = (abs(rates.roc.thresholds) < np.finfo(float).max).any()
+    edges, genuine, impostor = rates.distributions(bins) if any_finite else np.empty((3, 0))
     return {"From": edges[:-1], "To": edges[1:], "Genuine (%)": genuine, "Impostor (%)": impostor}
-
-
-def _any_finite(rates: Rates) -> bool:
-    return bool((abs(rates.roc.thresholds) < np.finfo(float).max).any())
 
 
 def error_rates(rates: Rates) -> Points:

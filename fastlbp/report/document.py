@@ -94,7 +94,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else getattr(value, "name", type(value).__name__)
 
 
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     installed = {"fastlbp": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):  # conda and others name some packages differently
@@ -119,29 +119,12 @@ def _chart_files(charts: list[tuple[str, Chart]], title: str | None) -> dict[str
     return files
 
 
-def report_files(heading: str, sections: list[Section], record: dict[str, Any], title: str | None) -> dict[str, bytes]:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    files = {"record.json": as_json(record).encode()}
-    prefixed = [(f"db{number}-" * (len(sections) > 1), section) for number, section in enumerate(sections, 1)]
-    for prefix, section in prefixed:
-        for one in section.tables:
-            files[f"{prefix}{one.name}.csv"] = one.csv().encode()
-            files[f"{prefix}{one.name}.tex"] = one.latex().encode()
-    files |= _chart_files([(prefix, chart) for prefix, section in prefixed for chart in section.charts], title)
-    pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
-    pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
-    page = pages.get_template("page.html.jinja").render(
-        title=title or heading, sections=prefixed, files=files, record=record
-    )
-    return files | {"report.html": page.encode()}
-
-
 class ReportFolder:
     """A folder that can take a report. Only files that are as fastlbp left them are replaced or removed."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: FilePath, sources: Sequence[Path] = ()) -> None:
+        """Check the folder. Do this before the long work too, so that a refusal comes at once."""
+        self.path = path = outside(Path(path), sources)
         try:
             nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
             tempfile.TemporaryFile(dir=nearest).close()
@@ -152,9 +135,8 @@ class ReportFolder:
     def _written(self) -> dict[str, list[str]]:
         """Give the digests that each file of the last report may have."""
         try:
-            return {
-                name: list(digests) for name, digests in json.loads((self.path / DIGESTS_FILE).read_bytes()).items()
-            }
+            written = json.loads((self.path / DIGESTS_FILE).read_bytes())
+            return {name: list(digests) for name, digests in written.items()}
         except FileNotFoundError:
             return {}
         except (ValueError, TypeError, AttributeError):
@@ -184,9 +166,8 @@ class ReportFolder:
         require_disk(self.path, sum(map(len, files.values())), "the report")
         old, new = self._own_files(), {name: [xxh3_128_hexdigest(data)] for name, data in files.items()}
         # With both versions listed, a run that is killed halfway leaves nothing that looks foreign.
-        self._put(
-            DIGESTS_FILE, json.dumps({name: old.get(name, []) + new.get(name, []) for name in old | new}).encode()
-        )
+        both = {name: old.get(name, []) + new.get(name, []) for name in old | new}
+        self._put(DIGESTS_FILE, json.dumps(both).encode())
         for name, data in files.items():
             self._put(name, data)
         for name in old.keys() - new.keys():
@@ -199,21 +180,31 @@ class ReportFolder:
 
 
 def outside(folder: Path, sources: Sequence[Path]) -> Path:
+    """Refuse a folder for pictures that lies inside a database."""
     for source in sources:
         if folder.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{folder} is inside {source}, where its pictures would be read as hands")
     return folder
 
 
-def report_folder(folder: FilePath, sources: Sequence[Path]) -> ReportFolder:
-    """Check a folder for a report. Call this before the long work too, so that a refusal comes at once."""
-    return ReportFolder(outside(Path(folder), sources))
-
-
 def write_report(
-    folder: ReportFolder, heading: str, sections: list[Section], record: Mapping[str, Any], title: str | None = None
+    folder: ReportFolder, heading: str, sections: list[Section], record: Mapping[str, Any], title: str | None
 ) -> Path:
     """Write a report, and give its page. The user's `title` takes the place of `heading` and the figures' titles."""
-    record = {"command": record["command"], "versions": versions(), **record}
-    folder.write(report_files(heading, sections, record, title))
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    record = {"command": record["command"], "versions": _versions(), **record}
+    files = {"record.json": as_json(record).encode()}
+    prefixed = [(f"db{number}-" * (len(sections) > 1), section) for number, section in enumerate(sections, 1)]
+    for prefix, section in prefixed:
+        for one in section.tables:
+            files[f"{prefix}{one.name}.csv"] = one.csv().encode()
+            files[f"{prefix}{one.name}.tex"] = one.latex().encode()
+    files |= _chart_files([(prefix, chart) for prefix, section in prefixed for chart in section.charts], title)
+    pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
+    pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
+    page = pages.get_template("page.html.jinja").render(
+        title=title or heading, sections=prefixed, files=files, record=record
+    )
+    folder.write(files | {"report.html": page.encode()})
     return folder.path / "report.html"

@@ -29,7 +29,8 @@ VERIFICATION_CHARTS = {
     "scores": ("distributions", "Score distributions"),
     "errors": ("error_rates", "FMR and FNMR against threshold"),
 }
-SETTING = ("Method", "Metric", "Protocol")
+_SEARCH_CHARTS = {"cmc": ("cmc", "CMC"), "open-set": ("open_set", "Open-set identification")}
+_SETTING = ("Method", "Metric", "Protocol")
 _PAIRS = {
     "all": "all pairs",
     "cross-session": "cross-session pairs",
@@ -42,7 +43,7 @@ _HARDEST_PICTURED = 4
 LOBP_HALVES = ("obp", "cbp")
 
 
-def label(result: Setting, among: Sequence[Setting] = ()) -> Name:
+def _label(result: Setting, among: Sequence[Setting] = ()) -> Name:
     """Name a result in a legend. The method's usual metric is left unsaid, unless it has others `among` the runs."""
     metric, words = result.metric, [method_name(result)]
     several = any(other.name == result.name and other.metric != metric for other in among)
@@ -55,7 +56,7 @@ def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict
     """Group the results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
     for result in runs:
-        groups.setdefault((result.protocol, result.side), {})[label(result, runs)] = result
+        groups.setdefault((result.protocol, result.side), {})[_label(result, runs)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
         parts = [split, side] if protocol.partition(",")[0] in _PAIRS else [side, split]
@@ -71,19 +72,13 @@ def verification_charts(database: str, runs: Verifications, kinds: Iterable[str]
     ]
 
 
-def cmc_charts(database: str, runs: Identifications) -> list[Chart]:
-    return [Chart(f"cmc-{name}", "cmc", "CMC", title, results) for name, title, results in _groups(database, runs)]
-
-
-def _open_set_charts(database: str, runs: Identifications) -> list[Chart]:
-    return [
-        Chart(f"open-set-{name}", "open_set", "Open-set identification", title, results)
-        for name, title, results in _groups(database, runs)
-    ]
+def _search_charts(database: str, runs: Identifications, kind: str = "cmc") -> list[Chart]:
+    groups = _groups(database, runs)
+    return [Chart(f"{kind}-{name}", *_SEARCH_CHARTS[kind], title, results) for name, title, results in groups]
 
 
 def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
-    labels = {title: label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
+    labels = {title: _label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
         series.setdefault(labels.get(point.method, point.method), []).append(point)
@@ -112,9 +107,9 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
             for fmr, fnmr, interval, threshold in text.fmr_points(result)
             if threshold
         ]
-    headers = [*SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
+    headers = [*_SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
     headers += [*["FTA (%)", "EER of acquired (%)"] * failures, "Threshold", "d'"]
-    fmr_headers = [*SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
+    fmr_headers = [*_SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
     return [
         Table("verification", "Verification", headers, overall, folded),
         _fnmr_grid(runs, folded),
@@ -129,11 +124,11 @@ def _fnmr_grid(runs: Verifications, folded: bool) -> Table:
         [*setting_cells(result), *(percentage(fnmr.get(fmr)) for fmr in levels)]
         for result, fnmr in zip(runs, resolved, strict=True)
     ]
-    headers = [*SETTING, *(f"FMR {100 * fmr:g}%" if fmr else "No false match" for fmr in levels)]
+    headers = [*_SETTING, *(f"FMR {100 * fmr:g}%" if fmr else "No false match" for fmr in levels)]
     return Table("fnmr", "FNMR (%) at each FMR that the impostor pairs resolve", headers, rows, folded)
 
 
-def identification_table(runs: Identifications, folded: bool = False) -> Table:
+def _identification_table(runs: Identifications, folded: bool = False) -> Table:
     rows, failures = [], any(result.fta for result in runs)
     for result in runs:
         rows.append(
@@ -147,7 +142,7 @@ def identification_table(runs: Identifications, folded: bool = False) -> Table:
                 *[percentage(result.fta), percentage(result.rank1_acquired)] * failures,
             ]
         )
-    headers = [*SETTING, "Searches", "Rank-1 (%)", "Low", "High", "Deviation", "Rank-5 (%)", "FNIR at 1% FPIR (%)"]
+    headers = [*_SETTING, "Searches", "Rank-1 (%)", "Low", "High", "Deviation", "Rank-5 (%)", "FNIR at 1% FPIR (%)"]
     headers += ["FTA (%)", "Rank-1 of acquired (%)"] * failures
     return Table("identification", "Identification", headers, rows, folded)
 
@@ -159,17 +154,17 @@ def _fnir_table(runs: Identifications) -> Table:
         for fpir, fnir, _, threshold in text.fpir_points(result)
         if threshold
     ]
-    headers = [*SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
+    headers = [*_SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
     return Table("fnir", "FNIR at each FPIR that the probes resolve", headers, rows, len(runs) > 3)
 
 
-def folds_table(runs: Identifications) -> Table:
+def _folds_table(runs: Identifications) -> Table:
     most = max(len(result.rank1_by_split) for result in runs)
     rows = [
         [*setting_cells(result), *map(percentage, [result.rank1, *result.rank1_by_split, *[None] * most])]
         for result in runs
     ]
-    headers = [*SETTING, "Mean", *(f"Fold {fold + 1}" for fold in range(most))]
+    headers = [*_SETTING, "Mean", *(f"Fold {fold + 1}" for fold in range(most))]
     return Table("folds", "Rank-1 (%) by fold", headers, [row[: len(headers)] for row in rows])
 
 
@@ -183,7 +178,7 @@ def _picture(caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) 
     return Picture(caption, images)
 
 
-def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, hands: Hands | None) -> None:
+def _add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, hands: Hands | None) -> None:
     rows = []
     for result in runs:
         setting = setting_cells(result)
@@ -194,7 +189,7 @@ def add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, h
                 rows.append([*setting, kind, shown, *about])
                 if hands and place < _HARDEST_PICTURED:
                     section.pictures.append(_picture(f"{', '.join(setting)}: {kind}, {shown}", images, data, hands))
-    headers = [*SETTING, "Pair", "Distance", "First image", "Identity", "Second image", "Its identity"]
+    headers = [*_SETTING, "Pair", "Distance", "First image", "Identity", "Second image", "Its identity"]
     caption = "The hardest pairs: the farthest genuine and the nearest impostor"
     section.tables.append(Table("hardest", caption, headers, rows, len(runs) > 1))
 
@@ -203,17 +198,18 @@ def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSe
     rows = []
     for result in runs:
         setting, worst = setting_cells(result), result.ranks.max(axis=1)
-        for place, row in enumerate(
-            np.argsort(-worst, kind="stable")[: min(_HARDEST_LISTED, (worst > 1).sum())].tolist()
-        ):
+        hardest = np.argsort(-worst, kind="stable")[: min(_HARDEST_LISTED, (worst > 1).sum())]
+        for place, row in enumerate(hardest.tolist()):
             rows.append([*setting, Number(worst[row]), data.names[row], str(data.labels[row])])
             if hands and place < _HARDEST_PICTURED:
                 section.pictures.append(_picture(f"{', '.join(setting)}: rank {worst[row]}", [row], data, hands))
     caption = "The hardest probes" if rows else "The hardest probes: none missed rank 1"
-    section.tables.append(Table("hardest", caption, [*SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1))
+    section.tables.append(
+        Table("hardest", caption, [*_SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1)
+    )
 
 
-def database_section(title: str, data: FeatureSet) -> Section:
+def _database_section(title: str, data: FeatureSet) -> Section:
     summary = text.dataset_summary(data)
     made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
     facts = text.dataset_lines(summary | {"failed": []})  # those have a table
@@ -226,7 +222,7 @@ def database_section(title: str, data: FeatureSet) -> Section:
 
 
 def _results_section(title: str, data: FeatureSet, runs: Sequence[Any], cohort: str | None) -> Section:
-    section = database_section(title, data)
+    section = _database_section(title, data)
     settings = dict.fromkeys(text.holds_for(result, data, cohort) for result in runs)
     section.notes += [f"Thresholds hold for: {options}" for options in settings]
     section.notes += text.result_notes(runs)
@@ -239,7 +235,7 @@ def verification_section(
     section = _results_section(title, data, runs, cohort)
     section.tables += verification_tables(runs)
     section.charts += verification_charts(section.title, runs, VERIFICATION_CHARTS)
-    add_hardest_pairs(section, runs, data, hands)
+    _add_hardest_pairs(section, runs, data, hands)
     return section
 
 
@@ -247,10 +243,10 @@ def identification_section(
     title: str, data: FeatureSet, runs: Identifications, hands: Hands | None, cohort: str | None
 ) -> Section:
     section = _results_section(title, data, runs, cohort)
-    section.tables += [identification_table(runs), _fnir_table(runs)]
+    section.tables += [_identification_table(runs), _fnir_table(runs)]
     if runs[0].folds:
-        section.tables.append(folds_table(runs))
-    section.charts += cmc_charts(section.title, runs) + _open_set_charts(section.title, runs)
+        section.tables.append(_folds_table(runs))
+    section.charts += _search_charts(section.title, runs) + _search_charts(section.title, runs, "open-set")
     _add_hardest_probes(section, runs, data, hands)
     return section
 
@@ -332,7 +328,7 @@ def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
             verdict += ", within chance"
         rows.append([claim.statement, verdict, evidence[0] if evidence else "too few impostor pairs"])
         rows += [["", "", line] for line in evidence[1:]]
-    section = database_section(title, data)
+    section = _database_section(title, data)
     section.notes += study.notes + result_notes(study.verifications)
     headers = ["Claim", "On this data", "Evidence, against the nearest rival"]
     section.tables.append(Table("claims", f"The paper's claims on {section.title}", headers, rows))
@@ -354,36 +350,36 @@ def _of_methods(results: Sequence[Any], *names: str) -> list[Any]:
     return [result for result in results if result.method.name in names]
 
 
-def _lobp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+def _lobp_section(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
     section = _with_claims(title, data, study)
     all_pairs = [result for result in study.verifications if result.protocol == "all"]
     by_protocol = sorted(study.verifications, key=lambda run: run.protocol)
     mixed = "".join(study.identifications[0].protocol.partition(",")[1:])
     repeats = len(study.identifications[0].rank1_by_split)
-    rank1 = (([label(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
+    rank1 = (([_label(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
     section.tables += [
         *verification_tables(by_protocol),
         _crossed("rank1", f"Rank-1 (%), mean of {repeats} random draws{mixed}", ["Method"], rank1),
-        identification_table(study.identifications, folded=True),
+        _identification_table(study.identifications, folded=True),
     ]
     rivals = [result for result in by_protocol if result not in _of_methods(by_protocol, *LOBP_HALVES)]
     halves = _of_methods(all_pairs, "lobp", *LOBP_HALVES)
     searches = [one for one in study.identifications if one not in _of_methods(study.identifications, *LOBP_HALVES)]
     by_method: dict[str, list[Any]] = {}
     for result in searches:
-        by_method.setdefault(label(result), []).append(result)
+        by_method.setdefault(_label(result), []).append(result)
     section.charts += [
         *verification_charts(section.title, rivals, ["roc", "det"]),
         *verification_charts(section.title, halves, ["roc"], "-halves"),
         Chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
-        *cmc_charts(section.title, [run for run in searches if run.train == 1]),
+        *_search_charts(section.title, [run for run in searches if run.train == 1]),
         *verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
     ]
-    add_hardest_pairs(section, _of_methods(all_pairs, "lobp", "elastic"), data, hands)
+    _add_hardest_pairs(section, _of_methods(all_pairs, "lobp", "elastic"), data, hands)
     return section
 
 
-def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
+def _wdolbp_section(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
     section = _with_claims(title, data, study)
 
     def by_distance(name: str, caption: str, runs: Any, rate: str) -> Table:
@@ -394,11 +390,11 @@ def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> 
         return _crossed(name, caption, ["Descriptor", "Protocol"], cells)
 
     section.tables += [
-        folds_table(_of_methods(study.identifications, "wdolbp", "elastic", "elastic-wide")),
+        _folds_table(_of_methods(study.identifications, "wdolbp", "elastic", "elastic-wide")),
         by_distance("rank1", "Rank-1 (%) by descriptor and distance", study.identifications, "rank1"),
         by_distance("eer", "EER (%) by distance", study.verifications, "eer"),
         *verification_tables(study.verifications, folded=True),
-        identification_table(study.identifications, folded=True),
+        _identification_table(study.identifications, folded=True),
     ]
     all_pairs = [run for run in study.verifications if run.protocol == "all"]
     leading = [run for run in all_pairs if run.metric in ("chi2", "hamming")]
@@ -406,10 +402,10 @@ def _wdolbp(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> 
     section.charts += [
         *verification_charts(section.title, all_pairs, ["roc", "det"]),
         *verification_charts(section.title, leading, ["scores", "errors"]),
-        *cmc_charts(section.title, searches),
+        *_search_charts(section.title, searches),
     ]
-    add_hardest_pairs(section, leading, data, hands)
+    _add_hardest_pairs(section, leading, data, hands)
     return section
 
 
-SECTIONS = {"lobp": _lobp, "wdolbp": _wdolbp}
+PAPER_SECTIONS = {"lobp": _lobp_section, "wdolbp": _wdolbp_section}

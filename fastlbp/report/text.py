@@ -249,8 +249,8 @@ def inspection_text(findings: dict[str, Any]) -> str:
         "Odd sizes": [f"{name}: {size}, not {findings['usual_size']}" for name, size in findings["odd_sizes"].items()],
         "Identities with one image": findings["single_image_identities"],
         "Likely wrong labels": [
-            f"{' and '.join(doubt['identities'])}: {doubt['reason']}: {some(doubt['images'], 3)}"
-            for doubt in findings["doubtful_labels"]
+            f"{' and '.join(label['identities'])}: {label['reason']}: {some(label['images'], 3)}"
+            for label in findings["doubtful_labels"]
         ],
     }
     lines = [line for title, items in sections.items() for line in listed(title, items)]
@@ -262,4 +262,4 @@ def inspection_text(findings: dict[str, Any]) -> str:
             if alignment["aligned"]:
                 median, most = map(form.format, alignment[name].values())
                 lines.append(f"  {name}: median {median}, 95% within {most}")
-    return "\n".join(lines + [f"Warning: {in_options(doubt)}" for doubt in findings["doubts"]])
+    return "\n".join(lines + [f"Warning: {in_options(warning)}" for warning in findings["doubts"]])

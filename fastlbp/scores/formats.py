@@ -71,7 +71,7 @@ def ask_for_columns(problem: str, example: str = "genuine,-,-,score") -> InputEr
 
 
 def column_names(columns: str | Sequence[str]) -> Row:
-    """`columns=` as a header."""
+    """Check `columns=`, and give it as a header."""
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
     used = _known_places(names)
     if unknown := [repr(name) for place, name in enumerate(names) if place not in used and name != "-"]:
@@ -85,7 +85,7 @@ def column_names(columns: str | Sequence[str]) -> Row:
 
 
 def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, Layout]:
-    """The table in a file, and its layout. In a list every pair is of one kind, so only the scores are read."""
+    """Find the table in a file, and its layout. A list has pairs of one kind, so only its scores are read."""
     table = _find_table(tables.open_table(path), is_list, columns)
     titles = [str(line) for line in table.first_rows if line < table.start][: -1 if table.header else None]
     if titles:
@@ -102,7 +102,7 @@ def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, La
 
 
 def decimal_mark(table: Table, layout: Layout) -> str:
-    """A comma only where some score proves that it is one."""
+    """Give the decimal mark. It is a comma only where some score proves that."""
     cells = [cell for place in layout.scores for cell in _cells(table, place)]
     tables.refuse_thousands(cells)
     return "," if any("," in cell and not tables.may_be_thousands(cell) for cell in cells) else "."
@@ -126,7 +126,7 @@ def _cells(table: Table, place: int) -> Row:
 
 
 def _is_numbered(header: Sequence[str]) -> bool:
-    """Whether it is the header that pandas gives to columns without names: 0,1,2 or, with an index, ,0,1,2."""
+    """Say whether this is the header of pandas for columns without names: 0,1,2 or, with an index, ,0,1,2."""
     headings = header[header[0] == "" :] if len(header) > 1 else []
     return bool(headings) and all(heading == str(place) for place, heading in enumerate(headings))
 
@@ -252,7 +252,7 @@ def _with_pairs(table: Table, header: Sequence[str], layout: Layout) -> Layout:
 
 
 def _by_place(table: Table, places: list[int]) -> Layout:
-    """The format of a file without a header."""
+    """Tell the format of a file without a header from the order of its columns."""
     images = _image_columns(table)
     marks = [place for place in places if None not in map(says_genuine, _cells(table, place))]
     *others, last = places
@@ -278,7 +278,7 @@ def _by_place(table: Table, places: list[int]) -> Layout:
 
 
 def _list_layout(table: Table, places: list[int]) -> Layout:
-    """A list without a header: lines that end in the score, or a row or a matrix that holds nothing but scores."""
+    """Lay out a list without a header. Its lines end in the score, or it is a row or a matrix of scores alone."""
     if len(places) == 1:
         if _may_be_two_numbers(_cells(table, places[0])):
             problem = f"{table.sample[0][places[0]]} may be a decimal, or a number and its score"
@@ -304,7 +304,7 @@ def _list_layout(table: Table, places: list[int]) -> Layout:
 
 
 def is_long_row(table: Table) -> bool:
-    """Whether the scores stand on a line that is too long to be read at once."""
+    """Say whether the scores stand on a line that is too long to be read at once."""
     return len(table.first_lines.get(table.start, "")) >= tables.MAX_LINE
 
 
@@ -314,7 +314,7 @@ def _is_sorted(cells: Row) -> bool:
 
 
 def _may_be_two_numbers(cells: Row) -> bool:
-    """Whether lines such as 7,45 may be a row number or a label and then a whole score, rather than decimals."""
+    """Say whether lines such as 7,45 may be a row number or a label and then a whole score, and not decimals."""
     if len(cells) < 3 or not all(re.fullmatch(r"-?\d{1,9},[1-9]\d{0,5}", cell) for cell in cells):
         return False
     firsts = [int(cell.partition(",")[0]) for cell in cells]

@@ -15,14 +15,14 @@ from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.tables import Row, is_image_name
 from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.experiment import PAIR_LIST, warnings_of
+from fastlbp.evaluation.experiment import PAIR_LIST, log_warnings
 from fastlbp.evaluation.findings import Difference, differences
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
 from fastlbp.evaluation.verification import Verification, interval_fields
 from fastlbp.keywords import advice, checked
 from fastlbp.matching.reducers import NonMatedCounts, place_thresholds
 from fastlbp.report import sections, text
-from fastlbp.report.document import Section, recorded, report_folder, write_report
+from fastlbp.report.document import ReportFolder, Section, recorded, write_report
 from fastlbp.report.tables import Table
 from fastlbp.scores.formats import ask_for_columns, column_names
 from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
@@ -61,7 +61,7 @@ class Rating:
     record: dict[str, Any] = field(repr=False)
 
     def summary(self) -> dict[str, Any]:
-        """Every figure as plain numbers, as `--json` prints them."""
+        """Give every figure as plain numbers, as `--json` prints them."""
         results = [
             {**result.summary(), "direction": result.metric, "options": f"the scores of {result.name}"}
             for result in self.results
@@ -89,7 +89,7 @@ class Rating:
         section = Section("Score files", self._facts(), text.result_notes(self.results))
         section.tables += sections.verification_tables(self.results) + self._comparisons()
         section.charts += sections.verification_charts(section.title, self.results, sections.VERIFICATION_CHARTS)
-        return write_report(report_folder(folder, []), "Verification", [section], self.record | self.summary(), title)
+        return write_report(ReportFolder(folder), "Verification", [section], self.record | self.summary(), title)
 
 
 @checked
@@ -104,7 +104,7 @@ def rate_files(
     intervals: bool | None = True,
     seed: int = 0,
 ) -> Rating:
-    """The rates of score files: our exports, PyEER's lists, bob's files and other tables. None is held whole.
+    """Rate score files: our exports, PyEER's lists, bob's files and other tables. None is held in memory.
 
     Parameters
     ----------
@@ -134,9 +134,8 @@ def rate_files(
     """
     record = recorded("rate_files", locals() | {"files": _given(files)})
     seed = whole_number("seed", seed, 0)
-    paths, opened = _opened(
-        _given(files), genuine, impostor, direction, None if columns is None else column_names(columns)
-    )
+    header = None if columns is None else column_names(columns)
+    paths, opened = _opened(_given(files), genuine, impostor, direction, header)
     names = _names(paths) if names is None else [names] if isinstance(names, str) else list(names)
     if not len(set(names)) == len(names) == len(opened) or not all(names):
         raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
@@ -149,15 +148,14 @@ def rate_files(
         described.append(
             {"name": name, "format": file.format, "direction": file.direction, "identities": len(identities) or None}
         )
-    for warning in warnings_of(results):
-        log.warning("%s", warning)
+    log_warnings(results)
     if sum(bool(identities) for identities in alike) > 1:
         log.warning("Files whose identities differ get no paired difference")
     return Rating(results, [one for group in alike.values() for one in differences(group)], described, record)
 
 
 def _given(files: Any) -> list[tuple[Path, str | None]]:
-    """Each path with its own direction, if it has one."""
+    """Give each path with its own direction, if it has one."""
     alone = not isinstance(files, list | tuple) or (
         isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
     )
@@ -172,7 +170,7 @@ def _opened(
     direction: str | None,
     columns: Row | None,
 ) -> tuple[list[Path], list[ScoreFile]]:
-    """Each set of scores with its direction, and a path to name it by."""
+    """Give a path to name each set of scores by, and the sets with their directions settled."""
     for word in (direction, *(word for _, word in given)):
         if word not in (None, *DIRECTIONS):
             raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
@@ -194,12 +192,8 @@ def _opened(
 
 def _why_unlabelled(file: ScoreFile) -> InputError:
     if file.format == "pyeer":
-        return InputError(
-            advice(
-                "it is one list of scores. Give two, named like a-genuine.txt and a-impostor.txt, "
-                "or as genuine= and impostor="
-            )
-        )
+        remedy = advice("Give two, named like a-genuine.txt and a-impostor.txt, or as genuine= and impostor=")
+        return InputError(f"it is one list of scores. {remedy}")
     other_use = " (a file that names the images can go to `verify` as scores=)" * file.named
     return ask_for_columns(
         f"it does not say which pairs are genuine{other_use}", "probe_identity,reference_identity,score"
@@ -207,7 +201,7 @@ def _why_unlabelled(file: ScoreFile) -> InputError:
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
-    """The shortest form that tells the files apart: bob calls every system's file scores-dev."""
+    """Choose the shortest names that tell the files apart, since bob calls every system's file scores-dev."""
     folders = [path.absolute().parent.name for path in paths]
     for form in ("{0.stem}", "{1}", "{1}/{0.stem}", "{0.name}", "{0.stem} {2}"):
         names = [printable(form.format(*one, number)) for number, one in enumerate(zip(paths, folders, strict=True), 1)]
@@ -268,7 +262,7 @@ def _check_genuine_pairs(file: ScoreFile, survey: _Survey) -> list[str]:
 
 
 def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool) -> tuple[NonMatedCounts, Array, Array]:
-    """The counts, the thresholds of those by identity, and the impostors' extremes."""
+    """Count the impostor scores. Also give the thresholds of the counts by identity, and the extreme scores."""
     thresholds, few = place_thresholds(np.sort(survey.mated), extremes, by_identity)
     levels, seen = np.zeros((len(survey.identities), len(few) + 1), np.int64), []
 
@@ -289,7 +283,7 @@ def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool)
 
 
 def _file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[Verification, tuple[str, ...]]:
-    """The result, whose thresholds are in the file's own scale, and the file's identities."""
+    """Give the result, whose thresholds are in the file's own scale, and the file's identities."""
     survey = _survey(file)
     if not len(survey.mated):
         problem = f"it has no genuine pair when it is read in the format {file.format}"

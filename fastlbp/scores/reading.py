@@ -72,10 +72,10 @@ class ScoreFile(ABC):
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
-        """Every pair, with its score as it is written."""
+        """Yield every pair, with its score as it is written."""
 
     def survey(self) -> Iterator[Block]:
-        """Every genuine pair and every image, with as few of the other pairs as the format allows."""
+        """Yield every genuine pair and every image, with as few of the other pairs as the format allows."""
         return self.blocks()
 
     def distances(self, scores: Array) -> Array:
@@ -157,7 +157,7 @@ class TextScores(ScoreFile):
             yield from self._list_blocks() if is_plain_list else _joined(self._table_blocks())
 
     def _list_blocks(self) -> Iterator[Block]:
-        """Nothing but scores. They need no `csv` reader, which would take most of the time."""
+        """Read a file of nothing but scores. It needs no `csv` reader, which would take most of the time."""
         table, line, rest = self.table, self.table.start, ""
         separators = "" if table.width == 1 else " \t" if table.separator == tables.BLANKS else table.separator
         where = "cell" if separators else "line"
@@ -235,7 +235,7 @@ class TextScores(ScoreFile):
                 )
 
     def _plain_numbers(self, cells: Sequence[str]) -> Array:
-        """NaN for each cell that needs a closer look."""
+        """Read the cells as numbers, with NaN for each that needs a closer look."""
         if self._point == ",":
             cells = [cell.replace(".", "?").replace(",", ".") for cell in cells]
         return try_array(cells, on_fail=math.nan)
@@ -247,7 +247,7 @@ class TextScores(ScoreFile):
         return scores
 
     def _score(self, cell: str, where: str) -> float:
-        """NaN for a pair that has no score."""
+        """Read one cell carefully. A pair that has no score gets NaN."""
         if cell.lower() in formats.NO_SCORE:
             return math.nan
         if (value := tables.number_in(cell)) is None:
@@ -261,7 +261,7 @@ class TextScores(ScoreFile):
         return value
 
     def _images(self, rows: Rows, end: int) -> Array:
-        """The place in `images` of each row's probe (end 0) or reference (end 1). New images are added."""
+        """Give the place in `images` of each row's probe (end 0) or reference (end 1). New images are added."""
         columns = [rows.column(pair[end]) if pair else None for pair in (self._layout.identities, self._layout.names)]
         identities, names = (column.cells if column else [""] * len(rows.cells) for column in columns)
         cells = list(zip(identities, names, strict=True))
@@ -280,7 +280,7 @@ class TextScores(ScoreFile):
         return np.fromiter(map(self._places.__getitem__, cells), np.int64, len(cells))
 
     def _identity(self, cell: str) -> str:
-        """One spelling for each identity. Those of our own export are exact, and start with "id:"."""
+        """Give one spelling for each identity. Those of our own export are exact, and start with "id:"."""
         if cell.startswith("id:"):
             return cell.removeprefix("id:")
         return self._spellings.setdefault(labels.identity_key(cell), labels.plain_name(cell))
@@ -294,7 +294,7 @@ def _joined(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _start_in_long_line(text: str) -> int | None:
-    """A place in some line that is far too long for a number. Looking at a few places is quicker than at every line."""
+    """Find a place in a line that is far too long for a number. A few places are quicker to try than every line."""
     starts = range(0, len(text) - tables.MAX_CELL, tables.MAX_CELL)
     return next((start for start in starts if text.find("\n", start, start + tables.MAX_CELL + 1) < 0), None)
 
@@ -348,12 +348,12 @@ class TwoLists(ScoreFile):
 
 
 def two_lists_of(path: Path) -> list[Path]:
-    """The files of an export to `path` in PyEER's format."""
+    """Name the files of an export to `path` in PyEER's format."""
     return [path.with_stem(f"{path.stem}-{kind}") for kind in ("genuine", "impostor")]
 
 
 def open_scores(path: Path, columns: Row | None = None) -> ScoreFile:
-    """One file, or the two lists that an export to `path` has made."""
+    """Open one file, or the two lists that an export to `path` has made."""
     if path.name and not path.exists() and all(half.exists() for half in two_lists_of(path)):
         genuine, impostor = two_lists_of(path)
         return TwoLists(genuine, impostor, columns)
@@ -361,7 +361,7 @@ def open_scores(path: Path, columns: Row | None = None) -> ScoreFile:
 
 
 def open_all(paths: Sequence[Path], columns: Row | None) -> list[tuple[Path, ScoreFile, list[int]]]:
-    """Each set of scores, with a path to name it by, and its places in `paths`. Two lists are paired by their names."""
+    """Open each set of scores, with a path to name it by and its places in `paths`. Lists are paired by name."""
     kinds = [_kind_of_list(path) for path in paths]
     opened: list[tuple[Path, ScoreFile, list[int]]] = []
     for place, (path, kind) in enumerate(zip(paths, kinds, strict=True)):
@@ -374,7 +374,7 @@ def open_all(paths: Sequence[Path], columns: Row | None) -> list[tuple[Path, Sco
 
 
 def _kind_of_list(path: Path) -> tuple[Path, bool] | None:
-    """The path without the word that says what kind of list it is, and whether that is the genuine one."""
+    """Give the path without the word that says what kind of list it is, and whether that is the genuine one."""
     for text, is_folder in ((path.stem, False), (path.parent.name, True)):
         if words := list(_KIND_OF_LIST.finditer(text)):
             word = words[-1]
@@ -386,21 +386,19 @@ def _kind_of_list(path: Path) -> tuple[Path, bool] | None:
 
 def _existing(path: Path) -> Path:
     if not path.is_file():
-        cause = (
-            "it is a folder" if path.is_dir() else "a pipe cannot be read twice" if path.exists() else "no such file"
-        )
+        other = "it is a folder" if path.is_dir() else "a pipe cannot be read twice"
+        cause = other if path.exists() else "no such file"
         raise InputError(f"{printable(str(path))}: {cause}; give a file of scores")
     return path
 
 
 def score_matrix(path: Path, data: FeatureSet, direction: str | None, name: str, reader: Reader) -> Array:
-    """Distances (n, n) in the order of `data`: NaN where the file lacks a pair, and infinite where a pair failed."""
+    """Read a file as distances (n, n) in the order of `data`. A missing pair is NaN, and a failed one infinite."""
     file = open_scores(path)
     if not file.named:
         raise file.error(
             "it does not name both images of each pair, so it cannot be joined to the data. If it has such columns, "
-            "head them probe and reference. "
-            "`fastlbp rates` gives its own rates, as does `rate_files`"
+            "head them probe and reference. `fastlbp rates` gives its own rates, as does `rate_files`"
         )
     file.direction = direction or file.direction
     for _ in file.survey():

@@ -156,7 +156,7 @@ _WRITERS: dict[str, type[_Writer]] = {"hdf5": _Hdf5, "pyeer": _PyEer, "bob": _Bo
 
 
 def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
-    """The format and the files of an export, if they can be made without replacing anything."""
+    """Give the format and the files of an export, if they can be made without replacing anything."""
     if (format := format or _ENDINGS.get(path.suffix.lower())) not in _WRITERS:
         raise InputError(f"{path}: name the format ({', '.join(_WRITERS)}), or end the name in .h5, .txt or .csv")
     if path.is_dir():
@@ -175,7 +175,7 @@ def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
 def export_scores(
     path: str | os.PathLike[str], format: str | None, labels: Any, names: Sequence[str] | None = None
 ) -> Iterator[ScoreSink]:
-    """A sink for `verify(export=)`. The files appear, whole, when the block ends without an error.
+    """Open a `ScoreSink` for `verify(export=)`. The files appear, whole, when the block ends without an error.
 
     Parameters
     ----------

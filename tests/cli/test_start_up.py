@@ -43,20 +43,12 @@ def test_a_second_demo_compiles_nothing():
     assert not modules & {"matplotlib", "sklearn", "h5py", "distributed", "scipy.stats"}
 
 
-def nodes_that_run(node):
-    """An import under TYPE_CHECKING only names a type, and never runs."""
-    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        yield node
-        for child in ast.iter_child_nodes(node):
-            yield from nodes_that_run(child)
-
-
 def test_imports_point_one_way():
     rank = dict.fromkeys(SHARED, -1) | {name: number for number, name in enumerate(LAYERS)}
     root, wrong, seen = Path(fastlbp.__file__).parent, [], 0
     for path in root.rglob("*.py"):
         own = path.relative_to(root).parts[0].removesuffix(".py")
-        for node in nodes_that_run(ast.parse(path.read_bytes())) if own in rank else ():
+        for node in ast.walk(ast.parse(path.read_bytes())) if own in rank else ():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name

@@ -5,6 +5,7 @@ import pytest
 import fastlbp
 from docs.studies.gallery_risk import DATABASES, measured, read
 from fastlbp import InputError
+from fastlbp.gallery.match import matches_in
 from fastlbp.gallery.risk import Decoys, Risk, has_decoys
 from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.coding import CodingMethod
@@ -86,7 +87,7 @@ def test_one_enrolment_of_another_texture_does_not_let_its_like_in():
     method, data = fastlbp.BOCV(), palm_features(range(24), fastlbp.BOCV())
     odd = method.transform(coarse_textures(200))
     gallery = fastlbp.Gallery(np.concatenate([data.features[method], odd[:1]]), [*data.labels, "odd"], method=method)
-    found = gallery._search(ProbeTemplates([""] * 200, odd, [None] * 200), 1, rate=0.01)
+    found = matches_in(gallery._members, ProbeTemplates([""] * 200, odd, [None] * 200), 1, "bocv", rate=0.01)
     assert sum(one.distance <= gallery.threshold(0.01) for one in found) > 5
     assert [one.identity for one in found if one] == ["odd"]
 
