@@ -45,6 +45,7 @@ def test_a_second_demo_compiles_nothing():
 
 def test_imports_point_one_way():
     rank = dict.fromkeys(SHARED, -1) | {name: number for number, name in enumerate(LAYERS)}
+    rank[""] = rank["cli"]  # only the commands may call the library through `import fastlbp`
     root, wrong, seen = Path(fastlbp.__file__).parent, [], 0
     for path in root.rglob("*.py"):
         own = path.relative_to(root).parts[0].removesuffix(".py")
