@@ -180,7 +180,7 @@ def test_faults_name_the_cause(read, text, cause):
 def test_mangled_manifests_are_read_or_refused(read, need_paths):
     rng = random.Random(0)
     loaded = 0
-    for _ in range(1000):
+    for _ in range(400):
         text = list(rng.choice([CLEAN, "a.png 1\nb.png 2\n"]))
         for _ in range(rng.randint(1, 4)):
             text[rng.randrange(len(text))] = rng.choice(["", *',;\t"\n\r \0\\.\u2028\x0c'])

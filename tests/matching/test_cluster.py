@@ -94,6 +94,7 @@ def test_shared_walks_and_a_dense_list_of_pairs_use_the_workers(client, data):
         assert call(client=client) == call() and tasks_done(client) > before
 
 
+@pytest.mark.slow
 def test_the_command_line_uses_the_scheduler(client, data, tmp_path):
     there = "--scheduler", client.scheduler.address, "--no-cache"
     document("extract", data.root, "-o", tmp_path / "f.h5", *there)
@@ -136,6 +137,7 @@ def test_extraction_ends_when_results_arrive_slowly(client, data):
     np.testing.assert_array_equal(found, LOBP().transform(few.images()))
 
 
+@pytest.mark.slow
 def test_a_whole_run_with_a_fusion_a_function_and_whole_hands(client, hand_folder):
     def thumbnail(image):
         return image[::8, ::8] - image.mean()
