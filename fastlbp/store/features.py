@@ -421,7 +421,7 @@ def _read_method(group: Any) -> Method:
     name, parameters = (_read_text(group.attrs[key]) for key in ("method", "parameters"))
     version = int(group.attrs["method_version"])
     if "custom" in group:
-        return stored_method(name, version, parameters(group["custom"][0]))
+        return stored_method(name, version, parameters, _read_text(group["custom"][0]))
     if name not in METHODS and group.file.attrs["format_version"] == 1:  # format 1 did not describe a user's method
         return stored_method(name, version, parameters, json.dumps({"metric": "chi2", "matching": []}))
     if version > (kind := method_class(name)).version:
