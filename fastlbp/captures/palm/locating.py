@@ -126,7 +126,7 @@ def _why_no_hand(picture: NDArray) -> str:
         return f"no open hand is seen: show the palm with the fingers apart, on a plain, darker ground. {_TRY_PHOTO}"
     if _is_blank(small):
         return _BLANK
-    return f"no hand stands out from a darker ground (is this an ROI already?). {_TRY_PHOTO}"
+    return f"no hand stands out from a darker ground: show the whole hand (is this an ROI already?). {_TRY_PHOTO}"
 
 
 def _glance(picture: NDArray) -> NDArray:

@@ -47,8 +47,8 @@ _loading = threading.Lock()
 _idle: dict[Network, SimpleQueue] = {network: SimpleQueue() for network in NETWORKS}  # a copy serves one thread
 
 
-def run(network: Network, image: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
-    """The network's outputs for an RGB image of its size. This uses one core, and releases the GIL."""
+def run(network: Network, image: NDArray) -> list[NDArray[np.float32]]:
+    """The network's outputs for an 8-bit RGB image of its size. This uses one core, and releases the GIL."""
     content = content_of(network)
     try:
         interpreter = _idle[network].get_nowait()
