@@ -166,6 +166,7 @@ def test_inspect_finds_each_fault(palm_copy, strangers, tmp_path):
     assert document("inspect", tmp_path / "f.h5")["duplicates"] == found["duplicates"]
 
 
+@pytest.mark.slow
 def test_inspect_names_the_person_whose_hands_are_swapped(real_data, tmp_path):
     for path in [*(real_data / "dorsal").rglob("*.png"), *(real_data / "odd/swapped-hands").rglob("*.png")]:
         (tmp_path / path.name).symlink_to(path)
