@@ -117,9 +117,13 @@ class Acquisition:
             regions.append(region)
         images = [self.degradation.apply(region.image) if self.degradation else region.image for region in regions]
         rois = np.array(images).reshape(-1, self.roi.size, self.roi.size)
-        examined = self.examine(rois) if images else Acquired(rois, [], [], [], {})
+        if not regions:
+            return Acquired(rois, [], [], [], {})
+        # With no gate, a degraded ROI has skin if it had some before. So every level of degradation is measured.
+        undegraded = np.array([region.image for region in regions]) if self.degradation and not self.assess else rois
+        examined = self.examine(undegraded)
         reasons = [region.reason or reason for region, reason in zip(regions, examined.reasons, strict=True)]
-        return examined._replace(reasons=reasons, digests=digests, unreadable=unreadable)
+        return examined._replace(rois=rois, reasons=reasons, digests=digests, unreadable=unreadable)
 
     def examine(self, rois: Array) -> Acquired:
         """Do what `assess` asks for with ROIs that are cut already."""

@@ -88,6 +88,7 @@ def test_frames_without_a_hand_are_featureless():
     y, x = np.mgrid[:128, :128]
     noise = np.random.default_rng(0).normal(size=x.shape)
     ramps = [2 * x, x + 0.7 * y, 100 + 0.03 * x, 100 + 0.02 * x + 0.05 * y]
+    ramps += [220 * np.exp(-((x - 64) ** 2 + (y - 60) ** 2) / 5000) + grain * noise for grain in (0, 2)]
     frames = np.stack([0 * x, 258 + 3 * noise, *ramps, 100 + 5 * noise, 2 * noise, x + 2 * noise]).clip(0, 255)
     assert featureless(frames).all()
     assert featureless(np.rint(frames)).all()

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 
 class Limits(NamedTuple):
-    # An empty frame. The slope is the power of long waves (20 to 45 pixels) over that of short ones (under 13).
-    least_amplitude: float = 0.4  # grey levels in the long waves; rounding a smooth shade gives less
-    noise_slope: float = 1.6  # white noise has 1, and palms have over 8
+    # An empty frame. The slope is the power of long waves (20 to 45 pixels) over that of short ones (under 13), and the
+    # contrast is the amplitude of the long waves over the level. Palms have a slope over 5 and a contrast over 0.017.
+    noise_slope: float = 1.6  # white noise has 1
     noise_evenness: float = 3  # the 90th percentile of its steps over the 30th; a noisy cover on skin has more
-    faint_slope: float = 9  # compression takes the short waves out of an empty frame, which raises its slope
-    faint_contrast: float = 0.022  # such a frame's long waves, over its level; even infrared palms have more
+    shade_contrast: float = 0.007  # a smooth shade has less, even when it is rounded to whole grey levels
+    noisy_shade: tuple[float, float] = (0.015, 3.5)  # the most contrast and slope of a shade with noise
+    compressed_shade: tuple[float, float] = (0.022, 9)  # the same after compression, which leaves blocks
+    compressed_grain: float = 0.4  # grey levels; compression takes the grain away
 
     # A whole hand.
     hand_contrast: float = 1.7  # the level of the hand over that of the ground, or the reverse

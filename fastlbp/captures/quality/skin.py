@@ -12,9 +12,10 @@ from fastlbp.kernels.images.survey import CELLS, SIDE, Survey
 
 _WAVES = np.arange(CELLS)  # in half cycles over the side
 _COSINES = cv2.dct(np.eye(CELLS, dtype=np.float32), flags=cv2.DCT_ROWS).T
-_RADII, _SLANTED = np.hypot.outer(_WAVES, _WAVES), np.minimum.outer(_WAVES, _WAVES) >= 2
+_RADII, _FROM_AXES = np.hypot.outer(_WAVES, _WAVES), np.minimum.outer(_WAVES, _WAVES)
 _LONG, _SHORT = (_RADII >= 6) & (_RADII < 14), _RADII >= 20
-_BANDS = np.array([band.ravel() / band.sum() for band in (_LONG & _SLANTED, _SHORT & _SLANTED, _LONG, _SHORT)], "f4").T
+_BANDS = _LONG & (_FROM_AXES >= 4), _LONG & (_FROM_AXES >= 2), _SHORT & (_FROM_AXES >= 2), _LONG, _SHORT
+_MEANS = np.array([band.ravel() / band.sum() for band in _BANDS], np.float32).T
 _MIDDLE = np.s_[..., CELLS // 4 : -CELLS // 4, CELLS // 4 : -CELLS // 4]
 # The power that four of a palm's Gabor filters take from each wave. The cosine transform cannot tell the others apart.
 _CENTRES = 2 * SIDE * Limits().frequency * np.exp(1j * np.pi / 6 * np.arange(4))
@@ -25,7 +26,7 @@ _PASSBANDS = np.float32(np.exp(-((2 * np.pi * Limits().sigma * _OFFSETS) ** 2)) 
 class Spectrum(NamedTuple):
     """The long and short waves of each image. Shading lies along the axes, so most figures leave those waves out."""
 
-    long: Array  # root mean square amplitudes, in grey levels
+    long: Array  # root mean square amplitudes in grey levels; these waves lie too far from the axes for any shading
     short: Array
     slope: Array  # the power of the long waves over that of the short ones
     whole_slope: Array  # the same, with the waves along the axes
@@ -35,8 +36,8 @@ class Spectrum(NamedTuple):
     def of(cls, levels: Array) -> "Spectrum":
         """Take the cosine transform of the cells' levels, which are shaped (n, 32, 32)."""
         power = np.square(_COSINES @ levels @ _COSINES.T).reshape(len(levels), 1, -1)
-        long, short, all_long, all_short = np.maximum(power @ _BANDS, 1e-6)[:, 0].T
-        return cls(np.sqrt(long), np.sqrt(short), long / short, all_long / all_short, power)
+        unshaded, long, short, all_long, all_short = np.maximum(power @ _MEANS, 1e-6)[:, 0].T
+        return cls(np.sqrt(unshaded), np.sqrt(short), long / short, all_long / all_short, power)
 
     def tone(self) -> Array:
         """Measure how few waves hold the power that the filters see. It is 1 for a single wave."""
@@ -48,8 +49,10 @@ def empty_frames(cells: Survey, spectrum: Spectrum, limits: Limits) -> Array:
     """Mark the images that hold only shading, noise, or the blocks that compression makes of those."""
     low, high = percentiles(cells.step, [0.3, 0.9]).T + 2  # compression leaves steps of 0 to 2
     noise = (spectrum.slope < limits.noise_slope) & (high < limits.noise_evenness * low)
-    faint = (spectrum.slope < limits.faint_slope) & (spectrum.long < limits.faint_contrast * skin_value(cells.level))
-    return noise | faint | (spectrum.long < limits.least_amplitude)
+    contrast, slope = spectrum.long / (skin_value(cells.level) + 1), np.square(spectrum.long / spectrum.short)
+    compressed = cells.grain[:, np.newaxis] < limits.compressed_grain
+    most_contrast, most_slope = np.where(compressed, limits.compressed_shade, limits.noisy_shade).T
+    return noise | (contrast < limits.shade_contrast) | ((contrast < most_contrast) & (slope < most_slope))
 
 
 def whole_hands(levels: Array, limits: Limits) -> Array:
