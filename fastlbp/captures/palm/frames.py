@@ -117,7 +117,7 @@ def hand_landmarks(
         The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
     burst : bool
         Whether the images are one camera's frames, in order. A frame then starts from the points of the one before,
-        which takes about half the time. Otherwise, no image's points depend on another image.
+        which takes under half the time. Otherwise, no image's points depend on another image.
 
     Returns
     -------
