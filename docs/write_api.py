@@ -13,7 +13,7 @@ PAGE = Path(__file__).with_name("api.md")
 
 # A name goes into the first group that has its package.
 _GROUPS = {
-    "Whole jobs": ("experiments", "workflows", "gallery"),
+    "Whole jobs": ("experiments", "gallery"),
     "Datasets and captures": ("datasets", "captures"),
     "Methods": ("methods",),
     "Features on disk": ("store",),

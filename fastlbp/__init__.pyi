@@ -1,5 +1,7 @@
+from .captures.palm.frames import PalmRois as PalmRois
 from .captures.palm.frames import hand_landmarks as hand_landmarks
 from .captures.palm.frames import palm_roi as palm_roi
+from .captures.quality.assessment import Assessment as Assessment
 from .captures.quality.assessment import assess as assess
 from .captures.quality.assessment import featureless as featureless
 from .captures.roi import centroid_roi as centroid_roi
@@ -45,6 +47,7 @@ from .gallery.match import Match as Match
 from .gallery.match import Matches as Matches
 from .matching.matrix import cdist as cdist
 from .matching.matrix import pdist as pdist
+from .matching.reducers import ScoreSink as ScoreSink
 from .matching.search import Neighbours as Neighbours
 from .matching.search import search as search
 from .methods.base import Method as Method
@@ -74,6 +77,9 @@ from .methods.wld import WLD as WLD
 from .methods.wld import wld as wld
 from .methods.wld import wld_excitation as wld_excitation
 from .methods.wld import wld_orientation as wld_orientation
+from .report.roi_export import RoiExport as RoiExport
+from .report.roi_export import export_rois as export_rois
+from .report.stages import draw_stages as draw_stages
 from .scores.rating import Rating as Rating
 from .scores.rating import rate_files as rate_files
 from .scores.writing import export_scores as export_scores
@@ -82,7 +88,5 @@ from .store.features import FeatureSet as FeatureSet
 from .store.features import open_features as open_features
 from .threads import get_num_threads as get_num_threads
 from .threads import set_num_threads as set_num_threads
-from .workflows.cropping import export_rois as export_rois
-from .workflows.drawing import draw_stages as draw_stages
 
 __version__: str

@@ -18,7 +18,7 @@ from fastlbp.cli.options import FILE
 def show(image: Path, out: str | None, method: Any, **shared: Any) -> None:
     """Draw the stages of the ROI and of a method on one image."""
     from fastlbp.cli.session import Session
-    from fastlbp.workflows.drawing import draw_stages
+    from fastlbp.report.stages import draw_stages
 
     session = Session(**shared)
     file, stages = draw_stages(image, method, out or ".", **session.keywords)
@@ -36,8 +36,8 @@ def roi(source: Path, out: Path, **shared: Any) -> None:
     """
     from fastlbp.cli.session import Session
     from fastlbp.keywords import in_options
+    from fastlbp.report.roi_export import export_rois
     from fastlbp.report.text import listed
-    from fastlbp.workflows.cropping import export_rois
 
     session = Session(**shared)
     manifest, written, failed, sheets = export_rois(source, out, **session.keywords)

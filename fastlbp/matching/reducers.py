@@ -146,7 +146,13 @@ class NonMatedCounts(Reducer):
 
 
 class ScoreSink(Protocol):
-    """Receives every score of a verification, as a score file does."""
+    """What `export_scores` gives, and `verify` takes as `export`. It receives every score of a verification.
+
+    Examples
+    --------
+    >>> with fastlbp.export_scores("sink.csv", None, [0, 0, 1]) as sink:
+    ...     result = fastlbp.verify([[4, 0], [3, 1], [0, 4]], [0, 0, 1], export=sink)
+    """
 
     def begin(self, genuine: int, impostor: int) -> None:
         """Take the numbers of pairs that will come. It is called before any matching."""

@@ -1,8 +1,10 @@
 """The picture of the stages from a hand to its ROI, and from the ROI to a method's features."""
 
 import io
+import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Unpack
 
 import cv2
 from matplotlib.figure import Figure
@@ -15,14 +17,65 @@ from fastlbp.captures.palm.landmarks import as_landmarks
 from fastlbp.captures.palm.locating import locate, locate_in_photo, locate_with_fit
 from fastlbp.captures.palm.outline import brightness_view, eight_bit, silhouettes
 from fastlbp.captures.palm.square import is_near
+from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
-from fastlbp.report.contact_sheets import TOP_COLOUR, pen_width, rgb_copy, with_square
+from fastlbp.keywords import checked, refuse_given
+from fastlbp.methods.choice import Methods
 from fastlbp.report.figures import panels, rendered, wrapped
+from fastlbp.report.roi_export import TOP_COLOUR, pen_width, rgb_copy, with_square
 from fastlbp.store.files import atomic_file
+from fastlbp.store.probes import Probes
+from fastlbp.store.reader import FilePath, Reader, ReadOptions
 
 # The picture carries a digest of its pixels, which tells ours from one that was edited or is someone else's.
 _STAMP = "fastlbp pixels"
 _SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
+
+
+@checked
+def draw_stages(
+    image: FilePath, methods: Methods = None, out: FilePath = ".", **options: Unpack[ReadOptions]
+) -> tuple[Path, dict[str, list[str]]]:
+    """Draw the steps from a capture to its ROI, and each map that a method makes of that.
+
+    Parameters
+    ----------
+    image : path
+    methods : method or list of methods, optional
+        The default is LOBP.
+    out : path
+        A .png file, or a folder for NAME-METHOD.png. A file is replaced only if fastlbp drew it and nobody edited it.
+    **options
+        As in `evaluate`.
+
+    Returns
+    -------
+    file : Path
+    stages : dict
+        The titles of the pictures, by method.
+
+    Examples
+    --------
+    >>> fastlbp.draw_stages("a.bmp")[0].name
+    'a-lobp.png'
+    """
+    reader, target = Reader(**options), Path(out)
+    for_databases = {"layout": reader.layout, "pattern": reader.pattern, "manifest": reader.manifest}
+    refuse_given("applies to a database, and this is one image", **for_databases, skip_bad=reader.skip_bad)
+    (capture,), acquisition = probes = Probes.of([image], reader, None)
+    chosen = reader.methods(methods, acquisition.preset, acquisition.roi.size)
+    if target.is_dir() or not target.suffix or os.fspath(out).endswith(("/", os.sep)):
+        target /= "-".join([Path(image).stem, *(method.name for method in chosen)]) + ".png"
+    elif target.suffix.lower() != ".png":
+        raise InputError(f"{target} must end in .png, or be a folder")
+    (reason,), picture = probes.acquired().found.reasons, capture.picture()
+    region = acquisition.roi.cut(picture, capture.name, capture.landmarks)
+    mode = acquisition.roi.mode
+    stages = {"palm": palm_stages(picture, capture.landmarks, mode)} if mode in ("palm", "photo") else {}
+    if region.reason is None:
+        stages |= {method.name: {"ROI": region.image, **method.stages(region.image)} for method in chosen}
+    write_stages(target, printable(Path(image).name), stages, reason)
+    return target, {method: list(maps) for method, maps in stages.items()}
 
 
 def palm_stages(picture: Array, landmarks: Array | None = None, mode: str = "palm") -> dict[str, Array]:

@@ -18,7 +18,6 @@ LAYERS = [
     "scores",
     "experiments",
     "gallery",
-    "workflows",
     "cli",
 ]
 SHARED = ["errors", "threads", "arrays", "keywords", "resources"]  # below every layer

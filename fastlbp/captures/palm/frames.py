@@ -25,7 +25,13 @@ Result = TypeVar("Result")
 
 
 class PalmRois(NamedTuple):
-    """What `palm_roi` gives, with one entry for each image."""
+    """The result of `palm_roi`, with one entry for each image.
+
+    Examples
+    --------
+    >>> fastlbp.palm_roi(fastlbp.synthetic_hands(1, 1).images).found.tolist()
+    [True, True]
+    """
 
     rois: NDArray
     corners: NDArray[np.float64]

@@ -74,6 +74,11 @@ class Assessment:
         Why it may not, in words that a person at the sensor can act on.
     covered : ndarray of float
         The share of the ROI that shows no skin, from 0 to 1.
+
+    Examples
+    --------
+    >>> fastlbp.assess(fastlbp.synthetic_palms(1, 1).images).reasons
+    [None, None]
     """
 
     usable: NDArray[np.bool_]

@@ -1,30 +1,44 @@
-"""`export_rois`, which writes the ROIs as files, with a manifest and contact sheets."""
+"""The ROIs of a database as files, with a manifest, and with contact sheets that show each hand beside its ROI."""
 
 import csv
 import logging
+import math
 import shutil
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
+import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Capture
 from fastlbp.captures.decoding import EXTENSIONS
-from fastlbp.captures.roi import Roi
+from fastlbp.captures.palm.outline import eight_bit
+from fastlbp.captures.roi import Region, Roi
 from fastlbp.datasets.dataset import Dataset, default_preset, default_roi, unreadable_error
 from fastlbp.datasets.folders import compile_pattern, pick
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import flatten, list_images
 from fastlbp.errors import InputError
 from fastlbp.keywords import checked, refuse_given
-from fastlbp.report.contact_sheets import thumbnail, write_contact_sheets
 from fastlbp.report.document import outside
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.store.reader import FilePath, Reader, ReadOptions, paths_of
 from fastlbp.threads import thread_map
+
+SQUARE_COLOUR, TOP_COLOUR = (0, 200, 255), (255, 220, 0)
+
+_HAND, _ROI, _CAPTION, _GAP = 176, 96, 40, 6  # pixels
+_COLUMNS, _ROWS = 6, 8
+_WIDTH, _HEIGHT = _HAND + _ROI + _GAP, _HAND + _CAPTION
+_NAME_LETTERS, _REASON_LETTERS, _LINE_HEIGHT = 48, 56, 12
+_PENS_ACROSS = 160
+_FRACTION_BITS = 4  # OpenCV draws in sixteenths of a pixel
 
 MOST_ON_SHEETS = 2400
 
@@ -35,7 +49,13 @@ log = logging.getLogger("fastlbp")
 
 
 class RoiExport(NamedTuple):
-    """What `export_rois` wrote."""
+    """The files that `export_rois` wrote.
+
+    Examples
+    --------
+    >>> fastlbp.export_rois("veins/", "checked-rois/").failed
+    {}
+    """
 
     manifest: Path
     written: int
@@ -188,3 +208,51 @@ def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> Pa
             if roi.file:
                 table.writerow([roi.file, *map(spreadsheet_text, cells)])
     return path
+
+
+def rgb_copy(picture: Array) -> Array:
+    levels = eight_bit(picture)
+    return levels.copy() if levels.ndim == 3 else cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB)
+
+
+def pen_width(picture: Array) -> int:
+    return max(round(max(picture.shape) / _PENS_ACROSS), 1)
+
+
+def with_square(picture: Array, corners: Array) -> Array:
+    """An RGB copy with the square drawn on it. The side towards the fingers is yellow."""
+    canvas, points = rgb_copy(picture), np.rint(corners * 2**_FRACTION_BITS).astype(np.int32)
+    cv2.polylines(canvas, [points], True, SQUARE_COLOUR, pen_width(canvas), cv2.LINE_AA, _FRACTION_BITS)
+    cv2.polylines(canvas, [points[:2]], False, TOP_COLOUR, pen_width(canvas), cv2.LINE_AA, _FRACTION_BITS)
+    return canvas
+
+
+def thumbnail(picture: Array, region: Region, name: str, reason: str | None) -> Image.Image:
+    """One cell of a sheet: the hand, its ROI, its name, and the reason if it cannot be used."""
+    scale = _HAND / max(picture.shape[:2])
+    size = [max(round(side * scale), 1) for side in picture.shape[1::-1]]
+    hand = cv2.resize(eight_bit(picture), size, interpolation=cv2.INTER_AREA)
+    if region.corners is not None:
+        hand = with_square(hand, (region.corners + 0.5) * scale - 0.5)
+    cell = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
+    cell.paste(Image.fromarray(hand), (0, _HAND - len(hand)))
+    cell.paste(Image.fromarray(eight_bit(region.image)).resize((_ROI, _ROI)), (size[0], _HAND - _ROI))
+    pen, lines = ImageDraw.Draw(cell), textwrap.wrap(reason or "", _REASON_LETTERS, max_lines=2)
+    pen.text((0, _HAND + 1), name[-_NAME_LETTERS:].replace("\n", " "), fill="black")
+    pen.text((0, _HAND + 1 + _LINE_HEIGHT), "\n".join(lines), fill="firebrick", spacing=1)
+    return cell
+
+
+def write_contact_sheets(draw: Callable[[int], Image.Image], rows: Sequence[int], folder: Path) -> list[Path]:
+    """Write the thumbnails that `draw` makes of `rows`, in their order, and return the files."""
+
+    def write(number: int) -> Path:
+        own = rows[number * _COLUMNS * _ROWS :][: _COLUMNS * _ROWS]
+        size = _WIDTH * min(len(own), _COLUMNS), _HEIGHT * math.ceil(len(own) / _COLUMNS)
+        sheet = Image.new("RGB", size, "white")
+        for place, row in enumerate(own):
+            sheet.paste(draw(row), (place % _COLUMNS * _WIDTH, place // _COLUMNS * _HEIGHT))
+        sheet.save(path := folder / f"contact-sheet-{number + 1:02d}.png", compress_level=1)
+        return path
+
+    return thread_map(write, range(math.ceil(len(rows) / (_COLUMNS * _ROWS))))

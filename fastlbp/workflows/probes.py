@@ -1,1 +1,0 @@
-from fastlbp.store.probes import Probes as Probes
