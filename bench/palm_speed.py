@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from bench.spoiled_hands import images_under
+from docs.studies.spoiled_hands import images_under
 from fastlbp.captures.decoding import decode_colour
 from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.captures.palm.locating import locate

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from bench.spoiling import measured
+from docs.studies.spoiling import measured
 from fastlbp.captures.palm.square import Square
 from fastlbp.datasets.synthetic import posed_hands
 

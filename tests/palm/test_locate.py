@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
-from bench.spoiling import SPOILS, errors, is_wrong
+from docs.studies.spoiling import SPOILS, errors, is_wrong
 from fastlbp.captures.palm.locating import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms, synthetic_veins

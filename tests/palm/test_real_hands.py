@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fastlbp
-from bench.spoiled_hands import images_under, trial
-from bench.spoiling import SPOILS, is_wrong
+from docs.studies.spoiled_hands import images_under, trial
+from docs.studies.spoiling import SPOILS, is_wrong
 from fastlbp.captures.palm.frames import palm_roi
 
 # Each of these COEP folders holds the same hand as another. Their 116 pairs are 0.12% of the non-mated ones.

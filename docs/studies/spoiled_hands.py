@@ -1,4 +1,4 @@
-"""Failures and wrong squares of the palm's ROI on spoiled hands: python -m bench.spoiled_hands FOLDER..."""
+"""Failures and wrong squares of the palm's ROI on spoiled hands: python -m docs.studies.spoiled_hands FOLDER..."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from bench.spoiling import SPOILS, errors, is_wrong, measured
+from docs.studies.spoiling import SPOILS, errors, is_wrong, measured
 from fastlbp.captures.decoding import EXTENSIONS
 from fastlbp.captures.palm.locating import locate
 from fastlbp.threads import thread_map
