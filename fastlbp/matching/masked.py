@@ -21,6 +21,7 @@ from fastlbp.kernels.distances.hamming_layout import bit_panels
 from fastlbp.matching.bit_templates import BitMatcher
 from fastlbp.matching.matchers import Packed
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
+from fastlbp.threads import blas_threads
 
 LEAST_OVERLAP = 0.07  # of the cells; through less, strangers do not match, and real hands' creases share that much
 LARGE_MASK = 0.27  # of the cells; so large a flaw may be in both images, though it was found in only one
@@ -61,6 +62,12 @@ def _masked_symbols(planes: int) -> list[Symbol]:
 @lru_cache(maxsize=16)
 def _masking_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
     return BitMatcher(method, grid, _masked_symbols(method.planes))
+
+
+def _products(first: Array, second: Array) -> Array:
+    """Multiply rows of whole numbers, whose sums are exact in float32."""
+    with blas_threads(1):  # its idle threads would spin, and take the cores from the next kernel
+        return first.astype(np.float32, copy=False) @ second.T
 
 
 def _small_masks(shares: Array) -> Array:
@@ -120,7 +127,7 @@ class MaskedMatcher(BitMatcher):
     def _use_shared_masks(self, scores: Array, bits: Array, rows: Array, panels: Array, columns: Array) -> None:
         """Score again those pairs of `rows` and `columns` whose masks overlap."""
         masks = bits[rows, self._upright, -1], _from_panels(panels[:, self._upright, -1], columns)
-        shared = self._unpacked(masks[0]) @ self._unpacked(masks[1]).T > LEAST_OVERLAP * len(self._worth)
+        shared = _products(*map(self._unpacked, masks)) > LEAST_OVERLAP * len(self._worth)
         if shared.any():
             some_rows, some_columns = shared.any(axis=1), shared.any(axis=0)
             rows, columns, shared = rows[some_rows], columns[some_columns], shared[np.ix_(some_rows, some_columns)]
@@ -144,7 +151,7 @@ class MaskedMatcher(BitMatcher):
         columns = np.flatnonzero(masks.any(axis=1))
         first, second = self._unpacked(bits[:, self._upright, -1]) * self._worth, self._unpacked(masks[columns])
         lost = np.repeat(first.sum(axis=1, keepdims=True), count, axis=1)
-        lost[:, columns] += (self._worth - first) @ second.T
+        lost[:, columns] += _products(self._worth - first, second)
         lost /= self._worth.sum()
         lead = _CHANCE - raw - (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * lost
         return np.clip(_CHANCE - lead / np.maximum(1 - lost, _LEAST_SHARED) ** self._power, 0, 0.99)

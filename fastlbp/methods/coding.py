@@ -141,10 +141,6 @@ class CodingMethod(Method):
     def search(self) -> Search:
         return Search(square_shifts(self.shift))
 
-    def _views(self, images: Array) -> Array:
-        """Give the views of each image in turn, as one stack."""
-        return images
-
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
         """Give the rows and columns of cells in templates of this type. Those of another method are refused."""
         return _grid_of(self, dtype)
@@ -174,8 +170,14 @@ class CodingMethod(Method):
         return in_chunks(lambda chunk: self._templates(chunk, dtype), images)
 
     def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
-        bits = self._bits(grid_responses(self._views(images), _folded(self), self.step))
-        templates = np.zeros(len(images), dtype)
+        return self._packed(self._filtered(images), dtype)
+
+    def _filtered(self, images: Array) -> Array:
+        return self._bits(grid_responses(images, _folded(self), self.step))
+
+    def _packed(self, bits: Array, dtype: np.dtype[Any]) -> Array:
+        """Make templates of bits that are shaped (n, ..., rows, columns), with the views and planes in between."""
+        templates = np.zeros(len(bits), dtype)
         planes = self.packed_bits(templates)[:, :, : self.planes]
         planes[:] = packed_cells(bits).reshape(planes.shape)
         return templates

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
-from fastlbp.captures.quality.assessment import Flaw, Judgement, judge
+from fastlbp.captures.quality.assessment import Flaw, Judgement, judge, judging_filters
 from fastlbp.captures.quality.covers import smoothed_over
 from fastlbp.kernels.features.grid import grid_points
 from fastlbp.kernels.images.rotation import rotated
@@ -120,9 +120,19 @@ class Elastic(BOCV):
     def adapted(self, preset: str, size: int) -> Self:
         return replace(self, preset=preset if "preset" in self._defaults else self.preset, _zoom=min(size / _SIDE, 1))
 
-    def _views(self, images: Array) -> Array:
-        degrees = tuple(self.turn * (view - self.views // 2) for view in range(self.views))
-        return rotated(images, degrees).reshape(-1, *images.shape[1:])
+    def _views(self) -> list[tuple[float, float]]:
+        """List each view's angle in degrees and its magnification. The middle view is the image as it is."""
+        return [(self.turn * (view - self.views // 2), 1.0) for view in range(self.views)]
+
+    def _bits_of_views(self, images: Array, judgements: Sequence[Judgement]) -> Array:
+        """Give the bits, shaped (n, views, planes, rows, columns)."""
+        views, middle = self._views(), len(self._views()) // 2
+        upright = [judgement.signs for judgement in judgements if judgement.signs is not None]
+        known = len(upright) == len(images) and len(views) > 1 and _has_judging_filters(self)
+        turned = rotated(images, *zip(*(views[:middle] + views[middle + known :]), strict=True))
+        bits = self._filtered(turned.reshape(-1, *images.shape[1:]))
+        bits = bits.reshape(len(images), -1, *bits.shape[1:])
+        return np.insert(bits, middle, upright, axis=1) if known else bits
 
     def transform_judged(self, images: Array, judgements: Sequence[Judgement | None]) -> Array:
         """Do as `transform`, for a batch of ROIs that may have been judged already."""
@@ -141,9 +151,11 @@ class Elastic(BOCV):
                 image[:] = 0
             elif judgement.cover is not None:
                 image[:] = smoothed_over(image, judgement.cover)
-        templates = super()._templates(images, dtype)
+        bits, blank = self._bits_of_views(images, judgements), ~images.any(axis=(1, 2))
+        bits[blank] = bits[blank, :1]  # the judgement saw them before they were blacked out
+        templates = self._packed(bits, dtype)
         templates["weight"] = [judgement.weight for judgement in judgements]
-        if rows := [row for row, one in enumerate(judgements) if one.mask is not None and images[row].any()]:
+        if rows := [row for row, one in enumerate(judgements) if one.mask is not None and not blank[row]]:
             masks = np.array([judgements[row].mask for row in rows]).reshape(len(rows), -1)
             self.packed_bits(templates)[rows, :, -1] = packed_cells(masks[:, _judged_cells(self, *images.shape[1:])])
         return templates
@@ -172,8 +184,14 @@ class Elastic(BOCV):
 
 
 @lru_cache(maxsize=8)
+def _has_judging_filters(method: Elastic) -> bool:
+    """Say whether the signs that a judgement holds are this method's bits, which then need not be computed again."""
+    return method.built_in and method.step == _STEP and np.array_equal(method.filters(), judging_filters(method.preset))
+
+
+@lru_cache(maxsize=8)
 def _judged_cells(method: Elastic, height: int, width: int) -> Array:
     """For each grid point of each view, give the number of the cell of a judgement's mask that lies there."""
-    down, across = method._views(np.indices((height, width), np.float32)).reshape(2, -1, height, width)
+    down, across = rotated(np.indices((height, width), np.float32), *zip(*method._views(), strict=True))
     cells = ((down + 0.5) * CELLS // height * CELLS + (across + 0.5) * CELLS // width).astype(np.intp)
     return cells[:, grid_points(height, method.step)][..., grid_points(width, method.step)]

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar
 
-from fastlbp.arrays import Array
-from fastlbp.kernels.images.rotation import rotated
 from fastlbp.methods.coding import Search, square_shifts
 from fastlbp.methods.elastic import LEFT_OUT, Elastic
 
@@ -65,9 +63,8 @@ class ElasticWide(Elastic):
         """List each view's steps of scale and of rotation. The middle view is the image as it is."""
         return list(product(_around_zero(self.scales), _around_zero(self.views)))
 
-    def _views(self, images: Array) -> Array:
-        zooms, degrees = zip(*((self.zoom**size, self.turn * angle) for size, angle in self._steps()), strict=True)
-        return rotated(images, degrees, zooms).reshape(-1, *images.shape[1:])
+    def _views(self) -> list[tuple[float, float]]:
+        return [(self.turn * angle, self.zoom**size) for size, angle in self._steps()]
 
     def search(self) -> Search:
         steps = self._steps()

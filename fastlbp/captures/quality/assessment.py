@@ -52,6 +52,7 @@ class Judgement(NamedTuple):
     weight: float = 1.0  # from 0 to 1; it is low where the bits repeat each other, so that they agree more by chance
     mask: Array | None = None  # (32, 32): the cells that say nothing of the hand
     cover: Array | None = None  # (32, 32): a large plain cover, which was smoothed over before the rest was judged
+    signs: Array | None = None  # (6, 32, 32): those of the filters' responses, if the image was judged as it is
 
     def reason(self, tolerated: Collection[str] = ()) -> str | None:
         return next((flaw.value for flaw in self.flaws if flaw not in tolerated), None)
@@ -174,7 +175,8 @@ def judge(images: Array, preset: str) -> list[Judgement]:
     """Judge a stack (n, h, w) that is small enough to stay in the CPU's cache."""
     if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
         return [Judgement(preset, (flaw,) if flaw else ()) for flaw in lack_of_skin(images)]
-    limits, pixels = LIMITS[preset], _as_surveyed(images).copy()
+    limits, surveyed = LIMITS[preset], _as_surveyed(images)
+    pixels = surveyed.copy()
     cells = survey(pixels)
     spectrum, covers = Spectrum.of(cells.level), plain_covers(cells, limits)
     no_skin = _lack_of_skin(cells, spectrum)
@@ -195,6 +197,7 @@ def judge(images: Array, preset: str) -> list[Judgement]:
         repeats = _relative_redundancy(_responses(pixels[rows], "vein"), masks[rows], LIMITS["vein"])
         repetitive[rows] = repeats > LIMITS["vein"].most_redundancy
 
+    signs = responses > 0 if surveyed is images else [None] * len(images)
     hidden = masked > limits.most_masked
     marks = {Flaw.GLARE: hidden & (clipped > covered / 2), Flaw.COVERED: hidden}
     marks |= _flaws_of_texture(cells, spectrum, energy * ~masks, repetitive, covered, limits)
@@ -205,6 +208,7 @@ def judge(images: Array, preset: str) -> list[Judgement]:
             float(weights[row]),
             masks[row] if masked[row] else None,
             covers[row] if smoothed[row] else None,
+            signs[row],
         )
         for row, own in enumerate(np.transpose(list(marks.values())).tolist())
     ]
@@ -246,10 +250,15 @@ def _responses(pixels: Array, preset: str) -> Array:
     return grid_responses(pixels, _bank(preset), SIDE // CELLS)
 
 
+def judging_filters(preset: str) -> Array:
+    """Give six Gabor filters that reach three deviations."""
+    limits = LIMITS[preset]
+    return gabor_filters(*gabor_waves(limits.frequency, limits.sigma, 2 * round(3 * limits.sigma) + 1, 6))
+
+
 @cache
 def _bank(preset: str) -> FoldedBank:
-    limits = LIMITS[preset]
-    return fold_bank(gabor_filters(*gabor_waves(limits.frequency, limits.sigma, 2 * round(3 * limits.sigma) + 1, 6)))
+    return fold_bank(judging_filters(preset))
 
 
 def _as_surveyed(images: Array) -> Array:

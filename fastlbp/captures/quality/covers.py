@@ -28,17 +28,28 @@ def skin_value(maps: Array) -> Array:
     return np.where(usual > 0, usual, high)
 
 
-def _grown(cells: Array, reach: int = 1) -> Array:
-    return cv2.dilate(cells.view(np.uint8), _SQUARE, iterations=reach).view(bool)
+def _one_above_another(cells: Array) -> Array:
+    """Join a stack of maps into one tall map with an empty row after each, so that OpenCV takes them in one call."""
+    tall = np.zeros((len(cells), CELLS + 1, CELLS), np.uint8)
+    tall[:, :CELLS] = cells
+    return tall.reshape(-1, CELLS)
 
 
-def _closed(cells: Array, reach: int = 1) -> Array:
-    return cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_CLOSE, _SQUARE, iterations=reach).view(bool)
+def _as_stack(tall: Array) -> Array:
+    return tall.reshape(-1, CELLS + 1, CELLS)[:, :CELLS]
+
+
+def _grown(cells: Array) -> Array:
+    return _as_stack(cv2.dilate(_one_above_another(cells), _SQUARE)).view(bool)
+
+
+def _closed(cells: Array) -> Array:
+    return ~_grown(~_grown(cells))
 
 
 def _patches(cells: Array) -> Array:
     """Drop whatever is thinner than three cells, as a deep line is."""
-    return cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_OPEN, _SQUARE).view(bool)
+    return ~_closed(~cells)
 
 
 def _count(cells: Array) -> Array:
@@ -52,15 +63,17 @@ def plain_covers(survey: Survey, limits: Limits) -> Array:
     plain = dark | clipped | (survey.step + 0.5 < limits.flat * step)
     edges = survey.step > np.maximum(limits.edge * step, limits.least_edge)
     edges[_count(edges) < limits.fewest_edge_cells] = False
-    covers = np.zeros_like(plain)
-    for row in np.flatnonzero(_count(plain | edges) >= _SQUARE.size):
-        patches = _patches(plain[row]) | clipped[row]
-        count, parts = cv2.connectedComponents(patches.view(np.uint8))
-        soft, outline = np.ones(count, bool), np.zeros(count, bool)
-        soft[parts[_grown(edges[row])]], outline[parts[BORDER & dark[row]]] = False, True
-        outline &= soft & (np.bincount(parts.ravel()) < limits.most_ground * parts.size)
-        patches &= ~outline[parts]
-        covers[row] = _closed(patches | edges[row]) | _grown(patches & soft[parts] & ~clipped[row])  # it fades out
+    covers, rows = np.zeros_like(plain), _count(plain | edges) >= _SQUARE.size
+    if rows.any():
+        dark, clipped, edges, patches = dark[rows], clipped[rows], edges[rows], _patches(plain[rows]) | clipped[rows]
+        count, parts = cv2.connectedComponents(_one_above_another(patches))
+        parts, soft, outline = _as_stack(parts), np.ones(count, bool), np.zeros(count, bool)
+        soft[parts[_grown(edges)]], outline[parts[BORDER & dark]] = False, True
+        own = parts[patches]
+        outline &= soft & (np.bincount(own, minlength=count) < limits.most_ground * CELLS**2)
+        fading = np.zeros_like(patches)  # a soft edge reaches one cell farther
+        fading[patches], patches[patches] = (soft & ~outline)[own], ~outline[own]
+        covers[rows] = _closed(patches | edges) | _grown(fading & ~clipped)
     return covers
 
 
@@ -79,13 +92,14 @@ def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits
     least = np.clip(limits.loud_contrast * level.reshape(-1, 1, 1), limits.loud * median, limits.very_loud * median)
     loud[inner] = energy[inner] > least
     loud[_count(loud) < limits.fewest_loud_cells] = False
-    masks = np.zeros_like(covers)
-    for row in np.flatnonzero((_count(loud | covers) > 0) | (_count(faint) >= _SQUARE.size)):
-        marks = loud[row] if smoothed[row] else loud[row] | covers[row]
+    masks, rows = np.zeros_like(covers), (_count(loud | covers) > 0) | (_count(faint) >= _SQUARE.size)
+    if rows.any():
+        covers, flanks = covers[rows], (energy > limits.loud_flank * median)[rows]
+        marks = loud[rows] | (covers & ~smoothed[rows, np.newaxis, np.newaxis])
         for _ in range(_FILTER_REACH):
-            marks = marks | (_grown(marks) & (energy[row] > limits.loud_flank * median[row]))
-        mask = _closed(_grown(marks | _patches(faint[row] & ~covers[row]))) | _grown(covers[row])
-        masks[row] = mask if mask.mean() > limits.least_masked else False
+            marks |= _grown(marks) & flanks
+        masks[rows] = _closed(_grown(marks | _patches(faint[rows] & ~covers))) | _grown(covers)
+        masks[_count(masks) <= limits.least_masked * CELLS**2] = False
     return masks
 
 
