@@ -1,4 +1,4 @@
-"""Gallery files. docs/gallery-format.md describes the format, which every later release must open.
+"""Gallery files. docs/files.md describes the format, which every later release must open.
 
 Each transaction has a connection of its own. One that stayed open would answer from its cached pages after the file
 had been copied over, and would write them into the new file.

@@ -26,6 +26,7 @@ from fastlbp.threads import blas_threads
 LEAST_OVERLAP = 0.07  # of the cells; through less, strangers do not match, and real hands' creases share that much
 LARGE_MASK = 0.27  # of the cells; so large a flaw may be in both images, though it was found in only one
 
+_BAND = 512
 _CHANCE = 0.5
 _MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole
 _POWERS = {"palm": 0.5, "vein": 0.74}  # the wider the search, the more strangers lose by a mask
@@ -113,16 +114,24 @@ class MaskedMatcher(BitMatcher):
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         scores = super().score(probes.panels, gallery, shape, diagonal_offset)
         (panels,), (weights, masked_columns) = gallery.by_panel, gallery.by_row
-        bits, masked_rows = probes.bits[: shape[0]], probes.masked[: shape[0]]
-        if len(rows := np.flatnonzero(masked_rows > LARGE_MASK)):
-            scores[rows] = self._against_panels(bits[rows], panels, shape[1])
-        if len(columns := np.flatnonzero(masked_columns > LARGE_MASK)):
-            scores[:, columns] = self._with_masks(bits, _from_panels(panels, columns))
-        if len(rows := _small_masks(masked_rows)) and len(columns := _small_masks(masked_columns)):
-            self._use_shared_masks(scores, bits, rows, panels, columns)
-        rows = np.flatnonzero(probes.weights[: shape[0]] < 1)
-        scores[rows] += (_CHANCE - scores[rows]) * (1 - np.maximum.outer(probes.weights[rows], weights))
+        for top in range(0, shape[0], _BAND):  # each band of rows starts at the diagonal
+            rows, panel = slice(top, min(top + _BAND, shape[0])), max(top - diagonal_offset, 0) // self.lanes
+            columns = slice(panel * self.lanes, None)
+            shares = probes.masked[rows], masked_columns[columns]
+            self._use_masks(scores[rows, columns], probes.bits[rows], panels[panel:], shares)
+        light = np.flatnonzero(probes.weights[: shape[0]] < 1)
+        scores[light] += (_CHANCE - scores[light]) * (1 - np.maximum.outer(probes.weights[light], weights))
         return scores
+
+    def _use_masks(self, scores: Array, bits: Array, panels: Array, shares: tuple[Array, Array]) -> None:
+        """Score again the pairs whose masks count. `shares` are the masked parts of the rows and of the columns."""
+        rows, columns = (np.flatnonzero(share > LARGE_MASK) for share in shares)
+        if len(rows) and len(panels):
+            scores[rows] = self._against_panels(bits[rows], panels, scores.shape[1])
+        if len(columns):
+            scores[:, columns] = self._with_masks(bits, _from_panels(panels, columns))
+        if len(rows := _small_masks(shares[0])) and len(columns := _small_masks(shares[1])):
+            self._use_shared_masks(scores, bits, rows, panels, columns)
 
     def _use_shared_masks(self, scores: Array, bits: Array, rows: Array, panels: Array, columns: Array) -> None:
         """Score again those pairs of `rows` and `columns` whose masks overlap."""

@@ -53,6 +53,13 @@ def test_a_distance_does_not_depend_on_the_other_templates():
         assert_allclose(fastlbp.cdist(templates[rows], templates[columns], method=method), found[rows, columns], 1e-6)
 
 
+def test_all_pairs_of_many_masked_templates_are_those_of_the_square():
+    method = fastlbp.Elastic(shift=1, views=1)
+    templates = np.tile(templates_with_masks(method, 25), 44)
+    square = fastlbp.cdist(templates, templates, method=method)
+    assert_array_equal(fastlbp.pdist(templates, method=method), square[np.triu_indices(len(square), 1)])
+
+
 def test_the_bits_under_a_mask_are_no_evidence():
     method = fastlbp.Elastic(shift=2)
     templates = templates_with_masks(method, 8)

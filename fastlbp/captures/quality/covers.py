@@ -86,10 +86,11 @@ def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits
     median = percentiles(energy, 0.5)
     for row in np.flatnonzero(smoothed):
         median[row] = np.median(energy[row][~covers[row]])
-    median = median[:, np.newaxis, np.newaxis]
+    median, level = median.reshape(-1, 1, 1), np.maximum(level, 1).reshape(-1, 1, 1)
     loud, faint = np.zeros_like(covers), energy <= limits.faint * median
     inner = np.s_[:, _FILTER_REACH:-_FILTER_REACH, _FILTER_REACH:-_FILTER_REACH]
-    least = np.clip(limits.loud_contrast * level.reshape(-1, 1, 1), limits.loud * median, limits.very_loud * median)
+    stretch = np.sqrt(np.maximum(median / (limits.strong_skin * level), 1))
+    least = np.clip(limits.loud_contrast * level, limits.loud * stretch * median, limits.very_loud * median)
     loud[inner] = energy[inner] > least
     loud[_count(loud) < limits.fewest_loud_cells] = False
     masks, rows = np.zeros_like(covers), (_count(loud | covers) > 0) | (_count(faint) >= _SQUARE.size)

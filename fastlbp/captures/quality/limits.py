@@ -46,6 +46,7 @@ class Limits(NamedTuple):
     sigma: float = 6
     loud: float = 4.6  # times the median energy; only the deepest creases reach it
     loud_contrast: float = 0.02  # of the skin's level; a crease does not darken the skin so much
+    strong_skin: float = 0.006  # the median over the level; past it the contrast was stretched, which deepens creases
     very_loud: float = 8  # times the median; this counts at any contrast
     fewest_loud_cells: int = 3
     loud_flank: float = 2.4  # times the median; a mark's response spreads as far as a filter reaches
@@ -72,5 +73,7 @@ class Limits(NamedTuple):
 LIMITS = {
     "palm": Limits(),
     # Dorsal veins are wider, smoother and far stronger than palm lines, so a cover stands out less.
-    "vein": Limits(frequency=0.065, sigma=9, usual_redundancy=12.8, most_redundancy=1.24, edge=5, loud=4.3),
+    "vein": Limits(
+        frequency=0.065, sigma=9, usual_redundancy=12.8, most_redundancy=1.24, edge=5, loud=4.3, strong_skin=0.015
+    ),
 }
