@@ -151,7 +151,7 @@ class Elastic(BOCV):
                 image[:] = 0
             elif judgement.cover is not None:
                 image[:] = smoothed_over(image, judgement.cover)
-        bits, blank = self._bits_of_views(images, judgements), ~images.any(axis=(1, 2))
+        bits, blank = self._bits_of_views(images, judgements), ~np.asarray(images.any(axis=(1, 2)))
         bits[blank] = bits[blank, :1]  # the judgement saw them before they were blacked out
         templates = self._packed(bits, dtype)
         templates["weight"] = [judgement.weight for judgement in judgements]

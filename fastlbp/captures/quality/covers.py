@@ -66,8 +66,8 @@ def plain_covers(survey: Survey, limits: Limits) -> Array:
     covers, rows = np.zeros_like(plain), _count(plain | edges) >= _SQUARE.size
     if rows.any():
         dark, clipped, edges, patches = dark[rows], clipped[rows], edges[rows], _patches(plain[rows]) | clipped[rows]
-        count, parts = cv2.connectedComponents(_one_above_another(patches))
-        parts, soft, outline = _as_stack(parts), np.ones(count, bool), np.zeros(count, bool)
+        count, labels = cv2.connectedComponents(_one_above_another(patches))
+        parts, soft, outline = _as_stack(labels), np.ones(count, bool), np.zeros(count, bool)
         soft[parts[_grown(edges)]], outline[parts[BORDER & dark]] = False, True
         own = parts[patches]
         outline &= soft & (np.bincount(own, minlength=count) < limits.most_ground * CELLS**2)
