@@ -1,7 +1,7 @@
 """The systems that a run sets side by side, each as `Scores` of the same images: methods, features and scores."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
+from fastlbp.datasets.tables import is_image_name
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.comparison import Comparison, Scores, as_features, takes_metric
@@ -22,7 +23,8 @@ from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of, title_of
 
 _UNUSED_METRIC = advice(
-    "metric= applies to histograms and vectors; coding methods and scores have distances of their own"
+    "metric= applies to histograms and vectors; coding methods and scores have distances of their own, "
+    "as do features that are given with their metric"
 )
 
 
@@ -132,6 +134,7 @@ class Systems:
             stored = stored.subset(rows_of(data.names, stored.names, name))
             stored = replace(stored, features=reader.loaded(stored.features))
         else:
+            source = _in_order(source, data, name)
             stored = replace(data, features={None: as_features(source)}, roi=None, reasons={})
             if len(stored.features[None]) != len(data):
                 raise InputError(f"{name} has {len(stored.features[None]):,} rows of features for {len(data):,} images")
@@ -152,10 +155,10 @@ class Systems:
             raise InputError(f"the scores of {name} must be called {' or '.join(DIRECTIONS)}, not {direction!r}")
         if isinstance(source, str | os.PathLike):
             source, direction = score_matrix(Path(source), data, direction, name, reader), "distance"
-        shape = len(data), len(data)
+        source, shape = _in_order(source, data, name), (len(data), len(data))
         if not callable(source) and ((source := np.asarray(source)).shape != shape or source.dtype.kind not in "buif"):
             raise InputError(f"the scores of {name} must be numbers shaped {shape}, not {source.shape}")
-        look_up = None if callable(source) else lookup(source)
+        look_up = None if callable(source) else _matrix_lookup(source)
 
         def block(rows: Array, columns: Array) -> Any:
             scores = look_up(rows, columns) if look_up else call_alone(source, rows, columns)
@@ -164,6 +167,24 @@ class Systems:
         matcher = PrecomputedMatcher("given", block, data.names, name)
         rows = Rows.whole(image_numbers(len(data)))
         return Scores(Comparison.of(normalize=self.distances.normalize), matcher, rows, None, name)
+
+
+def _in_order(source: Any, data: FeatureSet, name: str) -> Any:
+    """Join a data frame to the images by its index and by its columns, wherever those are names of images."""
+    for axis, labels in enumerate(getattr(source, "axes", ())):
+        if all(is_image_name(str(label)) for label in labels):
+            source = source.take(rows_of(data.names, list(map(str, labels)), name), axis=axis)
+    return source
+
+
+def _matrix_lookup(matrix: Array) -> Callable[[Array, Array], Array]:
+    """Look up pairs in a matrix. If one triangle was left as zeros or NaN, the other serves for both orders."""
+    for upper in (matrix, matrix.T):
+        if not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(upper)):
+            break
+    else:
+        return lookup(matrix)
+    return lambda rows, columns: upper[np.minimum.outer(rows, columns), np.maximum.outer(rows, columns)]
 
 
 def _with_word(given: Any) -> tuple[Any, Any]:

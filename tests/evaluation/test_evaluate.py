@@ -7,6 +7,7 @@ from itertools import chain
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastlbp
@@ -103,6 +104,19 @@ def test_a_matrix_and_a_function_score_as_features_do(data, counts, protocol):
     assert len({(one.get("eer"), one.get("rank1"), one.get("d_prime", 0) // 1e-3) for one in figures}) == 1
     with pytest.raises(InputError, match="run the other way"):
         evaluate(data, [], scores={"backwards": -matrix}, **protocol)
+
+
+@pytest.mark.parametrize("pairs", ["all", "cross-session"])
+def test_triangles_and_data_frames_score_as_the_whole_matrix_does(data, counts, pairs):
+    matrix, order = cdist(counts, counts), np.random.default_rng(0).permutation(60)
+    scores = {
+        "upper": np.triu(matrix),
+        "lower": np.where(np.tri(60, k=-1), matrix, np.nan),
+        "frame": pd.DataFrame(matrix, data.names, data.names).iloc[order, order[::-1]],
+    }
+    features = {"rows": pd.DataFrame(counts, data.names).iloc[order]}
+    whole, *others = evaluate(data, "lobp", features=features, scores=scores, pairs=pairs).results
+    assert [one.d_prime for one in others] == pytest.approx([whole.d_prime] * 4, rel=1e-3)
 
 
 def test_a_missing_score_is_named(data, counts):
