@@ -6,6 +6,7 @@ import os
 import threading
 from abc import ABC
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache, wraps
 from typing import Any, ClassVar, Self
@@ -33,7 +34,10 @@ def call_alone(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
     """Call a user's function from one thread at a time, and copy its result, since it may reuse its buffer."""
     with _locks.setdefault(getattr(function, "__qualname__", ""), threading.RLock()):
         result = function(*arguments, **keywords)
-        return np.array(result) if hasattr(result, "__array__") or isinstance(result, list) else result
+        if isinstance(result, list):
+            with suppress(ValueError):  # the caller refuses parts of unequal sizes
+                return np.array(result)
+        return np.array(result) if hasattr(result, "__array__") else result
 
 
 def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
@@ -161,11 +165,9 @@ class Method(ABC):
         failed = images.max(axis=(1, 2)) == 0  # a black image is a failed capture, and gets zeros
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
-            np.array(self.describe((stand_in if black else image).copy())).ravel()
+            _feature_row(self.name, self.describe((stand_in if black else image).copy()))
             for image, black in zip(images, failed, strict=True)
         ]
-        if wrong := [row for row in rows if row.dtype.kind not in "buif" or not row.size]:
-            raise InputError(f"{self.name} must give an array of numbers for each image, not {wrong[0][:3]!r}")
         if len(lengths := {len(row) for row in rows}) > 1:
             raise InputError(
                 f"{self.name} must give as many values for every image, not {min(lengths)} to {max(lengths)}"
@@ -188,6 +190,17 @@ class Method(ABC):
     def _choice(self, name: str, choices: Collection[str]) -> None:
         if not isinstance(value := getattr(self, name), str) or value not in choices:
             raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _feature_row(name: str, features: ArrayLike) -> Array:
+    """Check and copy what `describe` gave for one image."""
+    try:
+        row = np.array(features).ravel()
+    except ValueError:
+        raise InputError(f"{name} must give one array for each image, not arrays of unequal sizes") from None
+    if row.dtype.kind not in "buif" or not row.size:
+        raise InputError(f"{name} must give an array of numbers for each image, not {row[:3]!r}")
+    return row
 
 
 @lru_cache(maxsize=4)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from itertools import combinations
 from typing import Any
 
 from fastlbp.errors import InputError
@@ -24,10 +25,23 @@ def listed(values: Any) -> list[Any]:
 def chosen_methods(methods: Sequence[MethodLike], parameters: Parameters, preset: str, size: int) -> list[Method]:
     """Make the methods for images of this preset and size. Parameters that the user chose stay as they are."""
     kinds = [resolved(method) for method in methods]
+    for one, other in combinations(kinds, 2):
+        # Only the fields make two methods equal, and a run scores equal methods once.
+        if one == other and one is not other and _has_own_attributes(one):
+            raise InputError(
+                f"two objects of {type(one).__name__} cannot be told apart by their parameters. "
+                "Make their attributes the fields of a frozen dataclass"
+            )
     return [
         (kind.for_preset(preset, **change) if isinstance(kind, type) else kind.changed(**change)).adapted(preset, size)
         for kind, change in zip(kinds, _changes(kinds, parameters), strict=True)
     ]
+
+
+def _has_own_attributes(method: Kind) -> bool:
+    """Say whether an object of a user's class holds more than its fields, as it does after a plain `__init__`."""
+    is_own = isinstance(method, Method) and not method.built_in
+    return is_own and bool(vars(method).keys() - {field.name for field in fields(method)})
 
 
 def stored_methods(

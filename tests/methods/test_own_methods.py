@@ -128,7 +128,13 @@ def test_a_plain_function_is_a_method(data, tmp_path):
 
 @pytest.mark.parametrize(
     ("function", "cause"),
-    [(lambda x: None, "numbers"), (lambda x: x[x > 128], "length|as many"), (lambda x: x * np.nan, "NaN")],
+    [
+        (lambda x: None, "numbers"),
+        (lambda x: x[x > 128], "length|as many"),
+        (lambda x: x * np.nan, "NaN"),
+        (np.histogram, "unequal sizes"),
+        (lambda x: [x[0], x[1, :9]], "unequal sizes"),
+    ],
 )
 def test_a_function_that_gives_no_features_is_refused(data, function, cause):
     with pytest.raises(InputError, match=cause):
@@ -195,3 +201,15 @@ def test_a_hook_that_would_never_be_called_is_refused(data, parent, hook):
 def test_the_bins_of_a_built_in_kernel_cannot_be_changed(parent):
     with pytest.raises(InputError, match="cannot change the bins"):
         type("Mine", (parent,), {"bins": 4, "__module__": __name__})
+
+
+def test_objects_that_differ_outside_their_fields_are_not_taken_for_one(data):
+    class Thumbnail(fastlbp.Method):
+        def __init__(self, step):
+            self.step = step
+
+        def describe(self, image):
+            return image[:: self.step, :: self.step]
+
+    with pytest.raises(InputError, match="cannot be told apart"):
+        evaluate(data, [Thumbnail(8), Thumbnail(32)])
