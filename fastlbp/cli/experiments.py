@@ -233,7 +233,10 @@ def rates(
     session = Session(as_json=as_json, title=title, threads=rest.pop("threads"), no_cache=True)
     session.check_report(out, False, [])
     given = [options.file_and_word(str(file)) for file in files]
-    session.report(fastlbp.rate_files(given, intervals=True if intervals or out else None, **rest), out, False)
+    rating = fastlbp.rate_files(given, intervals=True if intervals or out else None, **rest)
+    if intervals and not any(file["identities"] for file in rating.files):
+        raise fastlbp.InputError("--intervals needs the identities of each pair, and no file gives them")
+    session.report(rating, out, False)
 
 
 COMMANDS = (demo, verify, identify, reproduce, inspect, extract, cache, rates)

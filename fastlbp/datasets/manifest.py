@@ -71,7 +71,8 @@ def read_manifest(path: str | os.PathLike[str], *, need_paths: bool = True) -> L
             return False
         has_path = bool(headed(cells, _HEADINGS["path"]))
         # Words with spaces between are usually a title. "path label" heads a list, whose paths may hold spaces.
-        if separator == tables.BLANKS and (not all(map(_is_known, cells)) or (has_path and len(cells) == 2)):
+        are_words = separator == tables.BLANKS and cells[0]
+        if are_words and (not all(map(_is_known, cells)) or (has_path and len(cells) == 2)):
             return False
         return not need_paths or has_path or (len(cells) > 1 and any(map(is_image_name, below[: len(cells)])))
 

@@ -219,7 +219,10 @@ def find_header(table: Table, is_header: Callable[[Row, Row, str], bool]) -> Tab
         for number, line in table.first_lines.items():
             cells = split_line(line.removeprefix("# "), separator)  # NumPy writes a header as a comment
             header = cells[: filled_width(cells)]
-            below = next((row for other, row in rows.items() if other > number), [])
+            next_number, below = next((item for item in rows.items() if item[0] > number), (number, []))
+            is_numbered = line.startswith('"') and re.match(r'"\d+"', table.first_lines[next_number])
+            if is_numbered and filled_width(below) == len(cells) + 1 > 2:
+                header = ["", *header]  # R's write.table gives the numbers of its rows no heading
             # Spaces separate the headings only if nothing else does, since a heading may have several words.
             if number in candidates and (candidates[number].width > 1 or len(header) == 1):
                 continue

@@ -43,6 +43,7 @@ _ATTACK_HEADINGS = ("(?:probe)?attacktype",)
 _IDENTITY_HEADINGS = ("subjectid", "referenceid", "(?:identity|subject|person|user|class)(?:id)?")
 _ID_HEADINGS = ("id", "label")  # of people or of images
 
+_MADE_UP_HEADINGS = (("", 0), ("V", 1), ("X", 1), ("Var", 1), ("Column", 1))  # by pandas, R, MATLAB and Excel
 _MOST_COLUMNS = 5  # in a list whose lines hold a score among other numbers
 _LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d\S*")
 
@@ -126,9 +127,10 @@ def _cells(table: Table, place: int) -> Row:
 
 
 def _is_numbered(header: Sequence[str]) -> bool:
-    """Say whether this is the header of pandas for columns without names: 0,1,2 or, with an index, ,0,1,2."""
-    headings = header[header[0] == "" :] if len(header) > 1 else []
-    return bool(headings) and all(heading == str(place) for place, heading in enumerate(headings))
+    """Say whether a program made this header up for columns without names. An index may come first."""
+    headings = list(header[header[0] == "" :]) if len(header) > 1 else []
+    made_up = ([f"{word}{first + place}" for place in range(len(headings))] for word, first in _MADE_UP_HEADINGS)
+    return bool(headings) and headings in made_up
 
 
 def _find_table(file: Table, is_list: bool, columns: Row | None) -> Table:
@@ -225,6 +227,8 @@ def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score
     else:
         # A single column, a mark and a score, and two paths and a score are formats that allow any heading there.
         *others, last = [place for place, heading in enumerate(header) if heading]
+        if headed(header, ["genuines?"]) and headed(header, ["impost[oe]rs?"]):
+            raise InputError("its genuine and impostor scores stand side by side; save each column as a list")
         if others not in ([], [mark], list(images or ())) or (others and last in _known_places(header)):
             raise ask_for_columns(f"none of its columns is headed score, distance or similarity: {some(header)}")
         scores = [last]

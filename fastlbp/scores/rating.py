@@ -139,10 +139,13 @@ def rate_files(
     names = _names(paths) if names is None else [names] if isinstance(names, str) else list(names)
     if not len(set(names)) == len(names) == len(opened) or not all(names):
         raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
+    intervals = len(opened) > 1 if intervals is None else intervals
+    if seed and not (intervals and any(file.identified for file in opened)):
+        raise InputError(advice("seed= changes nothing, as this run has no intervals"))
     results, described = [], []
     alike: dict[tuple[str, ...], list[Verification]] = {}
     for name, file in zip(names, opened, strict=True):
-        result, identities = _file_rates(file, name, len(opened) > 1 if intervals is None else intervals, seed)
+        result, identities = _file_rates(file, name, intervals, seed)
         results.append(result)
         alike.setdefault(identities, []).append(result)
         described.append(

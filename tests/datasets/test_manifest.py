@@ -34,6 +34,7 @@ def read(tmp_path):
         CLEAN.replace("path,identity,session,side", "scan,Participant ID,visit,which hand"),
         CLEAN.replace("left", "ｌｅｆｔ"),
         CLEAN + CLEAN.splitlines()[0],
+        '"path" "id" "session" "side" "age"\n"1" "é/a 1.png" "001" 1 "left" 30\n"2" "b/2.png" "1" 2 "right" 41\n',
     ],
 )
 def test_saved_forms_read_alike(read, text):

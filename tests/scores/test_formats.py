@@ -66,6 +66,8 @@ LISTS = {
     "a matrix of whole numbers": lambda s: saved(s.reshape(-1, 10), fmt="%d", delimiter="\t"),
     "a data frame": lambda s: pd.DataFrame(s.reshape(-1, 10) / 1000).to_csv(),
     "a data frame without its index": lambda s: pd.DataFrame(s.reshape(-1, 10)).to_csv(index=False),
+    "a matrix of R": lambda s: pd.DataFrame(s.reshape(-1, 6) / 1000, columns=[f"V{k + 1}" for k in range(6)]).to_csv(),
+    "a table of MATLAB": lambda s: "Var1,Var2,Var3,Var4,Var5,Var6\n" + saved(s.reshape(-1, 6) / 1000, delimiter=","),
     "a series": lambda s: pd.Series(s).to_csv(),
     "a series without its index": lambda s: pd.Series(s).to_csv(index=False),
     "a named series": lambda s: pd.Series(s, name="lobp").to_csv(),
@@ -229,3 +231,26 @@ def test_a_very_long_cell_is_refused_quickly(table, lists, cell):
 def test_numbers_are_read_exactly(tmp_path_factory, values, form):
     (path := tmp_path_factory.mktemp("scores") / "s.txt").write_text("\n".join(map(form.format, values)))
     assert np.concatenate([block.scores for block in TextScores(path, is_list=True).blocks()]).tolist() == values
+
+
+@pytest.mark.parametrize("separator", " \t,")
+@pytest.mark.parametrize(("header", "form"), [('"score" "label"', "{f} {g}"), ('"id1" "id2" "score"', "{a} {b} {f}")])
+def test_r_gives_the_numbers_of_its_rows_no_heading(table, separator, header, form):
+    assert figures(table(rows('"{k}" ' + form, header).replace(" ", separator))) == EXPECTED
+
+
+def test_two_lists_side_by_side_are_named_as_the_cause(table):
+    with pytest.raises(InputError, match="side by side"):
+        table(rows("{f},{t}", "Genuine,Impostor"))
+
+
+def test_the_options_of_intervals_are_refused_without_identities(tmp_path):
+    (path := tmp_path / "s.csv").write_text(rows("{g},{f}", "genuine,score"))
+    assert "--intervals needs the identities" in refusal("rates", path, "--intervals")
+    assert "--seed changes nothing" in refusal("rates", path, "--seed", "3")
+
+
+def test_a_cell_too_many_is_not_taken_for_a_row_number(table):
+    assert figures(table(rows('"{g}","{f}",', '"label","score"'))) == EXPECTED
+    with pytest.raises(InputError, match="has 3 cells"):
+        table(rows("0,{s},{g}", '"score","label"'))
