@@ -1,7 +1,7 @@
 """The systems that a run sets side by side, each as `Scores` of the same images: methods, features and scores."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from fastlbp.datasets.tables import is_image_name
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.comparison import Comparison, Scores, as_features, takes_metric
-from fastlbp.matching.matchers import PrecomputedMatcher, image_numbers, lookup
+from fastlbp.matching.matchers import BlockScorer, PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import Metric
 from fastlbp.methods.base import call_alone
@@ -177,7 +177,7 @@ def _in_order(source: Any, data: FeatureSet, name: str) -> Any:
     return source
 
 
-def _matrix_lookup(matrix: Array) -> Callable[[Array, Array], Array]:
+def _matrix_lookup(matrix: Array) -> BlockScorer:
     """Look up pairs in a matrix. If one triangle was left as zeros or NaN, the other serves for both orders."""
     for upper in (matrix, matrix.T):
         if not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(upper)):
