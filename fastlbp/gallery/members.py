@@ -1,6 +1,7 @@
 """The templates of a gallery in memory: whose they are, how they are searched, and the risk that they carry."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -81,6 +82,8 @@ class Labels(NamedTuple):
 class Members:
     """The templates of a gallery, in rows with no gaps. Once packed, they are held only in the kernels' layout."""
 
+    _spelling: Callable[[str], str] = staticmethod(plain_name)  # held names that differ in this are different people
+
     def __init__(self, references: References, labels: Labels, run: Run | None = None) -> None:
         """Search some features where they are, which may be on disk."""
         self.matcher, self.labels, self.run = references.matcher, labels, run or Run()
@@ -93,10 +96,11 @@ class Members:
 
     @classmethod
     def empty(cls, comparison: Comparison, like: Array) -> "Members":
-        """Start with no rows, for templates that are scored as `like` is."""
+        """Start with no rows, for a file whose templates are scored as `like` is."""
         matcher, (scored,) = comparison.matcher(like)
         references = References(comparison, matcher.sized(_MANY, _MANY), scored[:0], Rows.whole(scored[:0]), None)
         members = cls(references, Labels.of([], []))
+        members._spelling = str  # release 0.2.0 enrolled "12" and a full-width "12" as two people
         members.relabel(members.labels)
         return members
 
@@ -160,8 +164,8 @@ class Members:
         # Given labels, and the files of release 0.2.0, can hold "Ann" and "ann" as two people. Those stay apart.
         by_spelling: dict[str, int] = {}
         for row in np.flatnonzero(names != names[first]).tolist():
-            by_spelling.setdefault(plain_name(str(names[first[row]])), first[row])
-            first[row] = by_spelling.setdefault(plain_name(str(names[row])), row)
+            by_spelling.setdefault(self._spelling(str(names[first[row]])), first[row])
+            first[row] = by_spelling.setdefault(self._spelling(str(names[row])), row)
         return first
 
     def identities(self, rows: Array | slice = slice(None)) -> list[Any]:
@@ -169,10 +173,11 @@ class Members:
         return list(self.labels.identities[self.first_rows[rows]].tolist())
 
     def rows_of(self, name: str) -> Array:
-        """Find the templates of an identity, however its name is typed."""
+        """Find the templates of an identity, however its name is typed. Among similar names, the spelling decides."""
         first_rows, rows = self.first_rows, np.flatnonzero(self.labels.keys == _keys([name]))
-        if len(np.unique(first_rows[rows])) > 1:
-            rows = rows[[plain_name(str(held)) == plain_name(name) for held in self.identities(rows)]]
+        for spelling in (plain_name, str):
+            if len(np.unique(first_rows[rows])) > 1:
+                rows = rows[[spelling(str(held)) == spelling(name) for held in self.identities(rows)]]
         return rows
 
     def known_among(self, names: list[str]) -> dict[str, Array]:
