@@ -139,7 +139,7 @@ class GalleryFile:
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise InputError(f"{path}: no such file")
+            raise InputError(f"{path} is a folder, not a gallery file" if path.is_dir() else f"{path}: no such file")
         self.path, self.closed = path, False
         self._place, self._uri = path.absolute(), f"{path.absolute().as_uri()}?mode=rw"
         self._seen = self._place.stat()  # when memory last agreed with the file
@@ -247,7 +247,7 @@ class GalleryFile:
 
     def _read_settings(self, db: sqlite3.Connection) -> bytes:
         if self._one(db, "PRAGMA application_id")[0] != APPLICATION_ID:
-            raise GalleryError(f"{self.path} is not a gallery of fastlbp, or is damaged")
+            raise self._foreign()
         if (version := self._one(db, "PRAGMA user_version")[0]) > FORMAT_VERSION:
             raise GalleryError(
                 f"{self.path}: format version {version} is newer than this release's {FORMAT_VERSION}; upgrade fastlbp"
@@ -291,6 +291,9 @@ class GalleryFile:
     def _replaced(self) -> GalleryError:
         return GalleryError(f"{self.path} has been removed or replaced; open the gallery again")
 
+    def _foreign(self) -> GalleryError:
+        return GalleryError(f"{self.path} is not a gallery of fastlbp, or is damaged")
+
     def _damaged(self, what: object) -> GalleryError:
         return GalleryError(f"{self.path}: the gallery is damaged ({what}); restore it from a backup")
 
@@ -316,6 +319,8 @@ class GalleryFile:
                 raise GalleryError(f"{self.path}: the disk is full or failing ({error})") from None
             if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
                 raise GalleryError(f"{self.path}: {error}; check the permissions of the file and its folder") from None
+            if code == sqlite3.SQLITE_NOTADB:
+                raise self._foreign() from None
             raise self._damaged(error) from None
 
 

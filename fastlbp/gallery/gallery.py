@@ -36,6 +36,7 @@ DEFAULT_FMR = 0.0001
 ALWAYS_JUDGES = advice("a gallery judges every capture, so assess=False does not apply")
 
 _NOBODY = "nobody is enrolled"
+_TOO_STRICT = "this gallery can accept nobody at so low a risk: enrol more people, or allow a higher risk"
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
 
 log = logging.getLogger("fastlbp")
@@ -345,9 +346,10 @@ class Gallery(Searchable):
             return enrol(members, application, check)
 
     def _name(self, identity: Any) -> str:
-        """Features in memory may be labelled with numbers."""
+        """Check a name, and keep its spelling. Features in memory may be labelled with numbers."""
         is_number = isinstance(identity, Integral) and self._file is None
-        return checked_name(str(identity) if is_number else identity)
+        checked_name(str(identity) if is_number else identity)
+        return str(identity)
 
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
@@ -414,7 +416,7 @@ class Gallery(Searchable):
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
         (match,) = self._search([image], channels, landmarks, k, fpir)
-        return _explained(match, "it matches no enrolled hand", _NOBODY)
+        return self._explained(match, "it matches no enrolled hand", _NOBODY)
 
     def verify(
         self,
@@ -445,7 +447,7 @@ class Gallery(Searchable):
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
         (match,) = self._search([image], channels, landmarks, 0, fmr, claim=name)
-        return _explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
+        return self._explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
         """Give the largest distance that `identify` would now take for a match at this risk."""
@@ -466,12 +468,15 @@ class Gallery(Searchable):
         with self._reading() as members:
             return matches_in(members, probes, k, settings.method_name, rate=rate, **how)
 
-
-def _explained(match: Match, rejected: str, nobody: str) -> Match:
-    """Say why a usable capture is not accepted."""
-    if not match.usable:
-        return replace(match, threshold=None)
-    return match if match else replace(match, reason=nobody if match.threshold is None else rejected)
+    def _explained(self, match: Match, rejected: str, nobody: str) -> Match:
+        """Say why a usable capture is not accepted."""
+        if not match.usable:
+            return replace(match, threshold=None)
+        if match.threshold is None:
+            return replace(match, reason=nobody)
+        if match.threshold < 0 and not self._members.normalised:
+            return replace(match, reason=_TOO_STRICT)
+        return match if match else replace(match, reason=rejected)
 
 
 def _in_order(labels: Any) -> list[Any]:

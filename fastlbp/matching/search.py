@@ -26,6 +26,8 @@ _BYTES_A_NEIGHBOUR = 16
 class Neighbours(NamedTuple):
     """The result of `search`: `distances`, and `indices` of rows of the gallery. Both are shaped (probes, k).
 
+    A search decides nothing, so asking for its truth is an `InputError`.
+
     Examples
     --------
     >>> distances, indices = fastlbp.search([[1, 4]], [[4, 0], [1, 3]], k=1)
@@ -33,6 +35,9 @@ class Neighbours(NamedTuple):
 
     distances: Array
     indices: Array
+
+    def __bool__(self) -> bool:
+        raise InputError("a search decides nothing, so it is neither true nor false: use `recognise` or a `Gallery`")
 
 
 class References(NamedTuple):

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import fastlbp
 from fastlbp import Gallery, InputError
@@ -284,18 +285,52 @@ def test_a_name_is_one_however_it_is_typed(path, enrolled, typed):
 
 
 def test_the_names_that_an_earlier_release_stored_are_found(path, monkeypatch):
-    names = {"Zoe\u0308": (0, 0), "Zo\u00eb": (0, 1), "Ann": (1, 0), "ann": (2, 0), "Bo  ７": (3, 0)}
+    names = {"Zoe\u0308": (0, 0), "12": (4, 0), "１２": (5, 0), "Ann": (1, 0), "ann": (2, 0), "Bo  ７": (3, 0)}
     rows = fastlbp.Elastic().transform(np.array([palms()[place] for place in names.values()]))
     with monkeypatch.context() as earlier, Gallery.create(path) as gallery:
         earlier.setattr("fastlbp.gallery.enrolment.plain_name", str)
         earlier.setattr("fastlbp.gallery.members.name_key", str)
         gallery.enrol_database(feature_set(fastlbp.Elastic(), rows, list(names)), check=False)
     with Gallery.open(path) as gallery:
-        assert gallery.summary()["identities"] == {"Ann": 1, "Bo  ７": 1, "Zoe\u0308": 2, "ann": 1}
+        assert gallery.summary()["identities"] == dict.fromkeys(names, 1)
+        for claim in ("12", "１２"):
+            assert [person for person in (4, 5) if gallery.verify(claim, palms()[person, 2])] == [names[claim][0]]
         assert gallery.verify("Zo\u00eb", palms()[0, 2]) and gallery.verify("Bo 7", palms()[3, 2]).identity == "Bo  ７"
         assert gallery.verify("Ann", palms()[1, 2]) and not gallery.verify("ann", palms()[1, 2])
-        gallery.remove("Zo\u00eb", "ann")
-        assert gallery.identities == ["Ann", "Bo  ７"]
+        gallery.remove("Zo\u00eb", "ann", "１２")
+        assert gallery.identities == ["12", "Ann", "Bo  ７"]
+
+
+def test_a_risk_that_nobody_can_meet_is_named(path):
+    with door(path) as gallery:
+        assert "can accept nobody at so low a risk" in gallery.identify(palms()[0, 0], fpir=1e-300).reason
+        assert gallery.identify(palms()[9, 0]).reason == "it matches no enrolled hand"
+
+
+def test_what_is_no_gallery_is_not_called_a_damaged_one(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.bmp"), palms()[0, 0])
+    with pytest.raises(InputError, match="is not a gallery"):
+        Gallery.open(tmp_path / "a.bmp")
+    with pytest.raises(InputError, match="is a folder"):
+        Gallery.open(tmp_path)
+
+
+def test_images_may_be_a_column_of_paths_but_not_a_palette_of_colours(path, tmp_path):
+    paths = np.array([str(tmp_path / f"{number}.bmp") for number in range(2)])
+    for file, image in zip(paths, palms()[0], strict=False):
+        cv2.imwrite(file, image)
+    with Gallery.create(path) as gallery:
+        gallery.enrol("ann", paths)
+        assert [match.identity for match in fastlbp.recognise(paths.astype(object), gallery)] == ["ann", "ann"]
+        with pytest.raises(InputError, match="mode P"):
+            gallery.identify(Image.fromarray(palms()[0, 2]).quantize(64))
+
+
+def test_no_hand_and_a_bare_search_are_not_true():
+    hands = fastlbp.synthetic_hands(1, 1).images
+    assert fastlbp.palm_roi(hands) and not fastlbp.palm_roi([hands[0], 0 * hands[1]]) and not fastlbp.palm_roi([])
+    with pytest.raises(InputError, match="decides nothing"):
+        bool(fastlbp.search([1], [[1], [2]]))
 
 
 def test_labels_of_features_are_one_in_either_unicode_form():

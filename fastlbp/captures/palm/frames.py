@@ -19,13 +19,14 @@ from fastlbp.threads import thread_map
 
 CHANNELS = ("rgb", "bgr", "rgba", "bgra")
 
+_OTHER_PILLOW_MODES = ("P", "PA", "CMYK", "YCbCr", "LAB", "HSV")  # whose arrays would pass for grey or RGB
 _BURST_RUN = 8  # frames, after which the whole picture is searched again. Runs can go to different cores.
 
 Result = TypeVar("Result")
 
 
 class PalmRois(NamedTuple):
-    """The result of `palm_roi`, with one entry for each image.
+    """The result of `palm_roi`, with one entry for each image. It is true only if every hand was found.
 
     Examples
     --------
@@ -37,6 +38,9 @@ class PalmRois(NamedTuple):
     corners: NDArray[np.float64]
     found: NDArray[np.bool_]
     reasons: list[str | None]
+
+    def __bool__(self) -> bool:
+        return bool(len(self.found) and self.found.all())
 
 
 def palm_roi(
@@ -188,6 +192,8 @@ def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
 
 
 def _array(values: Any) -> NDArray:
+    if getattr(values, "mode", None) in _OTHER_PILLOW_MODES:
+        raise InputError(f'a Pillow image of mode {values.mode} holds no grey or RGB levels: use its convert("RGB")')
     try:
         return np.asarray(values)
     except ValueError:
@@ -203,6 +209,8 @@ def as_frames(images: Any) -> Sequence[Any]:
         if not images or not isinstance(images[0], list | tuple):
             return images
     stack = _array(images)
+    if stack.ndim == 1 and stack.dtype.kind in "OU":  # a column of paths, or of images of several sizes
+        return list(stack)
     is_colour = stack.ndim == 3 and stack.shape[2] in (1, 3, 4)
     return [stack] if stack.ndim < 3 or is_colour else list(stack)
 
