@@ -130,7 +130,7 @@ def test_an_option_that_cannot_be_obeyed_is_refused_by_name(gallery, tmp_path, p
     for option in (["--layout", "tongji"], ["--skip-bad"], ["--cache", tmp_path], ["--no-assess"], ["--seed", 1]):
         assert option[0] in refusal("gallery", "enrol", path, "new", image, *option)
     assert "--pattern" in refusal("search", image, "--gallery", path, "--pattern", "a")
-    assert "no such file" in refusal("gallery", "identify", palm_folder, image)
+    assert "is a folder" in refusal("gallery", "identify", palm_folder, image)
 
 
 def test_every_type_that_is_returned_can_be_imported():
