@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
-from hashlib import shake_128
 from typing import Any, TypedDict
 
 import numpy as np
@@ -21,19 +20,13 @@ from fastlbp.matching.vectors import HAMMING
 from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
-from fastlbp.methods.custom import MethodLike, StoredMethod, description, stored_method
+from fastlbp.methods.custom import MethodLike, description, stored_method
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.probes import Image, Probes, captures_of, usual_roi
 from fastlbp.store.reader import Data, Reader, holds_features
+from fastlbp.store.signatures import is_edited, signature_of
 
 DEFAULT_METHOD = "elastic"
-
-# The images on which a user's method is tried: the side of their squares, their darkest level and their range.
-# Gallery files depend on these for ever.
-_TRIAL_IMAGES = (1, 0, 256), (3, 10, 60), (5, 100, 60), (9, 190, 60)
-_SUMS_AN_IMAGE = 64
-_ROUNDING = 1e-3  # of the sums' spread: what another processor or library may change
-_FLIPPED_SUMS = 2  # rounding may also flip a bit or a code, and that changes a sum by more
 
 
 class RoiOptions(TypedDict, total=False):
@@ -91,10 +84,7 @@ class Settings:
         # The metric is settled now, or else the values of later rows would choose it.
         settled = getattr(Comparison.of(own, metric, p).matcher(rows)[0], "metric", None)
         power = settled.power if settled and settled.name == "minkowski" else None
-        signature = _signature(own, roi.size)
-        if _differ(signature, _signature(own, roi.size)):  # a method that is random would always seem edited
-            signature = None
-        return cls(own, roi, preset, rows[:0].copy(), settled and settled.name, power, signature)
+        return cls(own, roi, preset, rows[:0].copy(), settled and settled.name, power, signature_of(own, roi.size))
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Settings":
@@ -163,8 +153,7 @@ class Settings:
 
     def check_unedited(self, method: Method) -> None:
         """Refuse a user's method that no longer makes the templates that it made when the gallery was new."""
-        is_comparable = self.signature is not None and method.version == self.method.version
-        if is_comparable and _differ(self.signature, _signature(method, self.roi.size)):
+        if method.version == self.method.version and is_edited(method, self.roi.size, self.signature):
             raise InputError(
                 f"the method {method.name} has been edited since the gallery was made, so its templates cannot be "
                 "compared with the enrolled ones. Use it as it was, or enrol the images in a new gallery"
@@ -193,36 +182,3 @@ def _dtype(description: str) -> np.dtype[Any]:
 
 def _plain_parameters(method: Method) -> Any:
     return json.loads(json.dumps(method.parameters(), default=repr))
-
-
-def _signature(method: Method, size: int) -> list[float] | None:
-    """Sum up what a user's method makes of some fixed images, or give None if it is built in or has no code.
-
-    Unlike a digest of the source, this changes with a closure's values, a helper or a network's weights, and stays the
-    same after a new comment or a move to another folder.
-    """
-    if method.built_in or isinstance(method, StoredMethod):
-        return None
-    noise = _noise(size * size).reshape(size, size)
-    images = [
-        darkest + noise.repeat(side, 0)[:size].repeat(side, 1)[:, :size] * levels // 256
-        for side, darkest, levels in _TRIAL_IMAGES
-    ]
-    features = method.transform(np.array(images, np.uint8))
-    values = features.view(np.uint8).reshape(len(images), -1) if features.dtype.names else features
-    places, weights = np.arange(values.shape[1]) % _SUMS_AN_IMAGE, _noise(values.shape[1])
-    weights[weights < 128] -= 256  # of either sign, and never near 0
-    return [float(total) for row in np.nan_to_num(values) for total in np.bincount(places, weights * row)]
-
-
-def _noise(count: int) -> Array:
-    """Give numbers from 0 to 255 that look random, and that no new version of a library can change."""
-    return np.frombuffer(shake_128().digest(count), np.uint8).astype(np.int64)
-
-
-def _differ(then: list[float] | None, now: list[float] | None) -> bool:
-    if then is None or now is None:
-        return False
-    if len(then) != len(now):
-        return True
-    return bool(np.count_nonzero(abs(np.subtract(then, now)) > _ROUNDING * np.std(then)) > _FLIPPED_SUMS)

@@ -8,6 +8,7 @@ import math
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,7 @@ from fastlbp.store.files import (
     open_hdf5,
     remove_partials,
 )
+from fastlbp.store.signatures import signature_of
 from fastlbp.threads import thread_map
 
 _CHUNK_BYTES = 1 << 16
@@ -288,12 +290,11 @@ def _write(
     target: PartialFile, prototypes: dict[Method, Array], batches: Iterable[Batch], describe: Callable[[], FeatureSet]
 ) -> FeatureSet:
     with create_hdf5(target) as file:
-        writers = {}
+        writers, groups = {}, {}
         with target.holding_interrupts():
             for number, (method, prototype) in enumerate(prototypes.items()):
-                group = file.create_group(f"more/{number}") if number else file
-                _write_method(group, method)
-                writers[method] = _RowWriter(group, prototype)
+                groups[method] = file.create_group(f"more/{number}") if number else file
+                writers[method] = _RowWriter(groups[method], prototype)
         for batch in batches:
             with target.holding_interrupts():
                 for method, writer in writers.items():
@@ -301,17 +302,22 @@ def _write(
             del batch  # before the next one is computed
         described = describe()
         with target.holding_interrupts():
-            for writer in writers.values():
+            for method, writer in writers.items():
                 writer.close()
+                _write_method(groups[method], method, described)
             _write_description(file, described)
     return described
 
 
-def _write_method(group: Any, method: Method) -> None:
+def _write_method(group: Any, method: Method, data: FeatureSet) -> None:
+    assert data.roi is not None
     _set_texts(group, method=method.name, parameters=json.dumps(method.parameters(), default=repr))
     group.attrs["method_version"] = method.version
     if not method.built_in:
-        _write_texts(group, "custom", [description(method)])
+        about = json.loads(description(method))
+        with suppress(Exception):  # a method that fails on made-up images must not lose its real features
+            about["signature"] = signature_of(method, data.roi.size)
+        _write_texts(group, "custom", [json.dumps(about)])
 
 
 def _write_description(file: Any, data: FeatureSet) -> None:

@@ -22,6 +22,7 @@ from fastlbp.resources import Run, RunOptions
 from fastlbp.store.embeddings import EMBEDDING_SUFFIXES, load_embeddings
 from fastlbp.store.extraction import extract
 from fastlbp.store.features import FeatureSet, is_hdf5, open_features
+from fastlbp.store.signatures import is_edited, signature_of
 
 FilePath = str | os.PathLike[str]
 Data = FilePath | Dataset | FeatureSet
@@ -251,6 +252,9 @@ class Reader:
             for change in changes
         ]
         pairs = [pair for variant in variants for pair in variant]
+        for stored, scoring in pairs:
+            if stored is not scoring and is_edited(scoring, data.roi.size, signature_of(stored, data.roi.size)):
+                raise InputError(f"the method {scoring.name} has been edited since these features were extracted")
         rows = self.loaded({stored: data.features[stored] for stored, _ in pairs})
         features = {scoring: rows[stored] for stored, scoring in pairs}
         return replace(data, features=features), [[scoring for _, scoring in variant] for variant in variants]

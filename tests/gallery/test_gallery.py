@@ -359,6 +359,19 @@ def test_an_edited_method_is_refused(path, edit):
         gallery.enrol("bo", palms()[1, 0])
 
 
+def test_an_edited_method_is_refused_with_a_feature_file(path, palm_folder, tmp_path):
+    file, probe, edited = tmp_path / "mine.h5", palms()[0, 0], thumbnail(offset=4)
+    fastlbp.extract(fastlbp.load_dataset(palm_folder), [fastlbp.FunctionMethod(thumbnail())], out=file).close()
+    assert fastlbp.recognise(probe, file, thumbnail(), metric="cosine")[0].usable
+    with pytest.raises(InputError, match="edited"):
+        fastlbp.recognise(probe, file, edited, metric="cosine")
+    with Gallery.create(path, edited) as gallery, pytest.raises(InputError, match="edited"):
+        gallery.enrol_database(file)
+    Gallery.create(other := tmp_path / "other.db", like=file).close()  # with no code at hand
+    with pytest.raises(InputError, match="edited"):
+        Gallery.open(other, edited)
+
+
 def test_an_edited_lambda_or_coding_method_is_refused(tmp_path):
     def coding(sign):
         class Mine(fastlbp.BOCV):
