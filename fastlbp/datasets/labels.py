@@ -65,7 +65,7 @@ def plain_name(text: str) -> str:
 
 def name_key(text: str) -> str:
     """Give the key by which names are compared: the plain name in lower case, with the digits of any script as 0-9."""
-    key = plain_name(text).casefold()
+    key = plain_name(text).casefold().replace("i\u0307", "i")
     if key.isascii():
         return key
     return re.sub(r"\d", lambda digit: str(int(digit[0])), unicodedata.normalize("NFC", key))

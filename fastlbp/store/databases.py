@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, PickedRows
+from fastlbp.datasets.labels import identity_key
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError
@@ -72,10 +73,23 @@ def load_databases(
 ) -> Databases:
     """Read one database, one with its gallery, or several to be fused."""
     if gallery is None:
-        sources = reader.read_all(databases, methods, settings)
+        sources = _spelled_alike(reader.read_all(databases, methods, settings))
         return Databases(_aligned(sources) if len(sources) > 1 else sources)
-    probes, references = reader.read_all([databases[0], gallery], methods, settings)
+    probes, references = _spelled_alike(reader.read_all([databases[0], gallery], methods, settings))
     return Databases([_with_gallery(references, probes)], _end_to_end(references.data.sessions, probes.data.sessions))
+
+
+def _spelled_alike(sources: Sequence[Source]) -> list[Source]:
+    """Spell the labels as the first database does, since C3 and c3 are one identity."""
+    first, *others = sources
+    known = set(first.data.labels.tolist())
+    spellings = {identity_key(str(label)): label for label in sorted(known)}
+
+    def respelled(data: FeatureSet) -> FeatureSet:
+        labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in data.labels.tolist()]
+        return replace(data, labels=np.array(labels))
+
+    return [first, *(source._replace(data=respelled(source.data)) for source in others)]
 
 
 def _end_to_end(first: Array | None, second: Array | None) -> Array | None:

@@ -281,6 +281,13 @@ def test_a_given_gallery_keeps_the_capture_sessions_apart(stored, task):
         evaluate(stored, gallery=replace(stored, sessions=None), task=task, pairs="cross-session")
 
 
+def test_a_given_gallery_may_spell_its_labels_in_another_case(stored):
+    probes, gallery = (stored.subset(np.flatnonzero((np.arange(60) % 3 == 0) == side)) for side in (False, True))
+    probes = replace(probes, labels=np.char.add("İpek", probes.labels))
+    gallery = replace(gallery, labels=np.char.add("ipek", gallery.labels))
+    assert evaluate(probes, gallery=gallery, task="verify").results[0].genuine_pairs == 80
+
+
 def test_each_protocol_of_a_given_gallery_has_its_own_pairs_and_name(stored, tmp_path, monkeypatch):
     monkeypatch.setattr("fastlbp.report.figures.rendered", lambda _: {"png": b""})
     probes, gallery = (stored.subset(np.flatnonzero((np.arange(60) % 3 == 0) == side)) for side in (False, True))

@@ -152,5 +152,6 @@ def test_featureless_images(palms):
 def test_one_image_no_image_and_a_wrong_preset(palms):
     assert fastlbp.assess(palms[0]).usable.tolist() == [True]
     assert len(fastlbp.assess(palms[:0])) == 0
+    assert fastlbp.assess(palms[:2]) and not fastlbp.assess([palms[0], 0 * palms[0]])
     with pytest.raises(ValueError, match="preset"):
         fastlbp.assess(palms, preset="finger")

@@ -89,6 +89,10 @@ class Assessment:
     def __len__(self) -> int:
         return len(self.usable)
 
+    def __bool__(self) -> bool:
+        """Say whether there are captures, and all can be used."""
+        return bool(len(self) and self.usable.all())
+
 
 def assess(rois: ArrayLike, *, preset: str = "palm") -> Assessment:
     """Judge captures: whether each can be used, why not, and how much of it is covered.
