@@ -167,9 +167,9 @@ class GalleryFile:
             try:
                 yield
                 if len(members.changed):
+                    self._require_untouched()
                     blocks, state = self._save(db, members, settings)
-                    if _stamp(self._status()) != _stamp(self._seen):  # `cp` does not wait for a lock
-                        raise self._replaced()
+                    self._require_untouched()
                     db.execute("COMMIT")
                     self._blocks, self._loaded, members.changed = blocks, blocks.copy(), members.changed[:0]
                 self._state = state
@@ -287,6 +287,11 @@ class GalleryFile:
         if not os.path.samestat(status, self._seen):
             raise self._replaced()
         return status
+
+    def _require_untouched(self) -> None:
+        """A program such as `cp` does not wait for the lock that a writer holds."""
+        if _stamp(self._status()) != _stamp(self._seen):
+            raise self._replaced()
 
     def _replaced(self) -> GalleryError:
         return GalleryError(f"{self.path} has been removed or replaced; open the gallery again")

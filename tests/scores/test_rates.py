@@ -191,7 +191,7 @@ def test_the_command_states_the_direction_and_names_its_options(tmp_path):
 
 
 def test_the_benchmark_agrees_with_pyeer(monkeypatch):
-    pytest.importorskip("pyeer")
+    pytest.importorskip("pyeer.eer_info")
     from bench import score_files as bench
 
     monkeypatch.setattr(bench, "python", lambda *words: "0" if words[0] == "-c" else text(*words[2:]))
