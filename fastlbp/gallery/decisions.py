@@ -129,7 +129,7 @@ def compare_by_each(
         labels=np.array(acquired.names),
         sessions=None,
         sides=None,
-        digests=np.array(acquired.found.digests, np.uint64),
+        digests=np.array(acquired.regions.digests, np.uint64),
         layout="images",
         roi=roi,
         preset=preset,
@@ -300,7 +300,7 @@ def _check_threshold(
             'thousands; a threshold from 0 to 1 belongs to a coding method, such as method="elastic"',
         )
     if accepted := [row for row, match in enumerate(matches) if match]:
-        _check_against_decoys(threshold, references.comparison, acquired.found.images(method)[accepted[0]])
+        _check_against_decoys(threshold, references.comparison, acquired.regions.images(method)[accepted[0]])
 
 
 def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) -> None:

@@ -97,7 +97,7 @@ def from_images(settings: Settings, identity: str, images: Any, channels: str | 
     if unusable := [f"{name} cannot be used: {why}" for name, why in zip(names, reasons, strict=True) if why]:
         raise InputError(f"{identity} is not enrolled: " + "\n  ".join(unusable))
     files = [xxh3_128_digest(one.content) if isinstance(one.content, bytes) else b"" for one in probes.captures]
-    labels = Labels.of([identity] * len(images), names, acquired.found.digests, files)
+    labels = Labels.of([identity] * len(images), names, acquired.regions.digests, files)
     return Application(labels, templates, [], all_or_none=True)
 
 

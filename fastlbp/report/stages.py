@@ -68,7 +68,7 @@ def draw_stages(
         target /= "-".join([Path(image).stem, *(method.name for method in chosen)]) + ".png"
     elif target.suffix.lower() != ".png":
         raise InputError(f"{target} must end in .png, or be a folder")
-    (reason,), picture = probes.acquired().found.reasons, capture.picture()
+    (reason,), picture = probes.acquired().regions.reasons, capture.picture()
     region = acquisition.roi.cut(picture, capture.name, capture.landmarks)
     mode = acquisition.roi.mode
     stages = {"palm": palm_stages(picture, capture.landmarks, mode)} if mode in ("palm", "photo") else {}

@@ -120,11 +120,11 @@ class ProbeTemplates(NamedTuple):
 
 class AcquiredProbes(NamedTuple):
     names: list[str]
-    found: Acquired
+    regions: Acquired
 
     def templates(self, method: Method, prototype: Array) -> ProbeTemplates:
-        rows = features_of(method, self.found, prototype)
-        faults = zip(self.found.refusals(method), faults_of(method, rows), strict=True)
+        rows = features_of(method, self.regions, prototype)
+        faults = zip(self.regions.refusals(method), faults_of(method, rows), strict=True)
         reasons = [refusal or fault for refusal, fault in faults]
         rows[[reason is not None for reason in reasons]] = 0
         return ProbeTemplates(self.names, rows, reasons)
