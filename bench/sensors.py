@@ -1,7 +1,7 @@
 """Times `elastic` on several sensors, beside the first: python -m bench.sensors FOLDER[:ROI]..."""
 
-import time
 from collections.abc import Callable
+from timeit import timeit
 
 import click
 import numpy as np
@@ -10,10 +10,12 @@ from tabulate import tabulate
 
 import fastlbp
 
-IMAGES, PROBES, ROUNDS = 2000, 40, 7
+IMAGES, PROBES, ROUNDS = 2000, 40, 5
+
+Job = tuple[Callable[[], object], float]
 
 
-def jobs(rois: NDArray) -> list[tuple[Callable[[], object], float]]:
+def jobs(rois: NDArray) -> list[Job]:
     """Give the three jobs, each with the factor from its seconds to its unit. A small set is repeated to fill them."""
     method, rois = fastlbp.Elastic(), rois[np.arange(IMAGES) % len(rois)]
     templates = method.transform(rois)
@@ -25,12 +27,18 @@ def jobs(rois: NDArray) -> list[tuple[Callable[[], object], float]]:
     ]
 
 
+def beside(job: Job, first: Job) -> str:
+    """Run the two jobs by turns, since a shared machine changes its speed. Give the medians."""
+    times = np.array([[timeit(run, number=1) * factor for run, factor in (job, first)] for _ in range(ROUNDS)])
+    return f"{np.median(times[:, 0]):.3g} ({np.median(times[:, 0] / times[:, 1]):.2f})"
+
+
 @click.command()
 @click.argument("sources", metavar="FOLDER[:ROI]...", nargs=-1, required=True)
 def main(sources: tuple[str, ...]) -> None:
     """Time the extraction of palm ROIs, one probe's search among 2,000 of them, and all their pairs.
 
-    The sensors take turns, and each job's best round counts. In brackets is the ratio to the first sensor.
+    In brackets is the ratio to the first sensor.
     """
     sensors = []
     for source in sources:
@@ -38,16 +46,7 @@ def main(sources: tuple[str, ...]) -> None:
         data = fastlbp.load_dataset(folder, roi=roi or None)
         rois = data.subset(range(min(IMAGES, len(data)))).images()
         sensors.append(jobs(rois[rois.any(axis=(1, 2))]))
-    best = np.full((len(sources), 3), np.inf)
-    for _, row, column in np.ndindex(ROUNDS, *best.shape):
-        run, factor = sensors[row][column]
-        start = time.perf_counter()
-        run()
-        best[row, column] = min(best[row, column], factor * (time.perf_counter() - start))
-    rows = [
-        [source, *(f"{own:.3g} ({own / first:.2f})" for own, first in zip(times, best[0], strict=True))]
-        for source, times in zip(sources, best, strict=True)
-    ]
+    rows = [[source, *map(beside, own, sensors[0])] for source, own in zip(sources, sensors, strict=True)]
     click.echo(tabulate(rows, ["Data", "Extraction, µs", "One probe, ms", "All pairs, ns"], "github"))
 
 

@@ -82,7 +82,7 @@ class Acquired(NamedTuple):
         """
         images = self.rois
         for row, (reason, judgement) in enumerate(zip(self.refusals(method), self.judgements, strict=True)):
-            mask = None if judgement is None or (method and method.masks) else judgement.mask
+            mask = None if judgement is None or (method and method.masks) else judgement.flawed
             if reason or mask is not None:
                 images = images.copy() if images is self.rois else images
                 images[row] = 0 if reason or mask is None else filled(images[row], mask)

@@ -32,6 +32,12 @@ def test_no_published_image_is_refused(databases, name, preset):
     assert fastlbp.assess(images, preset=preset).usable.mean() >= (1 if preset == databases[name][3] else 0.98)
 
 
+def test_a_decision_gives_lobp_its_published_distance(real_data):
+    """The first palm has very deep lines, which must not be filled."""
+    first, second = (real_data / f"tongji/session1/0000{number}.bmp" for number in (1, 2))
+    assert fastlbp.compare(first, second).distance == pytest.approx(9368.05, rel=1e-3)
+
+
 def test_other_sensors_are_seldom_refused(databases):
     images = np.concatenate([spoiled(databases["tongji"][0][::60], sensor) for sensor in SENSORS.values()])
     assert np.mean([one.reason(fastlbp.Elastic.tolerates) is None for one in judge(images, "palm")]) >= 0.997

@@ -51,6 +51,7 @@ class Judgement(NamedTuple):
     flaws: tuple[Flaw, ...] = ()  # the gravest first
     weight: float = 1.0  # from 0 to 1; it is low where the bits repeat each other, so that they agree more by chance
     mask: Array | None = None  # (32, 32): the cells that say nothing of the hand
+    flawed: Array | None = None  # (32, 32): those of them that are certainly not skin, which other methods get filled
     cover: Array | None = None  # (32, 32): a large plain cover, which was smoothed over before the rest was judged
     signs: Array | None = None  # (6, 32, 32): those of the filters' responses, if the image was judged as it is
 
@@ -59,7 +60,7 @@ class Judgement(NamedTuple):
 
     @property
     def covered(self) -> float:
-        cells = self.mask if self.cover is None else self.cover
+        cells = self.flawed if self.cover is None else self.cover
         return 1.0 if Flaw.EMPTY in self.flaws else 0.0 if cells is None else float(cells.mean())
 
 
@@ -191,11 +192,15 @@ def judge(images: Array, preset: str) -> list[Judgement]:
 
     responses = _responses(pixels, preset)
     energy = np.sqrt(np.einsum("npyx,npyx->nyx", responses, responses) / responses.shape[1])
-    masks = masks_of(energy, skin_value(cells.level), covers, smoothed, limits)
+    level = skin_value(cells.level)
+    masks = flawed = masks_of(energy, level, covers, smoothed, limits)
     masked = masks.mean(axis=(1, 2))
+    if (rows := masked > 0).any():
+        flawed = masks.copy()
+        flawed[rows] = masks_of(energy[rows], level[rows], covers[rows], smoothed[rows], limits, limits.certain)
     repeats = _relative_redundancy(responses, masks, limits)
     weights, repetitive = 1 / np.maximum(repeats, 1), repeats > limits.most_redundancy
-    strong = energy.mean(axis=(1, 2)) > limits.vein_contrast * skin_value(cells.level)
+    strong = energy.mean(axis=(1, 2)) > limits.vein_contrast * level
     if preset != "vein" and (rows := repetitive & strong & (spectrum.slope > limits.blurred_slope)).any():
         # Dorsal veins are repetitive under a palm's filters, but not under their own.
         repeats = _relative_redundancy(_responses(pixels[rows], "vein"), masks[rows], LIMITS["vein"])
@@ -211,6 +216,7 @@ def judge(images: Array, preset: str) -> list[Judgement]:
             (*filter(None, [no_skin[row]]), *(flaw for flaw, mark in zip(marks, own, strict=True) if mark)),
             float(weights[row]),
             masks[row] if masked[row] else None,
+            flawed[row] if masked[row] and flawed[row].any() else None,
             covers[row] if smoothed[row] else None,
             signs[row],
         )
@@ -224,7 +230,7 @@ def _flaws_of_texture(
     """Mark the images that have each flaw. Cells that are masked have no energy here."""
     unmasked = np.maximum(np.count_nonzero(energy, axis=(1, 2)), 1)
     mean, square = energy.sum(axis=(1, 2)) / unmasked, np.square(energy).sum(axis=(1, 2)) / unmasked
-    low, level, high = np.maximum(percentiles(cells.level, [0.3, 0.6, 0.9]), 1).T
+    low, level, high = np.maximum(percentiles(cells.level, 0.3, 0.6, 0.9), 1)
     ties = (cells.ties - covered) / np.maximum(1 - covered, 1e-3)
     noisy = cells.grain**2 / (_NOISE_GRAIN * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
     smooth = np.minimum(spectrum.slope, spectrum.whole_slope) > limits.blurred_slope

@@ -16,15 +16,15 @@ _SHADING_SIGMA = 2.5  # in cells: slower changes are shading, and quicker ones a
 _MOST_POSES = 12
 
 
-def percentiles(maps: Array, shares: float | list[float]) -> Array:
+def percentiles(maps: Array, *shares: float) -> list[Array]:
     """Give the values that these shares of every fourth cell lie under, for each map of a stack (n, 32, 32)."""
     cells = np.sort(maps[:, 1::2, 1::2].reshape(len(maps), -1))
-    return cells[:, np.multiply(shares, cells.shape[1]).astype(int)]
+    return [cells[:, int(share * cells.shape[1])] for share in shares]
 
 
 def skin_value(maps: Array) -> Array:
     """Give the value that the skin has in each map, even if a cover makes most of the map 0."""
-    usual, high = percentiles(maps, [0.6, 0.8]).T
+    usual, high = percentiles(maps, 0.6, 0.8)
     return np.where(usual > 0, usual, high)
 
 
@@ -77,13 +77,14 @@ def plain_covers(survey: Survey, limits: Limits) -> Array:
     return covers
 
 
-def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits: Limits) -> Array:
+def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits: Limits, margin: float = 1) -> Array:
     """Mark the cells whose responses say nothing of the hand. `level` is that of each image's skin.
 
     They are the covers, the patches with next to no energy, and the marks that are far louder than any line. A cover
-    is loud along its edge too, unless its image was `smoothed` before the filters were applied.
+    is loud along its edge too, unless its image was `smoothed` before the filters were applied. A mark must pass
+    its limit by the factor `margin`.
     """
-    median = percentiles(energy, 0.5)
+    (median,) = percentiles(energy, 0.5)
     for row in np.flatnonzero(smoothed):
         median[row] = np.median(energy[row][~covers[row]])
     median, level = median.reshape(-1, 1, 1), np.maximum(level, 1).reshape(-1, 1, 1)
@@ -91,7 +92,7 @@ def masks_of(energy: Array, level: Array, covers: Array, smoothed: Array, limits
     inner = np.s_[:, _FILTER_REACH:-_FILTER_REACH, _FILTER_REACH:-_FILTER_REACH]
     stretch = np.sqrt(np.maximum(median / (limits.strong_skin * level), 1))
     least = np.clip(limits.loud_contrast * level, limits.loud * stretch * median, limits.very_loud * median)
-    loud[inner] = energy[inner] > least
+    loud[inner] = energy[inner] > margin * least
     loud[_count(loud) < limits.fewest_loud_cells] = False
     masks, rows = np.zeros_like(covers), (_count(loud | covers) > 0) | (_count(faint) >= _SQUARE.size)
     if rows.any():

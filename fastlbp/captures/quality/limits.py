@@ -45,12 +45,13 @@ class Limits(NamedTuple):
     frequency: float = 0.085  # in cycles a pixel. These are the filters of `elastic`.
     sigma: float = 6
     loud: float = 4.6  # times the median energy; only the deepest creases reach it
-    loud_contrast: float = 0.02  # of the skin's level; a crease does not darken the skin so much
+    loud_contrast: float = 0.0225  # of the skin's level; a crease does not darken the skin so much
     strong_skin: float = 0.006  # the median over the level; past it the contrast was stretched, which deepens creases
     very_loud: float = 8  # times the median; this counts at any contrast
     fewest_loud_cells: int = 3
     loud_flank: float = 2.4  # times the median; a mark's response spreads as far as a filter reaches
     faint: float = 0.15  # times the median; skin is that faint only in single cells
+    certain: float = 1.2  # times as loud; a fill changes every distance of its image, so a deep crease must not get one
     least_masked: float = 0.06  # of the cells; strangers cannot match through less
     most_masked: float = 0.7  # with less skin, mates no longer match
 

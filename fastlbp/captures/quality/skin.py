@@ -47,7 +47,7 @@ class Spectrum(NamedTuple):
 
 def empty_frames(cells: Survey, spectrum: Spectrum, limits: Limits) -> Array:
     """Mark the images that hold only shading, noise, or the blocks that compression makes of those."""
-    low, high = percentiles(cells.step, [0.3, 0.9]).T + 2  # compression leaves steps of 0 to 2
+    low, high = (step + 2 for step in percentiles(cells.step, 0.3, 0.9))  # compression leaves steps of 0 to 2
     noise = (spectrum.slope < limits.noise_slope) & (high < limits.noise_evenness * low)
     contrast, slope = spectrum.long / (skin_value(cells.level) + 1), np.square(spectrum.long / spectrum.short)
     compressed = cells.grain[:, np.newaxis] < limits.compressed_grain

@@ -6,6 +6,7 @@ dimensions, and only a basis of them is computed. The columns of the image are s
 puts the points of a grid row side by side.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,22 +172,29 @@ def _grid_responses(
                 copy(work, result, out, ((index * filters + j) * grid_height + row) * grid_width, grid_width)
 
 
+@lru_cache(maxsize=16)
+def _lines(width: int, step: int, taps: int) -> tuple[int, Array, Array]:
+    """Give the length of a row of responses in whole vectors, and the kernel's `sources` and `places`."""
+    strip = round_up(len(grid_points(width, step)), LANES)
+    run = strip + (2 * taps - 2) // step  # the columns of one phase
+    phases, positions = np.divmod(np.arange(round_up(step * run, 16)), run)
+    sources = np.clip(step // 2 - (taps - 1) + phases + step * positions, 0, width - 1)
+    positions, phases = np.divmod(np.arange(2 * taps - 1), step)
+    return strip, sources, phases * run + positions
+
+
 def grid_responses(images: Array, bank: FoldedBank, step: int) -> Array:
     """Give float32 responses shaped (n, filters, rows, columns), at every `step`-th pixel from `step // 2` on."""
     count, height, width = images.shape
     groups, taps = bank.across.shape[:2]
     rows, columns = grid_points(height, step), grid_points(width, step)
-    strip = round_up(len(columns), LANES)
-    run = strip + (2 * taps - 2) // step  # the columns of one phase
-    phases, positions = np.divmod(np.arange(round_up(step * run, 16)), run)
-    sources = np.clip(step // 2 - (taps - 1) + phases + step * positions, 0, width - 1)
-    positions, phases = np.divmod(np.arange(2 * taps - 1), step)
+    strip, sources, places = _lines(width, step, taps)
     scratch = Scratch(
         (height + taps + _MOST_MIXED_LINES) * len(sources) + (groups * GROUP + 1) * strip + width + 128, np.float32
     )
     out = np.empty((count, len(bank.mix), len(rows), len(columns)), np.float32)
     cost = 0.02 * bank.across.size * len(rows) * strip + height * width
-    _grid_responses.run(count, cost, images, bank, rows, sources, phases * run + positions, scratch, out)
+    _grid_responses.run(count, cost, images, bank, rows, sources, places, scratch, out)
     return out
 
 
