@@ -65,6 +65,7 @@ def test_lobp_agrees_with_the_plain_commands(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_wdolbp_takes_sides_apart_with_fewer_folds_and_one_pca_for_each(tmp_path, monkeypatch):
     veins, fit, fits = write_database(tmp_path / "veins", "veins", 4, 2), experiment.fit_pca, []
     monkeypatch.setattr(experiment, "fit_pca", lambda *arguments: fits.append(1) or fit(*arguments))

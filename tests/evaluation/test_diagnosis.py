@@ -37,6 +37,7 @@ def test_a_known_offset_is_found(pose):
     assert (abs(np.subtract(aligner_of(ELASTIC, rows, rows).offset(0, 1)[:4], pose)) < (2, 2, 2.5, 0.04)).all()
 
 
+@pytest.mark.slow
 def test_verify_names_elastic_wide_only_where_reach_is_lacking(palms):
     loose = loosened(palms.images, "Jittered")
     assert doubts(loose, palms.labels) == [OUT_OF_REACH]

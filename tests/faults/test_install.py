@@ -39,6 +39,7 @@ def answer_and_compilations(install):
     return tuple(map(int, done.stdout.split()))
 
 
+@pytest.mark.slow
 def test_no_stale_or_damaged_code_runs(install):
     assert answer_and_compilations(install) == (1, 1)
     assert answer_and_compilations(install) == (1, 0)
