@@ -233,6 +233,7 @@ class _Extractor:
             computed=sum(self.computed),
             reasons={place: row.reason for place, row in enumerate(records) if row.reason},
             assessed=bool(kept.assess),
+            by_landmarks=kept.landmarks is not None,
         )
 
 

@@ -94,6 +94,7 @@ class FeatureSet:
     computed: int = 0
     reasons: dict[int, str] = field(default_factory=dict, repr=False)  # by row, why a capture failed
     assessed: bool = True
+    by_landmarks: bool | None = None  # whether given landmarks placed the ROIs; older files do not say
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", _ByMethod(self.features))
@@ -323,6 +324,7 @@ def _write_method(group: Any, method: Method, data: FeatureSet) -> None:
 def _write_description(file: Any, data: FeatureSet) -> None:
     assert data.roi is not None
     file.attrs.update(format_version=FORMAT_VERSION, assessed=int(data.assessed))
+    file.attrs["by_landmarks"] = int(bool(data.by_landmarks))
     _set_texts(file, format=FORMAT, written_by=f"fastlbp {__version__}", layout=data.layout)
     _set_texts(file, roi=json.dumps(asdict(data.roi)), preset=data.preset)
     file.create_dataset("digests", data=data.digests, fletcher32=True)
@@ -461,6 +463,7 @@ def _read(file: Any, path: Path) -> FeatureSet:
         texts("skipped").tolist() if "skipped" in file else [],
         reasons={row: text for row, text in enumerate(texts("failed").tolist() if "failed" in file else ()) if text},
         assessed=bool(file.attrs.get("assessed", False)),
+        by_landmarks=bool(file.attrs["by_landmarks"]) if "by_landmarks" in file.attrs else None,
     )
     columns = data.names, data.sessions, data.sides, data.digests, *features.values()
     if any(column is not None and len(column) != len(data) for column in columns):

@@ -1,5 +1,6 @@
-"""Single captures, given as files or as arrays. They are acquired in the same way as those of a database."""
+"""Single captures, given as paths, bytes, open files or arrays. They are acquired as those of a database are."""
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,14 @@ from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
 from fastlbp.captures.palm.frames import CHANNELS, as_frames, as_picture, landmarks_by_frame
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import Roi
-from fastlbp.datasets.dataset import default_preset, default_roi, landmarks_of, read_bytes, unreadable_error
+from fastlbp.datasets.dataset import (
+    MAX_FILE_BYTES,
+    default_preset,
+    default_roi,
+    landmarks_of,
+    read_bytes,
+    unreadable_error,
+)
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
@@ -23,16 +31,20 @@ from fastlbp.store.extraction import features_of
 from fastlbp.store.reader import Reader
 from fastlbp.threads import thread_map
 
-Image = Any  # a path, or an array of pixels
+Image = Any  # a path, the bytes of an image file, such a file opened in binary mode, or an array of pixels
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_upload(image: Image) -> bool:
+    return isinstance(image, bytes | bytearray | memoryview) or hasattr(image, "read")
+
+
 def each_image(images: Any) -> list[Image]:
     """Give one image, a stack or a list of them as a list."""
-    return [images] if is_path(images) else list(as_frames(images))
+    return [images] if is_path(images) or _is_upload(images) else list(as_frames(images))
 
 
 def checked_channels(channels: str | None) -> str | None:
@@ -49,15 +61,29 @@ def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any) -
     elif all(map(is_path, images)):
         points = list(landmarks_of(list(map(Path, images)), landmarks))
     else:
-        raise InputError(
-            advice("a table of landmarks= lists files; for an array of pixels, give its points as an array")
-        )
+        raise InputError(advice("a table of landmarks= lists paths; for any other image, give its points as an array"))
     return [
-        Capture(printable(os.fspath(image)), read_bytes(image), hand)
-        if is_path(image)
-        else Capture(f"image {number}", as_picture(image, channels), hand)
+        _capture(image, f"image {number}", channels)._replace(landmarks=hand)
         for number, (image, hand) in enumerate(zip(images, points, strict=True))
     ]
+
+
+def _capture(image: Image, name: str, channels: str | None) -> Capture:
+    if is_path(image):
+        return Capture(printable(os.fspath(image)), read_bytes(image))
+    if not _is_upload(image):
+        return Capture(name, as_picture(image, channels))
+    file, content = image if hasattr(image, "read") else io.BytesIO(image), b""
+    try:
+        if hasattr(file, "seekable") and file.seekable():  # it may just have been written, or read by another call
+            file.seek(0)
+        while len(content) <= MAX_FILE_BYTES and (more := file.read(MAX_FILE_BYTES + 1 - len(content))):
+            content += more
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{name}: the file must be open for reading, in binary mode ({error})") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{name}: past the limit of {MAX_FILE_BYTES // 2**20} MiB for an image file")
+    return Capture(name, content)
 
 
 def usual_roi(images: Sequence[Image], reader: Reader) -> tuple[Roi, str]:
@@ -99,14 +125,21 @@ class Probes(NamedTuple):
         roi = replace(roi, mode=roi.mode or reader.roi)
         return cls(captures, Acquisition(roi, preset, reader.assess is not False, roi.mode == "none"))
 
-    def acquired(self, deciding: bool = False) -> "AcquiredProbes":
-        """Cut the ROIs. No threshold holds for a whole hand that stands for an ROI, so in a decision it fails."""
+    def acquired(self, deciding: bool = False, burst: bool = False) -> "AcquiredProbes":
+        """Cut the ROIs. No threshold holds for a whole hand that stands for an ROI, so in a decision it fails.
+
+        A capture that cannot be read is an error. In a `burst` it only fails, unless none can be read.
+        """
         acquisition = replace(self.acquisition, whole_hands=False) if deciding else self.acquisition
         parts = thread_map(lambda capture: acquisition.acquire([capture]), self.captures)
-        if problems := [problem for part in parts for problem in part.unreadable.values()]:
-            raise unreadable_error(problems)
+        problems = {row: part.unreadable[0] for row, part in enumerate(parts) if part.unreadable}
+        if problems and not (burst and len(problems) < len(parts)):
+            raise unreadable_error(list(problems.values()))
         names, acquired = [capture.name for capture in self.captures], Acquired.joined(parts)
-        acquisition.refuse_whole_hands(names, acquired.reasons)
+        for row, problem in problems.items():
+            acquired.reasons[row] = problem.removeprefix(f"{names[row]}: ")
+        if not (burst and None in acquired.reasons):
+            acquisition.refuse_whole_hands(names, acquired.reasons)
         return AcquiredProbes(names, acquired)
 
 
