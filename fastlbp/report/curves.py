@@ -14,7 +14,8 @@ from fastlbp.report.tables import Number, Table, method_in
 
 Points = dict[str, Any]  # columns by their headings. One that ends in (%) holds fractions
 
-FMR, FNMR, FPIR, FNIR = "FMR (%)", "FNMR (%)", "FPIR (%)", "FNIR (%)"
+_FMR, _FNMR = "FMR (%)", "FNMR (%)"
+_WITH_FAILURES = {_FMR: "FAR (%)", _FNMR: "FRR (%)"}  # as ISO/IEC 19795-1 names them
 _CELLS = 400  # a curve keeps its points where it enters another of so many cells a side
 _RATES = np.geomspace(1e-14, 1, 14_001)
 _RANKS = 20
@@ -87,6 +88,12 @@ def thinned(*coordinates: Array) -> Array:
     return wanted
 
 
+def has_failures(results: Mapping[str, Any]) -> bool:
+    """Say whether the curves count pairs that have no score as rejections."""
+    rates = [result for result in results.values() if isinstance(result, Rates)]
+    return any(getattr(result, "fta", 0) or result.eer_acquired != result.eer for result in rates)
+
+
 def least_resolved(result: Rates | Identification) -> float:
     """Give the lowest FMR or FPIR that a result resolves, or infinity if there is none."""
     place = bisect_left(_RATES, True, key=result.resolves)
@@ -103,11 +110,11 @@ def _resolved(curve: Sequence[Array], low: float, headings: tuple[str, str]) -> 
 def roc(rates: Rates) -> Points:
     """Leave out the last point, where even a failed capture would be accepted."""
     finite = abs(rates.roc.thresholds) < np.inf
-    return _resolved([column[finite] for column in rates.roc], least_resolved(rates), (FMR, FNMR))
+    return _resolved([column[finite] for column in rates.roc], least_resolved(rates), (_FMR, _FNMR))
 
 
 def open_set(result: Identification) -> Points:
-    return _resolved(result.open_set, least_resolved(result), (FPIR, FNIR))
+    return _resolved(result.open_set, least_resolved(result), ("FPIR (%)", "FNIR (%)"))
 
 
 def distributions(rates: Rates) -> Points:
@@ -121,7 +128,7 @@ def error_rates(rates: Rates) -> Points:
     finite = abs(rates.roc.thresholds) < np.finfo(float).max
     thresholds, fmr, fnmr = (values[finite] for values in rates.roc)
     wanted = thinned(thresholds, fmr, fnmr)
-    return {"Threshold": thresholds[wanted], FMR: fmr[wanted], FNMR: fnmr[wanted]}
+    return {"Threshold": thresholds[wanted], _FMR: fmr[wanted], _FNMR: fnmr[wanted]}
 
 
 def cmc(result: Identification) -> Points:
@@ -138,7 +145,7 @@ POINTS: dict[str, Callable[[Any], Points]] = {"det": roc} | {
 }
 
 
-def points_table(name: str, figure: str, results: Mapping[str, Any]) -> Table:
+def points_table(figure: str, results: Mapping[str, Any]) -> Table:
     def cells(heading: str, values: Iterable[Any]) -> list[Number]:
         plain = np.asarray(values).tolist()
         return [Number(f"{100 * value:.10g}" if heading.endswith("(%)") else repr(value)) for value in plain]
@@ -149,4 +156,5 @@ def points_table(name: str, figure: str, results: Mapping[str, Any]) -> Table:
         for label, points in curves.items()
         for row in zip(*(cells(*column) for column in points.items()), strict=True)
     ]
-    return Table(name, "", ["Method", *next(iter(curves.values()))], rows)
+    renamed = _WITH_FAILURES if has_failures(results) else {}
+    return Table(figure, "", ["Method", *(renamed.get(one, one) for one in next(iter(curves.values())))], rows)

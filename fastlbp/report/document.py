@@ -4,22 +4,22 @@ import json
 import platform
 import re
 import tempfile
+from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from fastlbp import __version__
 from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable, some
-from fastlbp.errors import InputError
-from fastlbp.keywords import advice
+from fastlbp.errors import InputError, real_number
+from fastlbp.keywords import advice, checked
 from fastlbp.report.curves import POINTS, points_table, styles
 from fastlbp.report.tables import Table
 from fastlbp.report.text import as_json
@@ -27,10 +27,14 @@ from fastlbp.resources import require_disk
 from fastlbp.store.files import atomic_file
 from fastlbp.store.reader import FilePath, Source
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 Hands = Callable[[Sequence[int]], Array]  # gives the ROIs of some rows
 
 NO_PICTURES = advice("pictures=True needs images as the data, and a file of features holds none")
 DIGESTS_FILE = ".fastlbp-report.json"
+_INCHES = 2, 30  # the least and the most that a side of a figure may have
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "opencv-python-headless", "matplotlib")
 # Every name that a report can use, so that a clash is known before there are results.
 _FILE_NAMES = re.compile(
@@ -38,7 +42,8 @@ _FILE_NAMES = re.compile(
     r"|(db\d+-)?(roc|det|scores|errors|cmc|open-set|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
     r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?(\.pdf|\.png|-points\.csv)"
     r"|(db\d+-)?(claims|verification|fnmr|identification|rank1|folds|eer|hardest)\.(csv|tex)"
-    r"|(db\d+-)?(failed|fnir|thresholds|differences|sweep|degradation)\.(csv|tex)|degradation\.(pdf|png)",
+    r"|(db\d+-)?(failed|fnir|thresholds|differences|sweep|degradation)\.(csv|tex)|degradation\.(pdf|png)"
+    r"|(benchmark|cost)\.(csv|tex)",
     re.IGNORECASE,
 )
 
@@ -69,6 +74,104 @@ class Section:
 
     def text(self) -> str:
         return "\n\n".join([*(one.text() for one in self.tables if not one.folded), *self.notes])
+
+
+class Contents(NamedTuple):
+    heading: str
+    sections: list[Section]
+    paths: Sequence[Path] = ()  # of the databases, inside which no report may be written
+    overview: Sequence[Table] = ()  # tables of all the databases, which come first
+
+    @property
+    def prefixed(self) -> list[tuple[str, Section]]:
+        """Each section, with the start of its files' names."""
+        return [(f"db{k}-" * (len(self.sections) > 1), section) for k, section in enumerate(self.sections, 1)]
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        """The charts by the names of their files."""
+        return {prefix + chart.name: chart for prefix, section in self.prefixed for chart in section.charts}
+
+    def draw(self, name: str, title: str | None, inches: tuple[float, float] | None, axes: Any = None) -> "list[Axes]":
+        from fastlbp.report import figures  # only a run that draws figures waits for Matplotlib
+
+        chart, looks = self.charts[name], styles(label for chart in self.charts.values() for label in chart.results)
+        canvas = figures.Canvas(chart.title if title is None else title, looks, inches, axes)
+        return getattr(figures, chart.figure)(canvas, chart.results)
+
+
+class Report(ABC):
+    """The outcome of a run, which can be saved and plotted."""
+
+    record: dict[str, Any]  # how the run was asked for
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _contents(self, pictures: bool) -> Contents: ...
+
+    @checked
+    def save(
+        self,
+        folder: FilePath,
+        *,
+        title: str | None = None,
+        pictures: bool = False,
+        figure_size: Sequence[float] | None = None,
+    ) -> Path:
+        """Write the report with its figures and its tables, and give the file of its page.
+
+        Parameters
+        ----------
+        folder : path
+        title : str, optional
+            For the page and the figures. "" leaves the figures bare, for a paper's own captions.
+        pictures : bool
+            Show the hardest hands.
+        figure_size : (width, height), optional
+            In inches. Text keeps its size in points, so give the size at which the figures will be printed.
+        """
+        inches, contents = inches_of(figure_size), self._contents(pictures)
+        target = ReportFolder(folder, contents.paths)
+        target.write(_files(contents, self.record | self.summary(), title, inches))
+        return target.path / "report.html"
+
+    @checked
+    def plot(
+        self, figure: str, *, ax: Any = None, title: str | None = None, figure_size: Sequence[float] | None = None
+    ) -> Any:
+        """Draw one figure of the report, and give its Matplotlib axes, or a list of them if it has several panels.
+
+        Parameters
+        ----------
+        figure : str
+            The name of its files, such as "db2-roc-all", or enough of the words of that name, such as "roc".
+        ax : matplotlib.axes.Axes, optional
+            Draw into these axes in place of a new figure.
+        title, figure_size
+            As in `save`.
+        """
+        from fastlbp.report import figures
+
+        if ax is not None and (figure_size is not None or not isinstance(ax, figures.Axes)):
+            raise InputError("ax must be Matplotlib axes, and does not go with figure_size, since it has its figure")
+        contents, wanted = self._contents(False), figure.strip().lower()
+        fitting = [name for name in contents.charts if set(wanted.split("-")) <= set(name.split("-"))]
+        if wanted not in fitting and len(fitting) != 1:
+            raise InputError(f"figure must be one of {', '.join(fitting or contents.charts)}, not {figure!r}")
+        with figures.styled():
+            plots = contents.draw(wanted if wanted in fitting else fitting[0], title, inches_of(figure_size), ax)
+        return plots[0] if len(plots) == 1 else plots
+
+
+def inches_of(figure_size: Sequence[float] | None) -> tuple[float, float] | None:
+    if figure_size is None:
+        return None
+    if len(figure_size) != 2:
+        raise InputError("the size of a figure must be its width and its height, in inches")
+    width, height = (real_number("a side of a figure, in inches,", side, *_INCHES) for side in figure_size)
+    return width, height
 
 
 def hands_of(source: Source, pictures: bool) -> Hands | None:
@@ -102,21 +205,42 @@ def _versions() -> dict[str, str]:
     return installed
 
 
-def _chart_files(charts: list[tuple[str, Chart]], title: str | None) -> dict[str, bytes]:
-    from fastlbp.report import figures  # only a run that writes figures waits for Matplotlib
+def _chart_files(contents: Contents, title: str | None, inches: tuple[float, float] | None) -> dict[str, bytes]:
+    from fastlbp.report import figures
 
     files: dict[str, bytes] = {}
-    looks = styles(label for _, chart in charts for label in chart.results)
-    several = len({(prefix, chart.title) for prefix, chart in charts if chart.figure in POINTS}) > 1
-    for prefix, chart in charts:
+    several = len({chart.title for chart in contents.charts.values() if chart.figure in POINTS}) > 1
+    for name, chart in contents.charts.items():
         # Figures of different databases or protocols must still be told apart.
-        shown = chart.title if title is None else f"{title}\n{chart.title}" if title and several else title
-        draw = partial(getattr(figures, chart.figure), shown, chart.results, looks)
-        files |= {f"{prefix}{chart.name}.{kind}": data for kind, data in figures.rendered(draw).items()}
+        shown = f"{title}\n{chart.title}" if title and (several or len(contents.sections) > 1) else title
+
+        def draw(name: str = name, shown: str | None = shown) -> Any:
+            return contents.draw(name, shown, inches)[0].figure
+
+        files |= {f"{name}.{kind}": data for kind, data in figures.rendered(draw).items()}
         if chart.figure in POINTS:
-            points = points_table(f"{chart.name}-points", chart.figure, chart.results)
-            files[f"{prefix}{points.name}.csv"] = points.csv().encode()
+            files[f"{name}-points.csv"] = points_table(chart.figure, chart.results).csv().encode()
     return files
+
+
+def _files(
+    contents: Contents, record: Mapping[str, Any], title: str | None, inches: tuple[float, float] | None
+) -> dict[str, bytes]:
+    """Make a report's files. The user's `title` takes the place of the heading and of the figures' titles."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    record = {"command": record["command"], "versions": _versions(), **record}
+    files = {"record.json": as_json(record).encode()} | _chart_files(contents, title, inches)
+    for prefix, tables in [("", contents.overview), *((prefix, one.tables) for prefix, one in contents.prefixed)]:
+        for table in tables:
+            files[f"{prefix}{table.name}.csv"] = table.csv().encode()
+            files[f"{prefix}{table.name}.tex"] = table.latex().encode()
+    pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
+    pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
+    page = pages.get_template("page.html.jinja").render(
+        title=title or contents.heading, contents=contents, files=files, record=record
+    )
+    return files | {"report.html": page.encode()}
 
 
 class ReportFolder:
@@ -190,21 +314,5 @@ def outside(folder: Path, sources: Sequence[Path]) -> Path:
 def write_report(
     folder: ReportFolder, heading: str, sections: list[Section], record: Mapping[str, Any], title: str | None
 ) -> Path:
-    """Write a report, and give its page. The user's `title` takes the place of `heading` and the figures' titles."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    record = {"command": record["command"], "versions": _versions(), **record}
-    files = {"record.json": as_json(record).encode()}
-    prefixed = [(f"db{number}-" * (len(sections) > 1), section) for number, section in enumerate(sections, 1)]
-    for prefix, section in prefixed:
-        for one in section.tables:
-            files[f"{prefix}{one.name}.csv"] = one.csv().encode()
-            files[f"{prefix}{one.name}.tex"] = one.latex().encode()
-    files |= _chart_files([(prefix, chart) for prefix, section in prefixed for chart in section.charts], title)
-    pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
-    pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
-    page = pages.get_template("page.html.jinja").render(
-        title=title or heading, sections=prefixed, files=files, record=record
-    )
-    folder.write(files | {"report.html": page.encode()})
+    folder.write(_files(Contents(heading, sections), record, title, None))
     return folder.path / "report.html"

@@ -4,8 +4,9 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -15,11 +16,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.special import ndtr, ndtri
 
 from fastlbp.arrays import Array
+from fastlbp.errors import InputError
 from fastlbp.evaluation.findings import Degraded
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.rates import Rates
 from fastlbp.report import curves
-from fastlbp.report.curves import FMR, FNIR, FNMR, FPIR, Style, Styles, least_resolved, thinned
+from fastlbp.report.curves import Styles, has_failures, least_resolved, thinned
 from fastlbp.report.tables import typeset
 
 _STYLE = {
@@ -36,17 +38,30 @@ _STYLE = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "savefig.dpi": 200,
 }
-_FMR_AXIS = "False match rate, FMR (%)"
+_NARROW_INCHES = 5  # a narrower figure has no room for a legend beside the curves
+_CHARACTERS_AN_INCH = 10.4  # in a title
+# The axes of false and of missed matches. Where captures failed, ISO/IEC 19795-1 gives the rates other names.
+_ERROR_NAMES = {
+    False: ("False match rate", "FMR", "False non-match rate", "FNMR"),
+    True: ("False accept rate", "FAR", "False reject rate", "FRR"),
+}
 _DET_TICKS = np.array([*10.0 ** np.arange(-12, 0), 0.5, 0.2, 0.05, 0.9, 0.8, 0.99, 0.02, 0.005, 0.002, 5e-4, 2e-4])
 _MOST_DET = 0.99
 _PERCENT = FuncFormatter(lambda rate, _: np.format_float_positional(100 * rate, 10, trim="-"))
 
 
-def rendered(draw: Callable[[], Figure], formats: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
-    """Give a figure's files, which are the same whatever the user's Matplotlib settings and the date."""
-    files = {}
+@contextmanager
+def styled() -> Iterator[None]:
+    """Make what is drawn the same whatever the user's Matplotlib settings."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def rendered(draw: Callable[[], Figure], formats: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
+    """Give a figure's files, which do not depend on the date."""
+    files = {}
+    with styled():
         figure = draw()
         for kind in formats:
             figure.savefig(file := io.BytesIO(), format=kind, metadata={"CreationDate": None} if kind == "pdf" else {})
@@ -67,32 +82,74 @@ def wrapped(title: str, width: int) -> str:
     return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
 
 
-def _line(plot: Axes, label: str, style: Style, x: Any, y: Any, **options: Any) -> None:
-    face = style.colour if style.filled else "white"
-    look = {"color": style.colour, "linestyle": style.dashes, "marker": style.marker, "markerfacecolor": face}
-    look["markersize"] = 7 if style.marker == "*" else 4.5
-    # Matplotlib leaves a label that starts with _ out of the legend.
-    name = "\u200b" * label.startswith("_") + typeset(label)
-    plot.plot(x, y, label=name, **look | options)
+class Canvas(NamedTuple):
+    """How a figure is drawn, and where."""
+
+    title: str
+    styles: Styles
+    inches: tuple[float, float] | None = None  # None leaves the size to the figure
+    axes: Axes | None = None  # the user's own, in place of a new figure
+
+    def panels(self, count: int, usual: tuple[float, float] | None = None) -> list[Axes]:
+        """Give `count` empty plots. `usual` is the size of each, unless the user has chosen that of the figure."""
+        if self.axes is not None:
+            if count > 1:
+                raise InputError(f"this figure has {count} panels, so it cannot be drawn into one ax")
+            return [self.axes]
+        usual = usual or (
+            (6.2, 3.4) if count == 1 else (3.1, 2.5) if count in (2, 4) else (2.3, 1.9 if count > 3 else 2.4)
+        )
+        figure, plots = panels(count, 2 if count == 4 else 3, usual)
+        if self.inches:
+            figure.set_size_inches(self.inches)
+        return plots
+
+    def plot(self, xlabel: str, ylabel: str, lines: int) -> Axes:
+        (plot,) = self.panels(1, (6.2, max(4.0, 0.19 * lines)))
+        plot.set(xlabel=xlabel, ylabel=ylabel)
+        plot.set_title(wrapped(self.title, round(_CHARACTERS_AN_INCH * _inches(plot))))
+        plot.grid(True)
+        return plot
+
+    def line(self, plot: Axes, label: str, x: Any, y: Any, note: str = "", **options: Any) -> None:
+        style = self.styles[label]
+        face = style.colour if style.filled else "white"
+        look = {"color": style.colour, "linestyle": style.dashes, "marker": style.marker, "markerfacecolor": face}
+        look["markersize"] = 7 if style.marker == "*" else 4.5
+        # Matplotlib leaves a label that starts with _ out of the legend.
+        name = "\u200b" * label.startswith("_") + typeset(label) + note
+        plot.plot(x, y, label=name, **look | options)
+
+    def finished(self, plot: Axes) -> list[Axes]:
+        """Add the legend of a single plot."""
+        if self.axes is None and _inches(plot) >= _NARROW_INCHES:
+            plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        else:
+            plot.legend(loc="best", fontsize=7, handlelength=2.6, frameon=True, edgecolor="none").set_in_layout(False)
+        return [plot]
+
+    def finished_panels(self, plots: list[Axes], ylabel: str, columns: int) -> list[Axes]:
+        """Add the title, the label and the legend that the panels share."""
+        if self.axes is not None:
+            self.axes.set(ylabel=ylabel, title=self.title)
+            return self.finished(self.axes)
+        figure, width = plots[0].figure, _inches(plots[0])
+        if self.title:
+            figure.suptitle(wrapped(self.title, round(_CHARACTERS_AN_INCH * width)))
+        figure.supylabel(ylabel, fontsize=9)
+        if (entries := plots[0].get_legend_handles_labels())[0]:
+            figure.legend(*entries, loc="outside lower center", ncols=columns if width >= _NARROW_INCHES else 2)
+        return plots
 
 
-def _plot(title: str, xlabel: str, ylabel: str, count: int) -> Axes:
-    _, (plot,) = panels(1, 1, (6.2, max(4.0, 0.19 * count)))
-    plot.set(xlabel=xlabel, ylabel=ylabel)
-    plot.set_title(wrapped(title, 64))
-    plot.grid()
-    return plot
+def _inches(plot: Axes) -> float:
+    """Give the width of a plot's figure."""
+    return plot.figure.bbox.width / plot.figure.dpi
 
 
 def _spaced(number: int, count: int, x: Array, y: Array) -> dict[str, Any]:
     """Space the markers along a curve, out of step with those of the others."""
     return {"markevery": (0.12 * number / count, 0.12) if len(x) and (np.ptp(x) or np.ptp(y)) else None}
-
-
-def _figure(plot: Axes) -> Figure:
-    plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    assert isinstance(plot.figure, Figure)
-    return plot.figure
 
 
 def _from_resolved(result: Any, false: Array, missed: Array, known: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -106,22 +163,21 @@ def _from_resolved(result: Any, false: Array, missed: Array, known: tuple[Array,
 
 
 def _errors(rates: Rates) -> tuple[Array, Array]:
-    points, finite = curves.roc(rates), abs(rates.roc.thresholds) < np.inf
+    (_, false, missed), finite = curves.roc(rates).values(), abs(rates.roc.thresholds) < np.inf
     fmr, fnmr = np.append(0, rates.roc.fmr[finite]), np.append(1, rates.roc.fnmr[finite])
-    return _from_resolved(rates, points[FMR], points[FNMR], (np.append(fmr, 1), np.append(fnmr, fnmr[-1])))
+    return _from_resolved(rates, false, missed, (np.append(fmr, 1), np.append(fnmr, fnmr[-1])))
 
 
-def _hits(title: str, xlabel: str, ylabel: str, errors: Mapping[str, tuple[Array, Array]], styles: Styles) -> Figure:
-    plot = _plot(title, xlabel, ylabel, len(errors))
+def _hits(canvas: Canvas, xlabel: str, ylabel: str, errors: Mapping[str, tuple[Array, Array]]) -> list[Axes]:
+    plot = canvas.plot(xlabel, ylabel, len(errors))
     for number, (label, (x, y)) in enumerate(errors.items()):
-        note = "" if len(x) else " (too few pairs)"
-        _line(plot, label + note, styles[label], x, 1 - y, **_spaced(number, len(errors), x, y))
+        canvas.line(plot, label, x, 1 - y, "" if len(x) else " (too few pairs)", **_spaced(number, len(errors), x, y))
     _stretch_towards_100(plot, 1 - max(y.max(initial=0) for _, y in errors.values()))
     low = min(x.min(initial=0.1) for x, _ in errors.values())
     plot.set(xscale="log", xlim=(low / 1.5, 1))
     plot.xaxis.set_minor_locator(NullLocator())
     plot.xaxis.set_major_formatter(_PERCENT)
-    return _figure(plot)
+    return canvas.finished(plot)
 
 
 def _stretch_towards_100(plot: Axes, lowest: float) -> None:
@@ -136,23 +192,24 @@ def _stretch_towards_100(plot: Axes, lowest: float) -> None:
     plot.yaxis.set_major_formatter(_PERCENT)
 
 
-def roc(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
+def roc(canvas: Canvas, results: Mapping[str, Rates]) -> list[Axes]:
+    false_rate, false, _, missed = _ERROR_NAMES[has_failures(results)]
     errors = {label: _errors(rates) for label, rates in results.items()}
-    return _hits(title, _FMR_AXIS, "Genuine accept rate, 1 − FNMR (%)", errors, styles)
+    return _hits(canvas, f"{false_rate}, {false} (%)", f"Genuine accept rate, 1 − {missed} (%)", errors)
 
 
-def open_set(title: str, results: Mapping[str, Identification], styles: Styles) -> Figure:
+def open_set(canvas: Canvas, results: Mapping[str, Identification]) -> list[Axes]:
     errors = {}
     for label, result in results.items():
-        points = curves.open_set(result)
-        errors[label] = _from_resolved(result, points[FPIR], points[FNIR], result.open_set[1:])
-    xlabel = "False positive identification rate, FPIR (%)"
-    return _hits(title, xlabel, "Identification rate, 1 − FNIR (%)", errors, styles)
+        _, false, missed = curves.open_set(result).values()
+        errors[label] = _from_resolved(result, false, missed, result.open_set[1:])
+    return _hits(canvas, "False positive identification rate, FPIR (%)", "Identification rate, 1 − FNIR (%)", errors)
 
 
-def det(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
+def det(canvas: Canvas, results: Mapping[str, Rates]) -> list[Axes]:
     """The scale has no 0, so a curve ends at its last false non-match. One with none is a mark where the pairs end."""
-    plot, drawn, marks = _plot(title, _FMR_AXIS, "False non-match rate, FNMR (%)", len(results)), [], 0
+    false_rate, false, missed_rate, missed = _ERROR_NAMES[has_failures(results)]
+    plot, drawn, marks = canvas.plot(f"{false_rate}, {false} (%)", f"{missed_rate}, {missed} (%)", len(results)), [], 0
     top = min(max(0.5, *(1.5 * rates.eer for rates in results.values())), _MOST_DET)
     for number, (label, rates) in enumerate(results.items()):
         fmr, fnmr = _errors(rates)
@@ -166,57 +223,43 @@ def det(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
             note = " (off the scale)"
         elif not len(x):
             x, y = ndtri(np.clip([fmr[:1], [1 / rates.genuine_pairs]], 0, 0.5))
-            note = " (no errors)" if rates.eer == 0 else " (FNMR 0)"
+            note = " (no errors)" if rates.eer == 0 else f" ({missed} 0)"
             # Several share one place, so each is larger than the last and lies behind it.
             options, marks = {"linestyle": "none", "markersize": 6 + 4 * marks, "zorder": 3 - marks / 100}, marks + 1
-        _line(plot, label + note, styles[label], x, y, **options)
+        canvas.line(plot, label, x, y, note, **options)
         drawn.append((x, y))
     for axis, values, limit in zip((plot.xaxis, plot.yaxis), zip(*drawn, strict=True), ("xlim", "ylim"), strict=True):
         low, high = (deviates.min(), deviates.max()) if len(deviates := np.concatenate(values)) else (-2, 0)
         margin = max(0.04 * (high - low), (1.2 - (high - low)) / 2)
-        axis.set_ticks(_det_ticks(low - margin, high + margin))
+        axis.set_ticks(_det_ticks(low - margin, high + margin, 10 if _inches(plot) >= _NARROW_INCHES else 7))
         axis.set_major_formatter(FuncFormatter(lambda deviate, _: _PERCENT(float(f"{ndtr(deviate):.3g}"))))
         plot.set(**{limit: (low - margin, high + margin)})
     plot.plot([-9, 9], [-9, 9], color="0.7", linewidth=0.6, zorder=1)
     plot.tick_params(labelsize=8)
-    return _figure(plot)
+    return canvas.finished(plot)
 
 
-def _det_ticks(low: float, high: float) -> list[float]:
+def _det_ticks(low: float, high: float, most: int) -> list[float]:
     """Choose the roundest rates that have room."""
     ticks: list[float] = []
     for tick in ndtri(_DET_TICKS):
-        if low <= tick <= high and all(abs(tick - other) > (high - low) / 10 for other in ticks):
+        if low <= tick <= high and all(abs(tick - other) > (high - low) / most for other in ticks):
             ticks.append(tick)
     return sorted(ticks)
 
 
-def _with_legend(figure: Figure, title: str, ylabel: str, columns: int) -> Figure:
-    if title:
-        figure.suptitle(wrapped(title, 80))
-    figure.supylabel(ylabel, fontsize=9)
-    if (entries := figure.axes[0].get_legend_handles_labels())[0]:
-        figure.legend(*entries, loc="outside lower center", ncols=columns)
-    return figure
-
-
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    size = (6.2, 3.4) if count == 1 else (3.1, 2.5) if count in (2, 4) else (2.3, 1.9 if count > 3 else 2.4)
-    return panels(count, 2 if count == 4 else 3, size)
-
-
-def _each(title: str, results: Mapping[str, Rates], ylabel: str, draw: Callable[[Axes, Rates], None]) -> Figure:
+def _each(canvas: Canvas, results: Mapping[str, Rates], ylabel: str, draw: Callable[[Axes, Rates], None]) -> list[Axes]:
     """Draw a panel for each result, since their scores have scales of their own."""
-    figure, axes = _panels(len(results))
+    axes = canvas.panels(len(results))
     for plot, (label, rates) in zip(axes, results.items(), strict=True):
         draw(plot, rates)
         plot.set_title(typeset(label))
         plot.xaxis.set_major_locator(MaxNLocator(3))
         plot.tick_params(labelsize=8)
-    return _with_legend(figure, title, ylabel, 3)
+    return canvas.finished_panels(axes, ylabel, 3)
 
 
-def distributions(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
+def distributions(canvas: Canvas, results: Mapping[str, Rates]) -> list[Axes]:
     def draw(plot: Axes, rates: Rates) -> None:
         starts, ends, genuine, impostor = curves.distributions(rates).values()
         if len(starts):
@@ -226,63 +269,65 @@ def distributions(title: str, results: Mapping[str, Rates], styles: Styles) -> F
             plot.stairs(genuine / widths, edges, color="black", linewidth=1.2, label="Genuine")
         plot.set(xlabel="Distance" if rates._sign > 0 else "Similarity", yticks=[])
 
-    return _each(title, results, "Density", draw)
+    return _each(canvas, results, "Density", draw)
 
 
-def error_rates(title: str, results: Mapping[str, Rates], styles: Styles) -> Figure:
+def error_rates(canvas: Canvas, results: Mapping[str, Rates]) -> list[Axes]:
+    _, false, _, missed = _ERROR_NAMES[has_failures(results)]
+
     def draw(plot: Axes, rates: Rates) -> None:
         thresholds, fmr, fnmr = curves.error_rates(rates).values()
-        plot.plot(thresholds, fmr, color="0.55", label="FMR (FAR)")
-        plot.plot(thresholds, fnmr, color="black", linestyle="--", label="FNMR (FRR)")
+        plot.plot(thresholds, fmr, color="0.55", label=false)
+        plot.plot(thresholds, fnmr, color="black", linestyle="--", label=missed)
         if len(thresholds):
             plot.plot(rates.eer_threshold, rates.eer, "o", color="black", markerfacecolor="white", label="EER")
             if len(edges := rates.distributions().edges) > 1:
                 plot.set_xlim(edges[0], edges[-1])
         plot.set(xlabel="Threshold", ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
         plot.yaxis.set_major_formatter(_PERCENT)
-        plot.grid()
+        plot.grid(True)
 
-    return _each(title, results, "Error rate (%)", draw)
+    return _each(canvas, results, "Error rate (%)", draw)
 
 
-def _rates_by_count(title: str, xlabel: str, ylabel: str, points: Mapping[str, Any], styles: Styles) -> Figure:
-    plot, lines = _plot(title, xlabel, ylabel, len(points)), [list(one.values()) for one in points.values()]
+def _rates_by_count(canvas: Canvas, xlabel: str, ylabel: str, points: Mapping[str, Any]) -> list[Axes]:
+    plot, lines = canvas.plot(xlabel, ylabel, len(points)), [list(one.values()) for one in points.values()]
     for label, (x, y) in zip(points, lines, strict=True):
-        _line(plot, label, styles[label], x, y)
+        canvas.line(plot, label, x, y)
     counts = sorted({count for x, _ in lines for count in x})
     plot.set_xticks(counts[:: 1 + len(counts) // 11])
     _stretch_towards_100(plot, min(min(y) for _, y in lines))
-    return _figure(plot)
+    return canvas.finished(plot)
 
 
-def cmc(title: str, results: Mapping[str, Identification], styles: Styles) -> Figure:
+def cmc(canvas: Canvas, results: Mapping[str, Identification]) -> list[Axes]:
     points = {label: curves.cmc(result) for label, result in results.items()}
-    return _rates_by_count(title, "Rank", "Identification rate (%)", points, styles)
+    return _rates_by_count(canvas, "Rank", "Identification rate (%)", points)
 
 
-def accuracy(title: str, results: Mapping[str, Sequence[Identification]], styles: Styles) -> Figure:
+def accuracy(canvas: Canvas, results: Mapping[str, Sequence[Identification]]) -> list[Axes]:
     points = {label: curves.accuracy(by_train) for label, by_train in results.items()}
-    return _rates_by_count(title, "Training images of each identity", "Rank-1 (%)", points, styles)
+    return _rates_by_count(canvas, "Training images of each identity", "Rank-1 (%)", points)
 
 
-def degradation(title: str, results: Mapping[str, Sequence[Degraded]], styles: Styles) -> Figure:
+def degradation(canvas: Canvas, results: Mapping[str, Sequence[Degraded]]) -> list[Axes]:
     """Draw a panel for each kind. The levels are evenly spaced, and the scale is logarithmic except near 0."""
     every = [point for points in results.values() for point in points]
     kinds = list(dict.fromkeys(point.kind for point in every))
     top = max(0.01, *(max(point.eer, point.fta) for point in every))
-    figure, axes = _panels(len(kinds))
+    axes = canvas.panels(len(kinds))
     knee = 10.0 ** math.floor(math.log10(top) - 1.5)
     for plot, kind in zip(axes, kinds, strict=True):
         for label, points in results.items():
             own = [point for point in points if point.kind == kind]
-            _line(plot, label, styles[label], range(len(own)), [point.eer for point in own], clip_on=False)
+            canvas.line(plot, label, range(len(own)), [point.eer for point in own], clip_on=False)
         if any(point.fta for point in every):  # refusals raise every method's EER alike
             plot.bar(range(len(own)), [point.fta for point in own], 0.5, color="0.85", label="Probes refused (%)")
         plot.set_xticks(range(len(own)), ["none" if point.level is None else f"{point.level:g}" for point in own])
         plot.set_yscale("symlog", linthresh=knee, linscale=0.4)
         plot.set(xlabel=f"{'JPEG' if kind == 'jpeg' else kind.capitalize()} ({own[0].unit})", ylim=(0, 1.3 * top))
         plot.yaxis.set_major_formatter(_PERCENT)
-        plot.grid()
+        plot.grid(True)
         plot.set_axisbelow(True)
         plot.tick_params(labelsize=8)
-    return _with_legend(figure, title, "EER (%)", 4)
+    return canvas.finished_panels(axes, "EER (%)", 4)

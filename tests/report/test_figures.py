@@ -12,7 +12,7 @@ RANDOM = np.random.default_rng(1)
 
 
 def plot(draw, **results):
-    return draw("", results, styles(results)).axes[0]
+    return draw(figures.Canvas("", styles(results)), results)[0]
 
 
 def test_a_long_roc_is_thinned_to_points_on_the_curve():
@@ -67,4 +67,5 @@ def test_the_det_follows_the_data_and_shows_a_method_with_no_errors():
 def test_odd_scores_and_names_are_drawn(draw):
     scores = {"apart": ([0], [1]), "tied": ([1, 1], [1]), r"$\oops{$ 手": ([np.inf], [np.inf])}
     results = {name: fastlbp.rates(*pair) for name, pair in scores.items()}
-    assert figures.rendered(lambda: draw("$^_^$", results, styles(results)), ["pdf"])["pdf"].startswith(b"%PDF")
+    canvas = figures.Canvas("$^_^$", styles(results))
+    assert figures.rendered(lambda: draw(canvas, results)[0].figure, ["pdf"])["pdf"].startswith(b"%PDF")
