@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fastlbp.captures.palm.landmarks import PLACES, POINTS
-from fastlbp.captures.roi import MAX_SIZE
+from fastlbp.captures.roi import MAX_SIZE, Roi
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
 
@@ -139,7 +139,7 @@ def synthetic_veins(
     identities, samples, sessions, seed, first
         As in `synthetic_palms`. The identities are in turn the left and the right hand of a person.
     size : int
-        It does not change the frames. The size of their ROIs is chosen when those are cut.
+        Only the default is taken, since the frames have one size. Give any other to `centroid_roi` or `load_dataset`.
 
     Returns
     -------
@@ -150,7 +150,7 @@ def synthetic_veins(
     >>> fastlbp.synthetic_veins(1, 1).images.shape
     (2, 480, 640)
     """
-    whole_number("size", size, 8, MAX_SIZE)
+    _refuse_size(size)
     camera = _Camera(FRAME, 0.5, _VEIN_VARIATION)
     return _generate(_dorsal_hand, _hand_label, camera, _Collection(identities, samples, sessions, seed, first))
 
@@ -189,7 +189,8 @@ def write_database(
     """Write synthetic "palms", "veins" or whole "hands" under `folder`, for `load_dataset`. No file is replaced."""
     if kind not in KINDS:
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
-
+    if kind != "palms":
+        _refuse_size(size)
     make: Any = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins, "hands": synthetic_hands}[kind]
     label, extension = (_palm_label, ".bmp") if kind == "palms" else (_hand_label, ".png")
     root = Path(folder)
@@ -216,6 +217,11 @@ def write_database(
     except OSError as error:
         raise InputError(f"cannot write {error.filename or root}: {error.strerror}") from None
     return root
+
+
+def _refuse_size(size: int) -> None:
+    if size != Roi.size:
+        raise InputError("size does not apply to whole hands, whose frames are 480 × 640: give it when ROIs are cut")
 
 
 def _palm_label(number: int) -> str:

@@ -39,6 +39,13 @@ _SCORE_HEADINGS = (
     f"(?!probe|bioref|gallery|.*quality)(?:[a-z0-9]*scores?|{_DISTANCE}|{_SIMILARITY})",
 )
 _ATTACK_HEADINGS = ("(?:probe)?attacktype",)
+# Rows that differ under such a heading come from different experiments, so they have no threshold in common.
+_SET_HEADINGS = (
+    "(?:method|system|algo?(?:rithm)?|approach|technique|matcher|comparator|classifier|net(?:work)?|backbone"
+    "|arch(?:itecture)?|descriptor|features?(?:extractor)?|extractor|(?:distance)?(?:metric|measure)|variant"
+    "|config(?:uration)?|experiment|run|epoch|checkpoint|database|dataset|db|band|spectrum|wavelength)"
+    "(?:s|id|name|type|version|label)?|model(?:name|type|version)?",
+)
 # From the surest heading to the least sure. bob had `reference_id` before it had `subject_id`.
 _IDENTITY_HEADINGS = ("subjectid", "referenceid", "(?:identity|subject|person|user|class)(?:id)?")
 _ID_HEADINGS = ("id", "label")  # of people or of images
@@ -64,6 +71,7 @@ class Layout(NamedTuple):
     attack: int | None = None  # is filled where the probe is a presentation attack
     probe: int | None = None  # the probe's label in bob's formats without a header
     may_number_images: bool = False  # the identities have a heading such as probe_id
+    sets: Sequence[int] = ()  # say which method or database a score belongs to
 
 
 def ask_for_columns(problem: str, example: str = "genuine,-,-,score") -> InputError:
@@ -74,11 +82,12 @@ def ask_for_columns(problem: str, example: str = "genuine,-,-,score") -> InputEr
 def column_names(columns: str | Sequence[str]) -> Row:
     """Check `columns=`, and give it as a header."""
     names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
-    used = _known_places(names)
+    used = _known_places(names).union(headed(names, _SET_HEADINGS))
     if unknown := [repr(name) for place, name in enumerate(names) if place not in used and name != "-"]:
         raise InputError(
             f"columns= cannot use {some(unknown)}. It takes score, distance or similarity; genuine; probe_identity "
-            "with reference_identity; probe with reference, for the names of images; attack_type; and - for the rest"
+            "with reference_identity; probe with reference, for the names of images; attack_type; method; "
+            "and - for the rest"
         )
     if not headed(names, _SCORE_HEADINGS):
         raise InputError(advice("columns= must name one column as score, distance or similarity"))
@@ -236,6 +245,8 @@ def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score
     layout = Layout("pyeer", scores)
     if not is_list:
         layout = _with_pairs(table, header, Layout("two columns", scores, names=names, mark=mark))
+    used = {*scores, *(layout.names or ()), *(layout.identities or ())}
+    layout = layout._replace(sets=[place for place in headed(header, _SET_HEADINGS) if place not in used])
     for direction, form in (("distance", _DISTANCE), ("similarity", _SIMILARITY)):
         if headed([header[scores[0]]], [form]):
             return layout._replace(direction=direction)

@@ -106,6 +106,8 @@ def rate_files(
 ) -> Rating:
     """Rate score files: our exports, PyEER's lists, bob's files and other tables. None is held in memory.
 
+    A table with a column such as `method` or `database` gives a result for each value in it.
+
     Parameters
     ----------
     files : path or list of paths
@@ -135,8 +137,8 @@ def rate_files(
     record = recorded("rate_files", locals() | {"files": _given(files)})
     seed = whole_number("seed", seed, 0)
     header = None if columns is None else column_names(columns)
-    paths, opened = _opened(_given(files), genuine, impostor, direction, header)
-    names = _names(paths) if names is None else [names] if isinstance(names, str) else list(names)
+    own_names, opened = _opened(_given(files), genuine, impostor, direction, header)
+    names = own_names if names is None else [names] if isinstance(names, str) else list(names)
     if not len(set(names)) == len(names) == len(opened) or not all(names):
         raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
     intervals = len(opened) > 1 if intervals is None else intervals
@@ -172,8 +174,8 @@ def _opened(
     impostor: FilePath | None,
     direction: str | None,
     columns: Row | None,
-) -> tuple[list[Path], list[ScoreFile]]:
-    """Give a path to name each set of scores by, and the sets with their directions settled."""
+) -> tuple[list[str], list[ScoreFile]]:
+    """Give a name for each set of scores, and the sets with their directions settled."""
     for word in (direction, *(word for _, word in given)):
         if word not in (None, *DIRECTIONS):
             raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
@@ -190,7 +192,10 @@ def _opened(
         if len(own := {given[place][1] for place in places} - {None}) > 1:
             raise file.error("its two lists must have one direction")
         file.direction = next(iter(own), None) or direction or file.direction
-    return [path for path, _, _ in opened], [file for _, file, _ in opened]
+    titles = _names([path for path, _, _ in opened])
+    sets = [(title, one) for title, (_, file, _) in zip(titles, opened, strict=True) for one in file.sets()]
+    names = [f"{title} {one.set_name}".strip() if len(opened) > 1 else one.set_name or title for title, one in sets]
+    return names, [one for _, one in sets]
 
 
 def _why_unlabelled(file: ScoreFile) -> InputError:

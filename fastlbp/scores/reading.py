@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy, deepcopy
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from fastnumbers import try_array
 
 from fastlbp.arrays import Array
 from fastlbp.datasets import labels, tables
-from fastlbp.datasets.listing import printable
+from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.tables import Column, Row, Rows
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
@@ -33,14 +34,13 @@ DIRECTIONS = ("distance", "similarity")
 _PAIRS_A_BLOCK = 1 << 20  # of HDF5
 _CHARACTERS_A_BLOCK = 1 << 18  # of a list: its cells then stay in the processor's cache
 _BLOCKS_JOINED = 64  # of a table, which is read in blocks that are too small to be counted quickly
+_MOST_SETS = 50  # in one table, which is read again for each
 _NO_ATTACK = {*formats.NO_SCORE, "nan", "-", "0", "false", "real", "bonafide", "bona fide", "bona-fide", "bona_fide"}
 _KIND_OF_LIST = re.compile(
     r"(?:(genuines?)|impost[oe]rs?)|(?<![a-z])(?:non[-_ ]?(?:mated|targets?)|imp|false|inter|negatives?"
     r"|(gen|mated|targets?|clients?|true|intra|positives?))(?![a-z])",
     re.IGNORECASE,
 )
-
-log = logging.getLogger("fastlbp")
 _TILE = 1024
 _ROUNDING = 1e-5  # the relative difference that the two orders of a pair can have, when summed in single precision
 
@@ -69,6 +69,7 @@ class ScoreFile(ABC):
     labelled: bool  # whether the file says which pairs are genuine
     images: list[Image]  # those met so far
     attacks = 0  # the rows of presentation attacks, which are left out
+    set_name = ""  # the method or database, if the file has the scores of several
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
@@ -77,6 +78,10 @@ class ScoreFile(ABC):
     def survey(self) -> Iterator[Block]:
         """Yield every genuine pair and every image, with as few of the other pairs as the format allows."""
         return self.blocks()
+
+    def sets(self) -> Sequence["ScoreFile"]:
+        """Give the scores of each method or database apart, since pooled scores have no meaningful rates."""
+        return [self]
 
     def distances(self, scores: Array) -> Array:
         """Turn `scores` into distances, in place. A pair without a score is infinitely far."""
@@ -96,7 +101,7 @@ class ScoreFile(ABC):
         )
 
     def error(self, message: object) -> InputError:
-        return InputError(f"{printable(str(self.path))}: {message}")
+        return InputError(": ".join(filter(None, [printable(str(self.path)), self.set_name, str(message)])))
 
 
 class Hdf5Scores(ScoreFile):
@@ -150,6 +155,30 @@ class TextScores(ScoreFile):
         self._image_identities = array("q")  # the number of each image's identity
         self._probe_identities: dict[str, int] = {}
         self._was_read = False
+        self._set: dict[int, set[str]] = {}  # the cells that choose the rows of one set, by their column
+
+    def sets(self) -> Sequence["TextScores"]:
+        spellings: list[dict[str, set[str]]] = [{} for _ in self._layout.sets]
+        names: dict[tuple[str, ...], tuple[str, ...]] = {}
+        with tables.errors_in(self.path):
+            for rows in self.table.blocks() if spellings else ():
+                columns = [rows.column(place) for place in self._layout.sets]
+                for cells in dict.fromkeys(zip(*(column.cells for column in columns), strict=True)):
+                    names.setdefault(keys := tuple(map(labels.identity_key, cells)), cells)
+                    for known, key, cell in zip(spellings, keys, cells, strict=True):
+                        known.setdefault(key, set()).add(cell)
+                if len(names) > _MOST_SETS or any(known.keys() > {""} for known in spellings):
+                    raise formats.ask_for_columns(
+                        f"each value in {some(column.heading for column in columns)} is rated by itself, so no row may "
+                        f"lack one, and there may be {_MOST_SETS} at most. Skip such a column to pool the scores",
+                        "-,genuine,score",
+                    )
+        sets = []
+        for keys, cells in names.items():
+            sets.append(one := deepcopy(self))
+            one._set = {place: known[key] for place, known, key in zip(self._layout.sets, spellings, keys, strict=True)}
+            one.set_name = " ".join(cell for cell, known in zip(cells, spellings, strict=True) if len(known) > 1)
+        return sets if len(sets) > 1 else [self]
 
     def blocks(self) -> Iterator[Block]:
         with tables.errors_in(self.path):
@@ -186,7 +215,10 @@ class TextScores(ScoreFile):
         last_used = max(*layout.scores, *(layout.identities or ()), *(layout.names or ()), layout.mark or 0)
         genuine_pairs, genuine_identities = 0, set()
         for rows in self.table.blocks(self.table.width if self.table.separator == tables.BLANKS else last_used + 1):
-            rows = self._without_attacks(rows)
+            for place, cells in self._set.items():
+                rows = rows.where([cell in cells for cell in rows.column(place).cells])
+            if not (rows := self._without_attacks(rows)).cells:
+                continue
             scores = np.concatenate([self._scores(rows.column(place)) for place in layout.scores])
             images = np.array([self._images(rows, end) for end in (0, 1)]) if self.identified or self.named else None
             genuine = None if layout.mark is None else np.array(tables.genuine_marks(rows.column(layout.mark)), bool)
@@ -332,6 +364,16 @@ class TwoLists(ScoreFile):
             file.table = replace(file.table, start=file.table.start + 1)
         log.warning('The 0 on the first line of both lists is read as a header; give columns="score" if it is a score')
 
+    def sets(self) -> Sequence["TwoLists"]:
+        genuine, impostor = ({labels.identity_key(one.set_name): one for one in file.sets()} for file in self._lists)
+        if genuine.keys() != impostor.keys():
+            raise self.error(f"only one of its two lists has {some(sorted((genuine.keys() ^ impostor.keys()) - {''}))}")
+        sets = []
+        for key in genuine:
+            sets.append(one := copy(self))
+            one._lists, one.set_name = [genuine[key], impostor[key]], genuine[key].set_name
+        return sets
+
     def _blocks(self, genuine: bool) -> Iterator[Block]:
         file = self._lists[not genuine]
         file.direction = self.direction
@@ -400,6 +442,8 @@ def score_matrix(path: Path, data: FeatureSet, direction: str | None, name: str,
             "it does not name both images of each pair, so it cannot be joined to the data. If it has such columns, "
             "head them probe and reference. `fastlbp rates` gives its own rates, as does `rate_files`"
         )
+    if len(sets := file.sets()) > 1:
+        raise file.error(f"it has the scores of {some(one.set_name for one in sets)}; save each in a file of its own")
     file.direction = direction or file.direction
     for _ in file.survey():
         pass

@@ -38,3 +38,9 @@ def test_no_file_is_replaced(tmp_path):
 def test_the_script_makes_a_database(tmp_path):
     done = CliRunner().invoke(make_synthetic.main, [str(tmp_path), "--kind=veins", "--identities=2", "--samples=1"])
     assert done.exit_code == 0 and len(load_dataset(tmp_path)) == 4
+
+
+def test_the_size_of_whole_hands_is_refused(tmp_path):
+    for make in (lambda: synthetic_veins(1, 1, size=64), lambda: write_database(tmp_path, "hands", 1, 1, size=64)):
+        with pytest.raises(InputError, match="size does not apply"):
+            make()

@@ -254,3 +254,35 @@ def test_a_cell_too_many_is_not_taken_for_a_row_number(table):
     assert figures(table(rows('"{g}","{f}",', '"label","score"'))) == EXPECTED
     with pytest.raises(InputError, match="has 3 cells"):
         table(rows("0,{s},{g}", '"score","label"'))
+
+
+def two_methods(form, header):
+    """The second method has another scale, so pooled scores would have a far higher EER."""
+    second = rows("bocv," + form.replace("{s}", "{f}")).replace("bocv", "BOCV", 9)
+    return rows("lobp," + form, header) + second
+
+
+@pytest.mark.parametrize(
+    ("form", "header", "columns"),
+    [
+        ("{g},{s}", "method,genuine,score", None),
+        ("{g},{s}", "Model Name,genuine,score", None),
+        ("{g},{s}", "", "method,genuine,score"),
+        ("Tongji,{a},{b},{s}", "algorithm,dataset,subject1,subject2,score", None),
+    ],
+)
+def test_each_method_of_a_table_is_rated_by_itself(tmp_path, form, header, columns):
+    (tmp_path / "s.csv").write_text(two_methods(form, header))
+    results = rate_files(tmp_path / "s.csv", columns=columns, intervals=False).results
+    assert [(result.name, figures(result)) for result in results] == [("lobp", EXPECTED), ("BOCV", EXPECTED)]
+
+
+def test_methods_in_two_lists_and_methods_that_cannot_be_told_apart(tmp_path, lists, table):
+    first = lists(lambda s: "system,score\n" + "".join(f"a,{v}\nb,{v / 9}\n" for v in s))
+    assert (first.name, figures(first)) == ("a", EXPECTED)
+    with pytest.raises(InputError, match="only one of its two lists"):
+        lists(lambda s: "system,score\n" + "".join(f"a,{v}\nb{len(s)},{v}\n" for v in s))
+    for content in (rows("{k},{g},{s}", "run,genuine,score"), rows(",{g},{s}", "method,genuine,score\nlobp,1,5")):
+        with pytest.raises(InputError, match="is rated by itself"):
+            table(content)
+        assert table(content, columns="-,genuine,score").impostor_pairs == 480

@@ -40,6 +40,7 @@ def test_the_direction_comes_from_the_caller_or_the_heading(tmp_path):
         (TABLE.replace("d.bmp", "e.bmp"), r"Mine lacks 1 .* d\.bmp"),
         (TABLE + "db/c.bmp,db/a.bmp,4\n", r"two different scores for c\.bmp against a\.bmp"),
         (TABLE + "db/a.bmp,db/c.bmp,4\n", r"two different scores for a\.bmp against c\.bmp"),
+        ("probe,reference,score,method\na.bmp,b.bmp,2,x\na.bmp,c.bmp,3,y\n", "scores of x, y"),
         ("1 0.5\n-1 0.2\n", "fastlbp rates"),
         ("s1 s1 a.bmp 0.5\n", "fastlbp rates"),
     ],
