@@ -1,7 +1,6 @@
 """The distance of a coding method's bit templates, and the plan by which the Hamming kernel computes it."""
 
 from collections.abc import Iterator
-from copy import copy
 from itertools import pairwise, product, starmap
 from typing import Any, NamedTuple
 
@@ -44,7 +43,7 @@ class BitMatcher(Matcher):
 
     def with_lanes(self, lanes: int) -> "BitMatcher":
         if lanes not in self._by_lanes:
-            (other := copy(self)).lanes = lanes
+            vars(other := object.__new__(type(self))).update(vars(self), lanes=lanes)
             self._by_lanes[lanes] = other
         return self._by_lanes[lanes]
 

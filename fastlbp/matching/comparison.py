@@ -13,11 +13,12 @@ from fastlbp.kernels.copying import as_uint16
 from fastlbp.keywords import advice
 from fastlbp.matching.bit_templates import BitMatcher
 from fastlbp.matching.masked import MaskedMatcher
-from fastlbp.matching.matchers import Matcher
+from fastlbp.matching.matchers import Matcher, OwnMatcher
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import HAMMING, Metric, PackedBitMatcher, VectorMatcher
-from fastlbp.methods.base import Method
+from fastlbp.methods.base import OWN_DISTANCE, Method
 from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.custom import FunctionMethod, for_templates
 from fastlbp.methods.histogram import flat_histograms
 
 _FEWEST_VALUES = 32  # a shorter row of zeros may well be a real feature vector
@@ -36,13 +37,15 @@ class Comparison:
     @classmethod
     def of(
         cls,
-        method: Method | None = None,
+        method: Any = None,
         metric: str | None = None,
         p: float | None = None,
         normalize: str | None = None,
         cohort: Any = None,
     ) -> "Comparison":
         """Check the public keywords, and build the comparison that they describe."""
+        if callable(method) and not isinstance(method, Method | type):
+            method = FunctionMethod(method)
         if method is not None and not isinstance(method, Method):
             raise InputError(f"method must be a method object such as fastlbp.BOCV(), not {method!r}")
         if normalize not in (None, "none", "cohort"):
@@ -50,7 +53,7 @@ class Comparison:
         if cohort is not None and normalize != "cohort":
             raise InputError(advice('cohort= is used only with normalize="cohort"'))
         if method is not None and not takes_metric(method):
-            if metric not in (None, method.metric) or p is not None:
+            if metric not in (None, OWN_DISTANCE if method.own_distance else method.metric) or p is not None:
                 raise InputError(f"{method.name} has a distance of its own, and takes no metric")
             return cls(method, None, normalize == "cohort", cohort)
         name = metric or (method and method.metric)
@@ -59,7 +62,8 @@ class Comparison:
 
     def matcher(self, *features: Any) -> tuple[Matcher, list[Features]]:
         """Give the matcher for several sets of features, and those sets in the form that it takes."""
-        sets, method = [as_features(rows) for rows in features], self.method
+        sets = [as_features(rows) for rows in features]
+        method = self.method if self.metric else for_templates(self.method, sets[0].dtype)
         if isinstance(method, CodingMethod):
             grids = {method.grid_of(rows.dtype) for rows in sets}
             if len(grids) > 1:
@@ -69,6 +73,8 @@ class Comparison:
             raise InputError(advice("bit templates take no plain metric: pass the method that made them as method="))
         if len({rows.shape[1] for rows in sets}) > 1:
             raise InputError(f"the features differ in length: shapes {' and '.join(str(rows.shape) for rows in sets)}")
+        if method is not None and method.own_distance:
+            return OwnMatcher(method, sets), sets
         metric = self.metric or self._usual_metric(sets)
         if metric.name == HAMMING:
             if method is not None and method.built_in:
@@ -90,7 +96,8 @@ class Comparison:
 
     def rows(self, features: Features) -> Rows:
         """Choose every row of features that `matcher` has returned, and mark the failed captures."""
-        return Rows.whole(features, self.method.blank if self.method else _blank_by_content)
+        method = for_templates(self.method, features.dtype)
+        return Rows.whole(features, method.blank if method else _blank_by_content)
 
     def scores(self, features: Any, name: str | None = None, failed: Array | None = None) -> "Scores":
         """Prepare features to be scored. `failed` marks further captures that match nothing."""
@@ -112,8 +119,8 @@ class Scores(NamedTuple):
 
 
 def takes_metric(method: Method | None) -> bool:
-    """Say whether a metric can be chosen for the method's features. Bit templates have a distance of their own."""
-    return not isinstance(method, CodingMethod)
+    """Say whether a metric can be chosen for the method's features. Some methods have a distance of their own."""
+    return not isinstance(method, CodingMethod) and not (method and method.own_distance)
 
 
 @lru_cache(maxsize=16)  # making a plan takes longer than scoring many pairs

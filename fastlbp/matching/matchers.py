@@ -1,22 +1,29 @@
 """A matcher scores a block of probes against a block of references.
 
-Here are its interface and the two matchers that compute no distance themselves. The others are in `vectors`,
-`bit_templates` and `masked`.
+Here are its interface and the matchers that run no kernel themselves. The others are in `vectors`, `bit_templates`
+and `masked`.
 """
 
 import math
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlbp.arrays import Array, aligned_empty
+from fastlbp.arrays import Array, Features, aligned_empty
 from fastlbp.errors import InputError
-from fastlbp.methods.base import Method
+from fastlbp.methods.base import OWN_DISTANCE, Method, call_alone
+from fastlbp.methods.custom import StoredMethod, WithCode, fingerprint
 
 BlockScorer = Callable[[Array, Array], ArrayLike]  # from row numbers (n,) and (m,) to distances (n, m)
+
+_VALUES_A_CALL = 1 << 22  # a user's distance may broadcast its two blocks to (n, m, d)
+_ROWS_TRIED = 8
+_ROUNDING = 1e-3  # of the largest distance
 
 
 class Packed(NamedTuple):
@@ -76,6 +83,68 @@ class Matcher(ABC):
     def identity(self) -> str:
         """Give a text that differs between any two matchers that score the same rows differently."""
         return repr((self.name, self.method, self.method and self.method.parameters()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.method is None or self.method.built_in:
+            return vars(self)
+        return vars(self) | {"method": WithCode(self.method, [self.method])}
+
+
+class OwnMatcher(Matcher):
+    """Scores rows by the `distance` of a user's method."""
+
+    name = OWN_DISTANCE
+    method: Method
+
+    def __init__(self, method: Method, sets: Sequence[Features]) -> None:
+        self.method, self.dtype, width = method, np.result_type(*(rows.dtype for rows in sets)), sets[0].shape[1]
+        self.pair_ns, self.packed_bytes = 50 + width, width * self.dtype.itemsize
+        self._side = max(math.isqrt(_VALUES_A_CALL // width), 1)
+        # A stored method has no code. It is refused only when a pair is to be scored, so that its gallery opens.
+        tried = [] if isinstance(method, StoredMethod) else [self._tried(rows[:_ROWS_TRIED]) for rows in sets]
+        self._trial = np.concatenate([np.empty(0), *tried])
+
+    def _tried(self, rows: Array) -> Array:
+        """Refuse a distance that is not symmetric, since each pair is scored in only one order."""
+        if len(rows := rows[~self.method.blank(rows)].astype(self.dtype)) < 2:
+            return np.empty(0)
+        scores = self._distances(rows, rows)
+        rounding = _ROUNDING * abs(scores).max()
+        if abs(scores - scores.T).max() > rounding:
+            raise InputError(f"the distance of {self.method.name} must be symmetric: take the mean of its two orders")
+        if scores.diagonal().mean() > scores.mean() + rounding:
+            raise InputError(f"the distance of {self.method.name} is highest for equal rows: negate a similarity")
+        return scores.ravel()
+
+    def _distances(self, probes: Array, references: Array) -> Array:
+        distance, name, shape = self.method.own_distance, self.method.name, (len(probes), len(references))
+        assert distance is not None
+        blocks = probes.copy(), references.copy()
+        scores = np.asarray(distance(*blocks) if self.method.thread_safe else call_alone(distance, *blocks))
+        if scores.shape != shape or scores.dtype.kind not in "buif":
+            raise InputError(f"the distance of {name} must give numbers shaped {shape}, not {scores.shape}")
+        if not np.isfinite(scores).all():
+            raise InputError(f"the distance of {name} gave NaN or infinity")
+        return scores.astype(float)
+
+    def identity(self) -> str:
+        return repr((super().identity(), fingerprint(self.method, self._trial) or uuid.uuid4()))
+
+    def probes(self, rows: Array) -> Array:
+        return np.asarray(rows, self.dtype)
+
+    def gallery(self, rows: Array) -> Packed:
+        return Packed(1, (self.probes(rows),))
+
+    def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        references, scores, side, blank = gallery.by_panel[0], np.zeros(shape), self._side, self.method.blank
+        # A failed capture never reaches the user's code. The caller makes it infinitely far.
+        usable_rows, usable_columns = (np.flatnonzero(~blank(one)) for one in (probes[: shape[0]], references))
+        for top, left in product(range(0, len(usable_rows), side), range(0, len(usable_columns), side)):
+            rows, columns = usable_rows[top : top + side], usable_columns[left : left + side]
+            if rows[0] < columns[-1] + diagonal_offset:
+                scores[np.ix_(rows, columns)] = self._distances(probes[rows], references[columns])
+        return scores
 
 
 class FusedMatcher(Matcher):

@@ -23,7 +23,12 @@ from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
 # The steps from images to features that a subclass may define. Each kind of method calls only some of them.
-_HOOKS = ("transform", "_encode", "describe", "_codes", "codes", "_bits", "filters", "raw_filters", "orientation")
+_HOOKS: tuple[str, ...]
+_HOOKS = ("transform", "describe", "pixel_codes", "codes", "binarise", "filters", "raw_filters", "orientation")
+# Two steps have a second name, which the built-in methods and the classes written for 0.2.0 use.
+_SECOND_NAMES = {"_codes": "pixel_codes", "_bits": "binarise"}
+_HOOKS += ("_encode", *_SECOND_NAMES)
+OWN_DISTANCE = "own"  # in place of a metric's name
 
 _locks: dict[str, Any] = {}
 if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not live on in a child
@@ -40,7 +45,7 @@ def call_alone(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
         return np.array(result) if hasattr(result, "__array__") else result
 
 
-def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(hook: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Wrap a hook of a user's class, so that it is safe to call and notes that it was called."""
 
     @wraps(hook)
@@ -50,7 +55,7 @@ def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
             return hook(self, *arguments, **keywords)
         return call_alone(hook, self, *arguments, **keywords)
 
-    vars(call)["was_called"] = False
+    vars(call).update(was_called=False, hook_name=name)
     return call
 
 
@@ -58,7 +63,8 @@ def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
 class Method(ABC):
     """The base of every method: frozen parameters, and a way to make features.
 
-    A subclass adds its parameters as fields, checks them in `__post_init__`, and defines `describe`.
+    A subclass adds its parameters as fields, checks them in `__post_init__`, and defines `describe`. It may also
+    define `distance(self, probes, references)`, which takes rows of features (n, d) and (m, d) and gives (n, m).
 
     Attributes
     ----------
@@ -97,7 +103,11 @@ class Method(ABC):
             hook = inspect.getattr_static(cls, name, None)
             is_users = inspect.isfunction(hook) and str(hook.__module__).partition(".")[0] != "fastlbp"
             if is_users and not hasattr(hook, "was_called"):
-                setattr(cls, name, _guarded(hook))
+                setattr(cls, name, _guarded(hook, name))
+        for names in _SECOND_NAMES.items():
+            for given, other in (names, names[::-1]):
+                if given in vars(cls) and other not in vars(cls):
+                    setattr(cls, other, vars(cls)[given])
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -130,11 +140,11 @@ class Method(ABC):
     def _refuse_unused_hooks(self) -> None:
         """Refuse a subclass whose own hook was never called, since its features would be those of its parent."""
         for name in _HOOKS[1:]:
-            if not getattr(getattr(type(self), name, None), "was_called", True):
+            if not getattr(hook := getattr(type(self), name, None), "was_called", True):
                 raise InputError(
-                    f"{type(self).__name__} defines {name}(), but the class that it inherits from makes its features "
-                    "without calling that. To compute features of your own, subclass fastlbp.Method and define "
-                    "describe(), which can call another method's transform()"
+                    f"{type(self).__name__} defines {vars(hook)['hook_name']}(), but the class that it inherits from "
+                    "makes its features without calling that. To compute features of your own, subclass fastlbp.Method "
+                    "and define describe(), which can call another method's transform()"
                 )
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
@@ -160,19 +170,38 @@ class Method(ABC):
     def built_in(self) -> bool:
         return self.name in METHODS and type(self) is method_class(self.name)
 
+    @property
+    def own_distance(self) -> Callable[[Array, Array], ArrayLike] | None:
+        """The user's `distance`, if there is one. A number of that name is only a parameter."""
+        return distance if callable(distance := getattr(self, "distance", None)) else None
+
     def _encode(self, images: Array) -> Array:
         """Make the features of a C-contiguous stack (n, h, w), with n > 0, of uint8 or float32 from 0 to 255."""
+        features = self._described(images)
+        if self._is_code(features):
+            raise InputError(
+                f"{self.name} gives planes of bits. Subclass fastlbp.methods.coding.CodingMethod to match them over "
+                "shifts, or set its metric to compare them where they lie"
+            )
+        return features.reshape(len(images), -1)
+
+    def _is_code(self, features: Array) -> bool:
+        """Say whether the features of some images are planes of bits, for which the user has chosen no distance."""
+        return features.dtype == bool and features.ndim == 4 and not self.metric and not self.own_distance
+
+    def _described(self, images: Array) -> Array:
+        """Stack what `describe` gives for each image."""
         failed = images.max(axis=(1, 2)) == 0  # a black image is a failed capture, and gets zeros
         stand_in = specimens(*images.shape[1:])[0]
         rows = [
-            _feature_row(self.name, self.describe((stand_in if black else image).copy()))
+            _checked_features(self.name, self.describe((stand_in if black else image).copy()))
             for image, black in zip(images, failed, strict=True)
         ]
-        if len(lengths := {len(row) for row in rows}) > 1:
+        if len(lengths := {row.size for row in rows}) > 1:
             raise InputError(
                 f"{self.name} must give as many values for every image, not {min(lengths)} to {max(lengths)}"
             )
-        features = np.array(rows)
+        features = np.array([row.reshape(rows[0].shape) for row in rows])
         features[failed] = 0
         return features
 
@@ -192,14 +221,14 @@ class Method(ABC):
             raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def _feature_row(name: str, features: ArrayLike) -> Array:
+def _checked_features(name: str, features: ArrayLike) -> Array:
     """Check and copy what `describe` gave for one image."""
     try:
-        row = np.array(features).ravel()
+        row = np.array(features)
     except ValueError:
         raise InputError(f"{name} must give one array for each image, not arrays of unequal sizes") from None
     if row.dtype.kind not in "buif" or not row.size:
-        raise InputError(f"{name} must give an array of numbers for each image, not {row[:3]!r}")
+        raise InputError(f"{name} must give an array of numbers for each image, not {row.ravel()[:3]!r}")
     return row
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import combinations
 from typing import Any
 
@@ -10,7 +10,8 @@ from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 from fastlbp.methods import METHODS
 from fastlbp.methods.base import Method
-from fastlbp.methods.custom import MethodLike, StoredMethod, resolved
+from fastlbp.methods.coding import CodingMethod
+from fastlbp.methods.custom import FunctionCoding, MethodLike, StoredMethod, resolved
 
 Methods = MethodLike | Sequence[MethodLike] | None
 Parameters = Mapping[str, Any]  # by "name" for every method that has it, or by "method.name"
@@ -24,7 +25,7 @@ def listed(values: Any) -> list[Any]:
 
 def chosen_methods(methods: Sequence[MethodLike], parameters: Parameters, preset: str, size: int) -> list[Method]:
     """Make the methods for images of this preset and size. Parameters that the user chose stay as they are."""
-    kinds = [resolved(method) for method in methods]
+    kinds = [resolved(method, size) for method in methods]
     for one, other in combinations(kinds, 2):
         # Only the fields make two methods equal, and a run scores equal methods once.
         if one == other and one is not other and _has_own_attributes(one):
@@ -40,7 +41,7 @@ def chosen_methods(methods: Sequence[MethodLike], parameters: Parameters, preset
 
 def _has_own_attributes(method: Kind) -> bool:
     """Say whether an object of a user's class holds more than its fields, as it does after a plain `__init__`."""
-    is_own = isinstance(method, Method) and not method.built_in
+    is_own = isinstance(method, Method) and not method.built_in and not isinstance(method, FunctionCoding)
     return is_own and bool(vars(method).keys() - {field.name for field in fields(method)})
 
 
@@ -51,10 +52,14 @@ def stored_methods(
     pairs: list[tuple[Method, Method]] = []
     for method in wanted:
         by_name = isinstance(method, str) and ":" not in method
-        kind = None if by_name else resolved(method)
+        kind = None if by_name else resolved(method, size)
         name = kind.name if kind else str(method).strip()
         if not (namesakes := [stored for stored in held if stored.name.lower() == name.lower()]):
             raise InputError(f"it holds {', '.join(stored.name for stored in held)}, not {name}")
+        if isinstance(kind, FunctionCoding) and not isinstance(namesakes[0], CodingMethod):
+            kind = replace(kind.source, metric=namesakes[0].metric or "chi2")  # as its bits were stored
+        elif isinstance(kind, FunctionCoding) and not isinstance(method, FunctionCoding):
+            kind = kind.changed(**namesakes[0].parameters())
         if isinstance(kind, Method):
             scoring = kind.adapted(preset, size)
             pairs.append((next((one for one in namesakes if same_features(one, scoring)), namesakes[0]), scoring))
@@ -111,6 +116,8 @@ def changed_parameters(method: Method, preset: str, size: int) -> dict[str, Any]
     """
     if isinstance(method, StoredMethod):  # its defaults are in code that the file does not hold
         return {}
+    if isinstance(method, FunctionCoding):  # its usual shift depends on its grid
+        return {} if method == FunctionCoding.of(method.source, *method.shape) else method.parameters()
     usual = {field.name: field.default for field in fields(method)}
     changed: dict[str, Any] = {}
     for name, value in method.parameters().items():

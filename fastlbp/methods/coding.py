@@ -20,6 +20,8 @@ from fastlbp.errors import InputError
 from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_points, grid_responses
 from fastlbp.methods.base import Method, image_stack, in_chunks
 
+MOST_SHIFT = 32
+
 
 class Symbol(NamedTuple):
     """Up to four bit planes, the lowest bit first, and the cost of each pair of their values."""
@@ -84,13 +86,19 @@ def template_type(method: "CodingMethod", grid: tuple[int, int]) -> np.dtype[Any
     return np.dtype([bits, ("weight", "<f4")] if method.masks else [bits])
 
 
+def template_form(dtype: np.dtype[Any]) -> tuple[str, int, tuple[int, int]] | None:
+    """Give the method's name, the stored planes and the grid of a type of templates, or None for any other type."""
+    parts = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
+    return (parts[1], dtype[0].shape[1], (int(parts[2]), int(parts[3]))) if parts else None
+
+
 @lru_cache(maxsize=32)
 def _grid_of(method: "CodingMethod", dtype: np.dtype[Any]) -> tuple[int, int]:
-    parts = re.fullmatch(r"(.+) (\d+)x(\d+) \w+", dtype.names[0]) if dtype.names else None
-    if not parts:
+    if not (form := template_form(dtype)):
         raise InputError(f"{method.name} compares the bit templates from its own transform, not {dtype} features")
-    if dtype != template_type(method, grid := (int(parts[2]), int(parts[3]))):
-        maker = f"{method.name} with other parameters" if parts[1] == method.name else parts[1]
+    name, _, grid = form
+    if dtype != template_type(method, grid):
+        maker = f"{method.name} with other parameters" if name == method.name else name
         raise InputError(f"these templates were made by {maker}: pass the method that made them")
     return grid
 
@@ -99,6 +107,7 @@ def _grid_of(method: "CodingMethod", dtype: np.dtype[Any]) -> tuple[int, int]:
 class CodingMethod(Method):
     """A method that keeps bits at every `step`-th pixel, and takes the least distance, from 0 to 1, over shifts.
 
+    A subclass gives its `filters`, or else its `describe` gives the bits of one image, shaped (planes, rows, columns).
     Templates have a record type of their own, which names the method, the grid and a digest of the parameters.
     If the method `masks`, a template also has a weight, and a last plane that marks the cells that show no skin.
     """
@@ -114,18 +123,23 @@ class CodingMethod(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._whole("step", 1, 64)
-        self._whole("shift", 0, 32)
+        self._whole("shift", 0, MOST_SHIFT)
+        if self.own_distance:
+            raise InputError(
+                f"{self.name} defines distance(), but a coding method is scored by its symbols() and search(). "
+                "For a distance of your own, subclass fastlbp.Method"
+            )
 
     @property
     @abstractmethod
     def planes(self) -> int:
         """The number of bits in a cell."""
 
-    @abstractmethod
     def filters(self) -> Array:
         """Give the filters, shaped (k, size, size). They are correlated with 255 − image."""
+        raise InputError(f"{type(self).__name__} must define filters(self) or describe(self, image)")
 
-    def _bits(self, responses: Array) -> Array:
+    def binarise(self, responses: Array) -> Array:
         """Turn responses (n, k, rows, columns) into bits (n, planes, rows, columns). The default is their signs."""
         return responses > 0
 
@@ -166,14 +180,25 @@ class CodingMethod(Method):
         return template_type(self, (rows, columns))
 
     def _encode(self, images: Array) -> Array:
+        if type(self).filters is CodingMethod.filters:
+            return self.templates_of(self._described(images))
         dtype = self._template_type(*images.shape[1:])
         return in_chunks(lambda chunk: self._templates(chunk, dtype), images)
+
+    def templates_of(self, bits: Array) -> Array:
+        """Pack bits shaped (n, planes, rows, columns) into templates."""
+        if bits.dtype != bool or bits.ndim != 4 or bits.shape[1] != self.planes:
+            raise InputError(
+                f"{self.name} must give booleans shaped ({self.planes}, rows, columns), "
+                f"not {bits.dtype} {bits.shape[1:]}"
+            )
+        return self._packed(bits, template_type(self, bits.shape[2:]))
 
     def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
         return self._packed(self._filtered(images), dtype)
 
     def _filtered(self, images: Array) -> Array:
-        return self._bits(grid_responses(images, _folded(self), self.step))
+        return self.binarise(grid_responses(images, _folded(self), self.step))
 
     def _packed(self, bits: Array, dtype: np.dtype[Any]) -> Array:
         """Make templates of bits that are shaped (n, ..., rows, columns), with the views and planes in between."""

@@ -2,13 +2,15 @@
 
 import inspect
 import json
+import logging
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module, invalidate_caches
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +19,15 @@ from xxhash import xxh3_128
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.methods import method_class
-from fastlbp.methods.base import Method, call_alone, specimens
-from fastlbp.methods.coding import CodingMethod, Search, Symbol
+from fastlbp.methods.base import OWN_DISTANCE, Method, call_alone, specimens
+from fastlbp.methods.coding import MOST_SHIFT, CodingMethod, Search, Symbol, template_form
 from fastlbp.methods.histogram import HistogramMethod, flat_histograms
 
 MethodLike = str | Method | type[Method] | Callable[[Array], ArrayLike]
+
+_BASELINE_CELLS = 32  # along a side of their grid, in an ROI of the usual size
+
+log = logging.getLogger("fastlbp")
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,12 @@ class FunctionMethod(Method):
     Parameters
     ----------
     function : callable
-        It takes one grey image (h, w) and gives an array of numbers.
+        It takes one grey image (h, w) and gives an array of numbers. Booleans shaped (planes, rows, columns) make it
+        a coding method, which is matched over shifts, unless it has a `metric` or a `distance`.
+    distance : callable, optional
+        It takes rows of features (n, d) and (m, d), and gives their distances (n, m). It must be symmetric.
     metric : str, optional
-        The distance to use. The default is chi-square for counts, and Euclidean for the rest.
+        A built-in distance. The default is chi-square for counts, and Euclidean for the rest.
     name : str, optional
         The default is the name of the function.
 
@@ -47,10 +56,13 @@ class FunctionMethod(Method):
     function: Callable[[Array], ArrayLike] = field(repr=False)
     metric: str | None = field(default=None, repr=False, kw_only=True)  # type: ignore[misc]
     name: str = field(default="", repr=False, kw_only=True)  # type: ignore[misc]
+    distance: Callable[[Array, Array], ArrayLike] | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise InputError(f"a method must be a name, a Method or a function of one image, not {self.function!r}")
+        if self.distance is not None and (self.metric or not self.own_distance):
+            raise InputError("distance= must be a function of two blocks of rows, and takes the place of metric=")
         own = getattr(self.function, "__name__", type(self.function).__name__)
         object.__setattr__(self, "name", self.name or own.strip("<>"))
 
@@ -60,16 +72,77 @@ class FunctionMethod(Method):
     def describe(self, image: Array) -> ArrayLike:
         return call_alone(self.function, image)
 
+    def _encode(self, images: Array) -> Array:
+        features = self._described(images)
+        if self._is_code(features):
+            return FunctionCoding.of(self, *features.shape[1:]).templates_of(features)
+        return features.reshape(len(images), -1)
 
-def resolved(method: MethodLike) -> Method | type[Method]:
-    """Give the method, or the class, that a name or a function stands for."""
+    def for_size(self, size: int) -> Method:
+        """Give the coding method that this is on ROIs of a size, or itself if the function gives no planes of bits."""
+        if self.metric or self.distance:
+            return self
+        features = self._described(specimens(size, size)[:1])
+        if self._is_code(features):
+            return FunctionCoding.of(self, *features.shape[1:])
+        if features.ndim > 2 and np.array_equal(np.unique(features), [0, 1]):
+            log.warning(
+                "%s gives a map of 0 and 1, which is compared with no shifts. To match it as the coding methods are "
+                "matched, return booleans shaped (planes, rows, columns)",
+                self.name,
+            )
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionCoding(CodingMethod):
+    """The coding method of a function that gives planes of bits."""
+
+    tolerates: ClassVar[frozenset[str]] = frozenset()  # noise need not make these bits random
+
+    source: FunctionMethod = field(repr=False)
+    shape: tuple[int, int, int] = field(repr=False)  # planes, rows and columns
+    step: int = field(default=1, repr=False)  # the function lays its own grid
+
+    def __post_init__(self) -> None:
+        vars(self)["name"] = self.source.name
+        super().__post_init__()
+
+    @classmethod
+    def of(cls, source: FunctionMethod, planes: int, rows: int, columns: int) -> Self:
+        """A fine grid is shifted as far as the baselines' 32 cells are, and a coarse one by at most a quarter."""
+        if planes == rows > columns:
+            raise InputError(
+                f"{source.name} gives bits shaped {planes, rows, columns}, which seem to have their planes last: "
+                "return np.moveaxis(bits, -1, 0)"
+            )
+        side, usual = min(rows, columns), CodingMethod.shift
+        shift = min(max(usual, round(usual * side / _BASELINE_CELLS)), side // 4, MOST_SHIFT)
+        return cls(source=source, shape=(planes, rows, columns), shift=shift)
+
+    @property
+    def planes(self) -> int:
+        return self.shape[0]
+
+    def describe(self, image: Array) -> ArrayLike:
+        return self.source.describe(image)
+
+
+def for_templates(method: Method | None, dtype: np.dtype[Any]) -> Method | None:
+    """Give the method that scores features of a type. For a function, that type shows whether it is a coding method."""
+    if isinstance(method, FunctionMethod) and not method.metric and (form := template_form(dtype)):
+        return FunctionCoding.of(method, form[1], *form[2])
+    return method
+
+
+def resolved(method: MethodLike, size: int) -> Method | type[Method]:
+    """Give the method, or the class, that a name or a function stands for on ROIs of this size."""
     if isinstance(method, str):
         method = _imported(method) if ":" in method else method_class(method.strip().lower())
-    if isinstance(method, Method) or (isinstance(method, type) and issubclass(method, Method)):
-        return method
-    if isinstance(method, type):
+    if isinstance(method, type) and not issubclass(method, Method):
         raise InputError(f"{method.__name__} must be a subclass of fastlbp.Method, or a function of one image")
-    return FunctionMethod(method)
+    kind = method if isinstance(method, Method | type) else FunctionMethod(method)
+    return kind.for_size(size) if isinstance(kind, FunctionMethod) else kind
 
 
 def _imported(target: str) -> Any:
@@ -92,18 +165,18 @@ def _imported(target: str) -> Any:
 
 def own_code(method: Method) -> list[Any]:
     """List the function or the classes of a method that are not the package's."""
-    if isinstance(method, FunctionMethod):
-        return [method.function]
+    if isinstance(method := method.source if isinstance(method, FunctionCoding) else method, FunctionMethod):
+        return [method.function, method.distance] if method.distance else [method.function]
     return [kind for kind in type(method).__mro__[:-1] if kind.__module__.partition(".")[0] not in ("fastlbp", "abc")]
 
 
-def fingerprint(method: Method, size: int) -> str | None:
-    """Give a digest that changes with a user's method, or None if the method cannot be cached.
+def fingerprint(method: Method, results: Array) -> str | None:
+    """Give a digest that changes with a user's method, or None if what the method computes cannot be cached.
 
-    It covers the source, which shows an edit that affects only a few images. It also covers the features of two fixed
-    images, which show a change in another module or in a model's weights.
+    It covers the source, which shows an edit that affects only a few images. It also covers some `results` of the
+    method, which show a change in another module or in a model's weights.
     """
-    digest = xxh3_128(method.transform(specimens(size, size)).tobytes() + repr(vars(method).keys()).encode())
+    digest = xxh3_128(results.tobytes() + repr(vars(method).keys()).encode())
     try:
         for code in own_code(method):
             digest.update(code.__qualname__.encode() + Path(inspect.getfile(code)).read_bytes())
@@ -114,9 +187,25 @@ def fingerprint(method: Method, size: int) -> str | None:
     return digest.hexdigest()
 
 
+class WithCode:
+    """Wraps a value, so that it is pickled with the code of users' methods, which a Dask worker cannot import."""
+
+    def __init__(self, value: Any, methods: Iterable[Method]) -> None:
+        self._value, self._methods = value, methods
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        for module in {inspect.getmodule(code) for method in self._methods for code in own_code(method)}:
+            if module and "site-packages" not in getattr(module, "__file__", "site-packages"):
+                cloudpickle.register_pickle_by_value(module)
+        return pickle.loads, (cloudpickle.dumps(self._value),)
+
+
 def description(method: Method) -> str:
     """Write as JSON all that scoring a user's features needs, so that their file opens without the code."""
-    about: dict[str, Any] = {"metric": method.metric, "matching": method.matching_parameters}
+    metric = OWN_DISTANCE if method.own_distance else method.metric
+    about: dict[str, Any] = {"metric": metric, "matching": method.matching_parameters}
     if isinstance(method, HistogramMethod) and type(method).blank is HistogramMethod.blank:
         about["bins"] = int(method.bins)
     if isinstance(method, CodingMethod):
@@ -147,6 +236,10 @@ class StoredMethod(Method):
     def _about(self) -> dict[str, Any]:
         return json.loads(self.description_json)
 
+    @property
+    def own_distance(self) -> Callable[..., NoReturn] | None:
+        return self._refuse if self.metric == OWN_DISTANCE else None
+
     def parameters(self) -> dict[str, Any]:
         return json.loads(self.parameters_json)
 
@@ -158,8 +251,12 @@ class StoredMethod(Method):
         bins = self._about.get("bins")
         return flat_histograms(features, bins) if bins else super().blank(features)
 
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        what = "its code and its own distance" if self.own_distance else "its code"
+        raise InputError(f"the file holds features of {self.name} without {what}: give the method as module:Name")
+
     def _encode(self, images: Array) -> Array:
-        raise InputError(f"the file holds features of {self.name} without its code: give the method as module:Name")
+        self._refuse()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,9 +270,6 @@ class StoredCoding(StoredMethod, CodingMethod):
     @property
     def masks(self) -> bool:  # type: ignore[override]
         return self._about["coding"]["masks"]
-
-    def filters(self) -> Array:
-        return self._encode(np.empty(0))  # it raises the error that the code is missing
 
     def symbols(self) -> list[Symbol]:
         return [Symbol(tuple(planes), np.array(costs)) for planes, costs in self._about["coding"]["symbols"]]

@@ -131,9 +131,9 @@ class BlockMethod(HistogramMethod):
         division = dict.fromkeys(("block", "grid")) if {"block", "grid"} & parameters.keys() else {}
         return super().changed(**division | parameters)
 
-    @abstractmethod
-    def _codes(self, images: Array) -> Array:
-        """Give the bin of each pixel of a checked stack of images."""
+    def pixel_codes(self, images: Array) -> Array:
+        """Give the bin of each pixel of a stack of grey images (n, h, w)."""
+        raise InputError(f"{type(self).__name__} must define pixel_codes(self, images)")
 
     def codes(self, images: ArrayLike) -> Array:
         """Give the code of each pixel, shaped like `images`: (n, h, w) or (h, w)."""
@@ -146,8 +146,8 @@ class BlockMethod(HistogramMethod):
 
     def _checked_codes(self, images: Array) -> Array:
         if self.built_in:
-            return self._codes(images)
-        codes, shape = map_stack(self._codes(images.copy()), f"the codes of {self.name}")
+            return self.pixel_codes(images)
+        codes, shape = map_stack(self.pixel_codes(images.copy()), f"the codes of {self.name}")
         if shape != images.shape:
             raise InputError(f"{self.name} must give a code for each pixel: shape {images.shape}, not {shape}")
         return _within(codes, self.bins, f"the codes of {self.name}")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 import tempfile
 import threading
 import uuid
@@ -20,7 +21,7 @@ from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.keywords import advice, checked
 from fastlbp.methods.base import Method, specimens
-from fastlbp.methods.custom import MethodLike, fingerprint, own_code, resolved
+from fastlbp.methods.custom import MethodLike, WithCode, fingerprint, resolved
 from fastlbp.methods.elastic import Elastic
 from fastlbp.resources import Run, require_disk
 from fastlbp.store.cache import CacheFolder, ImageRecord, MethodCache
@@ -91,39 +92,25 @@ def _encode(
 
 
 def _on_worker(task: bytes) -> _Encoded:
-    import pickle
-
     with single_threaded():
         return pickle.loads(task)()
 
 
-def _on_cluster(client: Any, task: Callable[[], _Encoded]) -> _Encoded:
-    import cloudpickle
-
+def _on_cluster(client: Any, task: WithCode) -> _Encoded:
     finished = threading.Event()
     with cluster_errors():
-        future = client.submit(_on_worker, cloudpickle.dumps(task), key=f"extract-{uuid.uuid4()}")
+        future = client.submit(_on_worker, pickle.dumps(task), key=f"extract-{uuid.uuid4()}")
         future.add_done_callback(lambda _: finished.set())
         while not (finished.wait(_CLUSTER_WAIT_SECONDS) or future.done() or client.status != "running"):
             stop_if_abandoned()
         return future.result()  # with a time limit, a slow download would start again and again
 
 
-def _send_by_value(methods: Sequence[Method]) -> None:
-    """Have the code of a user's modules sent with each task, since the workers cannot import it."""
-    import inspect
-
-    import cloudpickle
-
-    for module in {inspect.getmodule(code) for method in methods for code in own_code(method)}:
-        if module and "site-packages" not in getattr(module, "__file__", "site-packages"):
-            cloudpickle.register_pickle_by_value(module)
-
-
 def _cache(folder: CacheFolder | None, method: Method, dataset: Dataset) -> MethodCache | None:
-    if folder is None or (code := "" if method.built_in else fingerprint(method, dataset.roi.size)) is None:
+    if folder is None:
         return None
-    return MethodCache(folder, method, code, dataset.acquisition)
+    code = "" if method.built_in else fingerprint(method, method.transform(specimens(*[dataset.roi.size] * 2)))
+    return None if code is None else MethodCache(folder, method, code, dataset.acquisition)
 
 
 def _cache_key(capture: Capture) -> bytes:
@@ -156,8 +143,6 @@ class _Extractor:
         self.records: dict[int, ImageRecord] = {}
         self.unreadable: dict[int, str] = {}
         self.computed: list[int] = []
-        if run.client:
-            _send_by_value(methods)
 
     def batch(self, start: int, stop: int, done: Callable[[int], object]) -> list[Array]:
         """Give each method's features of the readable images in a range of rows."""
@@ -192,7 +177,7 @@ class _Extractor:
             return
         lacking = [[place for place, row in enumerate(rows) if row not in hits] for hits in cached]
         task = partial(_encode, [captures[row] for row in rows], lacking, self.dataset.acquisition, self.prototypes)
-        encoded = _on_cluster(self.client, task) if self.client else task()
+        encoded = _on_cluster(self.client, WithCode(task, self.prototypes)) if self.client else task()
         self.unreadable.update({start + rows[place]: problem for place, problem in encoded.unreadable.items()})
         self._record(start, zip(rows, encoded.records, strict=True))
         self.computed.append(len(rows) - len(encoded.unreadable))
@@ -245,7 +230,7 @@ def _compact(rows: Array, good: list[int]) -> Array:
 
 
 def _as_method(given: MethodLike, dataset: Dataset) -> Method:
-    method = resolved(given)
+    method = resolved(given, dataset.roi.size)
     if isinstance(method, type):
         return method.for_preset(dataset.preset).adapted(dataset.preset, dataset.roi.size)
     if method != (adapted := method.adapted(dataset.preset, dataset.roi.size)):

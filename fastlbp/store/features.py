@@ -24,7 +24,7 @@ from fastlbp.captures.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.base import Method
-from fastlbp.methods.custom import FunctionMethod, StoredMethod, description, stored_method
+from fastlbp.methods.custom import FunctionCoding, FunctionMethod, StoredMethod, description, stored_method
 from fastlbp.store.files import (
     HDF5_ERRORS,
     PartialFile,
@@ -53,7 +53,8 @@ class _ByMethod(dict[Any, Any]):
     def __missing__(self, key: Any) -> Features:
         wanted = FunctionMethod(key) if callable(key) and not isinstance(key, type) else key
         for method, rows in self.items() if isinstance(wanted, Method) else ():
-            if method == wanted or (isinstance(method, StoredMethod) and method.stands_for(wanted)):
+            source = method.source if isinstance(method, FunctionCoding) else method
+            if source == wanted or (isinstance(method, StoredMethod) and method.stands_for(wanted)):
                 return rows
         raise KeyError(key)
 

@@ -31,8 +31,12 @@ class Rows(fastlbp.Method):
 
 
 class Signs(fastlbp.BOCV):
-    def _bits(self, responses):
+    def binarise(self, responses):
         return responses > {step} / 1000
+
+
+def code(image):
+    return (image[:, 1:] > image[:, :-1])[None, ::{step}, ::{step}]
 """
 
 
@@ -58,7 +62,7 @@ class Levels(BlockMethod):
     bins: ClassVar[int] = 32
     offset: int = 0
 
-    def _codes(self, images):
+    def pixel_codes(self, images):
         assert len(images)
         return images.astype(int) // 8 + self.offset
 
@@ -83,7 +87,7 @@ def test_a_subclass_does_not_get_its_parent_s_cached_features(data):
     np.testing.assert_array_equal(extract(data, Inverted()).features[Inverted()], LOBP().transform(255 - data.images()))
 
 
-@pytest.mark.parametrize("name", ["thumbnail", "Rows", "Signs"])
+@pytest.mark.parametrize("name", ["thumbnail", "Rows", "Signs", "code"])
 def test_an_edit_is_computed_again_and_the_file_scores_without_the_code(data, write_module, tmp_path, name):
     command = "verify", data.root, "--method", f"mine:{name}"
     write_module(8)
@@ -186,7 +190,7 @@ def test_a_method_may_reuse_its_buffer(data):
         (LOBP, "filters"),
         (LOBP, "orientation"),
         (LOBP, "_codes"),
-        (fastlbp.HOG, "_codes"),
+        (fastlbp.HOG, "pixel_codes"),
         (fastlbp.LBP, "codes"),
         (fastlbp.BOCV, "describe"),
     ],
