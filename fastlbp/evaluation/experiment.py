@@ -28,6 +28,7 @@ _BLOCK_VALUES = 1 << 21
 _NEGLIGIBLE = 1e-11  # a variance under this share of the largest is rounding, and no direction of the data
 PROTOCOLS = ("all", "cross-session", "best-template")
 PAIR_LIST = "pair list"
+GIVEN_GALLERY = "given gallery"
 
 
 @contextmanager
@@ -202,8 +203,8 @@ class Experiment:
             names, numbers = number_labels(sessions, count, "sessions")
             self._sessions = names[numbers[rows]]
         self.pca = pca if pca is None or isinstance(pca, SharedPCA) else SharedPCA(pca)
-        if self.pca and not isinstance(self.matcher, VectorMatcher):
-            raise InputError(advice("pca= is refused: PCA does not apply to bit templates, stored scores or a fusion"))
+        if self.pca:
+            _require_vectors(self.matcher)
 
     def setting(self, protocol: str) -> dict[str, Any]:
         """Give the fields of a `Setting`."""
@@ -249,14 +250,30 @@ class Experiment:
         """Give the matcher and the rows after PCA and normalisation, which learn from the gallery alone."""
         matcher, cohort = self.matcher, self.scores.cohort
         if self.pca is not None:
-            assert isinstance(matcher, VectorMatcher)
             pca = self.pca.fit(gallery, self.run)
             probes, gallery = _projected(pca, probes), _projected(pca, gallery)
             cohort = cohort and _projected(pca, cohort)
-            matcher = VectorMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
+            matcher = _pca_matcher(pca, matcher)
         if self.scores.comparison.normalize:
             probes, gallery = yield from normalised(matcher, probes, gallery, cohort)
         return matcher, probes, gallery
+
+
+def with_pca(scores: Scores, training: Array, keep: int | float, run: Run) -> Scores:
+    """Project all the features by a PCA of the images that `training` marks."""
+    _require_vectors(scores.matcher)
+    pca = fit_pca(scores.rows.take(training & ~scores.rows.failed), keep, run)
+    cohort = scores.cohort and _projected(pca, scores.cohort)
+    return scores._replace(matcher=_pca_matcher(pca, scores.matcher), rows=_projected(pca, scores.rows), cohort=cohort)
+
+
+def _require_vectors(matcher: Matcher) -> None:
+    if not isinstance(matcher, VectorMatcher):
+        raise InputError(advice("pca= is refused: PCA does not apply to bit templates, stored scores or a fusion"))
+
+
+def _pca_matcher(pca: PCA, matcher: Any) -> Matcher:
+    return VectorMatcher(matcher.metric, np.dtype(float), len(pca.components), None)
 
 
 def _projected(pca: PCA, rows: Rows) -> Rows:

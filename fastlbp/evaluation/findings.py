@@ -40,10 +40,11 @@ class Difference(NamedTuple):
 
 
 def differences(results: Sequence[Result]) -> list[Difference]:
-    """Give the difference of each two results with intervals that share a protocol and a side."""
+    """Give the difference of each two results with intervals that share a task, a protocol and a side."""
     paired = []
     for (first, one), (second, other) in combinations(zip(titles(results), results, strict=True), 2):
-        if one.resampled and other.resampled and (one.protocol, one.side) == (other.protocol, other.side):
+        alike = (type(one), one.protocol, one.side) == (type(other), other.protocol, other.side)
+        if one.resampled and other.resampled and alike:
             low, high = one.resampled.difference(other.resampled)
             if isinstance(one, Identification) and isinstance(other, Identification):
                 gap = one.rank1 - other.rank1

@@ -18,7 +18,7 @@ from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.pairs import mated_pairs
 from fastlbp.matching.passes import Measurement, Pass, measured
-from fastlbp.matching.reducers import Ranks, Roles
+from fastlbp.matching.reducers import Ranks, Roles, SharedRanks
 from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
@@ -292,9 +292,9 @@ def _fold_splits(ids: Array, folds: int, seed: int) -> Array:
 
 
 def identification(
-    experiment: Experiment, training: Training, intervals: bool, seed: int
+    experiment: Experiment, training: Training, intervals: bool, seed: int, shared: bool = False
 ) -> Measurement[list[Identification]]:
-    """Give one result for each number of training images."""
+    """Give one result for each number of training images. If `shared`, a verification's walk gives the scores."""
     ids, all_splits = experiment.ids, training.splits(experiment, seed)
     enrolled = np.hstack([splits.enrolled for splits in all_splits])
     has_mate = np.stack([np.bincount(ids, mask)[ids] > 0 for mask in enrolled.T], axis=1)
@@ -302,7 +302,7 @@ def identification(
         raise InputError(
             "no identity has both a reference and a probe, as in the first capture session and a later one"
         )
-    outcome = yield from _search_splits(experiment, enrolled, has_mate & ~enrolled)
+    outcome = yield from _search_splits(experiment, enrolled, has_mate & ~enrolled, shared)
 
     results, start = [], 0
     for protocol, mask, train, folds in all_splits:
@@ -341,7 +341,7 @@ class _Outcome(NamedTuple):
     nearest_wrong: Array
 
 
-def _search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> Measurement[_Outcome]:
+def _search_splits(experiment: Experiment, enrolled: Array, probing: Array, shared: bool) -> Measurement[_Outcome]:
     """Search every probe of every split, in one pass over the pairs unless something is fitted on each split.
 
     `enrolled` and `probing` are masks shaped (images, splits).
@@ -359,7 +359,11 @@ def _search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> M
         for target, values in zip(outcome, part, strict=True):
             target[rows, splits] = values
 
-    if not experiment.fits_on_gallery and enrolled.shape[1] > 1:
+    if shared and not experiment.fits_on_gallery:
+        rows, columns = np.asarray(probing.any(axis=1)), np.asarray(enrolled.any(axis=1))
+        sides = images.take(rows), images.take(columns), roles.take(rows), roles.take(columns)
+        keep(rows, slice(None), (yield from _search(experiment.matcher, *sides, SharedRanks)))
+    elif not experiment.fits_on_gallery and enrolled.shape[1] > 1:
         # Images that are ever enrolled meet each other once, and the remaining probes meet them.
         ever = np.asarray(enrolled.any(axis=1))
         rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
@@ -377,7 +381,12 @@ def _search_splits(experiment: Experiment, enrolled: Array, probing: Array) -> M
 
 
 def _search(
-    matcher: Matcher, probes: Rows, gallery: Rows | None, probe_roles: Roles, gallery_roles: Roles
+    matcher: Matcher,
+    probes: Rows,
+    gallery: Rows | None,
+    probe_roles: Roles,
+    gallery_roles: Roles,
+    kind: type[Ranks] = Ranks,
 ) -> Measurement[_Outcome]:
     rows, columns, scores = mated_pairs(matcher, probes, gallery)
     if gallery is None:
@@ -385,6 +394,6 @@ def _search(
     for mates, enrolled in zip(probe_roles.mates.T, gallery_roles.enrolled.T, strict=True):
         wanted = enrolled[columns] & ~np.isnan(mates[rows])
         np.minimum.at(mates, rows[wanted], scores[wanted])
-    ranks = Ranks(probe_roles, gallery_roles)
+    ranks = kind(probe_roles, gallery_roles)
     yield Pass(matcher, probes, gallery, ranks)
     return _Outcome(probe_roles.mates, ranks.outranking, ranks.nearest)

@@ -16,12 +16,21 @@ from fastlbp.datasets.manifest import read_pair_list
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.datasets.tables import MAX_BYTES
 from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.experiment import PROTOCOLS, Experiment, places_by_identity, spans_sessions, titles
+from fastlbp.evaluation.experiment import (
+    GIVEN_GALLERY,
+    PROTOCOLS,
+    Experiment,
+    places_by_identity,
+    spans_sessions,
+    titles,
+    with_pca,
+)
 from fastlbp.evaluation.findings import Degraded, Trial
 from fastlbp.evaluation.identification import Training, identification
 from fastlbp.evaluation.rates import runs_backwards
 from fastlbp.evaluation.verification import verification
-from fastlbp.experiments.systems import Distances
+from fastlbp.experiments.loading import split_identities, split_shares
+from fastlbp.experiments.systems import Distances, Fusion
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.combining import fused
 from fastlbp.matching.comparison import Scores
@@ -33,9 +42,8 @@ from fastlbp.store.databases import Databases, gallery_and_probes
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, Source
 
-TASKS = ("verify", "identify")
+TASKS = ("verify", "identify", "both")
 SIDES = ("together", "apart", "left", "right")
-GIVEN_GALLERY = "given gallery"
 
 _BYTES_A_LISTED_PAIR = 1000  # measured, while the list is read
 _FEWEST_IN_BETTER_HALF = 0.1  # if fewer probes find their mate in the nearer half of a gallery, scores run backwards
@@ -54,8 +62,9 @@ class Design:
     folds: int | None
     gallery: Data | None
     sides: str
+    split: str | None
     pca: int | float | None
-    fuse: bool
+    fuse: Fusion | None
     intervals: bool | None
     seed: int
 
@@ -69,41 +78,52 @@ class Design:
             refuse_given("applies to verification only", pair_list=self.pair_list)
             if self.pairs not in ([], ["cross-session"]):
                 raise InputError(advice('an identification takes no pairs= but "cross-session"'))
+        if self.identifies or self.task == "both":
             self._training(has_sessions=False)
         else:
             refuse_given("applies to identification only", **splitting)
         if self.gallery is not None:
             refuse_given("does not go with gallery=, which gives the training images", **splitting)
         if self.pair_list is not None:
-            refuse_given("does not go with pair_list=", pairs=self.pairs)
+            refuse_given("does not go with pair_list=", pairs=self.pairs, split=self.split)
+        if self.split is not None:
+            split_shares(self.split)
         if self.fuse:
             refuse_given("does not go with fuse=True", pca=self.pca)
 
     @property
     def identifies(self) -> bool:
+        """Whether the run only identifies."""
         if self.task is not None:
             return self.task == "identify"
         only_gallery = self.gallery is not None and not self.pairs and self.pair_list is None
         return self.train is not None or self.folds is not None or only_gallery
 
     def _training(self, has_sessions: bool) -> Training:
-        across_sessions = bool(self.pairs) or (has_sessions and self.train is None and self.folds is None)
+        asked = self.identifies and bool(self.pairs)
+        across_sessions = asked or (has_sessions and self.train is None and self.folds is None)
         return Training(self.train, self.repeats, self.folds, across_sessions)
 
     def plan(self, databases: Databases, systems: int, run: Run) -> "Plan":
         """Settle all that depends on the data, or on the number of systems."""
         data, training = databases.whole.data, None
         pairs: list[Any] = list(dict.fromkeys(self.pairs)) or ["all"]
-        if self.identifies:
+        if self.identifies or self.task == "both":
             training = self._training(has_sessions=data.sessions is not None and len(np.unique(data.sessions)) > 1)
-        elif self.pair_list is not None:
+        if self.pair_list is not None:
             pairs = [_listed_pairs(Path(self.pair_list), data, run)]
         has_gallery = self.gallery is not None
+        first, second = (
+            (None, True) if self.split is None else split_identities(data.labels, self.split, seed=self.seed)
+        )
         return Plan(
             pairs,
             training,
+            verifies=not self.identifies,
             has_gallery=has_gallery,
             across_sessions=databases.across_sessions() if has_gallery and "cross-session" in self.pairs else True,
+            images=second,
+            first_part=first,
             sides=self.sides,
             pca=self.pca,
             fuse=self.fuse,
@@ -131,34 +151,44 @@ class Plan:
     """The protocols that are measured on each system of a run."""
 
     pairs: Sequence[Any]  # each is the name of a protocol, or an array of pairs of rows
-    training: Training | None = None  # None for a verification
+    training: Training | None = None  # None if there is no identification
+    verifies: bool = True
     has_gallery: bool = False  # if so, the data's two capture sessions are only the gallery and the probes
     across_sessions: Array | bool = True  # marks the images of those two that are from different visits
-    images: Array | bool = True  # marks the images to use
+    images: Array | bool = True  # marks the images that are scored
+    first_part: Array | None = None  # with a split, marks the only images that anything is fitted on
     sides: str = "together"
     pca: int | float | None = None
-    fuse: bool = False
+    fuse: Fusion | None = None
     intervals: bool = False
     seed: int = 0
 
     @property
     def is_random(self) -> bool:
-        return self.intervals or (self.training is not None and not self.training.across_sessions)
+        draws_training = self.training is not None and not self.training.across_sessions
+        return self.intervals or draws_training or self.first_part is not None
+
+    def prepared(self, systems: Sequence[Scores], data: FeatureSet, run: Run) -> list[Scores]:
+        """Give the systems as they are scored: with their fusion, or after a PCA of the first part."""
+        if self.pca is not None and self.first_part is not None:
+            return [with_pca(system, self.first_part, self.pca, run) for system in systems]
+        return [*systems, self._fusion(systems, data, run)] if self.fuse else list(systems)
 
     def results(self, systems: Sequence[Scores], data: FeatureSet, run: Run, export: ScoreSink | None = None) -> list:
-        """Measure each system, and give the results by system, then protocol, then side."""
+        """Measure the prepared systems, and give the results by system, then protocol, then side."""
         subsets = self._subsets(data)
-        if export and (count := (len(systems) + self.fuse) * len(self.pairs) * len(subsets)) > 1:
+        protocols = [(pairs, None) for pairs in self.pairs] * self.verifies
+        protocols += [(self.pairs[0], self.training)] * bool(self.training)  # type: ignore[list-item]
+        if export and (count := len(systems) * len(protocols) * len(subsets)) > 1:
             limit = advice("export= takes one method, metric, protocol and side")
             raise InputError(f"{limit}, and this run has {count} results")
         # A system's protocols share a pass over the pairs, and so do a fusion and its parts.
-        groups = [[*systems, self._fusion(systems, data, run)]] if self.fuse else [[system] for system in systems]
         results = []
-        for group in groups:
-            cases = list(product(group, self.pairs))
+        for group in [systems] if self.fuse else [[system] for system in systems]:
+            cases = list(product(group, protocols))
             by_side = [
-                measured([self._measure(system, pairs, data, rows, side, run, export) for system, pairs in cases], run)
-                for side, rows in subsets.items()
+                measured([self._measure(system, *protocol, data, side, run, export) for system, protocol in cases], run)
+                for side in subsets.items()
             ]
             results += [result for case in zip(*by_side, strict=True) for of_side in case for result in of_side]
         return results
@@ -172,32 +202,47 @@ class Plan:
             raise InputError(advice(needs))
         return {side: (data.sides == side) & self.images for side in ("left", "right") if self.sides in ("apart", side)}
 
-    def _fusion(self, parts: Sequence[Scores], data: FeatureSet, run: Run) -> Scores:
+    def _fusion(self, systems: Sequence[Scores], data: FeatureSet, run: Run) -> Scores:
+        """Fuse the systems, with statistics from the first part if there is one, and else from the protocol's pairs."""
+        assert self.fuse
+        parts, weights = self.fuse.parts(systems)
         if not isinstance(first := self.pairs[0], str):
-            return fused(parts, first[:, 0], first[:, 1], run, paired=True)
-        scores_all = (
-            not self.training.across_sessions if self.training else "all" in self.pairs and not self.has_gallery
-        )
-        if scores_all or all(part.matcher.complete for part in parts):
-            return fused(parts, np.arange(len(data)), np.arange(len(data)), run)
-        # A score file may hold no pairs but those of the protocol.
-        enrolled, used = Experiment(parts[0], data.labels, data.sessions).enrolled(), self.across_sessions
-        return fused(parts, np.flatnonzero(~enrolled & used), np.flatnonzero(enrolled & used), run)
+            return fused(parts, weights, first[:, 0], first[:, 1], run, paired=True)
+        probes = references = np.ones(len(data), bool) if self.first_part is None else self.first_part
+        verifies_all = self.verifies and "all" in self.pairs and not self.has_gallery
+        scores_all = verifies_all or (self.training is not None and not self.training.across_sessions)
+        if not (scores_all or all(part.matcher.complete for part in parts)):
+            # A score file may hold no pairs but those of the protocol.
+            enrolled, used = Experiment(parts[0], data.labels, data.sessions).enrolled(), probes & self.across_sessions
+            probes, references = ~enrolled & used, enrolled & used
+        return fused(parts, weights, np.flatnonzero(probes), np.flatnonzero(references), run)
 
     def _measure(
-        self, system: Scores, pairs: Any, data: FeatureSet, rows: Array, side: str | None, run: Run, export: Any
+        self,
+        system: Scores,
+        pairs: Any,
+        training: Training | None,
+        data: FeatureSet,
+        hands: tuple[str | None, Array],
+        run: Run,
+        export: Any,
     ) -> Measurement[list[Any]]:
-        protocol = None
+        """Identify if there is a `training`, and otherwise verify. `hands` has a side and the mask of its images."""
+        side, rows = hands
+        setting: dict[str, Any] = {"pca": self.pca}
         if self.has_gallery and isinstance(pairs, str):
             if pairs == "cross-session":
                 rows = rows & self.across_sessions
             elif pairs == "all":
-                protocol, pairs = GIVEN_GALLERY, "cross-session"
+                setting["protocol"], pairs = GIVEN_GALLERY, "cross-session"
             else:
-                protocol = f"{pairs}, {GIVEN_GALLERY}"
-        experiment = Experiment(system, data.labels, data.sessions, rows, self.pca, run, side)
-        if self.training:
-            results: list[Any] = yield from identification(experiment, self.training, self.intervals, self.seed)
+                setting["protocol"] = f"{pairs}, {GIVEN_GALLERY}"
+        pca = self.pca if self.first_part is None else None  # with a split, the features are projected already
+        experiment = Experiment(system, data.labels, data.sessions, rows, pca, run, side)
+        if training:
+            results: list[Any] = yield from identification(
+                experiment, training, self.intervals, self.seed, self.verifies
+            )
             in_better_half = results[0].cmc[(results[0].identities - 1) // 2]
             backwards = in_better_half < _FEWEST_IN_BETTER_HALF < 1 - results[0].fta
         else:
@@ -208,7 +253,7 @@ class Plan:
                 f"the scores of {system.name} run the other way: mates lie further apart than strangers. "
                 "Say which they are, distance or similarity"
             )
-        return [replace(result, protocol=protocol) for result in results] if protocol else results
+        return [replace(result, **setting) for result in results]
 
 
 @dataclass(frozen=True)
@@ -216,11 +261,7 @@ class Series:
     """The keywords of `evaluate` that repeat a measurement."""
 
     sweep: Mapping[str, Any]
-    degrade: list[str]
-
-    def __post_init__(self) -> None:
-        if unknown := [kind for kind in self.degrade if kind not in KINDS]:
-            raise InputError(f"{advice('degrade= takes')} {', '.join(KINDS)}, not {unknown[0]!r}")
+    degrade: Mapping[str, Sequence[float]]  # the levels of each kind
 
     def settings(self, fixed: Parameters) -> list[Parameters]:
         """Give every combination of the swept values. With no sweep there is one setting, which changes nothing."""
@@ -237,14 +278,15 @@ class Series:
     def choose(
         self, candidates: list[list[Scores]], settings: Sequence[Parameters], data: FeatureSet, plan: Plan, run: Run
     ) -> tuple[list[Scores], list[Trial], Plan]:
-        """Choose each system's best setting on half of the identities, by the first protocol.
+        """Choose each system's best setting on the first part of the identities, by the first protocol.
 
-        `candidates` has the systems under each setting. The plan that is given back measures the other half.
+        `candidates` has the systems under each setting. The plan that is given back measures the other part.
         """
         if not self.sweep:
             return candidates[0], [], plan
-        half = choosing_half(data, plan.seed)
-        trying = replace(plan, pairs=plan.pairs[:1], images=half, intervals=False, fuse=False)
+        half = split_identities(data.labels, "1:1", seed=plan.seed)[0] if plan.first_part is None else plan.first_part
+        trying = replace(plan, pairs=plan.pairs[:1], images=half, intervals=False, fuse=None)
+        trying = replace(trying, training=None) if plan.verifies else trying
         chosen, trials = [], []
         for variants in zip(*candidates, strict=True):
             by_method = {one.comparison.method: (one, setting) for one, setting in zip(variants, settings, strict=True)}
@@ -252,7 +294,9 @@ class Series:
             if len(distinct) == 1 < len(settings):  # its method has none of the parameters
                 chosen.append(variants[0])
                 continue
-            errors = [_errors(trying.results([system], data, run)) for system, _ in distinct]
+            errors = [
+                _errors(trying.results(trying.prepared([system], data, run), data, run)) for system, _ in distinct
+            ]
             best = errors.index(min(errors))
             chosen.append(distinct[best][0])
             trials += [
@@ -272,15 +316,18 @@ class Series:
         assert source.dataset is not None
         methods: list[Any] = list(dict.fromkeys(system.comparison.method for system in systems))
         data = replace(source.data, features={method: source.data.features[method] for method in methods})
-        enrolled = _enrolled(data)
-        references, probes = (data.subset(np.flatnonzero(rows & plan.images)) for rows in (enrolled, ~enrolled))
+        is_probe = ~_enrolled(data) & plan.images
+        references, probes = (data.subset(np.flatnonzero(rows)) for rows in (~is_probe, is_probe))
         dataset = source.dataset.subset(places(probes.names, source.dataset.names))
         cohorts = distances.cohorts(reader, data)
-        plan = replace(plan, pairs=["all"], has_gallery=True, images=True, intervals=False)
+        scored = np.broadcast_to(plan.images, len(data))[np.argsort(is_probe, kind="stable")]  # the references first
+        first_part = None if plan.first_part is None else ~scored
+        plan = replace(plan, pairs=["all"], has_gallery=True, images=scored, first_part=first_part, intervals=False)
 
         def measure(probes: FeatureSet, run: Run) -> tuple[list[Any], float]:
             both = gallery_and_probes(references, probes)
-            return plan.results(distances.scores(both, methods, cohorts), both, run), len(probes.reasons) / len(probes)
+            prepared = plan.prepared(distances.scores(both, methods, cohorts), both, run)
+            return plan.results(prepared, both, run), len(probes.reasons) / len(probes)
 
         def measure_degraded(kind: str, level: float) -> tuple[list[Any], float]:
             uncached = replace(reader, cache=False, memory=reader.run.memory)  # nobody will ask for these again
@@ -288,22 +335,14 @@ class Series:
             return measure(degraded, uncached.run)
 
         clean, points = measure(probes, reader.run), []
-        for kind in dict.fromkeys(self.degrade):
-            for level in (None, *KINDS[kind].levels):
+        for kind, levels in self.degrade.items():
+            for level in (None, *levels):
                 results, fta = clean if level is None else measure_degraded(kind, level)
                 points += [
                     Degraded(name, kind, KINDS[kind].unit, level, result.eer, result.eer_acquired, fta)
                     for name, result in zip(titles(results), results, strict=True)
                 ]
         return points
-
-
-def choosing_half(data: FeatureSet, seed: int) -> Array:
-    """Mark the images of a random half of the identities."""
-    identities = np.unique(data.labels)
-    if len(identities) < 4:
-        raise InputError(advice("sweep= needs at least four identities: two to choose on, and two to report on"))
-    return np.isin(data.labels, np.random.default_rng(seed).permutation(identities)[: len(identities) // 2])
 
 
 def _errors(results: Sequence[Any]) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.datasets.tables import is_image_name
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, real_number
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.comparison import Comparison, Scores, as_features, takes_metric
 from fastlbp.matching.matchers import BlockScorer, PrecomputedMatcher, image_numbers, lookup
@@ -26,6 +26,7 @@ _UNUSED_METRIC = advice(
     "metric= applies to histograms and vectors; coding methods and scores have distances of their own, "
     "as do features that are given with their metric"
 )
+_WEIGHTS = 1e-6, 1e6  # the lowest and the highest
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,49 @@ class Distances:
 
 
 @dataclass(frozen=True)
+class Fusion:
+    """The parts of a fusion with their weights, by the names that the user gave. With no names, all are parts."""
+
+    weights: Mapping[str, float]
+
+    @classmethod
+    def of(cls, fuse: bool | Sequence[str] | Mapping[str, float]) -> "Fusion | None":
+        given = fuse if isinstance(fuse, Mapping) else dict.fromkeys(fuse if isinstance(fuse, Sequence) else (), 1)
+        weights = {name: real_number(f"the weight of {name}", weight, *_WEIGHTS) for name, weight in given.items()}
+        return cls(weights) if fuse else None
+
+    def parts(self, systems: Sequence[Scores]) -> tuple[list[Scores], list[float]]:
+        """Give the systems that are fused, and their weights."""
+        weights = {} if self.weights else dict.fromkeys(range(len(systems)), 1.0)
+        for name, weight in self.weights.items():
+            if not (named := _named(name, systems)):
+                known = "; ".join(dict.fromkeys(str(system.name or "features") for system in systems))
+                raise InputError(f"{advice('fuse= names')} {name}, but this run has only: {known}")
+            if weights.keys() & named:
+                raise InputError(f"{advice('fuse= names one part twice')}, the second time as {name}")
+            weights |= dict.fromkeys(named, weight)
+        if len(weights) < 2:
+            raise InputError(advice("fuse=True needs several parts: name the methods, metrics or databases to fuse"))
+        return [systems[place] for place in sorted(weights)], [weights[place] for place in sorted(weights)]
+
+    def note(self, systems: Sequence[Scores]) -> str:
+        parts = zip(*self.parts(systems), strict=True)
+        terms = [f"{weight:g} × {part.name or 'features'} ({part.matcher.name})" for part, weight in parts]
+        return f"The fusion is {' + '.join(terms)}, with each distance standardised."
+
+
+def _named(name: str, systems: Sequence[Scores]) -> list[int]:
+    """Find the systems that have this name or, if none has, those of this method, metric or database."""
+    wanted, titles = name.strip().casefold(), [(system.name or "features").casefold() for system in systems]
+    return [place for place, title in enumerate(titles) if title == wanted] or [
+        place
+        for place, (title, system) in enumerate(zip(titles, systems, strict=True))
+        if wanted in (title.split()[0], system.matcher.name.split()[0], f"{title}, {system.matcher.name}")
+        or title.endswith(f" ({wanted})")
+    ]
+
+
+@dataclass(frozen=True)
 class Systems:
     """The keywords of `evaluate` that say what is measured."""
 
@@ -134,7 +178,7 @@ class Systems:
             stored = stored.subset(rows_of(data.names, stored.names, name))
             stored = replace(stored, features=reader.loaded(stored.features))
         else:
-            source = _in_order(source, data, name)
+            source = _in_order(source, [data.names] * 2, name)
             stored = replace(data, features={None: as_features(source)}, roi=None, reasons={})
             if len(stored.features[None]) != len(data):
                 raise InputError(f"{name} has {len(stored.features[None]):,} rows of features for {len(data):,} images")
@@ -149,16 +193,13 @@ class Systems:
         return [system._replace(name=f"{name} {system.name}" if len(methods) > 1 else name) for system in systems]
 
     def _of_scores(self, name: str, data: FeatureSet, reader: Reader) -> Scores:
-        """Scores come as a file, a matrix in the order of `data` or a function, alone or with their direction."""
+        """Scores come as a file, a matrix or a function, alone or with their direction."""
         source, direction = _with_word(self.scores[name])
         if direction not in (None, *DIRECTIONS):
             raise InputError(f"the scores of {name} must be called {' or '.join(DIRECTIONS)}, not {direction!r}")
         if isinstance(source, str | os.PathLike):
             source, direction = score_matrix(Path(source), data, direction, name, reader), "distance"
-        source, shape = _in_order(source, data, name), (len(data), len(data))
-        if not callable(source) and ((source := np.asarray(source)).shape != shape or source.dtype.kind not in "buif"):
-            raise InputError(f"the scores of {name} must be numbers shaped {shape}, not {source.shape}")
-        look_up = None if callable(source) else _matrix_lookup(source)
+        look_up = None if callable(source) else _matrix_lookup(source, data, name)
 
         def block(rows: Array, columns: Array) -> Any:
             scores = look_up(rows, columns) if look_up else call_alone(source, rows, columns)
@@ -169,16 +210,44 @@ class Systems:
         return Scores(Comparison.of(normalize=self.distances.normalize), matcher, rows, None, name)
 
 
-def _in_order(source: Any, data: FeatureSet, name: str) -> Any:
-    """Join a data frame to the images by its index and by its columns, wherever those are names of images."""
+def _in_order(source: Any, names: Sequence[Sequence[str]], owner: str) -> Any:
+    """Put a data frame's rows and columns into the order of `names`, wherever they are labelled with images."""
     for axis, labels in enumerate(getattr(source, "axes", ())):
         if all(is_image_name(str(label)) for label in labels):
-            source = source.take(rows_of(data.names, list(map(str, labels)), name), axis=axis)
+            source = source.take(rows_of(names[axis], list(map(str, labels)), owner), axis=axis)
     return source
 
 
-def _matrix_lookup(matrix: Array) -> BlockScorer:
-    """Look up pairs in a matrix. If one triangle was left as zeros or NaN, the other serves for both orders."""
+def _matrix_lookup(source: Any, data: FeatureSet, owner: str) -> BlockScorer:
+    """Look up pairs in a matrix of all the images, or in one of the probes by the references of a gallery."""
+    count = len(data)
+    references = count if data.sessions is None else int(np.count_nonzero(data.sessions == "gallery"))
+    shapes = [(count, count)]
+    if 0 < references < count and (data.sessions[:references] == "gallery").all():  # type: ignore[index]
+        shapes.insert(0, (count - references, references))
+    is_oblong = len(shapes) > 1 and max(np.shape(source), default=0) < count
+    names = [data.names[references:], data.names[:references]] if is_oblong else [data.names] * 2
+    matrix = np.asarray(_in_order(source, names, owner))
+    if matrix.shape not in shapes or matrix.dtype.kind not in "buif":
+        layout = ", with a row for each probe and a column for each reference" * (len(shapes) > 1)
+        raise InputError(f"the scores of {owner} must be numbers shaped {shapes[0]}{layout}, not {matrix.shape}")
+    return _probe_lookup(matrix, owner) if is_oblong else _square_lookup(matrix)
+
+
+def _probe_lookup(matrix: Array, owner: str) -> BlockScorer:
+    """The images are numbered with the references first, and then the probes."""
+    look_up, references = lookup(matrix), matrix.shape[1]
+
+    def block(rows: Array, columns: Array) -> Any:
+        if rows.min() < references or columns.max() >= references:
+            raise InputError(f"this run also compares the references with each other, and {owner} has no such scores")
+        return look_up(rows - references, columns)
+
+    return block
+
+
+def _square_lookup(matrix: Array) -> BlockScorer:
+    """If one triangle of the matrix was left as zeros or NaN, the other serves for both orders of a pair."""
     for upper in (matrix, matrix.T):
         if not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(upper)):
             break

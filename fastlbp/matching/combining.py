@@ -8,7 +8,6 @@ import numpy as np
 
 from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
-from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.matchers import FusedMatcher, Matcher, PrecomputedMatcher, image_numbers, lookup
 from fastlbp.matching.pairs import Pairs, listed_pairs
@@ -54,25 +53,28 @@ def held(scores: Scores, run: Run) -> tuple[Scores, Run]:
     return scores._replace(matcher=matcher, rows=rows), run.less(size)
 
 
-def fused(parts: Sequence[Scores], probes: Array, references: Array, run: Run, paired: bool = False) -> Scores:
-    """Add up the parts, each minus its median and divided by its median absolute deviation (MAD).
+def fused(
+    parts: Sequence[Scores], weights: Sequence[float], probes: Array, references: Array, run: Run, paired: bool = False
+) -> Scores:
+    """Add up the weighted parts, each minus its median and divided by its median absolute deviation (MAD).
 
     These statistics use no label. They come from a sample of the rows `probes` against the rows `references` or, if
     `paired`, from a sample of just those pairs.
     """
-    if len(parts) < 2:
-        raise InputError(advice("fuse=True needs several methods, metrics or databases"))
     failed = np.any([part.rows.failed for part in parts], axis=0)
     if not paired:
         sample = [_evenly_spaced(rows[~failed[rows]], int(_SAMPLED_PAIRS**0.5)) for rows in (probes, references)]
         probes, references = (grid.ravel() for grid in np.meshgrid(*sample))
     chosen = _evenly_spaced(np.flatnonzero(probes != references), _SAMPLED_PAIRS)
-    standards = [
-        _median_and_mad(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen], run))
-        for part in parts
-    ]
+    standards = np.array(
+        [
+            _median_and_mad(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen], run))
+            for part in parts
+        ]
+    )
+    standards[:, 1] /= weights
     cohorts = [part.cohort for part in parts if part.cohort]
-    matcher = FusedMatcher([part.matcher for part in parts], np.array(standards))
+    matcher = FusedMatcher([part.matcher for part in parts], standards)
     rows = _zipped([part.rows for part in parts])
     comparison = Comparison(normalize=parts[0].comparison.normalize)
     return Scores(comparison, matcher, rows, _zipped(cohorts) if cohorts else None, FUSION)

@@ -54,9 +54,10 @@ def measured(measurements: Sequence[Measurement[Result]], run: Run) -> list[Resu
     return [results[number] for number in range(len(measurements))]
 
 
-def _narrowness(one: Pass) -> tuple[bool, bool, bool]:
+def _narrowness(one: Pass) -> tuple[bool, bool, int, bool]:
     """Give a sort key under which the pass that can serve the most others comes first."""
-    return not isinstance(one.matcher, FusedMatcher), one.gallery is not None, not one.references.grouped
+    pairs = len(one.probes) * len(one.references)
+    return not isinstance(one.matcher, FusedMatcher), one.gallery is not None, -pairs, not one.references.grouped
 
 
 def _layer(host: Pass, guest: Pass) -> int | None:
@@ -76,7 +77,8 @@ def _same_order(one: Rows, other: Rows) -> bool:
 
 def _serves(host: Pass, guest: Pass) -> bool:
     """Say whether the host's walk gives every score that the guest needs."""
-    if _layer(host, guest) is None or type(host.reducer) is not type(guest.reducer):
+    alike = type(host.reducer) is type(guest.reducer) or (host.reducer.takes_any_tile and guest.reducer.takes_any_tile)
+    if _layer(host, guest) is None or not alike:
         return False
     if host.gallery is not None and guest.gallery is None:
         return False
@@ -118,6 +120,7 @@ class _Guest(NamedTuple):
         own = [replace(rows, source=None) for rows in (guest.probes, guest.references)]
         rows, columns = map(_positions, own, walked)
         same = all(np.array_equal(places, np.arange(len(places))) for places in (rows, columns))
+        same &= guest.gallery is None or walked[0] is not walked[1]  # a rectangle needs a triangle's pairs both ways
         return cls(guest.reducer, layer, own[0], own[1], guest.gallery is None, None if same else (rows, columns))
 
     def tiles(self, job: Job, tile: Tile) -> Iterator[Tile]:

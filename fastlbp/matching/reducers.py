@@ -301,6 +301,23 @@ class Ranks(Reducer):
             self.nearest[rows] = np.minimum(self.nearest[rows], nearest)
 
 
+class SharedRanks(Ranks):
+    """Ranks that are counted in the walk of a verification. Any probe may come in any job, so a part has them all."""
+
+    takes_any_tile = True
+
+    def empty(self, job: Job) -> Part:
+        return self._empty(slice(0, len(self.probes.ids)))
+
+    def add(self, job: Job, part: Part, tile: Tile) -> Part:
+        kept = super().add(job._replace(triangle=False), tuple(array[tile.rows] for array in part), tile)
+        part[0][tile.rows], part[1][tile.rows] = kept
+        return part
+
+    def merge(self, job: Job, part: Part) -> None:
+        super().merge(job._replace(rows=slice(None)), part)
+
+
 def _count(
     scores: Array, strides: tuple[int, int], first: Any, beyond: Any, probes: Roles, others: Roles, kept: Part
 ) -> None:

@@ -43,7 +43,7 @@ _HARDEST_PICTURED = 4
 LOBP_HALVES = ("obp", "cbp")
 
 
-def _label(result: Setting, among: Sequence[Setting] = ()) -> Name:
+def label_of(result: Setting, among: Sequence[Setting] = ()) -> Name:
     """Name a result in a legend. The method's usual metric is left unsaid, unless it has others `among` the runs."""
     metric, words = result.metric, [method_name(result)]
     several = any(other.name == result.name and other.metric != metric for other in among)
@@ -56,7 +56,7 @@ def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict
     """Group the results that belong in one figure, with the end of its file's name and its title."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
     for result in runs:
-        groups.setdefault((result.protocol, result.side), {})[_label(result, runs)] = result
+        groups.setdefault((result.protocol, result.side), {})[label_of(result, runs)] = result
     for (protocol, side), results in groups.items():
         split = protocol.partition(",")[0].replace(" ", "-")
         parts = [split, side] if protocol.partition(",")[0] in _PAIRS else [side, split]
@@ -72,13 +72,13 @@ def verification_charts(database: str, runs: Verifications, kinds: Iterable[str]
     ]
 
 
-def _search_charts(database: str, runs: Identifications, kind: str = "cmc") -> list[Chart]:
+def search_charts(database: str, runs: Identifications, kind: str = "cmc") -> list[Chart]:
     groups = _groups(database, runs)
     return [Chart(f"{kind}-{name}", *_SEARCH_CHARTS[kind], title, results) for name, title, results in groups]
 
 
 def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
-    labels = {title: _label(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
+    labels = {title: label_of(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
     series: dict[str, list[Degraded]] = {}
     for point in points:
         series.setdefault(labels.get(point.method, point.method), []).append(point)
@@ -209,7 +209,7 @@ def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSe
     )
 
 
-def _database_section(title: str, data: FeatureSet) -> Section:
+def database_section(title: str, data: FeatureSet) -> Section:
     summary = text.dataset_summary(data)
     made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
     facts = text.dataset_lines(summary | {"failed": []})  # those have a table
@@ -222,7 +222,7 @@ def _database_section(title: str, data: FeatureSet) -> Section:
 
 
 def _results_section(title: str, data: FeatureSet, runs: Sequence[Any], cohort: str | None) -> Section:
-    section = _database_section(title, data)
+    section = database_section(title, data)
     settings = dict.fromkeys(text.holds_for(result, data, cohort) for result in runs)
     section.notes += [f"Thresholds hold for: {options}" for options in settings]
     section.notes += text.result_notes(runs)
@@ -246,21 +246,23 @@ def identification_section(
     section.tables += [_identification_table(runs), _fnir_table(runs)]
     if runs[0].folds:
         section.tables.append(_folds_table(runs))
-    section.charts += _search_charts(section.title, runs) + _search_charts(section.title, runs, "open-set")
+    section.charts += search_charts(section.title, runs) + search_charts(section.title, runs, "open-set")
     _add_hardest_probes(section, runs, data, hands)
     return section
 
 
 def differences_table(differences: Sequence[Difference]) -> Table:
+    measures = " or ".join(dict.fromkeys(_MEASURES[one.measure] for one in differences))
+    of_both = len({one.measure for one in differences}) > 1
     rows = [
         [
-            *(Name(one.first), Name(one.second), protocol_name(one)),
+            *(Name(one.first), Name(one.second), protocol_name(one) + f", {_MEASURES[one.measure]}" * of_both),
             *map(percentage, (one.difference, *one.interval)),
             "yes" if one.significant else "no",
         ]
         for one in differences
     ]
-    caption = f"The first method's {_MEASURES[differences[0].measure]} less the second's, on the same identities"
+    caption = f"The first method's {measures} less the second's, on the same identities"
     headers = ["First", "Second", "Protocol", "Difference (%)", "Low", "High", "Beyond chance"]
     return Table("differences", caption, headers, rows)
 
@@ -328,7 +330,7 @@ def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
             verdict += ", within chance"
         rows.append([claim.statement, verdict, evidence[0] if evidence else "too few impostor pairs"])
         rows += [["", "", line] for line in evidence[1:]]
-    section = _database_section(title, data)
+    section = database_section(title, data)
     section.notes += study.notes + result_notes(study.verifications)
     headers = ["Claim", "On this data", "Evidence, against the nearest rival"]
     section.tables.append(Table("claims", f"The paper's claims on {section.title}", headers, rows))
@@ -356,7 +358,7 @@ def _lobp_section(title: str, data: FeatureSet, study: Study, hands: Hands | Non
     by_protocol = sorted(study.verifications, key=lambda run: run.protocol)
     mixed = "".join(study.identifications[0].protocol.partition(",")[1:])
     repeats = len(study.identifications[0].rank1_by_split)
-    rank1 = (([_label(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
+    rank1 = (([label_of(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
     section.tables += [
         *verification_tables(by_protocol),
         _crossed("rank1", f"Rank-1 (%), mean of {repeats} random draws{mixed}", ["Method"], rank1),
@@ -367,12 +369,12 @@ def _lobp_section(title: str, data: FeatureSet, study: Study, hands: Hands | Non
     searches = [one for one in study.identifications if one not in _of_methods(study.identifications, *LOBP_HALVES)]
     by_method: dict[str, list[Any]] = {}
     for result in searches:
-        by_method.setdefault(_label(result), []).append(result)
+        by_method.setdefault(label_of(result), []).append(result)
     section.charts += [
         *verification_charts(section.title, rivals, ["roc", "det"]),
         *verification_charts(section.title, halves, ["roc"], "-halves"),
         Chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
-        *_search_charts(section.title, [run for run in searches if run.train == 1]),
+        *search_charts(section.title, [run for run in searches if run.train == 1]),
         *verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
     ]
     _add_hardest_pairs(section, _of_methods(all_pairs, "lobp", "elastic"), data, hands)
@@ -402,7 +404,7 @@ def _wdolbp_section(title: str, data: FeatureSet, study: Study, hands: Hands | N
     section.charts += [
         *verification_charts(section.title, all_pairs, ["roc", "det"]),
         *verification_charts(section.title, leading, ["scores", "errors"]),
-        *_search_charts(section.title, searches),
+        *search_charts(section.title, searches),
     ]
     _add_hardest_pairs(section, leading, data, hands)
     return section

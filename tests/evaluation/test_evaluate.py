@@ -14,6 +14,7 @@ import fastlbp
 from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verify
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation.experiment import PROTOCOLS
+from fastlbp.experiments.loading import split_identities
 from fastlbp.matching import walk
 from fastlbp.matching.bit_templates import BitMatcher
 from tests.cli.running import document, refusal, text
@@ -201,7 +202,7 @@ def test_a_sweep_chooses_on_one_half_and_reports_the_other(data, monkeypatch):
     assert run.results[0].method.shift == chosen.parameters["shift"] and len(run.sweep) == 3
     reported = np.isin(data.labels, data.labels[[pair.first for pair in run.results[0].hardest_genuine]])
     assert [result.genuine_pairs for result in run.results] == [75, 75] and reported.sum() <= 30
-    half = fastlbp.experiments.plan.choosing_half(run.data, 0)
+    half = split_identities(data.labels, "1:1")[0]
     method = run.results[0].method
     for rows, error in ((half, chosen.error), (~half, run.results[0].eer)):
         assert verify(method.transform(data.images()), data.labels, method=method, subset=rows).eer == error

@@ -57,12 +57,19 @@ EVALUATE = [
     ("gallery", "SAME", {}, ALL),
     ("gallery", "SAME", {"folds": 2}, NONE),
     ("sides", "left", {}, NONE),
+    ("split", "1:1", {}, ALL),
+    ("split", "1:1", {"pair_list": "PAIRS"}, NONE),
+    ("split", "0.5", {}, NONE),
+    ("labels", "SESSIONS", {}, NONE),
+    ("sessions", "SESSIONS", {}, NONE),
+    ("gallery_labels", "SESSIONS", {"gallery": "SAME"}, NONE),
     ("features", {"other": "ROWS"}, {}, ALL),
     ("scores", {"other": "MATRIX"}, {}, ALL),
     ("fuse", True, {"metric": ["chi2", "cosine"]}, ALL),
     ("fuse", True, {}, NONE),
     ("fuse", "min", {"metric": ["chi2", "cosine"]}, NONE),
-    ("fuse", {"lbp": 2}, {"metric": ["chi2", "cosine"]}, NONE),
+    ("fuse", {"chi2": 2, "cosine": 1}, {"metric": ["chi2", "cosine"]}, ALL),
+    ("fuse", {"hog": 2}, {"metric": ["chi2", "cosine"]}, NONE),
     ("sweep", {"grid": [2, 4]}, {}, IMAGES),
     ("sweep", {"grid": range(10**30)}, {}, NONE),
     ("sweep", {"grid": [2, 4]}, {"parameters": {"grid": 4}}, NONE),
@@ -80,6 +87,7 @@ EVALUATE = [
     ("intervals", True, {}, ALL),
     ("seed", 1, {"intervals": True}, ALL),
     ("seed", 1, {"train": 2}, ALL),
+    ("seed", 1, {"split": "1:1"}, ALL),
     ("seed", 1, {}, NONE),
     ("seed", 1, {"task": "identify"}, NONE),
     ("export", "scores.h5", {"task": "identify"}, NONE),
@@ -248,7 +256,7 @@ def keywords_of(function):
     for name, parameter in inspect.signature(getattr(fastlbp, function)).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             kinds |= get_args(parameter.annotation)[0].__annotations__
-        elif parameter.default is not parameter.empty:
+        elif parameter.default is not parameter.empty and name != "data":
             kinds[name] = parameter.annotation
     return kinds
 
