@@ -12,26 +12,45 @@ from fastlbp.cli import options
 from fastlbp.cli.options import FILE, CommaList, by_name
 from fastlbp.errors import InputError
 
+_sources_argument = click.argument("sources", metavar="DATA...", type=FILE, nargs=-1, required=True)
+
+
+def _system_options(for_each_database: bool) -> options.Decorator:
+    """Give the options that say what is measured, and on which identities."""
+    files: dict[str, Any] = {"multiple": True, "callback": by_name(options.file_and_word, for_each_database)}
+    again = " Give it once for each DATA." * for_each_database
+    return options.group(
+        click.option(
+            "--features", **files, metavar="NAME=FILE[:METRIC]", help=f"Add other features of the same images.{again}"
+        ),
+        click.option(
+            "--scores",
+            **files,
+            metavar="NAME=FILE[:distance|similarity]",
+            help=f"Add a file of scores of the same images.{again}",
+        ),
+        click.option("--fuse", is_flag=True, help="Add the sum of all the standardised distances."),
+        click.option(
+            "--parts", callback=options.weights, metavar="A[=WEIGHT],B", help="Fuse only these, as in lobp=2,bocv."
+        ),
+        click.option(
+            "--split", metavar="A:B", help="Divide the identities. Fit on the first part, and score the other."
+        ),
+        options.seed_option,
+        options.distance_options,
+        options.data_options,
+        click.option("--manifest", type=FILE, help="Labels for the rows of an .npy file."),
+    )
+
+
+_draw_options = options.group(
+    click.option("--repeats", type=int, help="Random draws for each --train.  [default: 5]"),
+    click.option("--folds", type=int, help="Cross-validate rank-1 in this many folds."),
+)
+
 _experiment_options = options.group(
-    click.argument("sources", metavar="DATA...", type=FILE, nargs=-1, required=True),
+    _sources_argument,
     click.option("--gallery", type=FILE, metavar="DATA", help="The references, which makes DATA the probes."),
-    click.option(
-        "--features",
-        multiple=True,
-        callback=by_name(options.file_and_word),
-        metavar="NAME=FILE[:METRIC]",
-        help="Add other features of the same images.",
-    ),
-    click.option(
-        "--scores",
-        multiple=True,
-        callback=by_name(options.file_and_word),
-        metavar="NAME=FILE[:distance|similarity]",
-        help="Add a file of scores of the same images.",
-    ),
-    click.option(
-        "--fuse", is_flag=True, help="Add the sum of all standardised distances, over methods or several DATA."
-    ),
     click.option(
         "--sweep",
         multiple=True,
@@ -48,11 +67,8 @@ _experiment_options = options.group(
         help="Score left and right hands as one database, as two, or one side alone.",
     ),
     click.option("--intervals", is_flag=True, help="Add 95% intervals.  [default: with several methods]"),
-    options.seed_option,
     options.report_options,
-    options.distance_options,
-    options.data_options,
-    click.option("--manifest", type=FILE, help="Labels for the rows of an .npy file."),
+    _system_options(for_each_database=False),
 )
 
 
@@ -72,7 +88,13 @@ def _evaluate(
 @click.command()
 @click.option("--pairs", type=CommaList(), help="Any of all, cross-session, best-template.  [default: all]")
 @click.option("--pair-list", type=FILE, metavar="FILE", help="Score only the pairs of paths in this file.")
-@click.option("--degrade", type=CommaList(), help="Spoil the probes by blur, noise, jpeg, rotation, shift or cover.")
+@click.option(
+    "--degrade",
+    multiple=True,
+    callback=options.degradations,
+    metavar="KIND[=A,B]",
+    help="Spoil the probes by blur, noise, jpeg, rotation, shift or cover, at five usual levels or at yours.",
+)
 @click.option("--export", type=FILE, metavar="FILE", help="Write every score to a new file.")
 @click.option(
     "--export-format",
@@ -90,8 +112,7 @@ def verify(**given: Any) -> None:
 
 @click.command()
 @click.option("--train", type=CommaList(int), help="Random training images for each identity, such as 1,2,3,4.")
-@click.option("--repeats", type=int, help="Random draws for each --train.  [default: 5]")
-@click.option("--folds", type=int, help="Cross-validate in this many folds.")
+@_draw_options
 @click.option("--cross-session", is_flag=True, help="Train on each hand's first visit.")
 @_experiment_options
 def identify(cross_session: bool, **given: Any) -> None:
@@ -126,13 +147,43 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="fastlbp-") as folder:
         source = write_database(Path(folder, "synthetic"), kind, identities, 4, seed=seed)
         shared["no_cache"] |= shared["cache"] is None
-        shared |= {"parameters": {}, "features": {}, "scores": {}, "sweep": {}}
+        shared |= {"parameters": {}, "features": {}, "scores": {}, "sweep": {}, "degrade": {}}
         context.invoke(verify, sources=(source,), method=method or ["wdolbp" if preset == "vein" else "lobp"], **shared)
 
 
 @click.command()
+@_sources_argument
+@click.option("--far", type=CommaList(float), default="1e-4,1e-6", show_default=True, help="Give the TAR at these.")
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    callback=by_name(str),
+    metavar="OLD=NEW",
+    help="The name to print for a method or a database.",
+)
+@click.option(
+    "--pairs",
+    type=CommaList(repeats=True),
+    help="For the EER: all, cross-session or best-template; or one for each DATA.  [default: all]",
+)
+@click.option("--train", type=int, help="For rank-1: random training images.  [default: the first visit, or 1]")
+@_draw_options
+@options.out_options
+@_system_options(for_each_database=True)
+def benchmark(sources: tuple[Path, ...], method: Any, out: Path | None, **shared: Any) -> None:
+    """A paper's table: the rates, size and speed of each method on each database."""
+    from fastlbp.cli.session import Session
+    from fastlbp.experiments.benchmark import benchmark
+
+    session = Session(**shared)
+    session.check_report(out, False, sources)
+    session.report(benchmark(sources, method, **session.keywords), out, False)
+
+
+@click.command()
 @click.argument("paper", type=options.choice("lobp", "wdolbp"))
-@click.argument("sources", metavar="DATA...", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
+@_sources_argument
 @options.seed_option
 @options.report_options
 @options.image_options
@@ -221,22 +272,22 @@ def cache(action: str, cache: Path | None, as_json: bool) -> None:
 @options.threads_option
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the intervals.")
 @options.json_option
-def rates(
-    files: tuple[Path, ...], intervals: bool, out: Path | None, title: str | None, as_json: bool, **rest: Any
-) -> None:
+def rates(files: tuple[Path, ...], intervals: bool, out: Path | None, **rest: Any) -> None:
     """The exact EER and FNMR of score files.
 
     SCORES are exports of `verify`, PyEER's two lists, bob's files, or tables with a header such as genuine,score.
     """
     from fastlbp.cli.session import Session
 
-    session = Session(as_json=as_json, title=title, threads=rest.pop("threads"), no_cache=True)
+    session = Session(
+        no_cache=True, **{name: rest.pop(name) for name in ("as_json", "title", "figure_size", "threads")}
+    )
     session.check_report(out, False, [])
     given = [options.file_and_word(str(file)) for file in files]
     rating = fastlbp.rate_files(given, intervals=True if intervals or out else None, **rest)
     if intervals and not any(file["identities"] for file in rating.files):
-        raise fastlbp.InputError("--intervals needs the identities of each pair, and no file gives them")
+        raise InputError("--intervals needs the identities of each pair, and no file gives them")
     session.report(rating, out, False)
 
 
-COMMANDS = (demo, verify, identify, reproduce, inspect, extract, cache, rates)
+COMMANDS = (demo, verify, identify, benchmark, reproduce, inspect, extract, cache, rates)

@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -37,16 +38,17 @@ def number(text: str) -> int | float:
 class CommaList(click.ParamType):
     name = "a,b"
 
-    def __init__(self, item: Callable[[str], Any] = str.lower) -> None:
-        self._item = item
+    def __init__(self, item: Callable[[str], Any] = str.lower, repeats: bool = False) -> None:
+        self._item, self._repeats = item, repeats
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[Any]:
         if isinstance(value, list):
             return value
         try:
-            return list(dict.fromkeys(self._item(part.strip()) for part in value.split(",")))
+            items = [self._item(part.strip()) for part in value.split(",")]
         except ValueError:
-            self.fail(f"{value!r} is not a list of whole numbers with commas between", param, ctx)
+            self.fail(f"{value!r} is not a list of {'whole ' * (self._item is int)}numbers with commas between")
+        return items if self._repeats else list(dict.fromkeys(items))
 
 
 def value(text: str) -> Any:
@@ -56,8 +58,8 @@ def value(text: str) -> Any:
     return {"true": True, "false": False}.get(text.strip().lower(), text.strip())
 
 
-def by_name(parse: Callable[[str], Any]) -> Callable[[Any, Any, tuple[str, ...]], dict[str, Any]]:
-    """Make the callback of an option that is given as NAME=VALUE, once for each name."""
+def by_name(parse: Callable[[str], Any], repeats: bool = False) -> Callable[..., dict[str, Any]]:
+    """Make the callback of an option that is given as NAME=VALUE. If a name `repeats`, it gets a list of its values."""
 
     def collect(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -65,13 +67,42 @@ def by_name(parse: Callable[[str], Any]) -> Callable[[Any, Any, tuple[str, ...]]
             name, equals, text = (part.strip() for part in item.partition("="))
             if not (name and equals and text):
                 raise InputError(f"{option.opts[0]} takes {option.metavar}, not {item!r}")
-            if name.lower() in map(str.lower, values):
+            if name.lower() in map(str.lower, values) and not (repeats and name in values):
                 several = "; to try several values, use --sweep" * (option.opts[0] == "--set")
                 raise InputError(f"{option.opts[0]} gives {name} twice{several}")
-            values[name] = parse(text)
+            values[name] = [*values.get(name, ()), parse(text)] if repeats else parse(text)
         return values
 
     return collect
+
+
+def weights(context: Any, option: Any, text: str | None) -> dict[str, float] | None:
+    """Read the parts of a fusion, such as lobp=2,bocv."""
+    if text is None:
+        return None
+    parts = tuple(part if "=" in part else f"{part}=1" for part in text.split(","))
+    return by_name(value)(context, option, parts)
+
+
+def degradations(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any]:
+    """Read kinds with their levels, such as blur=1,2.5,shift. A kind with no levels gets None."""
+    levels: dict[str, Any] = {}
+    for text in given:
+        kind = None  # the one that takes further levels
+        for part in text.lower().split(","):
+            name, equals, level = map(str.strip, part.partition("="))
+            if kind and not equals and not isinstance(value(name), str):
+                levels[kind].append(value(name))
+            elif name in levels and (equals or levels[name]):
+                raise InputError(f"--degrade gives {name} twice; its levels take commas, as in blur=1,2")
+            else:
+                kind, levels[name] = (name, [value(level)]) if equals else (None, None)
+    return levels
+
+
+def inches(text: str) -> list[float]:
+    """Read WIDTHxHEIGHT."""
+    return [float(side) for side in re.split("[x×,]", text.lower())]
 
 
 def file_and_word(text: str) -> Any:
@@ -141,6 +172,7 @@ dataset_options = group(
 out_options = group(
     click.option("--out", type=FILE, metavar="DIR", help="Write a report, figures and tables, with intervals."),
     click.option("--title", metavar="TEXT", help="For the report and its figures. An empty one leaves them bare."),
+    click.option("--figure-size", type=inches, metavar="WxH", help="In inches, such as 3.5x2.6 for one column."),
 )
 
 report_options = group(

@@ -1,4 +1,4 @@
-"""`reproduce`: the experiments of two papers on any databases, and whether each of their claims holds there."""
+"""Studies of one database after another, and `reproduce`, which tests the claims of two papers by such studies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,21 +11,21 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import Experiment, SharedPCA, spans_sessions
 from fastlbp.evaluation.findings import Claim, Contest, Study
-from fastlbp.evaluation.identification import Identification, Training, identification
+from fastlbp.evaluation.identification import Training, identification
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification, verification
+from fastlbp.experiments.plan import Plan
 from fastlbp.keywords import checked
 from fastlbp.matching.checkpoint import keeping_tiles
-from fastlbp.matching.combining import held
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.passes import measured
 from fastlbp.methods.choice import listed, method_names
-from fastlbp.report.document import ReportFolder, Section, hands_of, recorded, write_report
+from fastlbp.report.document import Contents, Report, hands_of, recorded
 from fastlbp.report.sections import LOBP_HALVES, PAPER_SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
 from fastlbp.resources import Run
 from fastlbp.store.features import FeatureSet
-from fastlbp.store.reader import Data, FilePath, Reader, ReadOptions, Source
+from fastlbp.store.reader import Data, Reader, ReadOptions, Source, paths_of, title_of
 
 _CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")
 _ELASTIC = ("elastic", "elastic-wide")
@@ -34,6 +34,53 @@ _MOST_TRAINING_IMAGES = 4  # in the LOBP paper
 _DISTANCES = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev")
 _FOLDS = 5
 _VARIANCE_KEPT = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Studies(Report):
+    """The outcome of `reproduce` or `benchmark`: a study of each database."""
+
+    studies: list[Study] = field(repr=False)
+    sources: list[Source] = field(repr=False)
+    record: dict[str, Any] = field(repr=False)
+
+    @property
+    def _paths(self) -> list[Path]:
+        return [path for source in self.sources for path in source.paths]
+
+    def summary(self) -> dict[str, Any]:
+        databases = [
+            {"name": source.title, "dataset": dataset_summary(source.data), **study_document(study, source.data)}
+            for source, study in zip(self.sources, self.studies, strict=True)
+        ]
+        return {"databases": databases}
+
+
+def databases_in(data: Data | Sequence[Data]) -> list[Data]:
+    """List the databases. A mistyped path is refused now, and not when the databases before it are done."""
+    if not (databases := listed(data)):
+        raise InputError("data= is empty: give at least one database")
+    if missing := [path for database in databases for path in paths_of(database) if not path.exists()]:
+        raise InputError(f"{missing[0]}: no such file or folder")
+    return databases
+
+
+def each_database(
+    titles: Sequence[str], study_of: Callable[[int], tuple[Source, Study]]
+) -> tuple[list[Source], list[Study]]:
+    """Study the databases by their numbers. Only one has its features in memory, and a killed run resumes in all."""
+    sources, studies = [], []
+    with keeping_tiles():
+        for number, title in enumerate(titles):
+            try:
+                source, study = study_of(number)
+            except InputError as error:
+                if len(titles) == 1 or title in str(error):
+                    raise
+                raise InputError(f"{title}: {error}") from None
+            sources.append(source := source._replace(data=replace(source.data, features={})))
+            studies.append(study)
+    return sources, studies
 
 
 def _usual_samples(labels: Array) -> int:
@@ -55,14 +102,6 @@ def _scores(data: FeatureSet, name: str, metric: str | None = None) -> Scores:
     return Comparison.of(method, metric).scores(data.features[method], _names(data)[name], data.failed_under(method))
 
 
-def verified(experiment: Experiment, pairs: str, seed: int) -> Verification:
-    return measured([verification(experiment, pairs, True, seed)], experiment.run)[0]
-
-
-def identified(experiment: Experiment, training: Training, seed: int) -> list[Identification]:
-    return measured([identification(experiment, training, True, seed)], experiment.run)[0]
-
-
 def _lobp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     """Run the experiments of the LOBP paper (Fei et al.)."""
     study, samples = Study(), _usual_samples(data.labels)
@@ -75,12 +114,10 @@ def _lobp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     if len(protocols) > 1:
         study.notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
 
+    plan = Plan(protocols, Training(train), verifies=True, intervals=True, seed=seed)
     for method in data.features:
-        scores, left = held(_scores(data, method.name), run)
-        experiment = Experiment(scores, data.labels, data.sessions, run=left)
-        study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
-        study.identifications += identified(experiment, Training(train), seed)
-        del scores, experiment  # before the next matrix is made
+        for result in plan.results([_scores(data, method.name)], data, run):
+            (study.verifications if isinstance(result, Verification) else study.identifications).append(result)
     study.claims = _lobp_claims(study, train, _names(data))
     return study
 
@@ -132,9 +169,9 @@ def _wdolbp_side(study: Study, data: FeatureSet, side: str | None, rows: Array, 
         protocols = ["all"] * (pca is None) + ["cross-session"] * across
         for metric in [None] if name in _ELASTIC else _DISTANCES:
             experiment = Experiment(_scores(data, name, metric), data.labels, data.sessions, rows, pca, run, side)
-            study.identifications += identified(experiment, Training(folds=folds), seed)
+            study.identifications += measured([identification(experiment, Training(folds=folds), True, seed)], run)[0]
             if name in ("wdolbp", *_ELASTIC):
-                study.verifications += [verified(experiment, pairs, seed) for pairs in protocols]
+                study.verifications += measured([verification(experiment, one, True, seed) for one in protocols], run)
 
 
 def _wdolbp_claims(study: Study, sides: list[str | None], names: Mapping[str, str]) -> list[Claim]:
@@ -181,8 +218,8 @@ _PAPERS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Reproduction:
-    """The outcome of `reproduce`. Printing it gives the paper's tables.
+class Reproduction(Studies):
+    """The outcome of `reproduce`. Printing it gives its tables, and it has `save` and `plot` like an `Evaluation`.
 
     Attributes
     ----------
@@ -197,33 +234,20 @@ class Reproduction:
     """
 
     paper: str
-    studies: list[Study] = field(repr=False)
-    sources: list[Source] = field(repr=False)
-    record: dict[str, Any] = field(repr=False)
 
-    def _sections(self, pictures: bool) -> list[Section]:
-        return [
+    def _contents(self, pictures: bool) -> Contents:
+        sections = [
             PAPER_SECTIONS[self.paper](source.title, source.data, study, hands_of(source, pictures))
             for source, study in zip(self.sources, self.studies, strict=True)
         ]
+        return Contents(f"The {self.paper.upper()} paper, reproduced", sections, self._paths)
 
     def summary(self) -> dict[str, Any]:
         """Give every figure and claim as plain values, as `--json` prints them."""
-        databases = [
-            {"name": source.title, "dataset": dataset_summary(source.data), **study_document(study, source.data)}
-            for source, study in zip(self.sources, self.studies, strict=True)
-        ]
-        return {"paper": self.paper, "databases": databases}
+        return {"paper": self.paper, **super().summary()}
 
     def __str__(self) -> str:
-        return "\n\n".join(section.text() for section in self._sections(False))
-
-    @checked
-    def save(self, folder: FilePath, *, title: str | None = None, pictures: bool = False) -> Path:
-        """Write the report, as `Evaluation.save` does."""
-        target = ReportFolder(folder, [path for source in self.sources for path in source.paths])
-        heading = f"The {self.paper.upper()} paper, reproduced"
-        return write_report(target, heading, self._sections(pictures), self.record | self.summary(), title)
+        return "\n\n".join(section.text() for section in self._contents(False).sections)
 
 
 @checked
@@ -253,17 +277,14 @@ def reproduce(
     record = recorded("reproduce", {"paper": paper, "data": data, "seed": seed, **options})
     if paper not in _PAPERS:
         raise InputError(f"paper must be {' or '.join(_PAPERS)}, not {paper!r}")
-    if not listed(data):
-        raise InputError("data= is empty: give at least one database")
-    methods, preset, study = _PAPERS[paper]
-    seed, studies, sources = whole_number("seed", seed, 0), [], []
-    with keeping_tiles():
-        for database in listed(data):
-            reader = Reader(**options)
-            reader.preset = reader.preset or preset
-            (source,) = reader.read_all([database], methods)
-            reader.announce(source.data)
-            studies.append(study(source.data, seed, reader.run))
-            sources.append(source._replace(data=replace(source.data, features={})))
-            del source  # before the next is read
-    return Reproduction(paper, studies, sources, record)
+    (methods, preset, study), databases, seed = _PAPERS[paper], databases_in(data), whole_number("seed", seed, 0)
+
+    def study_of(number: int) -> tuple[Source, Study]:
+        reader = Reader(**options)
+        reader.preset = reader.preset or preset
+        (source,) = reader.read_all([databases[number]], methods)
+        reader.announce(source.data)
+        return source, study(source.data, seed, reader.run)
+
+    sources, studies = each_database(list(map(title_of, databases)), study_of)
+    return Reproduction(studies, sources, record, paper)

@@ -4,9 +4,11 @@ import csv
 import io
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from fastlbp.methods import METHODS
@@ -15,13 +17,19 @@ _TYPESET = {name: title for name, (_, title) in METHODS.items()} | {"fusion": "F
 _THRESHOLD_DIGITS = 7
 _MOST_ZEROS = 12  # a number that needs more is written with an exponent
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CAPTION_COLUMNS = 100
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*`"}  # after \\ they would be its arguments
     | {chr(code): " " for code in (*range(32), *range(127, 160))}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "′": "$'$"}
-    | {"σ": r"$\sigma$", "χ": r"$\chi$"}
+    | {"†": r"$\dagger$", '"': r"\texttt{\char34}"}
+    | {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)}
 )
 _IN_EVERY_FONT = "ßøØæÆœŒłŁı×±°µ²³–—‘’“”"
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
@@ -29,6 +37,18 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]"
 
 class Number(str):
     """A cell that a spreadsheet may read as a number."""
+
+
+class Best(Number):
+    """The best number of its column."""
+
+    mark = "*"
+
+
+class Tied(Number):
+    """A number that differs from the best only by chance."""
+
+    mark = "†"
 
 
 class Name(str):
@@ -123,7 +143,46 @@ class Table(NamedTuple):
 
     def latex(self) -> str:
         """Write a `tabular` that needs no package."""
-        header, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in self.typeset)
+        header, *rows = map(_latex_row, self.typeset)
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         start = [f"% {latex_text(self.caption)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline"]
         return "\n".join([*start, *rows, r"\hline", r"\end{tabular}", ""])
+
+
+class PaperTable(Table):
+    """A table to paste into a paper. Its rows are grouped by their first cell, and an empty cell becomes a dash."""
+
+    def text(self) -> str:
+        has_best = any(isinstance(cell, Best) for row in self.rows for cell in row)
+        caption = textwrap.fill(self.caption + " * marks the best." * has_best, _CAPTION_COLUMNS)
+        rows = [[(cell or "-") + getattr(cell, "mark", "") for cell in row] for row in self.rows]
+        return f"{table(rows, self.headers)}\n{caption}"
+
+    def latex(self) -> str:
+        """Write a float with its caption, which needs only the package booktabs."""
+        (_, *headers), *rows = self.typeset
+        has_best = any(isinstance(cell, Best) for row in rows for cell in row)
+        lines = [
+            r"% This table needs \usepackage{booktabs}.",
+            r"\begin{table}[tb]",
+            r"\centering",
+            rf"\caption{{{latex_text(self.caption + ' The best is in bold.' * has_best)}}}",
+            rf"\label{{tab:{self.name}}}",
+            r"\small\setlength{\tabcolsep}{4pt}",
+            rf"\begin{{tabular}}{{l{'r' * (len(headers) - 1)}}}",
+            r"\toprule",
+            _latex_row([header.removesuffix(" (%)") for header in headers]),  # the caption gives that unit
+        ]
+        groups = [(title, list(members)) for title, members in groupby(rows, lambda row: row[0])]
+        for title, members in groups:
+            lines.append(r"\midrule")
+            if len(groups) > 1:
+                lines.append(rf"\multicolumn{{{len(headers)}}}{{l}}{{\itshape {latex_text(title)}}} \\")
+            lines += [_latex_row([cell or "–" for cell in row[1:]]) for row in members]
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    forms: dict[type, str] = {Best: r"\textbf{%s}", Tied: r"%s\rlap{$^\dagger$}"}
+    row = " & ".join(forms.get(type(cell), "%s") % latex_text(cell) for cell in cells)
+    return row + r" \\"

@@ -4,18 +4,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-import fastlbp
 from fastlbp.cli import main
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation import experiment
 from fastlbp.evaluation.findings import Claim, Contest
-from fastlbp.evaluation.identification import Training
 from fastlbp.evaluation.intervals import resampled_misses
-from fastlbp.experiments.papers import identified, verified
-from fastlbp.matching import walk
-from fastlbp.matching.combining import held
-from fastlbp.matching.comparison import Comparison
-from fastlbp.resources import Run
 
 
 def run(*arguments):
@@ -31,24 +24,6 @@ def test_a_verdict_follows_the_worst_contest(ours, verdict):
 
     contests = [Contest.among("EER", {"a": rate(e), "b": rate(0.3), "c": rate(0.2)}, "a", "abc") for e in (0, ours)]
     assert (Claim("", contests).verdict, Claim("", contests).significant) == (verdict, verdict != "tied")
-
-
-@pytest.mark.parametrize("method", [fastlbp.LBP(), fastlbp.BOCV()])
-def test_held_scores_give_the_same_results(method, monkeypatch):
-    monkeypatch.setattr(walk, "_MOST_PROBES", 100)
-    monkeypatch.setattr(walk, "_TILE_SCORES", 1000)
-    random = np.random.default_rng(0)
-    images, labels = random.integers(0, 256, (300, 32, 32), np.uint8), random.integers(0, 30, 300)
-    images[7] = 0
-    features = method.transform(images)
-    scores = Comparison.of(method).scores(features)
-    assert held(scores, Run(500_000))[0] is scores
-    both = [experiment.Experiment(one, labels) for one in (scores, held(scores, Run())[0])]
-    assert both[1].images.row_bytes == 8
-    plain, looked_up = (verified(one, "all", 0) for one in both)
-    assert (plain.eer, plain.hardest_impostors) == (looked_up.eer, looked_up.hardest_impostors)
-    plain, looked_up = (identified(one, Training(2), 0)[0] for one in both)
-    assert plain.summary() == looked_up.summary()
 
 
 def test_lobp_agrees_with_the_plain_commands(tmp_path):
