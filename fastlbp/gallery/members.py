@@ -1,7 +1,7 @@
 """The templates of a gallery in memory: whose they are, how they are searched, and the risk that they carry."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from fastlbp.gallery.risk import (
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.reducers import NearestNonMated
+from fastlbp.matching.screen import ENROLMENT_SHARE, MOST_UNSCREENED, Screen, screen_for, short_list
 from fastlbp.matching.search import References
 from fastlbp.matching.tiles import Rows, Scorer
 from fastlbp.matching.vectors import PackedBitMatcher
@@ -107,7 +108,8 @@ class Members:
     def pack(self) -> None:
         """Take a copy of the features, packed for many searches."""
         rows, cohort = self.references.rows, self.references.cohort
-        self.matcher = matcher = self.matcher.sized(max(len(rows), _MANY), max(len(rows), _MANY))
+        self.matcher = self.matcher.sized(max(len(rows), _MANY), max(len(rows), _MANY))
+        matcher = self.references.screen or self.matcher
         self.run.require(len(rows) * matcher.packed_bytes, f"a gallery of {len(rows):,} images")
         self._room = matcher.gallery(rows.take(slice(1)).load()).room_for(len(rows))
         for block in rows.blocks(round_up(1 + _PACKING_BYTES // matcher.packed_bytes, matcher.lanes)):
@@ -118,7 +120,9 @@ class Members:
         self.references = self._distance = self.references._replace(
             comparison=replace(self.references.comparison, cohort=None),
             matcher=matcher,
-            rows=replace(rows, source=self._templates(), packed=self._room),
+            rows=replace(
+                rows, source=_Unpacked(matcher, self._room, self._distance.like, len(rows)), packed=self._room
+            ),
             cohort=cohort and replace(cohort, source=np.array(cohort.source)),
         )
 
@@ -150,15 +154,24 @@ class Members:
         return self.references.rows.take(rows).load()
 
     def _templates(self) -> "_Unpacked":
-        return _Unpacked(self.matcher, self._room, self._distance.like, len(self))
+        return _Unpacked(self._distance.matcher, self._room, self._distance.like, len(self))
 
     # Names
 
     @cached_property
     def first_rows(self) -> Array:
         """For each row, the first row of its identity."""
+        return self._first_among(slice(None))
+
+    @cached_property
+    def _keys(self) -> Array:
         names, keys = self.labels.identities, self.labels.keys
-        keys[keys == 0] = _keys(names[keys == 0].tolist())
+        keys[keys == 0] = _keys_of(names[keys == 0].tolist())
+        return keys
+
+    def _first_among(self, rows: Array | slice) -> Array:
+        """For each of some rows, give the place among them at which its identity first occurs."""
+        names, keys = self.labels.identities[rows], self._keys[rows]
         _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
         first = first[groups]
         # Given labels, and the files of release 0.2.0, can hold "Ann" and "ann" as two people. Those stay apart.
@@ -174,7 +187,7 @@ class Members:
 
     def rows_of(self, name: str) -> Array:
         """Find the templates of an identity, however its name is typed. Among similar names, the spelling decides."""
-        first_rows, rows = self.first_rows, np.flatnonzero(self.labels.keys == _keys([name]))
+        first_rows, rows = self.first_rows, np.flatnonzero(self._keys == _keys_of([name]))
         for spelling in (plain_name, str):
             if len(np.unique(first_rows[rows])) > 1:
                 rows = rows[[spelling(str(held)) == spelling(name) for held in self.identities(rows)]]
@@ -182,26 +195,83 @@ class Members:
 
     def known_among(self, names: list[str]) -> dict[str, Array]:
         """Find the templates of those of many names that are enrolled."""
-        known = np.isin(_keys(names), self.labels.keys[self.first_rows])
+        keys = _keys_of(names)
+        known = np.isin(keys, self._keys[np.isin(self._keys, keys)])  # `isin` is quick only if its second set is small
         return {name: rows for name in np.array(names, object)[known] if len(rows := self.rows_of(name))}
 
     # Scores
 
-    def search(self, templates: Array, k: int, among: Array | None, run: Run) -> list[tuple[Array, Array]]:
-        """Give the distances and the rows of each probe's `k` nearest identities, in all rows or `among` some."""
+    @property
+    def _screen(self) -> Screen | None:
+        """Features that are searched where they are serve one search only, and are not screened."""
+        return self.references.screen if self._room else None
+
+    def search(
+        self,
+        templates: Array,
+        k: int,
+        among: Array | None,
+        run: Run,
+        exhaustive: bool = False,
+        limit: float | None = None,
+    ) -> list[tuple[Array, Array]]:
+        """Give the distances and the rows of each probe's `k` nearest identities, in all rows or `among` some.
+
+        `limit` is a threshold that `margin` will lower. That depends on the nearest row, which a screen may miss.
+        So a probe that would be accepted with one margin and not with another is searched again in full.
+        """
         references, probes = self.references, self.references.probes(templates, run)
-        if among is not None:
-            references = references._replace(rows=replace(references.rows.take(among), packed=None))
+        references = references if among is None else references.among(among)
+        screened = not exhaustive and among is None and self._screen is not None
+        nearest = references.nearest(probes, k, True, run, exhaustive=not screened)
+        if screened and limit is not None:
+            accepted = np.flatnonzero(nearest.distances[:, 0] <= limit)
+            margins = np.array([self._largest_margin(templates[probe : probe + 1]) for probe in accepted])
+            if len(again := accepted[nearest.distances[accepted, 0] > limit - margins]):
+                nearest.distances[again], nearest.indices[again] = references.nearest(probes.take(again), k, True, run)
         return [
             (distances[distances < np.inf], references.rows.index[places[distances < np.inf]])
-            for distances, places in zip(*references.nearest(probes, k, True, run), strict=True)
+            for distances, places in zip(*nearest, strict=True)
         ]
+
+    def nearest_earlier(self, rows: Array, k: int, exhaustive: bool = False) -> tuple[Array, Array]:
+        """For each of some rising rows, give the distances and rows of the `k` nearest earlier ones of other hands.
+
+        Where there are fewer, the distance is infinite.
+        """
+        distances, others = np.full((len(rows), k), np.inf), np.zeros((len(rows), k), np.int64)
+        scored = (one for batch in self.batches(rows) for one in self._earlier_scores(batch, exhaustive))
+        for place, (listed, scores) in enumerate(scored):
+            near = _lowest(scores, k)
+            distances[place, : len(near)], others[place, : len(near)] = scores[near], listed[near]
+        return distances, others
+
+    def _earlier_scores(self, rows: Array, exhaustive: bool) -> Iterator[tuple[Array, Array]]:
+        """For each of a batch of rows, give earlier rows of other identities, and its distances to those."""
+        members, ids = self.references.rows, self.ids
+        if exhaustive or rows[-1] <= MOST_UNSCREENED or not (screen := self._screen):
+            for row, scores in zip(rows.tolist(), self.scores(rows, slice(rows[-1] + 1)), strict=True):
+                yield (listed := np.flatnonzero(ids[:row] != ids[row])), scores[listed]
+            return
+        for row, rough in zip(
+            rows.tolist(), screen.distances(members.take(rows), members.take(slice(rows[-1]))), strict=True
+        ):
+            listed = short_list(rough[:row], members.failed[:row] | (ids[:row] == ids[row]), ENROLMENT_SHARE)
+            # Large masks can put every template on the list, so it is scored in parts.
+            parts = [listed[first : first + MOST_UNSCREENED] for first in range(0, len(listed), MOST_UNSCREENED)]
+            yield listed, np.concatenate([[], *(self.scores(np.array([row]), part)[0] for part in parts)])
+
+    def pair_ns(self, exhaustive: bool = False) -> float:
+        """Say roughly how many nanoseconds `nearest_earlier` takes for each pair."""
+        screen = None if exhaustive else self._screen
+        return screen.rough_ns + ENROLMENT_SHARE * screen.pair_ns if screen else self.matcher.pair_ns
 
     def scores(self, rows: Array, columns: Array | slice) -> Array:
         """Score some of the templates against others. A slice must start at 0."""
         members = self.references.rows
         others = members.take(columns) if isinstance(columns, slice) else replace(members.take(columns), packed=None)
-        return Scorer(self.matcher, members.take(rows)).score(others, len(rows), len(rows))
+        matcher = self.matcher if others.packed is None else self.references.matcher
+        return Scorer(matcher, members.take(rows)).score(others, len(rows), len(rows))
 
     def batches(self, rows: Array) -> list[Array]:
         """Split rows into as many at a time as may be scored against the whole gallery."""
@@ -209,9 +279,12 @@ class Members:
         return [rows[first : first + step] for first in range(0, len(rows), step)]
 
     def nearest_strangers(self, rows: Array) -> Array:
-        """Search some templates as strangers, with their own identity left out."""
+        """Search some templates as strangers, with their own identity left out.
+
+        This is never screened. A near stranger that was missed would raise the threshold, and so admit others.
+        """
         members, reducer = self.references.rows, NearestNonMated(self.ids[rows], self.ids)
-        walk(self.matcher, replace(members.take(rows), packed=None), members, reducer, self.run)
+        walk(self.references.matcher, replace(members.take(rows), packed=None), members, reducer, self.run)
         nearest = np.empty(len(rows), NEAREST)
         nearest["row"], nearest["distance"] = rows, reducer.distances
         nearest["other"] = np.where(reducer.distances < np.inf, reducer.rows, _NO_ROW)
@@ -245,7 +318,7 @@ class Members:
 
     def _resample(self, known: Array) -> None:
         # The rows with the lowest digests are a fair sample, which changes little when the gallery does.
-        rows = self.usable[np.argsort(self.labels.digests["roi"][self.usable], kind="stable")[:MOST_SEARCHED]]
+        rows = self.usable[_lowest(self.labels.digests["roi"][self.usable], MOST_SEARCHED)]
         known = known[:0] if self.normalised else known[np.isin(known["row"], rows)]
         nearest = np.concatenate([known, self.nearest_strangers(np.setdiff1d(rows, known["row"]))])
         self._nearest, self._nearest_is_sure = nearest[np.argsort(nearest["row"])], True
@@ -276,6 +349,11 @@ class Members:
             return 0
         return coarseness_margin(self.matcher, np.concatenate([template, enrolled]), usual)
 
+    def _largest_margin(self, template: Array) -> float:
+        """Give a bound on a template's margin against any row."""
+        usual = self._usual_decoy_distance
+        return 0 if usual is None else coarseness_margin(self.matcher, at_full_weight(template), usual)
+
     def measured_risk(self, modelled: float = MODELLED_IDENTITIES) -> Risk:
         """Decoys have a say if there are fewer identities than `modelled`."""
         identities, nearest = int(np.count_nonzero(np.bincount(self.ids[self.usable]))), self.nearest
@@ -301,12 +379,18 @@ class Members:
         """Append templates, and bring the nearest strangers up to date."""
         templates, known = self.references.scorable(templates), self.nearest.copy()
         new = np.arange(len(self), len(self) + len(templates))
-        self.changed = np.append(self.changed, new)
+        self.changed, first_rows = np.append(self.changed, new), np.append(self.first_rows, new)
         self.relabel(Labels.joined([self.labels, labels]))
         self.write(new, templates)
+        namesakes = np.flatnonzero(np.isin(self._keys, self._keys[new]))
+        first_rows[namesakes] = namesakes[self._first_among(namesakes)]
+        self.first_rows = first_rows
         known = known[:0] if len(new) > MOST_SEARCHED else known
         for rows in self.batches(new) if len(known) else ():
-            scores = self.scores(rows, slice(None))[:, known["row"]]
+            # Only a screened gallery gives some of its templates more quickly than it scores them all.
+            scores = (
+                self.scores(rows, known["row"]) if self._screen else self.scores(rows, slice(None))[:, known["row"]]
+            )
             scores[self.ids[rows, np.newaxis] == self.ids[known["row"]]] = np.inf
             nearer = scores.min(axis=0) < known["distance"]
             known["distance"][nearer], known["other"][nearer] = scores.min(0)[nearer], rows[scores.argmin(0)[nearer]]
@@ -330,9 +414,8 @@ class Members:
     def relabel(self, labels: Labels) -> None:
         """Have one row for each of these labels. The templates of new rows must then be given to `write`."""
         self.labels, self._thresholds = labels, {}
-        for name, member in vars(Members).items():
-            if isinstance(member, cached_property):
-                vars(self).pop(name, None)
+        for name in [name for name in vars(self) if isinstance(vars(Members).get(name), cached_property)]:
+            delattr(self, name)
 
     def write(self, rows: Array, templates: Array) -> None:
         """Put templates in some rows, in rising order. Only the blocks that hold those are packed again."""
@@ -340,6 +423,10 @@ class Members:
             return
         if self._room is None:
             self._room = self.matcher.gallery(templates[:1]).room_for(0)
+        screen = None if self.normalised else screen_for(self._distance.matcher, templates, len(self))
+        if screen and screen is not self._distance.matcher:  # the gallery has grown enough to be screened
+            self._room = screen.gallery(self._templates()[: _capacity(self._room)])
+            self._distance = self._distance._replace(matcher=screen)
         if len(self) > _capacity(self._room):
             self._make_room(len(self) + len(self) // 4 + BLOCK_ROWS)
         step = round_up(BLOCK_ROWS, self.matcher.lanes)
@@ -349,7 +436,7 @@ class Members:
             if len(block) < stop - start:
                 block = self._templates()[start:stop]
                 block[rows[own] - start] = templates[own]
-            _copy(self.matcher.gallery(block), self._room.cut(start, stop))
+            _copy(self._distance.matcher.gallery(block), self._room.cut(start, stop))
         self.relabel(self.labels)
 
     def _make_room(self, rows: int) -> None:
@@ -367,6 +454,8 @@ class _Unpacked(LazyRows):
 
     def __getitem__(self, index: slice | Array) -> Array:
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        if isinstance(self._matcher, Screen) and self._packed:
+            return self._matcher.templates(self._packed, rows)
         templates = np.zeros((len(rows), *self.shape[1:]), self.dtype)
         if self._packed is None:
             return templates
@@ -386,8 +475,16 @@ class _Unpacked(LazyRows):
         return digest_of(self[:])
 
 
-def _keys(names: list[Any]) -> Array:
+def _keys_of(names: list[Any]) -> Array:
     return np.array([xxh3_64_intdigest(name_key(str(name)).encode()) for name in names], np.uint64)
+
+
+def _lowest(values: Array, count: int) -> Array:
+    """Do as `np.argsort(values, kind="stable")[:count]`, without sorting the others."""
+    low = (
+        np.flatnonzero(values <= np.partition(values, count)[count]) if count < len(values) else np.arange(len(values))
+    )
+    return low[np.argsort(values[low], kind="stable")[:count]]
 
 
 def _capacity(room: Packed) -> int:

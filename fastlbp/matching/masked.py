@@ -101,15 +101,16 @@ class MaskedMatcher(BitMatcher):
         self._worth = cell_worth(grid, search.patches)
         self._power = _POWERS[getattr(method, "preset", "palm")] - _TETHERED * search.tethered
 
-    def _masked_shares(self, templates: Array) -> Array:
+    def masked_shares(self, templates: Array) -> Array:
+        """Give the share of each template's cells that are masked."""
         masks = CodingMethod.packed_bits(templates)[:, self._upright, -1]
         return np.bitwise_count(masks).sum(axis=1, dtype=np.uint32) / len(self._worth)
 
     def probes(self, rows: Array) -> _Probes:
-        return _Probes(super().probes(rows), CodingMethod.packed_bits(rows), rows["weight"], self._masked_shares(rows))
+        return _Probes(super().probes(rows), CodingMethod.packed_bits(rows), rows["weight"], self.masked_shares(rows))
 
     def gallery(self, rows: Array) -> Packed:
-        return super().gallery(rows)._replace(by_row=(rows["weight"].copy(), self._masked_shares(rows)))
+        return super().gallery(rows)._replace(by_row=(rows["weight"].copy(), self.masked_shares(rows)))
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         scores = super().score(probes.panels, gallery, shape, diagonal_offset)

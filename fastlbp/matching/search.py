@@ -15,6 +15,7 @@ from fastlbp.matching.comparison import Comparison, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import measured
 from fastlbp.matching.reducers import Nearest
+from fastlbp.matching.screen import SEARCH_SHARE, Screen, screen_for, short_list
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
@@ -85,7 +86,16 @@ class References(NamedTuple):
             (probes,) = measured([standardised(self.matcher, probes, self.cohort or self.rows)], run)
         return probes
 
-    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+    def among(self, rows: Array) -> "References":
+        """Give some of the rows, which are packed as they are scored."""
+        return self._replace(rows=replace(self.rows.take(rows), packed=None))
+
+    @property
+    def screen(self) -> Screen | None:
+        """The screen that suits these rows, if any. Normalised scores have none, since they rank in another order."""
+        return None if self.comparison.normalize else screen_for(self.matcher, self.like, len(self.rows))
+
+    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run, exhaustive: bool = True) -> Neighbours:
         """Find the `k` nearest rows or, if `distinct`, identities. A failed capture is infinitely far."""
         if distinct and self.rows.ids is None:
             raise InputError("distinct=True needs the gallery's labels")
@@ -93,9 +103,27 @@ class References(NamedTuple):
         k = min(k, len(self.rows) if groups is None else int(groups.max()) + 1)
         what = f"a list of {k:,} neighbours for each of {len(probes):,} probes"
         run.require(_BYTES_A_NEIGHBOUR * len(probes) * k, what)
+        if not exhaustive and (screen := self.screen):
+            return self._screened(screen, probes, k, distinct, run)
         reducer = Nearest(len(probes), len(self.rows), k, groups if k > 1 else None)
         walk(self.matcher, probes, self.rows, reducer, run)
         return Neighbours(*reducer.nearest)
+
+    def _screened(self, screen: Screen, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+        """Search each probe's short list, or all rows if that does not hold `k` neighbours."""
+        rows, here = self.rows, Run(run.memory)
+        if rows.packed is None:
+            run.require(len(rows) * screen.summary_bytes, f"the screen of {len(rows):,} templates")
+        neighbours = Neighbours(np.empty((len(probes), k)), np.empty((len(probes), k), np.int64))
+        with run.progress_bar("Matching", len(probes), "probes") as progress:
+            for probe, distances in enumerate(screen.distances(probes, rows)):
+                one, listed = probes.take(slice(probe, probe + 1)), short_list(distances, rows.failed, SEARCH_SHARE)
+                nearest = self.among(listed).nearest(one, k, distinct, here) if len(listed) >= k else None
+                if nearest is None or nearest.indices.shape[1] < k or nearest.indices.max() == len(listed):
+                    nearest, listed = self.nearest(one, k, distinct, here), np.arange(len(rows))
+                neighbours.distances[probe], neighbours.indices[probe] = nearest.distances, listed[nearest.indices]
+                progress(1)
+        return neighbours
 
     def reported(self, neighbours: Neighbours) -> Neighbours:
         """Give a failed capture the largest distance that the matcher has, as a matrix of scores does."""
@@ -125,6 +153,7 @@ def search(
     distinct: bool = False,
     normalize: str | None = None,
     cohort: Any = None,
+    exhaustive: bool = True,
     **options: Unpack[RunOptions],
 ) -> Neighbours:
     """Find each probe's `k` nearest gallery images. The lower row wins a tie.
@@ -147,6 +176,9 @@ def search(
         Standardise the scores by the gallery, which needs its `labels`, or by `cohort`.
     cohort : array_like, optional
         The features of other hands.
+    exhaustive : bool
+        If False, over 5,000 `elastic` templates are screened, and only a short list is scored. That is much faster,
+        and the distances are exact, but a neighbour may be missed. Other galleries are still scored in full.
     **options
         `memory`, `client`, `checkpoint` and `progress`.
 
@@ -163,7 +195,7 @@ def search(
     run, k = Run(**options), whole_number("k", k, 1)
     if not isinstance(gallery, Searchable):
         references = References.of(Comparison.of(method, metric, p, normalize, cohort), gallery, labels, run, probes)
-        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run))
+        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run, exhaustive))
     with gallery._references() as references:
         own, own_metric = references.comparison, references.matcher.name
         same_metric = (metric, p) in ((None, None), (own_metric, None)) or (
@@ -178,4 +210,4 @@ def search(
         }
         if name := next((name for name, differs in differing.items() if differs), None):
             raise InputError(f"{name}= does not apply: a Gallery keeps the distance and labels that it was made with")
-        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run))
+        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run, exhaustive))

@@ -16,6 +16,7 @@ from fastlbp.kernels.features.patterns import least_rotations
 from fastlbp.kernels.images import outline
 from fastlbp.kernels.jit import Kernel
 from tests.kernels.listing import every_kernel
+from tests.matching.test_screen import check_screen
 from tests.naive import codes, descriptors, scores, wide
 from tests.naive import outline as naive_outline
 from tests.palm.hands import posed
@@ -165,6 +166,17 @@ def test_every_kernel_equals_its_reference(monkeypatch):
 
     monkeypatch.setattr(Kernel, "run", recorded)
     importlib.import_module("fastlbp.methods.lbp").label_table.cache_clear()
-    for check in (gabor, patterns, bits, counts, reducing, valleys, edges, check_survey, check_redundancy):
+    for check in (
+        gabor,
+        patterns,
+        bits,
+        check_screen,
+        counts,
+        reducing,
+        valleys,
+        edges,
+        check_survey,
+        check_redundancy,
+    ):
         check()
     assert [name for name, kernel in every_kernel().items() if kernel not in used] == [], "not checked here"

@@ -1,9 +1,9 @@
 """What the Hamming kernel reads: the plan of a comparison, and templates in panels with one image in each lane."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fastlbp.arrays import CACHE_LINE, Array, aligned_empty
 from fastlbp.kernels.copying import transpose_square
@@ -80,13 +80,13 @@ _SQUARE = 16
 
 
 @Kernel
-def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -> None:
-    """panels[panel, byte, lane] = rows[panel · lanes + lane, byte], and 0 past the last row. A task is a panel.
+def _transpose(start: int, stop: int, worker: int, rows: Array, count: int, stride: int, panels: Array) -> None:
+    """panels[panel, byte, lane] = that byte of row panel · lanes + lane, and 0 past the last row. A task is a panel.
 
-    rows    (n, size) uint8: templates, flattened
-    panels  (⌈n / lanes⌉, views, planes, bytes, lanes) uint8, with views · planes · bytes = size
+    rows    (·,) uint8: `count` templates, which start `stride` bytes apart
+    panels  (⌈count / lanes⌉, views, planes, bytes, lanes) uint8
     """
-    (count, size), lanes = rows.shape, panels.shape[4]
+    size, lanes = panels.shape[1] * panels.shape[2] * panels.shape[3], panels.shape[4]
     for panel in range(start, stop):
         images = min(lanes, count - panel * lanes)
         in_squares = images - images % _SQUARE if size >= _SQUARE else 0
@@ -96,11 +96,11 @@ def _transpose(start: int, stop: int, worker: int, rows: Array, panels: Array) -
             for lane in range(0, in_squares, _SQUARE):
                 for first in range(line, min(line + CACHE_LINE, size), _SQUARE):
                     byte = min(first, size - _SQUARE)
-                    source, target = (panel * lanes + lane) * size + byte, (panel * size + byte) * lanes + lane
-                    transpose_square(_SQUARE, rows, source, size, panels, target, lanes)
+                    source, target = (panel * lanes + lane) * stride + byte, (panel * size + byte) * lanes + lane
+                    transpose_square(_SQUARE, rows, source, stride, panels, target, lanes)
         for lane in range(in_squares, images):
             for byte in range(size):
-                poke(panels, (panel * size + byte) * lanes + lane, peek(rows, (panel * lanes + lane) * size + byte))
+                poke(panels, (panel * size + byte) * lanes + lane, peek(rows, (panel * lanes + lane) * stride + byte))
 
 
 def bit_panels(bits: Array, lanes: int) -> Array:
@@ -108,8 +108,12 @@ def bit_panels(bits: Array, lanes: int) -> Array:
     if lanes == 1:
         return np.ascontiguousarray(bits)[..., np.newaxis]
     panels = aligned_empty((-(-len(bits) // lanes), *bits.shape[1:], lanes), np.uint8)
-    rows = np.ascontiguousarray(bits).reshape(len(bits), math.prod(bits.shape[1:]))
-    _transpose.run(len(panels), 0.25 * lanes * rows.shape[1], rows, panels)
+    if len(bits):
+        # The bits are usually a field of records, and are read where they lie.
+        bits = bits if bits.strides[0] > 0 and bits[0].flags.c_contiguous else bits.copy()
+        size, stride = bits[0].size, bits.strides[0]
+        rows = as_strided(bits, ((len(bits) - 1) * stride + size,), (1,))
+        _transpose.run(len(panels), 0.25 * lanes * size, rows, len(bits), stride, panels)
     return panels
 
 
