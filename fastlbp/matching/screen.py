@@ -161,6 +161,6 @@ def _screen(matcher: MaskedMatcher, dtype: np.dtype[Any]) -> Screen:
 def short_list(distances: Array, barred: Array, share: float) -> Array:
     """Pick the nearest `share` of the rows that are not `barred`, with any that tie, and with all at distance 0."""
     distances[barred] = _BARRED
-    size = max(math.ceil(share * len(distances)), SHORTEST_LIST) + len(distances) - np.count_nonzero(distances)
+    size = max(math.ceil(share * len(distances)), SHORTEST_LIST) + len(distances) - int(np.count_nonzero(distances))
     last = min(size, len(distances)) - 1
     return np.flatnonzero(distances <= min(np.partition(distances, last)[last], _BARRED - 1))
