@@ -41,7 +41,7 @@ _FILE_NAMES = re.compile(
     r"report\.html|record\.json"
     r"|(db\d+-)?(roc|det|scores|errors|cmc|open-set|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
     r"(-left|-right)?(-train-\d+|-\d+-folds|-cross-session|-given-gallery)?(\.pdf|\.png|-points\.csv)"
-    r"|(db\d+-)?(claims|verification|fnmr|identification|rank1|folds|eer|hardest)\.(csv|tex)"
+    r"|(db\d+-)?(claims|verification|fnmr|frr|identification|rank1|folds|eer|hardest)\.(csv|tex)"
     r"|(db\d+-)?(failed|fnir|thresholds|differences|sweep|degradation)\.(csv|tex)|degradation\.(pdf|png)"
     r"|(benchmark|cost)\.(csv|tex)",
     re.IGNORECASE,
