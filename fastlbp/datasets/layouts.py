@@ -36,10 +36,6 @@ def _tongji_palm(number: int) -> str:
     return f"{(number - 1) // 10:03d}"
 
 
-def _casia_session(sample: int) -> str:
-    return "1" if sample <= 3 else "2"
-
-
 def _flat(file: str, *, only_if_named: bool) -> list[Layout]:
     folders = r"(?:session|sess|visit|day)[ _-]?(?P<session>\d+)", f"(?P<session>{SPLIT})", _SIDE, "(?P<side>[lr])", ""
     return [
@@ -49,7 +45,13 @@ def _flat(file: str, *, only_if_named: bool) -> list[Layout]:
 
 _SIDE = r"(?P<side>left|right)(?:[ _-]?hand)?"
 _BAND = r"(?:multispectral[ _-]?)?(?:[rgbi]|red|green|blue|nir)"
-_SYNTHETIC = r"_(?P<number>\d+){}_s(?P<session>\d+)_(?P<sample>\d+)"
+
+
+def _synthetic(kind: str, roi: str | None = None, preset: str = "palm") -> Layout:
+    side = "_(?P<side>left|right)" if roi else ""
+    file = rf"synthetic-{kind}_(?P<number>\d+){side}_s(?P<session>\d+)_(?P<sample>\d+)"
+    return Layout(f"synthetic-{kind}s", file, identity="{:05d}".format, roi=roi, preset=preset)
+
 
 LAYOUTS = (
     Layout("tongji", r"(?!0{5})(?P<number>\d{5})", r"session[ _-]?(?P<session>\d+)", _tongji_palm),
@@ -65,7 +67,7 @@ LAYOUTS = (
     Layout(
         "casia-ms",
         r"(?P<number>\d{3})_(?P<side>[lr])_(?P<band>460|630|700|850|940|wht)_(?P<sample>0?[1-6])",
-        session=_casia_session,
+        session=lambda sample: "1" if sample <= 3 else "2",
     ),
     Layout(
         "dorsal",
@@ -73,20 +75,9 @@ LAYOUTS = (
         roi="centroid",
         preset="vein",
     ),
-    Layout("synthetic-palms", "synthetic-palm" + _SYNTHETIC.format(""), identity="{:05d}".format),
-    Layout(
-        "synthetic-veins",
-        "synthetic-vein" + _SYNTHETIC.format("_(?P<side>left|right)"),
-        identity="{:05d}".format,
-        roi="centroid",
-        preset="vein",
-    ),
-    Layout(
-        "synthetic-hands",
-        "synthetic-hand" + _SYNTHETIC.format("_(?P<side>left|right)"),
-        identity="{:05d}".format,
-        roi="palm",
-    ),
+    _synthetic("palm"),
+    _synthetic("vein", roi="centroid", preset="vein"),
+    _synthetic("hand", roi="palm"),
     *_flat(r"(?P<number>\d{3,5})[_-](?P<sample>\d{1,4})", only_if_named=False),
     *_flat(r"(?P<number>\d+)[_-](?P<sample>\d+)", only_if_named=True),
 )

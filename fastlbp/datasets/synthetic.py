@@ -1,8 +1,9 @@
 """Seeded synthetic palms, dorsal hands and whole hands, for demonstrations, tests and benchmarks."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastlbp.captures.palm.landmarks import PLACES, POINTS
+from fastlbp.captures.palm.square import PLACES, POINTS
 from fastlbp.captures.roi import MAX_SIZE, Roi
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
@@ -65,39 +66,19 @@ class Synthetic(NamedTuple):
     sessions: NDArray[np.str_]
 
 
-class _Collection:
-    """The hands of a synthetic database, and how often each is captured."""
-
-    def __init__(self, identities: int, samples: int, sessions: int, seed: int, first: int) -> None:
-        self.samples, self.sessions = whole_number("samples", samples, 1), whole_number("sessions", sessions, 1)
-        self.seed, first = whole_number("seed", seed, 0), whole_number("first", first, 0)
-        self.numbers = range(first, first + whole_number("identities", identities, 1))
-        self.shape = len(self.numbers), self.sessions, self.samples
-
-    def generator(self, number: int, session: int | None = None) -> Generator:
-        """Give the random numbers of one capture session or, with none, those of the hand itself."""
-        return np.random.default_rng([self.seed, number, 0 if session is None else session + 1])
-
-    def labelled(self, images: NDArray, label: Callable[[int], str]) -> Synthetic:
-        sessions = np.repeat([str(session + 1) for session in range(self.sessions)], self.samples)
-        labels = np.repeat(list(map(label, self.numbers)), len(sessions))
-        return Synthetic(images.reshape(-1, *images.shape[-2:]), labels, np.tile(sessions, len(self.numbers)))
-
-
-class _Variation(NamedTuple):
-    """Standard deviations between the samples of one capture session. Lengths are in canvas pixels."""
+class _Camera(NamedTuple):
+    """Standard deviations between the samples of one capture session. Lengths are in pixels of the canvas."""
 
     shift: float
     turn: float
     zoom: float
     stretch: float
     light: float
-    noise: float
-    between_sessions: float  # how many times larger the change of pose and light is between sessions
 
 
-_PALM_VARIATION = _Variation(1.7, 0.022, 0.015, 1.0, 0.03, 3.0, 1.6)
-_VEIN_VARIATION = _Variation(3.0, 0.04, 0.02, 1.8, 0.02, 3.0, 1.6)
+_PALM_CAMERA, _VEIN_CAMERA = _Camera(1.7, 0.022, 0.015, 1.0, 0.03), _Camera(3.0, 0.04, 0.02, 1.8, 0.02)
+_NOISE = 3.0  # grey levels
+_BETWEEN_SESSIONS = 1.6  # how many times larger the change of pose and light is
 
 
 def synthetic_palms(
@@ -125,8 +106,8 @@ def synthetic_palms(
     (12, 128, 128)
     """
     size = whole_number("size", size, 8, MAX_SIZE)
-    camera = _Camera((size, size), 128 / size, _PALM_VARIATION)
-    return _generate(_palm, _palm_label, camera, _Collection(identities, samples, sessions, seed, first))
+    visit = partial(_visit, _PALM_CAMERA, (size, size), 128 / size)
+    return _collect(_palm, visit, _palm_label, (size, size), identities, samples, sessions, seed, first)[0]
 
 
 def synthetic_veins(
@@ -151,8 +132,8 @@ def synthetic_veins(
     (2, 480, 640)
     """
     _refuse_size(size)
-    camera = _Camera(FRAME, 0.5, _VEIN_VARIATION)
-    return _generate(_dorsal_hand, _hand_label, camera, _Collection(identities, samples, sessions, seed, first))
+    visit = partial(_visit, _VEIN_CAMERA, FRAME, 0.5)
+    return _collect(_dorsal_hand, visit, _hand_label, FRAME, identities, samples, sessions, seed, first)[0]
 
 
 def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> Synthetic:
@@ -176,25 +157,17 @@ def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: i
 
 
 def write_database(
-    folder: str | os.PathLike[str],
-    kind: str,
-    identities: int,
-    samples: int,
-    *,
-    sessions: int = 2,
-    size: int = 128,
-    seed: int = 0,
-    first: int = 0,
+    folder: str | os.PathLike[str], kind: str, identities: int, samples: int, *, size: int = 128, **options: int
 ) -> Path:
-    """Write synthetic "palms", "veins" or whole "hands" under `folder`, for `load_dataset`. No file is replaced."""
+    """Write synthetic "palms", "veins" or whole "hands" under `folder`, with their `options`. No file is replaced."""
     if kind not in KINDS:
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     if kind != "palms":
         _refuse_size(size)
     make: Any = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins, "hands": synthetic_hands}[kind]
     label, extension = (_palm_label, ".bmp") if kind == "palms" else (_hand_label, ".png")
-    root = Path(folder)
-    numbers = _Collection(identities, samples, sessions, seed, first).numbers
+    root, sessions = Path(folder), options.get("sessions", 2)
+    numbers = _numbers(identities, options.pop("first", 0))
 
     def paths(number: int) -> list[Path]:
         return [
@@ -204,7 +177,7 @@ def write_database(
         ]
 
     def write(number: int) -> None:
-        images = make(1, samples, sessions=sessions, seed=seed, first=number).images
+        images = make(1, samples, first=number, **options).images
         for path, image in zip(paths(number), images, strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:
@@ -232,49 +205,59 @@ def _hand_label(number: int) -> str:
     return f"{number // 2 + 1:05d}_{('left', 'right')[number % 2]}"
 
 
-class _Camera(NamedTuple):
-    shape: tuple[int, int]
-    pitch: float  # canvas pixels for each pixel of the image
-    variation: _Variation
+def _numbers(identities: int, first: int) -> range:
+    return range(first := whole_number("first", first, 0), first + whole_number("identities", identities, 1))
 
-    def capture(self, canvas: NDArray, pose: NDArray, rng: Generator) -> NDArray:
-        """Take one image of `canvas`. `pose` holds standard normal fields, shaped (4, grid, grid)."""
-        height, width = self.shape
-        vary = self.variation
+
+def _collect(
+    draw: Callable[[Generator], Any],
+    visit: Callable[[Any, int, Generator], Iterator[tuple[NDArray, Any]]],
+    label: Callable[[int], str],
+    shape: tuple[int, int],
+    *counts: int,
+) -> tuple[Synthetic, NDArray]:
+    """Draw each hand, and capture it in each session. A `visit` yields images, each with the true places of points."""
+    identities, samples, sessions, seed, first = counts
+    samples, sessions = whole_number("samples", samples, 1), whole_number("sessions", sessions, 1)
+    numbers, seed = _numbers(identities, first), whole_number("seed", seed, 0)
+    images = np.empty((len(numbers), sessions * samples, *shape), np.uint8)
+
+    def fill(number: int) -> list[Any]:
+        own, *streams = (np.random.default_rng([seed, number, stream]) for stream in range(sessions + 1))
+        hand = draw(own)
+        captures = [capture for rng in streams for capture in islice(visit(hand, number, rng), samples)]
+        images[number - numbers.start], points = zip(*captures, strict=True)
+        return list(points)
+
+    points = np.array(thread_map(fill, numbers))
+    names = np.repeat([str(session + 1) for session in range(sessions)], samples)
+    labels = np.repeat(list(map(label, numbers)), len(names))
+    return Synthetic(images.reshape(-1, *shape), labels, np.tile(names, len(numbers))), points
+
+
+def _visit(
+    vary: _Camera, shape: tuple[int, int], pitch: float, canvas: NDArray, number: int, rng: Generator
+) -> Iterator[tuple[NDArray, None]]:
+    """Take images of `canvas`. `pitch` is the number of its pixels for each pixel of an image."""
+
+    def smooth(grid: NDArray) -> NDArray:
+        return cv2.resize(grid.astype(np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+    habit = _BETWEEN_SESSIONS * rng.standard_normal((4, _GRID, _GRID))
+    focused, centre = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.5, 1.1)), len(canvas) / 2
+    # Points of the plane are complex numbers, so a turn and a zoom are one product.
+    rows, columns = (np.arange(side) - side / 2 for side in shape)
+    pixels = (columns + 1j * rows[:, None]).astype(np.complex64)
+    while True:
+        pose = habit + rng.standard_normal(habit.shape)
         shift_x, shift_y, turn, zoom, gain = pose[3].flat[:5]
-        # Points of the plane are complex numbers, so a turn and a zoom are one product.
-        points = (np.arange(width) - width / 2) + 1j * (np.arange(height) - height / 2)[:, None]
-        points = points.astype(np.complex64) * np.complex64(
-            self.pitch * np.exp(vary.zoom * zoom + 1j * vary.turn * turn)
-        )
-        centre = len(canvas) / 2
-        x = points.real + self._smooth(centre + vary.shift * shift_x + vary.stretch * pose[0])
-        y = points.imag + self._smooth(centre + vary.shift * shift_y + vary.stretch * pose[1])
-        image = cv2.remap(canvas, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        image *= self._smooth(np.exp(vary.light * (pose[2] + gain)))
-        image += (rng.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(vary.noise * 12**0.5)
-        return np.rint(image.clip(0, 255))
-
-    def _smooth(self, grid: NDArray) -> NDArray:
-        return cv2.resize(grid.astype(np.float32), self.shape[::-1], interpolation=cv2.INTER_CUBIC)
-
-
-def _generate(
-    draw: Callable[[Generator], NDArray], label: Callable[[int], str], camera: _Camera, collection: _Collection
-) -> Synthetic:
-    images = np.empty((*collection.shape, *camera.shape), np.uint8)
-
-    def fill(number: int) -> None:
-        canvas = draw(collection.generator(number))
-        for session, samples in enumerate(images[number - collection.numbers.start]):
-            rng = collection.generator(number, session)
-            habit = camera.variation.between_sessions * rng.standard_normal((4, _GRID, _GRID))
-            focused = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.5, 1.1))
-            for image in samples:
-                image[:] = camera.capture(focused, habit + rng.standard_normal(habit.shape), rng)
-
-    thread_map(fill, collection.numbers)
-    return collection.labelled(images, label)
+        points = pixels * np.complex64(pitch * np.exp(vary.zoom * zoom + 1j * vary.turn * turn))
+        x = points.real + smooth(centre + vary.shift * shift_x + vary.stretch * pose[0])
+        y = points.imag + smooth(centre + vary.shift * shift_y + vary.stretch * pose[1])
+        image = cv2.remap(focused, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        image *= smooth(np.exp(vary.light * (pose[2] + gain)))
+        image += (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(_NOISE * 12**0.5)
+        yield np.rint(image.clip(0, 255)).astype(np.uint8), None
 
 
 def _texture(rng: Generator, side: int, grain: float) -> NDArray:
@@ -345,33 +328,17 @@ class PosedHands(NamedTuple):
 
 def posed_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> PosedHands:
     """Make the hands of `synthetic_hands`, together with the true places of their valleys and joints."""
-    collection = _Collection(identities, samples, sessions, seed, first)
-    images = np.empty((*collection.shape, *FRAME), np.uint8)
-    points = np.empty((*collection.shape, 2 + POINTS), np.complex128)
-
-    def fill(number: int) -> None:
-        rng = collection.generator(number)
-        skin, lengths = _skin(rng), _LENGTHS * rng.uniform(0.92, 1.06, 5)
-        for session in range(sessions):
-            rng = collection.generator(number, session)
-            habit = rng.uniform(-1, 1, 5)
-            for sample in range(samples):
-                leans = _LEANS * rng.uniform(0.9, 1.25) + rng.uniform(-0.02, 0.02, 5)
-                tips = _ROOTS - 1j * lengths * np.exp(1j * leans)
-                pose, at = habit + rng.uniform(-0.6, 0.6, 5), (number - first, session, sample)
-                images[at], points[at] = _capture_hand(skin, tips, pose, number % 2 == 0, rng)
-
-    thread_map(fill, collection.numbers)
+    hands, points = _collect(_whole_hand, _hand_visit, _hand_label, FRAME, identities, samples, sessions, seed, first)
     truth = points.view(np.float64).reshape(-1, 2 + POINTS, 2)
-    return PosedHands(collection.labelled(images, _hand_label), truth[:, :2], truth[:, 2:])
+    return PosedHands(hands, truth[:, :2], truth[:, 2:])
 
 
-def _skin(rng: Generator) -> NDArray:
-    """Draw a palm's lines between the valleys and the wrist, and reflect them over the rest of the canvas."""
+def _whole_hand(rng: Generator) -> tuple[NDArray, NDArray]:
+    """Give the skin, which is a palm's lines reflected over the rest of the canvas, and the lengths of the fingers."""
     palm = _palm(rng)
     top, left = round(_ORIGIN.imag) - 16, round(_ORIGIN.real) - len(palm) // 2
     bottom, right = _CANVAS - len(palm) - top, _CANVAS - len(palm) - left
-    return cv2.copyMakeBorder(palm, top, bottom, left, right, cv2.BORDER_REFLECT)
+    return cv2.copyMakeBorder(palm, top, bottom, left, right, cv2.BORDER_REFLECT), _LENGTHS * rng.uniform(0.92, 1.06, 5)
 
 
 def _on_canvas(points: NDArray) -> NDArray:
@@ -387,21 +354,22 @@ def _outline(tips: NDArray) -> NDArray:
     return cv2.GaussianBlur(mask, (5, 5), 1.0)
 
 
-def _capture_hand(
-    skin: NDArray, tips: NDArray, pose: NDArray, mirrored: bool, rng: Generator
-) -> tuple[NDArray, NDArray]:
-    """Give one frame, and the places of the two valleys and the 21 landmarks in it."""
-    shift_x, shift_y, turn, zoom, gain = pose
-    span = _SPACING * np.exp(0.06 * zoom + 0.2j * turn)
-    midpoint = complex(FRAME[1] / 2 + 30 * shift_x, 0.48 * FRAME[0] + 12 * shift_y)
-    across, down = (-span if mirrored else span) / _SPACING, 1j * span / _SPACING
-    corner = midpoint - _ORIGIN.real * across - _ORIGIN.imag * down
-    matrix = np.array([(across.real, down.real, corner.real), (across.imag, down.imag, corner.imag)])
-    canvas = cv2.convertScaleAbs(skin * _outline(tips), alpha=np.exp(0.08 * gain) / 255)
-    image = cv2.warpAffine(canvas, matrix, FRAME[::-1], borderMode=cv2.BORDER_REPLICATE)
-    image = cv2.add(image, rng.integers(8, 16, FRAME, np.uint8))  # the ground, and the sensor's noise
-
+def _hand_visit(hand: tuple[NDArray, NDArray], number: int, rng: Generator) -> Iterator[tuple[NDArray, NDArray]]:
+    """Take frames of a whole hand, each with the places of the two valleys and the 21 landmarks in it."""
+    (skin, lengths), mirrored, habit = hand, number % 2 == 0, rng.uniform(-1, 1, 5)
     wrist, thumb, *knuckles = PLACES
-    digits = np.linspace([thumb, *knuckles], tips[::-1], 4, axis=1)
-    points = np.array([*((0.5, -0.5) if mirrored else (-0.5, 0.5)), wrist, *digits.flat])
-    return image, midpoint + _SPACING * (points.real * across + points.imag * down)
+    while True:
+        leans = _LEANS * rng.uniform(0.9, 1.25) + rng.uniform(-0.02, 0.02, 5)
+        tips = _ROOTS - 1j * lengths * np.exp(1j * leans)
+        shift_x, shift_y, turn, zoom, gain = habit + rng.uniform(-0.6, 0.6, 5)
+        span = _SPACING * np.exp(0.06 * zoom + 0.2j * turn)
+        midpoint = complex(FRAME[1] / 2 + 30 * shift_x, 0.48 * FRAME[0] + 12 * shift_y)
+        across, down = (-span if mirrored else span) / _SPACING, 1j * span / _SPACING
+        corner = midpoint - _ORIGIN.real * across - _ORIGIN.imag * down
+        matrix = np.array([(across.real, down.real, corner.real), (across.imag, down.imag, corner.imag)])
+        canvas = cv2.convertScaleAbs(skin * _outline(tips), alpha=np.exp(0.08 * gain) / 255)
+        image = cv2.warpAffine(canvas, matrix, FRAME[::-1], borderMode=cv2.BORDER_REPLICATE)
+        image = cv2.add(image, rng.integers(8, 16, FRAME, np.uint8))  # the ground, and the sensor's noise
+        digits = np.linspace([thumb, *knuckles], tips[::-1], 4, axis=1)
+        points = np.array([*((0.5, -0.5) if mirrored else (-0.5, 0.5)), wrist, *digits.flat])
+        yield image, midpoint + _SPACING * (points.real * across + points.imag * down)

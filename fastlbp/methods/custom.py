@@ -80,7 +80,7 @@ class FunctionMethod(Method):
 
     def for_size(self, size: int) -> Method:
         """Give the coding method that this is on ROIs of a size, or itself if the function gives no planes of bits."""
-        if self.metric or self.distance:
+        if self.metric or self.distance or hasattr(self.function, "fit"):  # one that learns cannot be tried yet
             return self
         features = self._described(specimens(size, size)[:1])
         if self._is_code(features):
@@ -135,14 +135,14 @@ def for_templates(method: Method | None, dtype: np.dtype[Any]) -> Method | None:
     return method
 
 
-def resolved(method: MethodLike, size: int) -> Method | type[Method]:
-    """Give the method, or the class, that a name or a function stands for on ROIs of this size."""
+def resolved(method: MethodLike, size: int | None = None) -> Method | type[Method]:
+    """Give the method, or the class, that a name or a function stands for. Given a `size`, a function is tried."""
     if isinstance(method, str):
         method = _imported(method) if ":" in method else method_class(method.strip().lower())
     if isinstance(method, type) and not issubclass(method, Method):
         raise InputError(f"{method.__name__} must be a subclass of fastlbp.Method, or a function of one image")
     kind = method if isinstance(method, Method | type) else FunctionMethod(method)
-    return kind.for_size(size) if isinstance(kind, FunctionMethod) else kind
+    return kind.for_size(size) if size and isinstance(kind, FunctionMethod) else kind
 
 
 def _imported(target: str) -> Any:

@@ -13,10 +13,9 @@ from PIL.PngImagePlugin import PngInfo
 from xxhash import xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.palm.landmarks import as_landmarks
 from fastlbp.captures.palm.locating import locate, locate_in_photo, locate_with_fit
 from fastlbp.captures.palm.outline import brightness_view, eight_bit, silhouettes
-from fastlbp.captures.palm.square import is_near
+from fastlbp.captures.palm.square import as_landmarks, is_near
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError
 from fastlbp.keywords import checked, refuse_given

@@ -19,10 +19,10 @@ from fastlbp.evaluation.experiment import PAIR_LIST, log_warnings
 from fastlbp.evaluation.findings import Difference, differences
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
 from fastlbp.evaluation.verification import Verification, interval_fields
-from fastlbp.keywords import advice, checked
+from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.reducers import NonMatedCounts, place_thresholds
 from fastlbp.report import sections, text
-from fastlbp.report.document import ReportFolder, Section, recorded, write_report
+from fastlbp.report.document import Contents, Report, Section, recorded
 from fastlbp.report.tables import Table
 from fastlbp.scores.formats import ask_for_columns, column_names
 from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
@@ -36,7 +36,7 @@ log = logging.getLogger("fastlbp")
 
 
 @dataclass(frozen=True, eq=False)
-class Rating:
+class Rating(Report):
     """The outcome of `rate_files`. Printing it gives the command line's tables.
 
     Attributes
@@ -84,12 +84,12 @@ class Rating:
         tables = text.verification_text(self.results, None) + [table.text() for table in self._comparisons()]
         return "\n\n".join(["\n".join(self._facts()), *tables])
 
-    def save(self, folder: FilePath, *, title: str | None = None) -> Path:
-        """Write the report, as `Evaluation.save` does."""
+    def _contents(self, pictures: bool) -> Contents:
+        refuse_given("needs images, and score files have none", pictures=pictures)
         section = Section("Score files", self._facts(), text.result_notes(self.results))
         section.tables += sections.verification_tables(self.results) + self._comparisons()
         section.charts += sections.verification_charts(section.title, self.results, sections.VERIFICATION_CHARTS)
-        return write_report(ReportFolder(folder), "Verification", [section], self.record | self.summary(), title)
+        return Contents("Verification", [section])
 
 
 @checked

@@ -1,8 +1,7 @@
 """Writing every score of a verification to files that other tools read, as the scores are computed."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,73 +15,89 @@ from fastlbp.matching.reducers import ScoreSink
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.scores.reading import two_lists_of
-from fastlbp.store.files import PartialFile, atomic_file
+from fastlbp.store.files import PartialFile, atomic_file, create_hdf5
 
 _ENDINGS = {".h5": "hdf5", ".hdf5": "hdf5", ".txt": "pyeer", ".csv": "bob"}
 _BATCH = 1 << 15  # pairs whose text stays in the processor's cache
 _SCORE_BYTES = 24
 _LOWEST, _HIGHEST = -280, 280  # powers of ten that scale without overflow
 
+# A format writes what comes before the scores. It yields the bytes that a pair takes, and a function that writes pairs.
+_Write = Callable[[Array, Array, Array, Array], object]  # takes what `ScoreSink.write` does
+_Format = Iterator[tuple[float, _Write]]
 
-class _Writer(ABC):
-    pair_bytes: float
 
-    def __init__(self, folder: Path, files: list[PartialFile], labels: list[str], names: list[str]) -> None:
-        self.folder, self.files, self.labels, self.names = folder, files, labels, names
-        self.expected: int | None = None
-        self.written = 0
+@contextmanager
+def _hdf5(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
+    import h5py
+
+    types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
+    written = 0
+
+    def write(*columns: Array) -> None:
+        nonlocal written
+        with files[0].holding_interrupts():
+            for target, values in zip(targets, columns, strict=True):
+                target[written : written + len(values)] = values.astype(target.dtype, copy=False)
+        written += len(columns[0])
+
+    with create_hdf5(files[0], checksums=False) as store:
+        with files[0].holding_interrupts():
+            store.attrs["scores"] = "distances: lower is more alike"
+            for name, texts in (("labels", labels), ("names", names)):
+                store.create_dataset(name, data=texts, dtype=h5py.string_dtype())
+            targets = [store.create_dataset(name, (count,), dtype) for name, dtype in types.items()]
+        yield sum(target.dtype.itemsize for target in targets), write
+
+
+# PyEER and bob take a higher score for a better match, so their formats get negated distances.
+
+
+@contextmanager
+def _pyeer(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
+    def write(probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
+        for file, wanted in zip(files, (genuine, ~genuine), strict=True):
+            file.write(decimal_lines(0.0 - distances[wanted]).tobytes().replace(b"\0", b""))
+
+    yield _SCORE_BYTES, write
+
+
+@contextmanager
+def _bob(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
+    def write(probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
+        lines = np.rec.fromarrays((images[probes], images[templates], decimal_lines(0.0 - distances)))
+        files[0].write(lines.tobytes().replace(b"\0", b""))
+
+    # bob guesses column types: without a prefix, the identities 01 and 1 would be one, and NA none.
+    rows = [(f"id:{label}", spreadsheet_text(name)) for label, name in zip(labels, names, strict=True)]
+    images = np.array(["".join('"' + cell.replace('"', '""') + '",' for cell in row).encode() for row in rows])
+    files[0].write(b"probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score\n")
+    yield 2 * np.strings.str_len(images).mean() + _SCORE_BYTES, write
+
+
+_FORMATS = {"hdf5": _hdf5, "pyeer": _pyeer, "bob": _bob}
+
+
+class _Export:
+    """The sink of one export. `start` opens its format for a number of pairs."""
+
+    def __init__(self, start: Callable[[int], _Write], files: list[PartialFile], images: int) -> None:
+        self._start, self._files, self._images = start, files, images
+        self.remaining: int | None = None
 
     def begin(self, genuine: int, impostor: int) -> None:
-        if self.expected is not None:
+        if self.remaining is not None:
             raise InputError("an export takes the scores of one verification")
-        self.expected = genuine + impostor
-        self._start()
-        require_disk(self.folder, self.expected * self.pair_bytes, f"the export of {self.expected:,} scores")
+        self._write, self.remaining = self._start(genuine + impostor), genuine + impostor
 
     def write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        if len(probes) and max(probes.max(), templates.max()) >= len(self.labels):
-            raise InputError(f"the export has {len(self.labels):,} labels, and the features have more rows")
+        if len(probes) and max(probes.max(), templates.max()) >= self._images:
+            raise InputError(f"the export has {self._images:,} labels, and the features have more rows")
         for start in range(0, len(probes), _BATCH):
-            batch = [column[start : start + _BATCH] for column in (probes, templates, distances, genuine)]
-            self._write(*batch)
-            self.written += len(batch[0])
-        for file in self.files:
+            self._write(*(column[start : start + _BATCH] for column in (probes, templates, distances, genuine)))
+        self.remaining = (self.remaining or 0) - len(probes)
+        for file in self._files:
             file.check()
-
-    def _start(self) -> None:  # noqa: B027
-        """Write what comes before the scores."""
-
-    @abstractmethod
-    def _write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None: ...
-
-    def close(self) -> None:  # noqa: B027
-        """Write what is held back."""
-
-
-class _Hdf5(_Writer):
-    pair_bytes = 17
-    _store: Any = None
-
-    def _start(self) -> None:
-        import h5py
-
-        types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
-        with self.files[0].holding_interrupts():
-            self._store = store = h5py.File(self.files[0], "w")
-            store.attrs["scores"] = "distances: lower is more alike"
-            for name, texts in (("labels", self.labels), ("names", self.names)):
-                store.create_dataset(name, data=texts, dtype=h5py.string_dtype())
-            self._columns = [store.create_dataset(name, (self.expected,), dtype) for name, dtype in types.items()]
-
-    def _write(self, *columns: Array) -> None:
-        with self.files[0].holding_interrupts():
-            for target, values in zip(self._columns, columns, strict=True):
-                target[self.written : self.written + len(values)] = values.astype(target.dtype, copy=False)
-
-    def close(self) -> None:
-        if self._store is not None:
-            with self.files[0].holding_interrupts():
-                self._store.close()
 
 
 @cache
@@ -118,47 +133,10 @@ def decimal_lines(values: Array) -> Array:
     return text
 
 
-def _similarities(distances: Array) -> Array:
-    """PyEER and bob take a higher score for a better match."""
-    return decimal_lines(0.0 - distances)
-
-
-def _unpadded(lines: Array) -> bytes:
-    return lines.tobytes().replace(b"\0", b"")
-
-
-class _PyEer(_Writer):
-    pair_bytes = _SCORE_BYTES
-
-    def _write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        for file, wanted in zip(self.files, (genuine, ~genuine), strict=True):
-            file.write(_unpadded(_similarities(distances[wanted])))
-
-
-class _Bob(_Writer):
-    def _start(self) -> None:
-        def quoted(text: str) -> str:
-            return '"' + text.replace('"', '""') + '",'
-
-        # bob guesses column types: without a prefix, the identities 01 and 1 would be one, and NA none.
-        rows = zip(self.labels, self.names, strict=True)
-        cells = [(quoted(f"id:{label}") + quoted(spreadsheet_text(name))).encode() for label, name in rows]
-        self._images = np.array(cells)
-        self.pair_bytes = 2 * sum(map(len, cells)) / len(cells) + _SCORE_BYTES
-        self.files[0].write(b"probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score\n")
-
-    def _write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        columns = self._images[probes], self._images[templates], _similarities(distances)
-        self.files[0].write(_unpadded(np.rec.fromarrays(columns)))
-
-
-_WRITERS: dict[str, type[_Writer]] = {"hdf5": _Hdf5, "pyeer": _PyEer, "bob": _Bob}
-
-
 def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
     """Give the format and the files of an export, if they can be made without replacing anything."""
-    if (format := format or _ENDINGS.get(path.suffix.lower())) not in _WRITERS:
-        raise InputError(f"{path}: name the format ({', '.join(_WRITERS)}), or end the name in .h5, .txt or .csv")
+    if (format := format or _ENDINGS.get(path.suffix.lower())) not in _FORMATS:
+        raise InputError(f"{path}: name the format ({', '.join(_FORMATS)}), or end the name in .h5, .txt or .csv")
     if path.is_dir():
         raise InputError(f"{path} is a folder: name a file for the scores")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
@@ -201,12 +179,15 @@ def export_scores(
     format, paths = score_files(path, format)
     with ExitStack() as stack:
         files = [stack.enter_context(atomic_file(file, durable=True)) for file in paths]
-        writer = _WRITERS[format](path.parent, files, labels, names)
-        try:
-            yield writer
-        finally:
-            writer.close()
-        if writer.written != writer.expected:
+        with ExitStack() as opened:
+
+            def start(count: int) -> _Write:
+                pair_bytes, write = opened.enter_context(_FORMATS[format](files, labels, names, count))
+                require_disk(path.parent, count * pair_bytes, f"the export of {count:,} scores")
+                return write
+
+            yield (export := _Export(start, files, len(labels)))
+        if export.remaining != 0:
             raise InputError(f"{path} was not written: the export did not get every score of a verification")
         for file in files:
             file.check()

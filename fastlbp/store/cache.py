@@ -22,14 +22,7 @@ from fastlbp.captures.acquiring import Acquisition
 from fastlbp.kernels.copying import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.resources import parse_size
-from fastlbp.store.files import (
-    HDF5_ERRORS,
-    PARTIAL_SUFFIX,
-    PartialFile,
-    atomic_file,
-    create_hdf5,
-    open_hdf5,
-)
+from fastlbp.store.files import HDF5_ERRORS, PARTIAL_SUFFIX, PartialFile, atomic_file, create_hdf5, open_hdf5
 
 DEFAULT_LIMIT = "10GB"
 

@@ -97,7 +97,7 @@ def nameless_file() -> PartialFile:
 
 
 @contextmanager
-def create_hdf5(target: PartialFile) -> Iterator[Any]:
+def create_hdf5(target: PartialFile, checksums: bool = True) -> Iterator[Any]:
     """Create an HDF5 file in `target`. Every write to it must be made under `target.holding_interrupts()`."""
     import h5py
 
@@ -105,7 +105,7 @@ def create_hdf5(target: PartialFile) -> Iterator[Any]:
     try:
         with target.holding_interrupts():
             # From this version on, HDF5 has a checksum on each of its own structures.
-            file = h5py.File(target, "w", libver=("v110", "v110"))
+            file = h5py.File(target, "w", libver=("v110", "v110") if checksums else None)
         yield file
     finally:
         with target.holding_interrupts():

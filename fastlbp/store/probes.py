@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
-from fastlbp.captures.palm.frames import CHANNELS, as_frames, as_picture, landmarks_by_frame
+from fastlbp.captures.palm.frames import as_frames, as_picture, checked_channels, landmarks_by_frame
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import (
@@ -45,12 +45,6 @@ def _is_upload(image: Image) -> bool:
 def each_image(images: Any) -> list[Image]:
     """Give one image, a stack or a list of them as a list."""
     return [images] if is_path(images) or _is_upload(images) else list(as_frames(images))
-
-
-def checked_channels(channels: str | None) -> str | None:
-    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
-        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
-    return channels
 
 
 def captures_of(images: Sequence[Image], channels: str | None, landmarks: Any) -> list[Capture]:

@@ -8,7 +8,7 @@ from skimage import data
 import fastlbp
 from fastlbp import InputError, hand_landmarks, palm_roi
 from fastlbp.captures.palm import locating, photo
-from fastlbp.captures.palm.landmarks import FINGERTIPS, JOINTS, KNUCKLES, PLACES, distortion
+from fastlbp.captures.palm.square import FINGERTIPS, JOINTS, KNUCKLES, PLACES, distortion
 from fastlbp.keywords import in_options
 from tests.cli.running import document
 from tests.palm.hands import coloured, corner_error, posed, true_corners

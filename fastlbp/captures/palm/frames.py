@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.captures.grey import as_grey
-from fastlbp.captures.palm.landmarks import POINTS
 from fastlbp.captures.palm.locating import locate, locate_in_photo
 from fastlbp.captures.palm.photo import find_points
-from fastlbp.captures.palm.square import cut
+from fastlbp.captures.palm.square import POINTS, cut
 from fastlbp.captures.roi import MAX_SIZE
 from fastlbp.errors import InputError, whole_number
 from fastlbp.threads import thread_map
@@ -121,10 +120,8 @@ def hand_landmarks(
 
     Parameters
     ----------
-    images : array or list of arrays
-        One image (h, w) or (h, w, 3 or 4), a stack of them, or a list of images of any sizes.
-    channels : {"rgb", "bgr"}, optional
-        The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
+    images, channels
+        As in `palm_roi`.
     burst : bool
         Whether the images are one camera's frames, in order. A frame then starts from the points of the one before,
         which takes under half the time. Otherwise, no image's points depend on another image.
@@ -154,8 +151,7 @@ def _map_frames(
     burst: bool,
 ) -> list[Result]:
     """Apply `find` to each frame. It gives a result, and the landmarks from which the next frame of a burst starts."""
-    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
-        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    checked_channels(channels)
     length = _BURST_RUN if burst else 1
 
     def run(start: int) -> list[Result]:
@@ -169,6 +165,12 @@ def _map_frames(
         return results
 
     return [result for results in thread_map(run, range(0, len(frames), length)) for result in results]
+
+
+def checked_channels(channels: str | None) -> str | None:
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+        raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
+    return channels
 
 
 def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:

@@ -14,27 +14,21 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.palm.landmarks import (
+from fastlbp.captures.palm import outline
+from fastlbp.captures.palm.outline import Fit, View, brightness_view, quantile
+from fastlbp.captures.palm.photo import find_points
+from fastlbp.captures.palm.square import (
     JOINTS,
+    Square,
     as_landmarks,
     corners_on_tilted_palm,
     curled_fingers,
+    cut,
     distortion,
+    is_near,
+    sampled,
     square_of_landmarks,
 )
-from fastlbp.captures.palm.outline import (
-    Fit,
-    View,
-    above_light,
-    brightness_view,
-    colour_view,
-    eight_bit,
-    find_hand,
-    quantile,
-    silhouettes,
-)
-from fastlbp.captures.palm.photo import find_points
-from fastlbp.captures.palm.square import Square, cut, is_near, sampled
 from fastlbp.keywords import advice
 
 _SMALLEST_PICTURE, _SMALLEST_SQUARE = 48, 24  # pixels on the shorter side
@@ -86,7 +80,7 @@ def locate_with_fit(picture: NDArray) -> tuple[Located, Fit | None]:
     height, width = picture.shape[:2]
     if min(height, width) < _SMALLEST_PICTURE:
         return _failure(f"{width}×{height} is too small for a picture of a whole hand"), None
-    fit = ((height, width) in _SCANNERS and _find_in_scan(picture)) or find_hand(picture)
+    fit = ((height, width) in _SCANNERS and _find_in_scan(picture)) or outline.find_hand(picture)
     if fit is None:
         return _failure(_why_no_hand(picture)), None
     return _checked(fit.square, fit.cost, height, width, _OUT_OF_FRAME), fit
@@ -122,7 +116,7 @@ def _checked(
 
 def _why_no_hand(picture: NDArray) -> str:
     small = _glance(picture)
-    if _stands_out(brightness_view(small).grey) or (small.ndim == 3 and _stands_out(colour_view(small).grey)):
+    if _stands_out(brightness_view(small).grey) or (small.ndim == 3 and _stands_out(outline.colour_view(small).grey)):
         return f"no open hand is seen: show the palm with the fingers apart, on a plain, darker ground. {_TRY_PHOTO}"
     if _is_blank(small):
         return _BLANK
@@ -141,7 +135,7 @@ def _is_blank(picture: NDArray) -> bool:
 
 def _stands_out(grey: NDArray) -> bool:
     """Whether there is something bright with a darker ground around it."""
-    ground, skin, first = quantile(grey, 0.01), quantile(grey, 0.99), next(silhouettes(grey), None)
+    ground, skin, first = quantile(grey, 0.01), quantile(grey, 0.99), next(outline.silhouettes(grey), None)
     if first is None or skin - ground < _LEAST_RANGE:
         return False
     return ground < _BRIGHTEST_GROUND * skin and bool(np.mean(first.mask == 0) >= _LEAST_GROUND)
@@ -188,7 +182,7 @@ def _find_in_scan(picture: NDArray) -> Fit | None:
     """The hand in a picture of a scanner's size. A picture from some other camera gives None."""
     scanner = _SCANNERS[picture.shape[:2]]
     red = picture if picture.ndim == 2 else cv2.extractChannel(picture, 0)
-    grey = cv2.GaussianBlur(eight_bit(red), (0, 0), _SCAN_BLUR)
+    grey = cv2.GaussianBlur(outline.eight_bit(red), (0, 0), _SCAN_BLUR)
     x, y = round(scanner.midpoint.real), round(scanner.midpoint.imag)
     middle = grey[y - _PEG_ROWS // 2 : y + _PEG_ROWS // 2]
     ground, skin = quantile(grey[:, :x], 0.02), quantile(middle[:, x + _SCAN_BEHIND // 2 : x + _SCAN_SIDE], 0.5)
@@ -230,7 +224,7 @@ def _scan_masks(grey: NDArray, ground: int, skin: int) -> Iterator[NDArray]:
     light = cv2.blur(cv2.dilate(grey, np.ones((_NEARBY, _NEARBY), np.uint8)), (_NEARBY, _NEARBY))
     light = light.clip(round(ground + _DIMMEST_SKIN * (skin - ground)), skin)
     for share in _SCAN_LEVELS:
-        mask = above_light(grey, light, ground, share)
+        mask = outline.above_light(grey, light, ground, share)
         spots = cv2.findContours(~mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         moles = [spot for spot in spots if cv2.contourArea(spot) < _LARGEST_MOLE]
         yield cv2.drawContours(mask, moles, -1, (255,), cv2.FILLED)

@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.captures.decoding import to_grey
-from fastlbp.captures.palm.landmarks import JOINTS, POINTS, upwards
 from fastlbp.captures.palm.networks import DETECTOR, LANDMARKER, run
 from fastlbp.captures.palm.outline import eight_bit, find_hand, quantile
-from fastlbp.captures.palm.square import Square, sampled
+from fastlbp.captures.palm.square import JOINTS, POINTS, Square, sampled, upwards
 
 Points = NDArray[np.complex128]
 
