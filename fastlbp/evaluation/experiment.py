@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlbp.arrays import Array
+from fastlbp.arrays import Array, LazyRows, PickedRows
 from fastlbp.datasets.listing import some
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.matching.combining import normalised, standardised
-from fastlbp.matching.comparison import Scores, as_features, number_labels
+from fastlbp.matching.comparison import Comparison, Scores, as_features, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import Measurement
 from fastlbp.matching.tiles import Rows
@@ -259,6 +259,37 @@ class Experiment:
         return matcher, probes, gallery
 
 
+class LabelledRows(NamedTuple):
+    """The arrays that `verify` and `identify` are given."""
+
+    features: Any
+    labels: Any
+    sessions: Any = None
+    subset: Any = None
+
+    def with_gallery(self, gallery: Any, gallery_labels: Any) -> "LabelledRows":
+        """Put a gallery after the probes, as two capture sessions. With no gallery, change nothing."""
+        if (gallery is None) != (gallery_labels is None):
+            raise InputError("give both gallery= and gallery_labels=, or neither")
+        if gallery is None:
+            return self
+        refuse_given("does not go with gallery=", sessions=self.sessions, subset=self.subset)
+        probes, references = sets = as_features(self.features), as_features(gallery)
+        if probes.shape[1:] != references.shape[1:] or (probes.dtype.names and probes.dtype != references.dtype):
+            raise InputError("the features of the gallery and of the probes differ in length or in kind")
+        names, ids = number_labels(self.labels, len(probes))
+        gallery_names, gallery_ids = number_labels(gallery_labels, len(references), "gallery_labels")
+        labels = np.append(names[ids], gallery_names[gallery_ids])
+        if not np.isin(labels[: len(probes)], labels[len(probes) :]).any():
+            examples = (some(map(str, one), 3) for one in (names, gallery_names))
+            raise InputError("no label of the probes ({}) is one of the gallery's ({})".format(*examples))
+        both = PickedRows(sets) if any(isinstance(rows, LazyRows) for rows in sets) else np.concatenate(sets)
+        return LabelledRows(both, labels, np.repeat(["probe", "gallery"], [len(probes), len(references)]))
+
+    def experiment(self, comparison: Comparison, pca: int | float | None, run: Run) -> Experiment:
+        return Experiment(comparison.scores(self.features), self.labels, self.sessions, self.subset, pca, run)
+
+
 def with_pca(scores: Scores, training: Array, keep: int | float, run: Run) -> Scores:
     """Project all the features by a PCA of the images that `training` marks."""
     _require_vectors(scores.matcher)
@@ -269,7 +300,8 @@ def with_pca(scores: Scores, training: Array, keep: int | float, run: Run) -> Sc
 
 def _require_vectors(matcher: Matcher) -> None:
     if not isinstance(matcher, VectorMatcher):
-        raise InputError(advice("pca= is refused: PCA does not apply to bit templates, stored scores or a fusion"))
+        others = "bit templates, a method's own distance, stored scores or a fusion"
+        raise InputError(advice(f"pca= is refused: PCA does not apply to {others}"))
 
 
 def _pca_matcher(pca: PCA, matcher: Any) -> Matcher:
@@ -281,6 +313,13 @@ def _projected(pca: PCA, rows: Rows) -> Rows:
     for block in rows.blocks(256):
         coordinates[block] = pca.transform(rows.take(block).load())
     return replace(rows, source=coordinates, index=np.arange(len(rows)))
+
+
+def with_given_gallery(pairs: str) -> tuple[str, str]:
+    """Give the pairs to score between a given gallery and its probes, and the name of that protocol."""
+    if pairs == "all":
+        return "cross-session", GIVEN_GALLERY
+    return pairs, pairs if pairs == "cross-session" else f"{pairs}, {GIVEN_GALLERY}"
 
 
 def refuse_seed(seed: int) -> None:

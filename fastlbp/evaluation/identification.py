@@ -1,7 +1,7 @@
 """Identification: where each probe's own identity ranks among the enrolled ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Unpack, overload
 
@@ -10,7 +10,15 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
 from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_warnings
-from fastlbp.evaluation.experiment import Experiment, Setting, log_warnings, places_by_identity, refuse_seed
+from fastlbp.evaluation.experiment import (
+    GIVEN_GALLERY,
+    Experiment,
+    LabelledRows,
+    Setting,
+    log_warnings,
+    places_by_identity,
+    refuse_seed,
+)
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
@@ -30,7 +38,7 @@ _CMC_IN_SUMMARY = 20
 
 
 class OpenSet(NamedTuple):
-    """FNIR against FPIR. Each probe is also searched with its own identity taken out of the gallery.
+    """FNIR against FPIR. With no strangers among the probes, each probe is also searched without its own identity.
 
     Examples
     --------
@@ -39,8 +47,8 @@ class OpenSet(NamedTuple):
     """
 
     thresholds: Array
-    fpir: Array  # the share of those searches that return someone
-    fnir: Array  # the share of ordinary searches that do not return the mate first
+    fpir: Array  # the share of the searches with no enrolled mate that return someone
+    fnir: Array  # the share of the other searches that do not return the mate first
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -55,11 +63,13 @@ class Identification(Setting):
         As in `Verification`.
     identities : int
         How many are enrolled.
+    strangers : int
+        How many usable probes show a hand that is not enrolled. If there are any, they give the FPIR.
     ranks : ndarray, shaped (rows of the features, splits)
-        0 where the image is no probe, and `identities` + 1 where it, or every mate, could not be used.
+        0 where the image is a reference or a stranger, and `identities` + 1 where it, or every mate, could not be used.
     rank1_interval : (low, high) or None
     without_probes, not_enrolled : list
-        The identities that are only enrolled, and those that are left out for want of a reference.
+        The identities that are only enrolled, and those that are only strangers.
 
     Examples
     --------
@@ -70,13 +80,15 @@ class Identification(Setting):
     train: int | None
     folds: int | None
     identities: int
+    strangers: int
     ranks: Array
     without_probes: list[Any]
     not_enrolled: list[Any]
     rank1_interval: Interval | None
     resampled: Resampled | None  # the misses at rank 1
-    _mates: Array  # for each search
+    _mates: Array  # for each search with an enrolled mate
     _nearest_wrong: Array
+    _non_mated: Array  # the nearest distance of each search that counts for the FPIR
 
     def __repr__(self) -> str:
         return f"Identification(rank1={self.rank1:.6g}, protocol={self.protocol!r})"
@@ -114,7 +126,7 @@ class Identification(Setting):
     def open_set(self) -> OpenSet:
         """The thresholds, FPIR and FNIR. A failed probe is a miss, and no part of the FPIR."""
         hits = np.sort(self._mates[self._mates < self._nearest_wrong])
-        wrong = np.sort(self._nearest_wrong[self._nearest_wrong < np.inf])
+        wrong = np.sort(self._non_mated)
         thresholds = np.unique(np.concatenate([[-np.inf], hits, wrong]))
         returned, right = (np.searchsorted(scores, thresholds, "right") for scores in (wrong, hits))
         return OpenSet(thresholds, returned / max(len(wrong), 1), 1 - right / len(self._mates))
@@ -128,12 +140,14 @@ class Identification(Setting):
 
     def resolves(self, fpir: float) -> bool:
         """Say whether there are enough probes to say anything at this FPIR."""
-        return bool(self.ranks.any(axis=1).sum() * (self._nearest_wrong < np.inf).mean() * fpir >= RULE_OF_THREE)
+        probes = self.strangers or self.ranks.any(axis=1).sum() * len(self._non_mated) / len(self._mates)
+        return bool(probes * fpir >= RULE_OF_THREE)
 
     def threshold_at(self, fpir: float) -> float:
         """Give a threshold that yields `fnir_at(fpir)` in a gallery of this size, if the probes resolve that rate."""
         if real_number("fpir", fpir, 0, 1) and not self.resolves(fpir):
-            raise InputError(f"an FPIR of {100 * fpir:g}% takes {round(RULE_OF_THREE / fpir):,} probes to resolve")
+            probes = "probes of strangers" if self.strangers else "probes"
+            raise InputError(f"an FPIR of {100 * fpir:g}% takes {round(RULE_OF_THREE / fpir):,} {probes} to resolve")
         return float(self.open_set.thresholds[self._last_within(fpir)])
 
     def summary(self) -> dict[str, Any]:
@@ -144,6 +158,7 @@ class Identification(Setting):
             "folds": self.folds,
             "identities": self.identities,
             "searches": len(self._mates),
+            "strangers": self.strangers,
             "rank1": self.rank1,
             "rank1_acquired": self.rank1_acquired,
             "rank1_std": self.rank1_std,
@@ -177,11 +192,13 @@ def identify(
     features: Any,
     labels: Any,
     *,
+    gallery: Any = None,
+    gallery_labels: Any = None,
     train: int | Sequence[int] | None = None,
     repeats: int | None = None,
     folds: int | None = None,
     sessions: Any = None,
-    method: Method | None = None,
+    method: Method | Callable[..., Any] | None = None,
     metric: str | None = None,
     p: float | None = None,
     subset: Any = None,
@@ -196,8 +213,8 @@ def identify(
 
     Parameters
     ----------
-    features, labels
-        As in `verify`.
+    features, labels, gallery, gallery_labels
+        As in `verify`. A probe whose label the gallery lacks is a stranger, for the open-set rates.
     train : int or sequence of int, optional
         Random training images for each identity. It is 1 if there are no `folds` and no `sessions`.
     repeats : int, optional
@@ -220,12 +237,17 @@ def identify(
     >>> fastlbp.identify(fastlbp.LOBP().transform(palms.images), palms.labels, train=2).identities
     10
     """
-    training = Training(train, repeats, folds, across_sessions=train is None and folds is None and sessions is not None)
+    if gallery is not None:
+        refuse_given("does not go with gallery=, which gives the training images", train=train, folds=folds)
+    first_visits = train is None and folds is None and (sessions is not None or gallery is not None)
+    training = Training(train, repeats, folds, across_sessions=first_visits)
     if training.across_sessions and not intervals:
         refuse_seed(seed)
-    run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
-    experiment = Experiment(scores, labels, sessions, subset, pca, run)
-    (results,) = measured([identification(experiment, training, intervals, seed)], run)
+    run, comparison = Run(**options), Comparison.of(method, metric, p, normalize, cohort)
+    rows = LabelledRows(features, labels, sessions, subset).with_gallery(gallery, gallery_labels)
+    (results,) = measured([identification(rows.experiment(comparison, pca, run), training, intervals, seed)], run)
+    if gallery is not None:
+        results = [replace(results[0], protocol=GIVEN_GALLERY, ranks=results[0].ranks[: np.size(labels)])]
     log_warnings(results)
     return results if np.ndim(train) else results[0]  # type: ignore[arg-type]
 
@@ -302,13 +324,19 @@ def identification(
         raise InputError(
             "no identity has both a reference and a probe, as in the first capture session and a later one"
         )
-    outcome = yield from _search_splits(experiment, enrolled, has_mate & ~enrolled, shared)
+    outcome = yield from _search_splits(experiment, enrolled, ~enrolled, shared)
 
     results, start = [], 0
     for protocol, mask, train, folds in all_splits:
-        mates, outranking, nearest_wrong = (array[:, start : start + mask.shape[1]] for array in outcome)
-        start += mask.shape[1]
-        searched, acquired, in_gallery = ~np.isnan(mates), mates < np.inf, np.bincount(ids, mask.any(axis=1)) > 0
+        own = slice(start, start := start + mask.shape[1])
+        mates, outranking, nearest_wrong = (array[:, own] for array in outcome)
+        searched, acquired, in_gallery = (
+            has_mate[:, own] & ~mask,
+            mates < np.inf,
+            np.bincount(ids, mask.any(axis=1)) > 0,
+        )
+        usable = ~mask & (nearest_wrong < np.inf)
+        strangers = usable & ~searched
         ranks = np.zeros((len(experiment.scores.rows), mask.shape[1]), np.int64)
         ranks[experiment.images.index] = searched * (1 + np.where(acquired, outranking, in_gallery.sum()))
         trials, hits = (np.bincount(ids, outcomes.sum(axis=1)) for outcomes in (searched, acquired & (outranking == 0)))
@@ -321,6 +349,7 @@ def identification(
                 train=train,
                 folds=folds,
                 identities=int(in_gallery.sum()),
+                strangers=int(strangers.any(axis=1).sum()),
                 ranks=ranks,
                 without_probes=experiment.identities[in_gallery & (trials == 0)].tolist(),
                 not_enrolled=experiment.identities[~in_gallery].tolist(),
@@ -328,6 +357,7 @@ def identification(
                 resampled=misses,
                 _mates=mates[searched],
                 _nearest_wrong=nearest_wrong[searched],
+                _non_mated=nearest_wrong[strangers if strangers.any() else usable],
             )
         )
     return results
@@ -336,7 +366,7 @@ def identification(
 class _Outcome(NamedTuple):
     """What the searches gave. Each array is shaped (images, splits)."""
 
-    mates: Array  # the distance to the nearest enrolled mate; NaN where the image is no probe
+    mates: Array  # the distance to the nearest enrolled mate; infinite if there is none, and NaN for a reference
     outranking: Array  # how many wrong identities are at least as near
     nearest_wrong: Array
 

@@ -50,6 +50,24 @@ class Distributions(NamedTuple):
     impostor: Array
 
 
+class ThresholdRates(NamedTuple):
+    """The error rates at one `threshold`, as ISO/IEC 19795-1 names them.
+
+    `fmr` and `fnmr` are of the pairs whose captures could both be used. `far` and `frr` are of all pairs.
+
+    Examples
+    --------
+    >>> fastlbp.rates([0.1, 0.2, 0.5, np.inf], [0.3, 0.4]).at_threshold(0.2).frr
+    0.5
+    """
+
+    threshold: float
+    fmr: float
+    fnmr: float
+    far: float
+    frr: float
+
+
 def crossings(fmr: Array, fnmr: Array) -> Array:
     """Find, for each row of points, where the polyline from (0, 1) through them to (1, 0) crosses FMR = FNMR."""
     count, past = fmr.shape[1], (fmr >= fnmr)
@@ -64,7 +82,8 @@ def crossings(fmr: Array, fnmr: Array) -> Array:
 class Rates:
     """Error rates, as fractions. FMR is the share of impostor pairs accepted; FNMR, of genuine pairs rejected.
 
-    A pair with a capture that could not be used has an infinite distance, so it is always rejected.
+    A pair with a capture that could not be used is always rejected. Where there are such pairs, `roc` and `fnmr_at`
+    count them, and so give what ISO/IEC 19795-1 calls the FAR and the FRR. `acquired` leaves them out.
 
     Attributes
     ----------
@@ -92,7 +111,7 @@ class Rates:
 
     @cached_property
     def roc(self) -> Roc:
-        """The thresholds, FMR and FNMR of every corner of the curve."""
+        """The thresholds, FMR and FNMR of every corner of the curve. With failed captures they are the FAR and FRR."""
         wanted = np.ones(2 * len(self._thresholds), bool)
         wanted[2::2] = self._genuine[1:] > self._genuine[:-1]  # just under a threshold is a corner at a genuine score
         fnmr = (self.genuine_pairs - np.append(0, self._genuine.repeat(2)[:-1])[wanted]) / self.genuine_pairs
@@ -112,17 +131,23 @@ class Rates:
         crossing = float(crossings(self.roc.fmr[np.newaxis], self.roc.fnmr[np.newaxis])[0])
         return max(crossing, 1 - self._acquired[0] / self.genuine_pairs)  # no threshold accepts a failed capture
 
-    @cached_property
+    @property
+    def acquired(self) -> "Rates | None":
+        """The rates of the pairs whose captures could both be used, or None if genuine or impostor ones are lacking."""
+        genuine, impostor = self._acquired
+        if (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs):
+            return self
+        counts: Any = {
+            "_genuine": np.minimum(self._genuine, genuine),
+            "_impostors": np.minimum(self._impostors, impostor),
+        }
+        same: Any = {"d_prime": self.d_prime, "_thresholds": self._thresholds, "_sign": self._sign}
+        return Rates(genuine_pairs=genuine, impostor_pairs=impostor, **counts, **same) if genuine and impostor else None
+
+    @property
     def eer_acquired(self) -> float:
         """The equal error rate of the pairs whose captures could both be used; NaN if there are none."""
-        genuine, impostor = self._acquired
-        if not (genuine and impostor):
-            return np.nan
-        if (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs):
-            return self.eer
-        fmr = np.minimum(self.roc.fmr * (self.impostor_pairs / impostor), 1)
-        fnmr = np.maximum(1 - (1 - self.roc.fnmr) * (self.genuine_pairs / genuine), 0)
-        return float(crossings(fmr[np.newaxis], fnmr[np.newaxis])[0])
+        return self.acquired.eer if self.acquired else np.nan
 
     @property
     def _acquired(self) -> tuple[int, int]:
@@ -141,9 +166,16 @@ class Rates:
         limit = real_number("fmr", fmr, 0, 1) * (self._acquired[1] / self.impostor_pairs)
         return min(int(np.searchsorted(self.roc.fmr, limit, side="right")), len(self.roc.fmr) - 1) - 1
 
-    def fnmr_at(self, fmr: float) -> float:
-        """Give the lowest FNMR whose FMR is at most `fmr`. 0 gives the FNMR with no false match."""
+    def frr_at(self, fmr: float) -> float:
+        """Give the lowest FRR whose FMR is at most `fmr`. A genuine pair with a failed capture counts as rejected."""
         return float(self.roc.fnmr[self._last_within(fmr)])
+
+    def fnmr_at(self, fmr: float) -> float:
+        """Give the lowest FNMR whose FMR is at most `fmr`. It takes a rate; `at_threshold` takes a threshold.
+
+        Failed captures count as in `frr_at`, and `acquired.fnmr_at` leaves them out.
+        """
+        return self.frr_at(fmr)
 
     def threshold_at(self, fmr: float) -> float:
         """Give a threshold that yields `fnmr_at(fmr)`. A rate that the pairs do not resolve is an `InputError`."""
@@ -158,10 +190,28 @@ class Rates:
         """Say whether there are enough impostor pairs to say anything at this FMR."""
         return self._acquired[1] * fmr >= RULE_OF_THREE
 
+    def at_threshold(self, threshold: float) -> ThresholdRates:
+        """Give the `fmr`, `fnmr`, `far` and `frr` of a threshold.
+
+        The FNMR and FRR are exact. The FMR and FAR are exact for the `threshold` of the result, which is the given
+        one or the nearest stricter one at which impostor scores were counted.
+        """
+        distance = self._sign * real_number("threshold", threshold, -np.inf, np.inf)
+        finite = self._thresholds[:-1]
+        reached = int(np.searchsorted(finite, distance, side="right"))
+        genuine, impostor = (self._genuine[reached - 1], self._impostors[2 * reached - 1]) if reached else (0, 0)
+        counted = finite[reached - 1] if reached else -np.inf
+        following = self._impostors[2 * reached]  # accepted just under the next threshold
+        if following == impostor or np.nextafter(distance, np.inf) == self._thresholds[reached]:
+            counted, impostor = distance, following
+        mates, others = (count or np.nan for count in self._acquired)
+        of_acquired = impostor / others, (mates - genuine) / mates
+        of_all = impostor / self.impostor_pairs, (self.genuine_pairs - genuine) / self.genuine_pairs
+        return ThresholdRates(*map(float, (self._sign * counted, *of_acquired, *of_all)))
+
     def fmr_at(self, threshold: float) -> float:
-        """Give the FMR of a threshold, or of the nearest stricter one that was counted."""
-        place = np.searchsorted(self._sign * self.roc.thresholds, self._sign * threshold, side="right")
-        return float(self.roc.fmr[place - 1]) if place else 0.0
+        """Give the `far` of `at_threshold`, which is the FMR if no capture failed."""
+        return self.at_threshold(threshold).far
 
     def distributions(self, bins: int = 100) -> Distributions:
         """Give histograms of the finite scores, with edges about evenly spaced."""
@@ -178,10 +228,13 @@ class Rates:
 
     def summary(self) -> dict[str, Any]:
         """Give the figures as plain numbers."""
+        acquired = self.acquired
         levels = [
             {
                 "fmr": fmr,
                 "fnmr": self.fnmr_at(fmr),
+                "frr": self.frr_at(fmr),
+                "fnmr_acquired": acquired.fnmr_at(fmr) if acquired else np.nan,
                 "threshold": self.threshold_at(fmr) if self.resolves(fmr) else None,
                 "enough_pairs": self.resolves(fmr),
             }

@@ -1,14 +1,23 @@
 """Verification gives the exact error rates of every pair, without holding the impostor scores in memory."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import whole_number
+from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.diagnosis import failure_warnings, verification_warnings
-from fastlbp.evaluation.experiment import Experiment, Setting, chosen_pairs, log_warnings, refuse_seed
+from fastlbp.evaluation.experiment import (
+    Experiment,
+    LabelledRows,
+    Setting,
+    chosen_pairs,
+    log_warnings,
+    refuse_seed,
+    with_given_gallery,
+)
 from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.keywords import checked
@@ -25,7 +34,7 @@ _BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds,
 
 
 class Pair(NamedTuple):
-    """Two rows of the features, and their distance. Across capture sessions, the probe comes first.
+    """Two rows of the features, and their distance. A probe comes first, and its reference second.
 
     Examples
     --------
@@ -89,7 +98,9 @@ def verify(
     features: Any,
     labels: Any,
     *,
-    method: Method | None = None,
+    gallery: Any = None,
+    gallery_labels: Any = None,
+    method: Method | Callable[..., Any] | None = None,
     metric: str | None = None,
     p: float | None = None,
     sessions: Any = None,
@@ -111,6 +122,8 @@ def verify(
         One row for each image.
     labels : array_like
         Equal labels mean the same hand.
+    gallery, gallery_labels : array_like, optional
+        The features and labels of the references, which makes `features` the probes.
     method, metric, p
         As in `cdist`.
     sessions : array_like, optional
@@ -130,7 +143,7 @@ def verify(
         Add 95% intervals, resampled from `seed`.
     seed : int
     export : ScoreSink, optional
-        It takes every score as a stream; see `export_scores`.
+        It takes every score as a stream; see `export_scores`. It numbers a gallery's rows after the probes.
     **options
         `memory`, `client`, `checkpoint` and `progress`.
 
@@ -147,10 +160,20 @@ def verify(
     """
     if not intervals:
         refuse_seed(seed)
-    run, scores = Run(**options), Comparison.of(method, metric, p, normalize, cohort).scores(features)
-    experiment = Experiment(scores, labels, sessions, subset, pca, run)
+    run, comparison = Run(**options), Comparison.of(method, metric, p, normalize, cohort)
+    rows = LabelledRows(features, labels, sessions, subset).with_gallery(gallery, gallery_labels)
     pairs = pairs if pairs is not None else "all" if sessions is None else "cross-session"
-    (result,) = measured([verification(experiment, pairs, intervals, seed, export)], run)
+    if gallery is not None:
+        if not isinstance(pairs, str) or pairs == "cross-session":
+            raise InputError('with gallery=, pairs= must be "all" or "best-template"')
+        pairs, protocol = with_given_gallery(pairs)
+    (result,) = measured([verification(rows.experiment(comparison, pca, run), pairs, intervals, seed, export)], run)
+    if gallery is not None:
+        genuine, impostors = (
+            [pair._replace(second=pair.second - np.size(labels)) for pair in hardest]
+            for hardest in (result.hardest_genuine, result.hardest_impostors)
+        )
+        result = replace(result, protocol=protocol, hardest_genuine=genuine, hardest_impostors=impostors)
     log_warnings([result])
     return result
 

@@ -96,7 +96,7 @@ class Evaluation(Report, Generic[Result]):
 
     def __str__(self) -> str:
         tasks = self._by_task(text.verification_text, text.identification_text)
-        parts = [part for describe, results in tasks for part in describe(results, self.data, self.cohort)]
+        parts: list[str] = [part for describe, results in tasks for part in describe(results, self.data, self.cohort)]
         notes: str = "\n".join(self.notes + text.left_out_notes(self.results))
         tables: list[str] = [table.text() for table in self._comparisons()]
         return "\n\n".join(filter(None, [*parts, *tables, notes]))

@@ -21,14 +21,15 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import as_features, number_labels
 from fastlbp.methods.base import Method, image_stack
-from fastlbp.methods.choice import Methods, Parameters, listed
-from fastlbp.methods.custom import FunctionMethod, resolved
+from fastlbp.methods.choice import Methods, Parameters
+from fastlbp.resources import Run
 from fastlbp.store.databases import Databases, load_databases
 from fastlbp.store.features import FeatureSet
-from fastlbp.store.reader import Data, Reader, Source, holds_features
+from fastlbp.store.reader import Data, Reader, Source
 
 _SPLIT = re.compile(r" *([1-9][0-9]{0,8}) *: *([1-9][0-9]{0,8}) *")
 DATA_TYPES = str, os.PathLike, Dataset, FeatureSet
+_NEEDS_IMAGES = advice("cannot be fitted for split= on features: give the images")
 _IMAGE_AXES = 3  # (n, h, w)
 
 log = logging.getLogger("fastlbp")
@@ -94,11 +95,41 @@ def labelled_arrays(array: Any, labels: Any, sessions: Any, keyword: str) -> Fea
     return FeatureSet(features, names, texts(labels, keyword), visits, None, np.array(digests, np.uint64), "arrays")
 
 
+class _FirstPart:
+    """The images of one database that methods are fitted on."""
+
+    def __init__(self, source: Source, rows: Array, run: Run) -> None:
+        self.source, self.rows, self.run = source, rows, run
+        self._fits: dict[Method, Method] = {}
+
+    def fitted(self, method: Method) -> Method:
+        if method not in self._fits:
+            self._fits[method] = self._fit(method)
+        return self._fits[method]
+
+    def _fit(self, method: Method) -> Method:
+        rois, data = self.source.rois, self.source.data
+        if rois is None or data.roi is None:
+            raise InputError(f"{method.name} {_NEEDS_IMAGES}")
+        self.run.require(len(self.rows) * data.roi.size**2, f"the {len(self.rows):,} images to fit {method.name} on")
+        learner: Any = copy.deepcopy(method)  # what the user's own object learnt would leak into the next run
+        returned = learner.fit(rois(self.rows.tolist()), data.labels[self.rows])
+        fitted = learner if returned is None else returned
+        try:
+            hash((fitted, *fitted.parameters().values()))
+        except (TypeError, AttributeError):
+            raise InputError(
+                f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
+                "or in a field(default=None, repr=False, compare=False)"
+            ) from None
+        return fitted
+
+
 class RunReader(Reader):
     """A reader that also takes arrays, and that puts a fitted copy in the place of each method that learns."""
 
-    _fits: dict[int, Callable[[Method], Method]] | None = None  # by the `id` of the data that it is for
-    _fit: Callable[[Method], Method] | None = None  # for the data that are being read
+    _first_parts: Callable[[], dict[int, _FirstPart]] | None = None  # with a split; by the `id` of their data
+    _reading = 0  # the `id` of the data that are being read
 
     def load(
         self,
@@ -110,52 +141,38 @@ class RunReader(Reader):
         seed: int,
     ) -> Databases:
         """Give the features of every database, gallery and setting."""
-        has_images = all(not holds_features(data) or _holds_images(data) for data in [*databases, *listed(gallery)])
-        if split and has_images and any(_learns(resolved(method)) for method in listed(methods)):
-            self._prepare_fits(databases, gallery, split, seed)
+        if split:
+            self._first_parts = cache(partial(self._survey, databases, gallery, split, seed))
         loaded = load_databases(self, databases, gallery, methods, settings)
-        for method in filter(_learns, () if self._fits else loaded.whole.data.features):
-            if split:
-                raise InputError(f"{method.name} {advice('cannot be fitted for split= on features: give the images')}")
-            log.warning("%s is scored as it is, because its `fit` is called only with a split", method.name)
+        for method in loaded.whole.data.features:
+            if split and _learns(method) and loaded.whole.rois is None:
+                raise InputError(f"{method.name} {_NEEDS_IMAGES}")
+            if (_learns(method) and not split) or _learns(getattr(getattr(method, "source", method), "function", None)):
+                log.warning("%s is scored as it is: `fit` is called only with a split, on a `Method`", method.name)
         return loaded
 
-    def _prepare_fits(self, databases: Sequence[Data], gallery: Data | None, split: str, seed: int) -> None:
+    def _survey(self, databases: Sequence[Data], gallery: Data | None, split: str, seed: int) -> dict[int, _FirstPart]:
         """Read the images with no method, to learn which of them belong to the first part."""
-        survey = load_databases(replace(self, parameters={}), databases, gallery, [], [{}])
+        plain = replace(self, parameters={}, preset=None, memory=self.run.memory)
+        survey = load_databases(plain, databases, gallery, [], [{}])
         first, second = split_identities(survey.whole.data.labels, split, seed=seed)
-        self._fits, self.cache = {}, False  # the cache cannot tell one fit from another
-        for data, part in zip(databases, survey.parts, strict=True):
+        parts = {}
+        for data, source in zip(databases, survey.parts, strict=True):
             # A copy of a scored image may stand under another label.
-            usable = first & ~part.data.failed_rows & ~np.isin(part.data.digests, part.data.digests[second])
-            self._fits[id(data)] = self._fits[id(gallery)] = cache(partial(self._fitted, part, np.flatnonzero(usable)))
-
-    def _fitted(self, source: Source, rows: Array, method: Method) -> Method:
-        """Fit a copy, since what the user's own object learnt would leak into a run with another split."""
-        if not _learns(method):
-            return method
-        assert source.rois and source.data.roi
-        self.run.require(len(rows) * source.data.roi.size**2, f"the {len(rows):,} images to fit {method.name} on")
-        learner = copy.deepcopy(_own_object(method))
-        returned = learner.fit(source.rois(rows.tolist()), source.data.labels[rows])
-        if isinstance(method, FunctionMethod):
-            return replace(method, function=returned if callable(returned) else learner)
-        fitted = learner if returned is None else returned
-        try:
-            hash((fitted, *fitted.parameters().values()))
-        except (TypeError, AttributeError):
-            raise InputError(
-                f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
-                "or in a field(default=None, repr=False, compare=False)"
-            ) from None
-        return fitted
+            usable = first & ~source.data.failed_rows & ~np.isin(source.data.digests, source.data.digests[second])
+            parts[id(data)] = parts[id(gallery)] = _FirstPart(source, np.flatnonzero(usable), self.run)
+        return parts
 
     def methods(self, methods: Methods, preset: str, size: int, change: Parameters | None = None) -> list[Method]:
         chosen = super().methods(methods, preset, size, change)
-        return list(map(self._fit, chosen)) if self._fit else chosen
+        if self._first_parts is None or not any(map(_learns, chosen)):
+            return chosen
+        self.cache = False  # it cannot tell one fit from another
+        first_part = self._first_parts()[self._reading]
+        return [first_part.fitted(method) if _learns(method) else method for method in chosen]
 
     def read(self, data: Data, methods: Methods, changes: Sequence[Parameters] = ({},)) -> Source:
-        self._fit = self._fits[id(data)] if self._fits else None
+        self._reading = id(data)
         if not _holds_images(data):
             source = super().read(data, methods, changes)
             return source if source.data.features else source._replace(variants=[[] for _ in changes])
@@ -175,9 +192,5 @@ def _holds_images(data: Data) -> bool:
     return isinstance(data, FeatureSet) and len(getattr(data.features.get(None), "shape", ())) == _IMAGE_AXES
 
 
-def _own_object(method: Any) -> Any:
-    return method.function if isinstance(method, FunctionMethod) else method
-
-
 def _learns(method: Any) -> bool:
-    return callable(getattr(_own_object(method), "fit", None))
+    return callable(getattr(method, "fit", None))

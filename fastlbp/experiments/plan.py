@@ -17,12 +17,12 @@ from fastlbp.datasets.sessions import first_visits
 from fastlbp.datasets.tables import MAX_BYTES
 from fastlbp.errors import InputError, whole_number
 from fastlbp.evaluation.experiment import (
-    GIVEN_GALLERY,
     PROTOCOLS,
     Experiment,
     places_by_identity,
     spans_sessions,
     titles,
+    with_given_gallery,
     with_pca,
 )
 from fastlbp.evaluation.findings import Degraded, Trial
@@ -177,8 +177,7 @@ class Plan:
     def results(self, systems: Sequence[Scores], data: FeatureSet, run: Run, export: ScoreSink | None = None) -> list:
         """Measure the prepared systems, and give the results by system, then protocol, then side."""
         subsets = self._subsets(data)
-        protocols = [(pairs, None) for pairs in self.pairs] * self.verifies
-        protocols += [(self.pairs[0], self.training)] * bool(self.training)  # type: ignore[list-item]
+        protocols = [*self.pairs] * self.verifies + [self.training] * bool(self.training)
         if export and (count := len(systems) * len(protocols) * len(subsets)) > 1:
             limit = advice("export= takes one method, metric, protocol and side")
             raise InputError(f"{limit}, and this run has {count} results")
@@ -187,8 +186,8 @@ class Plan:
         for group in [systems] if self.fuse else [[system] for system in systems]:
             cases = list(product(group, protocols))
             by_side = [
-                measured([self._measure(system, *protocol, data, side, run, export) for system, protocol in cases], run)
-                for side in subsets.items()
+                measured([self._measure(system, one, data, rows, side, run, export) for system, one in cases], run)
+                for side, rows in subsets.items()
             ]
             results += [result for case in zip(*by_side, strict=True) for of_side in case for result in of_side]
         return results
@@ -218,25 +217,15 @@ class Plan:
         return fused(parts, weights, np.flatnonzero(probes), np.flatnonzero(references), run)
 
     def _measure(
-        self,
-        system: Scores,
-        pairs: Any,
-        training: Training | None,
-        data: FeatureSet,
-        hands: tuple[str | None, Array],
-        run: Run,
-        export: Any,
+        self, system: Scores, protocol: Any, data: FeatureSet, rows: Array, side: str | None, run: Run, export: Any
     ) -> Measurement[list[Any]]:
-        """Identify if there is a `training`, and otherwise verify. `hands` has a side and the mask of its images."""
-        side, rows = hands
+        """Identify if the protocol is a `Training`, and otherwise verify its pairs."""
+        training = protocol if isinstance(protocol, Training) else None
+        pairs = self.pairs[0] if training else protocol
         setting: dict[str, Any] = {"pca": self.pca}
         if self.has_gallery and isinstance(pairs, str):
-            if pairs == "cross-session":
-                rows = rows & self.across_sessions
-            elif pairs == "all":
-                setting["protocol"], pairs = GIVEN_GALLERY, "cross-session"
-            else:
-                setting["protocol"] = f"{pairs}, {GIVEN_GALLERY}"
+            rows = rows & self.across_sessions if pairs == "cross-session" else rows
+            pairs, setting["protocol"] = with_given_gallery(pairs)
         pca = self.pca if self.first_part is None else None  # with a split, the features are projected already
         experiment = Experiment(system, data.labels, data.sessions, rows, pca, run, side)
         if training:

@@ -1,4 +1,4 @@
-"""Scores made from other scores: held in a matrix for several experiments, fused, or normalised by a cohort."""
+"""Scores made from other scores: fused, or normalised by a cohort."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +9,10 @@ import numpy as np
 from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
 from fastlbp.matching.comparison import Comparison, Scores
-from fastlbp.matching.matchers import FusedMatcher, Matcher, PrecomputedMatcher, image_numbers, lookup
+from fastlbp.matching.matchers import FusedMatcher, Matcher
 from fastlbp.matching.pairs import Pairs, listed_pairs
 from fastlbp.matching.passes import Measurement, Pass
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile
-from fastlbp.matching.walk import walk
 from fastlbp.resources import Run
 from fastlbp.threads import thread_map
 
@@ -22,35 +21,6 @@ FUSION = "fusion"
 _SAMPLED_PAIRS = 1 << 14
 _FEWEST_IN_COHORT = 5
 _ROWS_A_TASK = 64
-
-
-class _SquareMatrix(Reducer):
-    def __init__(self, count: int) -> None:
-        self.scores = np.zeros((count, count))
-
-    def empty(self, job: Job) -> Part:
-        return (np.zeros((job.rows.stop - job.rows.start, job.columns.stop - job.columns.start)),)
-
-    def add(self, job: Job, part: Part, tile: Tile) -> Part:
-        target = part[0][: len(tile.scores), tile.columns.start - job.columns.start :][:, : tile.scores.shape[1]]
-        np.copyto(target, tile.scores, where=tile.diagonal_offset >= len(tile.scores) or tile.counted())
-        return part
-
-    def merge(self, job: Job, part: Part) -> None:
-        self.scores[job.rows, job.columns] = part[0]
-        self.scores[job.columns, job.rows] += part[0].T
-
-
-def held(scores: Scores, run: Run) -> tuple[Scores, Run]:
-    """Score every pair once into a matrix, and give the memory that is left. If it does not fit, change nothing."""
-    size = 8 * len(scores.rows) ** 2
-    if scores.cohort or not scores.matcher.portable or run.allowance(3 * size) < 3 * size:
-        return scores, run
-    square = _SquareMatrix(len(scores.rows))
-    walk(scores.matcher, scores.rows, None, square, run.less(2 * size))
-    rows = replace(scores.rows, source=image_numbers(len(scores.rows)))
-    matcher = PrecomputedMatcher(scores.matcher.name, lookup(square.scores))
-    return scores._replace(matcher=matcher, rows=rows), run.less(size)
 
 
 def fused(

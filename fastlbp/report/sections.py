@@ -103,29 +103,48 @@ def verification_tables(runs: Verifications, folded: bool = False) -> list[Table
             ]
         )
         by_fmr += [
-            [*setting, Number(f"{100 * fmr:g}"), *_bounded(fnmr, interval), Number(threshold)]
-            for fmr, fnmr, interval, threshold in text.fmr_points(result)
+            [
+                *setting,
+                Number(f"{100 * fmr:g}"),
+                *_bounded(frr, interval),
+                *[percentage(far), percentage(fnmr)] * failures,
+                Number(threshold),
+            ]
+            for fmr, frr, interval, threshold, fnmr, far in text.fmr_points(result)
             if threshold
         ]
     headers = [*_SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
     headers += [*["FTA (%)", "EER of acquired (%)"] * failures, "Threshold", "d'"]
-    fmr_headers = [*_SETTING, "FMR (%)", "FNMR (%)", "Low", "High", "Threshold"]
+    misses = "FRR" if failures else "FNMR"
+    fmr_headers = [
+        *_SETTING,
+        "FMR (%)",
+        f"{misses} (%)",
+        "Low",
+        "High",
+        *["FAR (%)", "FNMR (%)"] * failures,
+        "Threshold",
+    ]
     return [
         Table("verification", "Verification", headers, overall, folded),
-        _fnmr_grid(runs, folded),
-        Table("thresholds", "The threshold and FNMR at each FMR, with intervals", fmr_headers, by_fmr, True),
+        *[_by_fmr(runs, "frr", "FRR (%), with failed captures as rejections,", folded)] * failures,
+        _by_fmr(runs, "fnmr", "FNMR (%) of the acquired captures" if failures else "FNMR (%)", folded),
+        Table("thresholds", f"The threshold and {misses} at each FMR, with intervals", fmr_headers, by_fmr, True),
     ]
 
 
-def _fnmr_grid(runs: Verifications, folded: bool) -> Table:
-    resolved = [{point.level: point.misses for point in text.fmr_points(result) if point.threshold} for result in runs]
-    levels = sorted({fmr for fnmr in resolved for fmr in fnmr}, reverse=True)
+def _by_fmr(runs: Verifications, name: str, title: str, folded: bool) -> Table:
+    resolved = [
+        {point.level: point.fnmr if name == "fnmr" else point.misses for point in points if point.threshold}
+        for points in map(text.fmr_points, runs)
+    ]
+    levels = sorted({fmr for rates in resolved for fmr in rates}, reverse=True)
     rows = [
-        [*setting_cells(result), *(percentage(fnmr.get(fmr)) for fmr in levels)]
-        for result, fnmr in zip(runs, resolved, strict=True)
+        [*setting_cells(result), *(percentage(rates.get(fmr)) for fmr in levels)]
+        for result, rates in zip(runs, resolved, strict=True)
     ]
     headers = [*_SETTING, *(f"FMR {100 * fmr:g}%" if fmr else "No false match" for fmr in levels)]
-    return Table("fnmr", "FNMR (%) at each FMR that the impostor pairs resolve", headers, rows, folded)
+    return Table(name, f"{title} at each FMR that the impostor pairs resolve", headers, rows, folded)
 
 
 def _identification_table(runs: Identifications, folded: bool = False) -> Table:
@@ -151,7 +170,7 @@ def _fnir_table(runs: Identifications) -> Table:
     rows = [
         [*setting_cells(result), Number(f"{100 * fpir:g}"), percentage(fnir), Number(threshold)]
         for result in runs
-        for fpir, fnir, _, threshold in text.fpir_points(result)
+        for fpir, fnir, _, threshold, *_ in text.fpir_points(result)
         if threshold
     ]
     headers = [*_SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
@@ -243,6 +262,7 @@ def identification_section(
     title: str, data: FeatureSet, runs: Identifications, hands: Hands | None, cohort: str | None
 ) -> Section:
     section = _results_section(title, data, runs, cohort)
+    section.notes += dict.fromkeys(map(text.fpir_note, runs))
     section.tables += [_identification_table(runs), _fnir_table(runs)]
     if runs[0].folds:
         section.tables.append(_folds_table(runs))
@@ -277,7 +297,7 @@ def sweep_table(trials: Sequence[Trial]) -> Table:
         ]
         for one in trials
     ]
-    caption = "The sweep, on one half of the identities. The results are those of the other half"
+    caption = "The sweep, on one part of the identities. The results are those of the other part"
     return Table("sweep", caption, ["Method", "Parameters", "Error (%)", "Choice"], rows)
 
 

@@ -12,6 +12,7 @@ from fastlbp.datasets.sessions import session_order
 from fastlbp.errors import InputError
 from fastlbp.evaluation.experiment import Setting, method_name, warnings_of
 from fastlbp.evaluation.identification import Identification
+from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
 from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
@@ -31,22 +32,23 @@ class OperatingPoint(NamedTuple):
     """The misses of a result at one FMR or FPIR."""
 
     level: float
-    misses: float  # the FNMR or the FNIR
+    misses: float  # the FRR or the FNIR, which count failed captures
     interval: Sequence[float] | None
     threshold: str | None  # None where there are too few impostors to resolve the level
+    fnmr: float = math.nan  # of the captures that were acquired
+    far: float = math.nan
 
 
 def fmr_points(result: Verification) -> list[OperatingPoint]:
     """Give the usual levels of FMR, and last the point with no false match."""
-    return [
-        OperatingPoint(
-            fmr,
-            result.fnmr_at(fmr),
-            (result.fnmr_intervals or {}).get(fmr),
-            threshold_text(result, result.threshold_at(fmr)) if fmr == 0 or result.resolves(fmr) else None,
-        )
-        for fmr in (*(level["fmr"] for level in result.summary()["fnmr_at_fmr"]), 0)
-    ]
+    points = []
+    for fmr in (*FMR_LEVELS, 0):
+        point = OperatingPoint(fmr, result.frr_at(fmr), (result.fnmr_intervals or {}).get(fmr), None)
+        if fmr == 0 or result.resolves(fmr):
+            rates = result.at_threshold(threshold := result.threshold_at(fmr))
+            point = point._replace(threshold=threshold_text(result, threshold), fnmr=rates.fnmr, far=rates.far)
+        points.append(point)
+    return points
 
 
 def fpir_points(result: Identification) -> list[OperatingPoint]:
@@ -71,7 +73,7 @@ def threshold_text(result: Setting, value: float) -> str:
 
 def has_failures(results: Verifications) -> bool:
     """Say whether any pair has no score. In a score file that can be so, though no capture failed throughout."""
-    return any(result.fta or result.eer_acquired != result.eer for result in results)
+    return any(result.fta or result.acquired is not result for result in results)
 
 
 def as_json(document: Any) -> str:
@@ -173,15 +175,40 @@ def left_out_notes(results: Sequence[Any]) -> list[str]:
     for result in results:
         for names, what in (
             (result.without_probes, "have too few images or visits to give a probe, and are only enrolled"),
-            (result.not_enrolled, "have no first visit or reference, and give no genuine pair"),
+            (result.not_enrolled, "have no first visit or reference, and serve only as strangers"),
         ):
             notes += [f"{result.protocol}: {len(names):,} identities {what}: {some(map(str, names))}"] * bool(names)
     return list(dict.fromkeys(notes))
 
 
+def interval_note(results: Sequence[Any]) -> list[str]:
+    """Say why the intervals are so wide, if there are any."""
+    hands = sorted({np.count_nonzero(result.resampled.trials) for result in results if result.resampled})
+    count = " to ".join(f"{number:,}" for number in dict.fromkeys(hands[:1] + hands[-1:]))
+    note = (
+        f"The upper limit of an error's 95% interval is set by the number of hands ({count}), not by the number of "
+        "pairs: it allows for one more hand that always fails."
+    )
+    if any(isinstance(result, Identification) for result in results):
+        note += " For rank-1, that is the lower limit."
+    return [note] * bool(hands)
+
+
+def failure_note(results: Sequence[Any]) -> list[str]:
+    note = "The EER, FAR and FRR count failed captures as rejections. The FMR and FNMR are of the acquired captures."
+    return [note] * has_failures([result for result in results if isinstance(result, Verification)])
+
+
 def result_notes(results: Sequence[Any]) -> list[str]:
-    """Say who was left out, and what looks wrong."""
-    return [*left_out_notes(results), *map(in_options, warnings_of(results))]
+    """Say how to read the figures, who was left out, and what looks wrong."""
+    warnings = map(in_options, warnings_of(results))
+    return [*interval_note(results), *failure_note(results), *left_out_notes(results), *warnings]
+
+
+def fpir_note(result: Identification) -> str:
+    if result.strangers:
+        return f"The FPIR is that of {result.strangers:,} probes of hands that are not enrolled."
+    return "The FPIR is that of each probe searched without its own identity."
 
 
 def verification_text(results: Verifications, data: FeatureSet | None, cohort: str | None = None) -> list[str]:
@@ -200,11 +227,12 @@ def verification_text(results: Verifications, data: FeatureSet | None, cohort: s
         for result in results
     ]
     headers = ["Method", "Metric", "Pairs", "Genuine", "Impostor", "EER", *["FTA", "EER of acquired"] * failures]
-    parts = [table(rows, [*headers, "Threshold", "d'"])]
+    parts = ["\n".join([table(rows, [*headers, "Threshold", "d'"]), *interval_note(results), *failure_note(results)])]
     for result in results:
         title = ", ".join(setting_cells(result))
         title += "" if data is None else f"\nThresholds hold for: {holds_for(result, data, cohort)}"
-        parts.append(f"{title}\n{_points_text(fmr_points(result), 'FMR', 'FNMR', 'too few impostor pairs')}")
+        names = ["FMR", "FRR", "FAR", "FNMR"] if failures else ["FMR", "FNMR"]
+        parts.append(f"{title}\n{_points_text(fmr_points(result), names, 'too few impostor pairs')}")
     return parts
 
 
@@ -228,17 +256,19 @@ def identification_text(results: Identifications, data: FeatureSet, cohort: str 
             lines.append(f"Rank-1 by fold: {', '.join(map(percent, result.rank1_by_split))}")
         enrolled = f"with {result.identities:,} identities enrolled"
         lines.append(f"Thresholds hold for: {holds_for(result, data, cohort)}, {enrolled}")
-        parts.append("\n".join([*lines, _points_text(fpir_points(result), "FPIR", "FNIR", "too few searches")]))
+        lines += [fpir_note(result), _points_text(fpir_points(result), ["FPIR", "FNIR"], "too few searches")]
+        parts.append("\n".join(lines))
     headers = ["Method", "Metric", "Protocol", "Searches", "Rank-1", *["FTA", "Rank-1 of acquired"] * failures]
-    return [table(rows, [*headers, "Rank-5", "FNIR at 1% FPIR"]), *parts]
+    return ["\n".join([table(rows, [*headers, "Rank-5", "FNIR at 1% FPIR"]), *interval_note(results)]), *parts]
 
 
-def _points_text(points: Sequence[OperatingPoint], level_name: str, misses_name: str, unresolved: str) -> str:
-    rows = [
-        [f"{100 * level:g}%", with_interval(misses, interval) if threshold else unresolved, threshold or ""]
-        for level, misses, interval, threshold in points
-    ]
-    return table(rows, [level_name, misses_name, "Threshold"])
+def _points_text(points: Sequence[OperatingPoint], names: list[str], unresolved: str) -> str:
+    """`names` are those of the level and the misses and then, if captures failed, of the FAR and the FNMR."""
+    rows = []
+    for level, misses, interval, threshold, fnmr, far in points:
+        rates = [with_interval(misses, interval), percent(far), percent(fnmr)] if threshold else [unresolved, "", ""]
+        rows.append([f"{100 * level:g}%", *rates[: len(names) - 1], threshold or ""])
+    return table(rows, [*names, "Threshold"])
 
 
 def inspection_text(findings: dict[str, Any]) -> str:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,18 +16,21 @@ NAMES, IDS, SIZES = np.unique(LABELS, return_inverse=True, return_counts=True)
 
 
 def assert_equals_brute_force(found, matrix, labels, galleries):
-    searches = []
+    searches, strangers = [], []
     for ranks, gallery in zip(found.ranks.T, galleries.T, strict=True):
         probes = ~gallery & np.isin(labels, labels[gallery])
         own, mates, wrong = naive.searches(matrix[probes][:, gallery], labels[probes], labels[gallery])
         searches.append((own + (mates == np.inf), mates, wrong))
         assert_array_equal(ranks[probes], searches[-1][0])
         assert not ranks[~probes].any()
+        strangers += matrix[~gallery & ~probes][:, gallery].min(axis=1).tolist()
     by_split = np.array([[np.mean(ranks <= r + 1) for r in range(found.identities)] for ranks, *_ in searches])
     assert_allclose(found.cmc, by_split.mean(axis=0))
     assert_allclose(found.rank1_by_split, by_split[:, 0])
     assert found.rank1 == pytest.approx(by_split[:, 0].mean())
     ranks, mates, wrong = map(np.concatenate, zip(*searches, strict=True))
+    assert found.strangers == len(strangers)
+    wrong = np.array(strangers) if strangers else wrong
     thresholds = np.unique(np.concatenate([[-np.inf], mates, wrong]))[:, None]
     fpir, fnir = (wrong[wrong < np.inf] <= thresholds).mean(axis=1), ((ranks > 1) | (mates > thresholds)).mean(axis=1)
     for limit in (0, 0.01, 0.1, 1):
@@ -66,7 +70,7 @@ def test_across_sessions(metric, tiling):
     assert_equals_brute_force(
         found, cdist(ROWS, ROWS, metric), LABELS, (first := naive.enrolled(LABELS, SESSIONS))[:, None]
     )
-    assert found.not_enrolled == sorted(set(LABELS) - set(LABELS[first]))
+    assert found.strangers and found.not_enrolled == sorted(set(LABELS) - set(LABELS[first]))
     assert found.without_probes == sorted(set(LABELS) - set(LABELS[~first]))
     assert json.loads(json.dumps(found.summary()))["protocol"] == "cross-session"
 
@@ -94,6 +98,24 @@ def test_many_splits_take_one_pass_over_the_pairs(tiling, monkeypatch):
     monkeypatch.setattr(Ranks, "collect", counted)
     identify(ROWS, LABELS, train=[1, 2, 3, 4], repeats=3, **tiling)
     assert 0 < sum(walked) <= len(ROWS) * (len(ROWS) - 1) // 2
+
+
+@pytest.mark.parametrize("normalize", [None, "cohort"])
+def test_a_separate_gallery_with_strangers_among_the_probes(normalize, tiling):
+    enrolled, rows = (np.arange(len(ROWS)) % 2 == 0) & (IDS % 3 > 0), np.tile(ROWS, 3)
+    stranger = np.flatnonzero(IDS % 3 == 0)[0]
+    rows[stranger] = 0  # a failed capture must not lower the FPIR
+    given = {"gallery": rows[enrolled], "gallery_labels": LABELS[enrolled], "normalize": normalize}
+    result = identify(rows[~enrolled], LABELS[~enrolled], **given, **tiling)
+    joined = identify(rows, LABELS, sessions=np.where(enrolled, "gallery", "probe"), normalize=normalize)
+    assert result.summary() == joined.summary() | {"protocol": "given gallery"}
+    assert_array_equal(result.ranks, joined.ranks[~enrolled])
+    assert result.strangers == np.count_nonzero(~np.isin(LABELS, LABELS[enrolled])) - 1
+    assert result.resolves(3.01 / result.strangers) and not result.resolves(2.99 / result.strangers)
+    if not normalize:
+        usable = np.arange(len(ROWS)) != stranger
+        without = replace(joined, ranks=joined.ranks[usable])
+        assert_equals_brute_force(without, cdist(rows[usable], rows[usable]), LABELS[usable], enrolled[usable, None])
 
 
 def test_a_tie_counts_against_the_probe():

@@ -101,3 +101,23 @@ def test_failed_captures_neither_flatter_the_eer_nor_loosen_a_threshold():
     assert found.eer_acquired == pytest.approx(clean.eer) and found.eer > 0.1
     assert found.threshold_at(0.01) == pytest.approx(clean.threshold_at(0.01), abs=0.01)
     assert rates([np.inf] * 9 + [0], [np.inf] * 99 + [1]).eer == 0.9
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_rates_at_a_threshold_are_named_as_iso_names_them(sign):
+    random = np.random.default_rng(0)
+    genuine, impostor = random.normal(0, 1, 40).round(1), random.normal(2, 1, 9000).round(3)
+    result = rates(*(sign * np.append(one, [np.inf] * 10) for one in (genuine, impostor)), similarity=sign < 0)
+    for threshold in (-np.inf, -50, *genuine, *impostor[:100], *(sign * result.roc.thresholds[::50]), 50, np.inf):
+        point = result.at_threshold(sign * threshold)
+        accepted, rejected = np.sum(impostor <= sign * point.threshold), np.sum(genuine > threshold)
+        assert point[1:] == (accepted / 9000, rejected / 40, accepted / 9010, (rejected + 10) / 50)
+        assert threshold == sign * point.threshold or 0 < threshold - sign * point.threshold < 0.005
+    acquired = rates(genuine, impostor)
+    for fmr in (0, 0.001, 0.01, 0.1):
+        point = result.at_threshold(result.threshold_at(fmr))
+        assert point.fnmr == result.acquired.fnmr_at(fmr) == acquired.fnmr_at(fmr) and point.fmr <= fmr
+        assert point.frr == result.frr_at(fmr) == result.fnmr_at(fmr)
+    assert result.eer_acquired == acquired.eer and acquired.acquired is acquired
+    with pytest.raises(InputError, match="threshold"):
+        result.at_threshold(np.nan)

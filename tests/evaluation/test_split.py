@@ -1,5 +1,6 @@
 """A split of the identities, methods that learn, and arrays in the place of files."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 import fastlbp
 from fastlbp import InputError, cdist, evaluate, verify
 from fastlbp.experiments.loading import split_identities
+from fastlbp.report.sections import verification_tables
 from tests.naive import scores as naive
 
 SEEN = []  # the images and labels of each fit
@@ -37,10 +39,6 @@ class Frozen(Centred):
         return replace(self, mean=thumbnails(images).mean(axis=0))
 
 
-class Model:
-    fit, __call__ = Centred.fit, lambda self, image: thumbnails(image) - self.mean
-
-
 @pytest.fixture(scope="module")
 def data(palm_folder):
     return fastlbp.load_dataset(palm_folder)
@@ -67,14 +65,14 @@ def test_a_fit_gets_the_first_part_and_everything_is_scored_on_the_second(data, 
     first, second = split_identities(data.labels, "1:1", seed=seed)
     rows, mine = thumbnails(images) - thumbnails(images[first]).mean(axis=0), Centred()
     others = {"features": {"rows": (rows, "cosine")}, "scores": {"matrix": cdist(rows, rows, "cosine")}}
-    methods = [mine, Frozen, fastlbp.FunctionMethod(Model(), metric="cosine")]
+    methods = [mine, Frozen]
     SEEN.clear()
     run = evaluate(data, methods, split="1:1", seed=seed, intervals=False, **others)
-    assert len(SEEN) == 2 and not hasattr(mine, "mean") and "5 identities are kept for fitting" in str(run)
+    assert len(SEEN) == 1 and not hasattr(mine, "mean") and "5 identities are kept for fitting" in str(run)
     assert_array_equal(SEEN[0][0], images[first])
     assert_array_equal(SEEN[0][1], data.labels[first])
     right = verify(rows[second], data.labels[second], metric="cosine")
-    assert [(one.genuine_pairs, one.d_prime) for one in run.results] == [(75, pytest.approx(right.d_prime, 1e-3))] * 5
+    assert [(one.genuine_pairs, one.d_prime) for one in run.results] == [(75, pytest.approx(right.d_prime, 1e-3))] * 4
 
 
 def test_a_gallery_shares_one_fit_and_fused_databases_each_have_their_own(data, images):
@@ -172,3 +170,14 @@ def test_both_tasks_give_what_each_gives_alone(data, images):
     for start, alone in enumerate((verified, identified)):
         assert [one.summary() for one in both.results[start::2]] == [one.summary() for one in alone.results]
     assert both.differences == verified.differences + identified.differences and "Rank-5" in str(both)
+
+
+def test_the_tables_name_the_rates_with_and_without_failed_captures(data, images):
+    failed = images * (np.arange(60) >= 3)[:, None, None].astype(np.uint8)
+    whole, run = (evaluate(one, "lbp", labels=data.labels) for one in (images, failed))
+    assert "set by the number of hands (10)" in str(whole) and "FRR" not in str(whole)
+    tables = {table.name: table.rows[0] for table in verification_tables(run.results)}
+    acquired = evaluate(images[3:], "lbp", labels=data.labels[3:]).results[0]
+    fnmr, frr = acquired.fnmr_at(0.01), 1 - (1 - acquired.fnmr_at(0.01)) * acquired.genuine_pairs / 150
+    assert (tables["fnmr"][3], tables["frr"][3]) == (f"{100 * fnmr:.3f}", f"{100 * frr:.3f}")
+    assert re.search(rf"FMR +FRR +FAR +FNMR .*\n.*\n1% +{frr:.3%} \[.*\] +\S+ +{fnmr:.3%}", str(run))

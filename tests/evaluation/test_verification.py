@@ -152,3 +152,19 @@ def test_nan_is_refused_by_its_row():
     rows[333, 2] = np.nan
     with pytest.raises(InputError, match="row 333"):
         verify(rows, LABELS, metric="cosine")
+
+
+@pytest.mark.parametrize("pairs", ["all", "best-template"])
+def test_a_separate_gallery(pairs):
+    enrolled = np.arange(len(ROWS)) % 3 == 0
+    probes, references = ROWS[~enrolled], ROWS[enrolled]
+    result = verify(probes, LABELS[~enrolled], gallery=references, gallery_labels=LABELS[enrolled], pairs=pairs)
+    matrix, claims = cdist(probes, references), LABELS[enrolled]
+    assert all(matrix[i, j] == distance for i, j, distance in result.hardest_genuine + result.hardest_impostors)
+    if pairs == "best-template":
+        matrix = np.stack([matrix[:, claims == name].min(axis=1) for name in np.unique(claims)], axis=1)
+        claims = np.unique(claims)
+    same = np.equal.outer(LABELS[~enrolled], claims)
+    assert result.eer == pytest.approx(naive.eer(matrix[same], matrix[~same])) and "given gallery" in result.protocol
+    with pytest.raises(InputError, match="no label of the probes"):
+        verify(probes, LABELS[~enrolled], gallery=references, gallery_labels=np.arange(len(references)) + 0.5)
