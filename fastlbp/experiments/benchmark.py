@@ -24,7 +24,7 @@ from fastlbp.matching.walk import walk
 from fastlbp.methods.choice import Methods, listed
 from fastlbp.report import sections, text
 from fastlbp.report.document import Contents, Section, recorded
-from fastlbp.report.tables import Best, Name, Number, PaperTable, Tied, percentage
+from fastlbp.report.tables import TAR_HEADING, Best, Name, Number, PaperTable, Tied, percentage
 from fastlbp.resources import Run
 from fastlbp.store.extraction import features_of, prototype_of
 from fastlbp.store.features import FeatureSet
@@ -129,7 +129,12 @@ class Benchmark(Studies):
             rate_rows.append([result.database, label, *cells, *[percentage(result.fta)] * failures])
             times = _time_cell(result.extract_seconds, 1e-3), _time_cell(result.match_seconds, 1e-6)
             cost_rows.append([result.database, label, Number(result.template_bytes or ""), *times])
-        headers = ["EER (%)", *(f"TAR@{_written(far)} (%)" for far in fars), "Rank-1 (%)", *["FTA (%)"] * failures]
+        headers = [
+            "EER (%)",
+            *(f"{TAR_HEADING} {_written(far)} (%)" for far in fars),
+            "Rank-1 (%)",
+            *["FTA (%)"] * failures,
+        ]
         costs = "The size of a template, and the time on one thread to extract it from an ROI and to match one pair."
         return [
             PaperTable("benchmark", self._caption(fars, failures), ["Database", "Method", *headers], rate_rows),
@@ -139,9 +144,11 @@ class Benchmark(Studies):
     def _caption(self, fars: Sequence[float], failures: bool) -> str:
         sentences = ["The EER, the TAR at each FAR, and rank-1, in per cent."]
         for source, study in zip(self.sources, self.studies, strict=True):
-            verification, identification = study.verifications[0], study.identifications[0]
-            protocols = f"{verification.protocol} pairs; rank-1 {identification.protocol}"
-            sentences.append(f"{source.title}: {identification.identities:,} identities; {protocols}.")
+            pairs, identified = study.verifications[0].protocol, study.identifications[0]
+            sentences.append(
+                f"{source.title} has {identified.identities:,} identities, with the EER and TAR of {pairs} pairs, "
+                f"and rank-1 {_enrolment(identified)}."
+            )
         if split := self.record["parameters"].get("split"):
             sentences.append(f"These identities are the second part of a {split} split.")
         if failures:
@@ -149,10 +156,18 @@ class Benchmark(Studies):
         if any(None in result.tar_at_far.values() for result in self.results):
             sentences.append("A dash stands where there are too few impostor pairs for that FAR.")
         if len(self.results) > len(self.studies):
-            sentences.append("† marks a result that differs from the best only by chance (paired 95% interval).")
+            sentences.append("† marks a result that is within chance of the best (paired 95% interval).")
             if untested := [_written(far) for far in fars if far not in FMR_LEVELS]:
                 sentences.append(f"Chance is not tested at a FAR of {' or '.join(untested)}.")
         return " ".join(sentences)
+
+
+def _enrolment(result: Identification) -> str:
+    if result.folds:
+        return f"of {result.folds} folds"
+    if result.train:
+        return f"with {result.train} random image{'s' * (result.train > 1)} of each enrolled"
+    return "with the first visits enrolled"
 
 
 def _written(far: float) -> str:
@@ -161,7 +176,7 @@ def _written(far: float) -> str:
 
 def _time_cell(seconds: float | None, unit: float) -> Number:
     """Give two significant digits, since a time is not known better."""
-    return Number("" if seconds is None else np.format_float_positional(seconds / unit, 2, False, False, "-"))
+    return Number("" if seconds is None else np.format_float_positional(seconds / unit, 2, False, False).rstrip("."))
 
 
 def _row_name(result: Verification, among: Sequence[Verification]) -> str:
@@ -384,8 +399,9 @@ def _costs(system: Scores, source: Source, run: Run) -> tuple[int | None, float 
         return None, None, None
 
     def match(count: int) -> int:
-        probes, references = usable.take(slice(count)), usable.take(slice(count, 2 * count))
-        walk(system.matcher, probes, references, _Discarding(), run)
+        # The images repeat as needed, so that the overhead of a small block does not make a small database slow.
+        rows = np.arange(count) % (half := len(usable) // 2)
+        walk(system.matcher, usable.take(rows), usable.take(half + rows), _Discarding(), run)
         return count**2
 
     extract_seconds = None
@@ -397,7 +413,10 @@ def _costs(system: Scores, source: Source, run: Run) -> tuple[int | None, float 
             return len(features_of(method, acquired.take(list(range(count))), prototype))
 
         extract_seconds = _seconds_each(extract, len(rois))
-    return usable.row_bytes, extract_seconds, _seconds_each(match, min(_MOST_TIMED_PROBES, max(len(usable) // 4, 1)))
+    most = _MOST_TIMED_PROBES
+    if method and method.own_distance:  # it is asked for far fewer pairs than the run had
+        most = min(most, 1 + len(usable) // 4)
+    return usable.row_bytes, extract_seconds, _seconds_each(match, most)
 
 
 def _seconds_each(work: Callable[[int], int], most: int) -> float:

@@ -90,6 +90,10 @@ class Canvas(NamedTuple):
     inches: tuple[float, float] | None = None  # None leaves the size to the figure
     axes: Axes | None = None  # the user's own, in place of a new figure
 
+    @property
+    def is_narrow(self) -> bool:
+        return self.axes is not None or bool(self.inches and self.inches[0] < _NARROW_INCHES)
+
     def panels(self, count: int, usual: tuple[float, float] | None = None) -> list[Axes]:
         """Give `count` empty plots. `usual` is the size of each, unless the user has chosen that of the figure."""
         if self.axes is not None:
@@ -106,8 +110,10 @@ class Canvas(NamedTuple):
 
     def plot(self, xlabel: str, ylabel: str, lines: int) -> Axes:
         (plot,) = self.panels(1, (6.2, max(4.0, 0.19 * lines)))
+        if self.is_narrow:  # "False match rate, FMR (%)" becomes "FMR (%)"
+            xlabel, ylabel = (label.rpartition(", ")[2] for label in (xlabel, ylabel))
         plot.set(xlabel=xlabel, ylabel=ylabel)
-        plot.set_title(wrapped(self.title, round(_CHARACTERS_AN_INCH * _inches(plot))))
+        plot.set_title(_fitted(self.title, plot))
         plot.grid(True)
         return plot
 
@@ -122,10 +128,10 @@ class Canvas(NamedTuple):
 
     def finished(self, plot: Axes) -> list[Axes]:
         """Add the legend of a single plot."""
-        if self.axes is None and _inches(plot) >= _NARROW_INCHES:
-            plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        else:
+        if self.is_narrow:
             plot.legend(loc="best", fontsize=7, handlelength=2.6, frameon=True, edgecolor="none").set_in_layout(False)
+        else:
+            plot.legend(loc="upper left", bbox_to_anchor=(1, 1))
         return [plot]
 
     def finished_panels(self, plots: list[Axes], ylabel: str, columns: int) -> list[Axes]:
@@ -133,18 +139,18 @@ class Canvas(NamedTuple):
         if self.axes is not None:
             self.axes.set(ylabel=ylabel, title=self.title)
             return self.finished(self.axes)
-        figure, width = plots[0].figure, _inches(plots[0])
+        figure = plots[0].figure
         if self.title:
-            figure.suptitle(wrapped(self.title, round(_CHARACTERS_AN_INCH * width)))
+            figure.suptitle(_fitted(self.title, plots[0]))
         figure.supylabel(ylabel, fontsize=9)
         if (entries := plots[0].get_legend_handles_labels())[0]:
-            figure.legend(*entries, loc="outside lower center", ncols=columns if width >= _NARROW_INCHES else 2)
+            figure.legend(*entries, loc="outside lower center", ncols=2 if self.is_narrow else columns)
         return plots
 
 
-def _inches(plot: Axes) -> float:
-    """Give the width of a plot's figure."""
-    return plot.figure.bbox.width / plot.figure.dpi
+def _fitted(title: str, plot: Axes) -> str:
+    """Wrap a title to the width of the figure."""
+    return wrapped(title, round(_CHARACTERS_AN_INCH * plot.figure.bbox.width / plot.figure.dpi))
 
 
 def _spaced(number: int, count: int, x: Array, y: Array) -> dict[str, Any]:
@@ -231,7 +237,7 @@ def det(canvas: Canvas, results: Mapping[str, Rates]) -> list[Axes]:
     for axis, values, limit in zip((plot.xaxis, plot.yaxis), zip(*drawn, strict=True), ("xlim", "ylim"), strict=True):
         low, high = (deviates.min(), deviates.max()) if len(deviates := np.concatenate(values)) else (-2, 0)
         margin = max(0.04 * (high - low), (1.2 - (high - low)) / 2)
-        axis.set_ticks(_det_ticks(low - margin, high + margin, 10 if _inches(plot) >= _NARROW_INCHES else 7))
+        axis.set_ticks(_det_ticks(low - margin, high + margin, 7 if canvas.is_narrow else 10))
         axis.set_major_formatter(FuncFormatter(lambda deviate, _: _PERCENT(float(f"{ndtr(deviate):.3g}"))))
         plot.set(**{limit: (low - margin, high + margin)})
     plot.plot([-9, 9], [-9, 9], color="0.7", linewidth=0.6, zorder=1)

@@ -18,6 +18,8 @@ _THRESHOLD_DIGITS = 7
 _MOST_ZEROS = 12  # a number that needs more is written with an exponent
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CAPTION_COLUMNS = 100
+_LONGEST_NAME = 18  # characters; a longer one is wrapped, so that the table still fits one of a page's two columns
+TAR_HEADING = "TAR at FAR"
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
@@ -46,7 +48,7 @@ class Best(Number):
 
 
 class Tied(Number):
-    """A number that differs from the best only by chance."""
+    """A number that is within chance of the best."""
 
     mark = "†"
 
@@ -162,24 +164,35 @@ class PaperTable(Table):
         """Write a float with its caption, which needs only the package booktabs."""
         (_, *headers), *rows = self.typeset
         has_best = any(isinstance(cell, Best) for row in rows for cell in row)
+        wraps = any(len(row[1]) > _LONGEST_NAME for row in rows)
         lines = [
             r"% This table needs \usepackage{booktabs}.",
             r"\begin{table}[tb]",
             r"\centering",
             rf"\caption{{{latex_text(self.caption + ' The best is in bold.' * has_best)}}}",
             rf"\label{{tab:{self.name}}}",
-            r"\small\setlength{\tabcolsep}{4pt}",
-            rf"\begin{{tabular}}{{l{'r' * (len(headers) - 1)}}}",
+            r"\smallskip\small\setlength{\tabcolsep}{4pt}",
+            r"\begin{tabular}{" + (r"p{0.34\linewidth}" if wraps else "l") + "r" * (len(headers) - 1) + "}",
             r"\toprule",
-            _latex_row([header.removesuffix(" (%)") for header in headers]),  # the caption gives that unit
+            *_latex_headers([header.removesuffix(" (%)") for header in headers]),  # the caption gives that unit
         ]
         groups = [(title, list(members)) for title, members in groupby(rows, lambda row: row[0])]
         for title, members in groups:
             lines.append(r"\midrule")
             if len(groups) > 1:
                 lines.append(rf"\multicolumn{{{len(headers)}}}{{l}}{{\itshape {latex_text(title)}}} \\")
-            lines += [_latex_row([cell or "–" for cell in row[1:]]) for row in members]
+            lines += [r"\raggedright " * wraps + _latex_row([cell or "–" for cell in row[1:]]) for row in members]
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _latex_headers(headers: Sequence[str]) -> list[str]:
+    """Set neighbours such as "TAR at FAR 1e-4" and "TAR at FAR 1e-6" under one heading, to keep the columns narrow."""
+    levels = [place for place, header in enumerate(headers) if header.startswith(TAR_HEADING)]
+    row = _latex_row([header.removeprefix(f"{TAR_HEADING} ") for header in headers])
+    if not levels:
+        return [row]
+    heading = "& " * levels[0] + rf"\multicolumn{{{len(levels)}}}{{c}}{{{TAR_HEADING}}} \\"
+    return [heading, rf"\cmidrule(l){{{levels[0] + 1}-{levels[-1] + 1}}}", row]
 
 
 def _latex_row(cells: Sequence[str]) -> str:

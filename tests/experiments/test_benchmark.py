@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastlbp
+from fastlbp.experiments import benchmark
 from fastlbp.matching import passes, walk
 from tests.cli.running import document, refusal
 
@@ -20,6 +21,13 @@ def noisy(labels, noise, seed=0):
     random = np.random.default_rng(seed)
     _, ids = np.unique(labels, return_inverse=True)
     return random.integers(0, 99, (ids.max() + 1, 40))[ids] + random.integers(0, noise, (len(ids), 40))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_trials():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(benchmark, "_TRIAL_SECONDS", 0)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -59,16 +67,21 @@ def test_the_best_is_bold_and_ties_are_marked(table):
     rows = {result.method: result for result in table.results[:5]}
     assert list(rows) == ["lbp block=64", "Gradients", ODD_NAME, "b", "c"]
     assert [rows[name].marks.get("eer") for name in (ODD_NAME, "b", "c")] == ["best", "tied", None]
-    lines = {line.partition(" & ")[0]: line for line in table.latex().partition(r"\end{table}")[0].splitlines()}
-    assert lines["Method"] == r"Method & EER & TAR@1e-2 & TAR@1e-6 & Rank-1 \\" and "LBP block=64" in lines
+    rates = table.latex().partition(r"\end{table}")[0].replace(r"\raggedright ", "")
+    lines = {line.partition(" & ")[0]: line for line in rates.splitlines()}
+    assert lines["Method"] == r"Method & EER & 1e-2 & 1e-6 & Rank-1 \\" and "LBP block=64" in lines
     assert r"\dagger" in lines["b"] and " & – & " in lines["b"] and "\\" not in lines["c"].removesuffix(r"\\")
     (mine,) = (line for name, line in lines.items() if name.startswith(r"{[}$\alpha$-Net{]} 100\% \#1 \& \$x\_2"))
     assert r"\textbf{0.000}" in mine
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_tables_compile(table, tmp_path):
-    body = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + f"\n{table.latex()}" + r"\end{document}"
+def test_the_tables_compile_and_fit_a_column(table, tmp_path):
+    body = (
+        r"\documentclass[twocolumn]{article}\textwidth=7in\usepackage{booktabs}\begin{document}"
+        + f"\n{table.latex()}"
+        + r"\end{document}"
+    )
     (tmp_path / "paper.tex").write_text(body, "utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
