@@ -172,7 +172,7 @@ dataset_options = group(
 out_options = group(
     click.option("--out", type=FILE, metavar="DIR", help="Write a report, figures and tables, with intervals."),
     click.option("--title", metavar="TEXT", help="For the report and its figures. An empty one leaves them bare."),
-    click.option("--figure-size", type=inches, metavar="WxH", help="In inches, such as 3.5x2.6 for one column."),
+    click.option("--figure-size", type=inches, metavar="WxH", help="In inches, such as 3.4x2.5 for one column."),
 )
 
 report_options = group(

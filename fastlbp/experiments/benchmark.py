@@ -33,7 +33,7 @@ from fastlbp.threads import blas_threads, single_threaded
 
 _MOST_FARS = 10
 _LEAST_FAR = 1e-12
-_TRIAL_SECONDS = 0.05  # a timed trial grows until it lasts this long
+_TRIAL_SECONDS = 0.2  # a timed trial grows until it lasts this long
 _MOST_TIMED_IMAGES = 64
 _MOST_TIMED_PROBES = 1024  # against as many references
 _CELLS = {"best": Best, "tied": Tied, None: Number}
@@ -56,8 +56,8 @@ class BenchmarkResult(NamedTuple):
 
     Examples
     --------
-    >>> fastlbp.benchmark("palms/", "lobp").results[0].template_bytes
-    65536
+    >>> fastlbp.benchmark("palms/", "compcode").results[0].template_bytes
+    384
     """
 
     database: str
@@ -86,7 +86,7 @@ class Benchmark(Studies):
 
     Examples
     --------
-    >>> fastlbp.benchmark("palms/", ["lobp", "bocv"]).plot("roc", figure_size=(3.5, 2.6)).get_xscale()
+    >>> fastlbp.benchmark("palms/", "compcode").plot("roc", figure_size=(3.4, 2.5)).get_xscale()
     'log'
     """
 
@@ -106,8 +106,11 @@ class Benchmark(Studies):
         return "\n".join(table.latex() for table in self._tables())
 
     def __str__(self) -> str:
-        databases = zip(self.sources, self.studies, strict=True)
-        notes = [f"{source.title}: {note}" for source, study in databases for note in _notes(study)]
+        notes = [
+            f"{source.title}: {note}"
+            for source, study in zip(self.sources, self.studies, strict=True)
+            for note in study.notes + text.left_out_notes([*study.verifications, *study.identifications])
+        ]
         return "\n\n".join(filter(None, [*(table.text() for table in self._tables()), "\n".join(notes)]))
 
     def _contents(self, pictures: bool) -> Contents:
@@ -145,8 +148,9 @@ class Benchmark(Studies):
         sentences = ["The EER, the TAR at each FAR, and rank-1, in per cent."]
         for source, study in zip(self.sources, self.studies, strict=True):
             pairs, identified = study.verifications[0].protocol, study.identifications[0]
+            identities = identified.identities + len(identified.not_enrolled)
             sentences.append(
-                f"{source.title} has {identified.identities:,} identities, with the EER and TAR of {pairs} pairs, "
+                f"{source.title} has {identities:,} identities, with the EER and TAR of {pairs} pairs, "
                 f"and rank-1 {_enrolment(identified)}."
             )
         if split := self.record["parameters"].get("split"):
@@ -187,14 +191,10 @@ def _row_name(result: Verification, among: Sequence[Verification]) -> str:
 
 def _section(source: Source, study: Study, cohort: str | None) -> Section:
     section = sections.identification_section(source.title, source.data, study.identifications, None, cohort)
-    section.notes = list(dict.fromkeys(section.notes + _notes(study) + text.result_notes(study.verifications)))
+    section.notes = list(dict.fromkeys(section.notes + study.notes + text.result_notes(study.verifications)))
     section.tables[:0] = sections.verification_tables(study.verifications)
     section.charts[:0] = sections.verification_charts(source.title, study.verifications, ["roc", "det"])
     return section
-
-
-def _notes(study: Study) -> list[str]:
-    return study.notes + text.left_out_notes([*study.verifications, *study.identifications])
 
 
 @checked
@@ -246,9 +246,9 @@ def benchmark(
 
     Examples
     --------
-    >>> table = fastlbp.benchmark(["palms/", "veins/"], ["lobp", "bocv"], split="1:1", far=1e-2)
-    >>> [(result.database, result.method) for result in table.results][:3]
-    [('palms', 'lobp'), ('palms', 'bocv'), ('veins', 'lobp')]
+    >>> table = fastlbp.benchmark(["palms/", "veins/"], "compcode", split="1:1", far=1e-2)
+    >>> [(result.database, result.method) for result in table.results]
+    [('palms', 'compcode'), ('veins', 'compcode')]
     """
     shared: dict[str, Any] = {"methods": methods, "split": split, "train": train, "repeats": repeats, "folds": folds}
     shared |= {
@@ -353,10 +353,10 @@ def _results(
     source: Source, study: Study, systems: Sequence[Scores], fars: Sequence[float], run: Run
 ) -> list[BenchmarkResult]:
     verifications, identifications = study.verifications, study.identifications
-    tars = [{far: 1 - one.fnmr_at(far) if one.resolves(far) else None for far in fars} for one in verifications]
+    tars = [{far: 1 - one.frr_at(far) if one.resolves(far) else None for far in fars} for one in verifications]
     marks = {"eer": _marks([one.eer for one in verifications], [one.resampled for one in verifications])}
     for far in fars:
-        misses = [one.fnmr_at(far) if one.resolves(far) else math.inf for one in verifications]
+        misses = [one.frr_at(far) if one.resolves(far) else math.inf for one in verifications]
         marks[_written(far)] = _marks(misses, [(one.resampled_fnmr or {}).get(far) for one in verifications])
     marks["rank1"] = _marks([1 - one.rank1 for one in identifications], [one.resampled for one in identifications])
     return [
@@ -428,7 +428,9 @@ def _seconds_each(work: Callable[[int], int], most: int) -> float:
 
     with single_threaded(), blas_threads(1):
         for halvings in reversed(range(most.bit_length())):
-            seconds, done = min(timed(most >> halvings) for _ in range(2))  # the first call may load a kernel
+            seconds, done = timed(count := most >> halvings)
+            if seconds >= _TRIAL_SECONDS or count == most:
+                seconds = min(seconds, timed(count)[0])  # the first call may have loaded a kernel, or been disturbed
             if seconds >= _TRIAL_SECONDS:
                 break
     return seconds / done

@@ -90,8 +90,7 @@ def thinned(*coordinates: Array) -> Array:
 
 def has_failures(results: Mapping[str, Any]) -> bool:
     """Say whether the curves count pairs that have no score as rejections."""
-    rates = [result for result in results.values() if isinstance(result, Rates)]
-    return any(getattr(result, "fta", 0) or result.eer_acquired != result.eer for result in rates)
+    return any(isinstance(result, Rates) and result.acquired is not result for result in results.values())
 
 
 def least_resolved(result: Rates | Identification) -> float:

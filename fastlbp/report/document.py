@@ -309,10 +309,3 @@ def outside(folder: Path, sources: Sequence[Path]) -> Path:
         if folder.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{folder} is inside {source}, where its pictures would be read as hands")
     return folder
-
-
-def write_report(
-    folder: ReportFolder, heading: str, sections: list[Section], record: Mapping[str, Any], title: str | None
-) -> Path:
-    folder.write(_files(Contents(heading, sections), record, title, None))
-    return folder.path / "report.html"
