@@ -130,7 +130,7 @@ def evaluate(
     sides: str = "together",
     split: str | None = None,
     features: Mapping[str, Any] | None = None,
-    scores: Mapping[str, Any] | None = None,
+    scores: Any = None,
     fuse: bool | Sequence[str] | Mapping[str, float] = False,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     degrade: str | Sequence[str] | Mapping[str, Any] | None = None,
@@ -178,9 +178,9 @@ def evaluate(
         learn from the first part, and everything is scored on the second.
     features : dict, optional
         By name, a file of features or an array in the order of the images; or (either, its metric).
-    scores : dict, optional
+    scores : dict or array_like, optional
         By name, a score file, a matrix, or a function from two arrays of row numbers to a block of distances;
-        or (any of them, "similarity"). With a gallery, the matrix may be probes by references.
+        or (any of them, "similarity"). With a gallery, the matrix may be probes by references. One needs no name.
     fuse : bool, list of str or dict
         Add the result "fusion", the sum of the standardised distances. A list names the parts, and a dict also gives
         their weights.
@@ -215,6 +215,7 @@ def evaluate(
     """
     databases = _databases(data, labels, sessions, "data", "labels")
     (gallery,) = _databases(gallery, gallery_labels, None, "gallery", "gallery_labels") or [None]
+    scores = scores if scores is None or isinstance(scores, Mapping) else {"scores": scores}
     reader, fusion = RunReader(**options), Fusion.of(fuse)
     if fusion and (features or scores) and methods is None and len(databases) == 1 and not holds_features(databases[0]):
         methods = []  # the default method is no part of a fusion that names others
@@ -270,7 +271,7 @@ def _databases(data: Any, labels: Any, sessions: Any, keyword: str, labels_keywo
 
 def _split_note(split: str, plan: Plan, data: FeatureSet) -> str:
     first, second = (len(np.unique(data.labels[rows])) for rows in (plan.first_part, plan.images))
-    return f"Split {split} by seed {plan.seed}: {first:,} identities are kept for fitting, and {second:,} are scored."
+    return f"Split {split} by seed {plan.seed}: {first:,} identities are kept for fitting, and {second:,} for scoring."
 
 
 def _refuse_clashes(databases: Sequence[Data], design: Design, systems: Systems, series: Series) -> None:

@@ -221,7 +221,7 @@ class Plan:
     ) -> Measurement[list[Any]]:
         """Identify if the protocol is a `Training`, and otherwise verify its pairs."""
         training = protocol if isinstance(protocol, Training) else None
-        pairs = self.pairs[0] if training else protocol
+        pairs = ("all" if self.across_sessions is True else "cross-session") if training else protocol
         setting: dict[str, Any] = {"pca": self.pca}
         if self.has_gallery and isinstance(pairs, str):
             rows = rows & self.across_sessions if pairs == "cross-session" else rows

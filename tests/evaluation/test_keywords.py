@@ -295,7 +295,7 @@ def test_an_option_that_does_not_apply_is_refused(command, options, files, tmp_p
 @pytest.mark.parametrize("command", ["verify", "identify", "inspect", "reproduce"])
 def test_each_option_of_a_command_reaches_its_function(command):
     function = "evaluate" if command in ("verify", "identify") else command
-    own = {"out", "title", "pictures", "method", "cross_session", "source", "sources", "paper"}
+    own = {"out", "title", "pictures", "figure_size", "parts", "method", "cross_session", "source", "sources", "paper"}
     assert {option.name for option in main.commands[command].params} - own - RESOURCES <= set(keywords_of(function))
 
 

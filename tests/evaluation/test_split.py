@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -146,7 +147,7 @@ def test_arrays_and_a_matrix_of_probes_by_references_score_as_files_do(data, ima
     early, numbers = data.sessions == "1", np.unique(data.labels, return_inverse=True)[1]
     labels, matrix = {"labels": numbers[late], "gallery_labels": 1.0 * numbers[early]}, cdist(rows[late], rows[early])
     runs = [
-        evaluate(data.subset(late), "lbp", gallery=data.subset(early), task=task, scores={"m": matrix}),
+        evaluate(data.subset(late), "lbp", gallery=data.subset(early), task=task, scores=matrix),
         evaluate(rows[late], gallery=rows[early], task=task, **labels),
         evaluate(images[late], "lbp", gallery=images[early], task=task, **labels),
         evaluate(scores={"m": (-matrix, "similarity"), "n": matrix}, task=task, fuse=True, **labels),
@@ -154,6 +155,9 @@ def test_arrays_and_a_matrix_of_probes_by_references_score_as_files_do(data, ima
     figures = [result.summary() for run in runs for result in run.results]
     assert len(figures) == 7 and not runs[-1].data.duplicates()
     assert len({(one.get("eer"), one.get("rank1"), one.get("genuine_pairs"), one["protocol"]) for one in figures}) == 1
+    frame = pd.DataFrame(matrix, data.subset(late).names, data.subset(early).names).iloc[::-1, ::-1]
+    joined = evaluate(data.subset(late), [], gallery=data.subset(early), task=task, scores={"scores": frame})
+    assert joined.results[0].summary() == figures[1]
     with pytest.raises(InputError, match=r"shaped \(20, 30\), with a row for each probe"):
         evaluate(scores={"m": matrix.T}, task=task, **labels)
     with pytest.raises(InputError, match="references with each other"):
