@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache, wraps
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import cv2
@@ -22,13 +23,11 @@ from fastlbp.methods import METHODS, method_class
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
-# The steps from images to features that a subclass may define. Each kind of method calls only some of them.
-_HOOKS: tuple[str, ...]
-_HOOKS = ("transform", "describe", "pixel_codes", "codes", "binarise", "filters", "raw_filters", "orientation")
+OWN_DISTANCE = "own"  # in place of a metric's name
 # Two steps have a second name, which the built-in methods and the classes written for 0.2.0 use.
 _SECOND_NAMES = {"_codes": "pixel_codes", "_bits": "binarise"}
-_HOOKS += ("_encode", *_SECOND_NAMES)
-OWN_DISTANCE = "own"  # in place of a metric's name
+# The steps from images to features that a subclass may define. Each kind of method calls only some of them.
+_HOOKS = ("_encode", "describe", "codes", "filters", "raw_filters", "orientation", *chain(*_SECOND_NAMES.items()))
 
 _locks: dict[str, Any] = {}
 if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not live on in a child
@@ -99,7 +98,7 @@ class Method(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        for name in _HOOKS:
+        for name in ("transform", *_HOOKS):
             hook = inspect.getattr_static(cls, name, None)
             is_users = inspect.isfunction(hook) and str(hook.__module__).partition(".")[0] != "fastlbp"
             if is_users and not hasattr(hook, "was_called"):
@@ -139,7 +138,7 @@ class Method(ABC):
 
     def _refuse_unused_hooks(self) -> None:
         """Refuse a subclass whose own hook was never called, since its features would be those of its parent."""
-        for name in _HOOKS[1:]:
+        for name in _HOOKS:
             if not getattr(hook := getattr(type(self), name, None), "was_called", True):
                 raise InputError(
                     f"{type(self).__name__} defines {vars(hook)['hook_name']}(), but the class that it inherits from "
@@ -178,12 +177,13 @@ class Method(ABC):
     def _encode(self, images: Array) -> Array:
         """Make the features of a C-contiguous stack (n, h, w), with n > 0, of uint8 or float32 from 0 to 255."""
         features = self._described(images)
-        if self._is_code(features):
-            raise InputError(
-                f"{self.name} gives planes of bits. Subclass fastlbp.methods.coding.CodingMethod to match them over "
-                "shifts, or set its metric to compare them where they lie"
-            )
-        return features.reshape(len(images), -1)
+        return self._from_code(features) if self._is_code(features) else features.reshape(len(images), -1)
+
+    def _from_code(self, bits: Array) -> Array:
+        raise InputError(
+            f"{self.name} gives planes of bits. Subclass fastlbp.methods.coding.CodingMethod to match them over "
+            "shifts, or set its metric to compare them where they lie"
+        )
 
     def _is_code(self, features: Array) -> bool:
         """Say whether the features of some images are planes of bits, for which the user has chosen no distance."""

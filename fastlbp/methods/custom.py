@@ -72,15 +72,12 @@ class FunctionMethod(Method):
     def describe(self, image: Array) -> ArrayLike:
         return call_alone(self.function, image)
 
-    def _encode(self, images: Array) -> Array:
-        features = self._described(images)
-        if self._is_code(features):
-            return FunctionCoding.of(self, *features.shape[1:]).templates_of(features)
-        return features.reshape(len(images), -1)
+    def _from_code(self, bits: Array) -> Array:
+        return FunctionCoding.of(self, *bits.shape[1:]).templates_of(bits)
 
     def for_size(self, size: int) -> Method:
         """Give the coding method that this is on ROIs of a size, or itself if the function gives no planes of bits."""
-        if self.metric or self.distance or hasattr(self.function, "fit"):  # one that learns cannot be tried yet
+        if self.metric or self.distance:
             return self
         features = self._described(specimens(size, size)[:1])
         if self._is_code(features):

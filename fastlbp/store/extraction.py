@@ -21,6 +21,7 @@ from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.keywords import advice, checked
 from fastlbp.methods.base import Method, specimens
+from fastlbp.methods.choice import listed
 from fastlbp.methods.custom import MethodLike, WithCode, fingerprint, resolved
 from fastlbp.methods.elastic import Elastic
 from fastlbp.resources import Run, require_disk
@@ -283,10 +284,10 @@ def extract(
     32768
     """
     run, count = Run(memory, client, progress=progress), len(dataset)
-    given: Any = methods if isinstance(methods, list | tuple) else [methods]
-    wanted = list(dict.fromkeys(_as_method(method, dataset) for method in given))
-    by_key = {_feature_key(method): method for method in reversed(wanted)}
-    distinct = [method for method in wanted if by_key[_feature_key(method)] is method]
+    by_key: dict[Any, Method] = {}
+    wanted = [_as_method(method, dataset) for method in listed(methods)]
+    computed_as = {method: by_key.setdefault(_feature_key(method), method) for method in wanted}
+    distinct = list(by_key.values())
     if not wanted and out is not None:
         raise InputError(advice("methods= is empty, so there are no features to write"))
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
@@ -295,7 +296,7 @@ def extract(
     path = None if out is None else Path(out)
 
     def by_method(features: Sequence[Any]) -> dict[Method, Any]:
-        return {method: features[distinct.index(by_key[_feature_key(method)])] for method in wanted}
+        return {method: features[distinct.index(same)] for method, same in computed_as.items()}
 
     def batches() -> Iterator[dict[Method, Array]]:
         require_disk(

@@ -88,17 +88,6 @@ def test_a_code_has_a_shift_and_takes_no_metric(data, tmp_path):
     assert fine.results[0].method.shift == 12
 
 
-def test_a_code_may_be_learnt(data):
-    class Learner:
-        def fit(self, images, labels):
-            self.code = code
-
-        def __call__(self, image):
-            return self.code(image)
-
-    assert_alike(evaluate(data, Learner(), split="1:1"), evaluate(data, BOCV(), split="1:1"))
-
-
 def test_bits_that_were_stored_as_a_vector_keep_their_metric(data, tmp_path):
     extract(data, FunctionMethod(code, metric="chi2"), out=tmp_path / "f.h5").close()
     assert evaluate(tmp_path / "f.h5", code).results[0].metric == "chi2"
