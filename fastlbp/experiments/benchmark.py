@@ -75,7 +75,7 @@ class BenchmarkResult(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Benchmark(Studies):
-    """The outcome of `benchmark`. Printing it gives its tables, and it has `save` and `plot` like an `Evaluation`.
+    """The outcome of `benchmark`. It is a `Report`, and printing it gives its tables.
 
     Attributes
     ----------
@@ -86,8 +86,8 @@ class Benchmark(Studies):
 
     Examples
     --------
-    >>> fastlbp.benchmark("palms/", "compcode").plot("roc", figure_size=(3.4, 2.5)).get_xscale()
-    'log'
+    >>> fastlbp.benchmark("palms/", "compcode").latex().count("toprule")
+    2
     """
 
     results: list[BenchmarkResult] = field(repr=False)
@@ -251,16 +251,9 @@ def benchmark(
     [('palms', 'compcode'), ('veins', 'compcode')]
     """
     shared: dict[str, Any] = {"methods": methods, "split": split, "train": train, "repeats": repeats, "folds": folds}
-    shared |= {
-        "fuse": fuse,
-        "metric": metric,
-        "p": p,
-        "normalize": normalize,
-        "cohort": cohort,
-        "seed": seed,
-        **options,
-    }
+    shared |= {"fuse": fuse, "metric": metric, "p": p, "normalize": normalize, "cohort": cohort, "seed": seed}
     asked = {"data": data, "far": far, "names": names, "pairs": pairs, "features": features, "scores": scores}
+    record = recorded("benchmark", asked | shared | options)
     databases, fars, own_names = databases_in(data), _checked_fars(far), _Names(names or {})
     count, titles, results = len(databases), _titles(databases), []
     protocols = _one_for_each(advice("pairs="), pairs, count) if len(listed(pairs)) > 1 else [pairs] * count
@@ -274,8 +267,9 @@ def benchmark(
             announce(extracted)
 
     def study_of(number: int) -> tuple[Source, Study]:
-        own = {"pairs": protocols[number], "features": of_features[number], "scores": of_scores[number]}
-        run = evaluate(databases[number], task="both", **shared | own | {"on_read": on_read})
+        own: Any = {"pairs": protocols[number], "features": of_features[number], "scores": of_scores[number]}
+        own |= {**options, "on_read": on_read}
+        run = evaluate(databases[number], task="both", **shared, **own)
         source, renamed = run.source._replace(title=own_names.of(titles[number])), list(map(own_names.on, run.results))
         study = Study(notes=run.notes)
         study.verifications += [result for result in renamed if isinstance(result, Verification)]
@@ -284,9 +278,7 @@ def benchmark(
         return source, study
 
     sources, studies = each_database(titles, study_of)
-    return Benchmark(
-        studies, sources, recorded("benchmark", asked | shared), results, None if cohort is None else title_of(cohort)
-    )
+    return Benchmark(studies, sources, record, results, None if cohort is None else title_of(cohort))
 
 
 def _checked_fars(far: Any) -> list[float]:
@@ -327,6 +319,7 @@ class _Names:
         if not all(isinstance(name, str) and name.strip() for name in names.values()):
             raise InputError("each new name of a method or a database must be text")
         self._new = {old.strip().casefold(): new.strip() for old, new in names.items()}
+        self._methods: Sequence[str] = ()
 
     def of(self, name: str) -> str:
         return self._new.get(name.casefold(), name)
@@ -334,10 +327,12 @@ class _Names:
     def on(self, result: Any) -> Any:
         """Rename a result. The changed parameters stay in its name."""
         name = result.name or "features"
-        own = result.method.name if result.method and name.startswith(result.method.name) else name
+        own = max((one for one in self._methods if f"{name} ".startswith(f"{one} ")), key=len, default=name)
         return replace(result, name=self.of(own) + name.removeprefix(own))
 
     def check(self, methods: Sequence[str], databases: Sequence[str]) -> None:
+        """Note the names that the run has, and refuse to rename any other."""
+        self._methods = methods
         if unknown := self._new.keys() - {name.casefold() for name in (*methods, *databases)}:
             known = ", ".join([*methods, *databases])
             raise InputError(f"{min(unknown)} cannot be renamed: the methods and databases of this run are {known}")

@@ -219,7 +219,7 @@ _PAPERS = {
 
 @dataclass(frozen=True, eq=False)
 class Reproduction(Studies):
-    """The outcome of `reproduce`. Printing it gives its tables, and it has `save` and `plot` like an `Evaluation`.
+    """The outcome of `reproduce`. It is a `Report`, and printing it gives the paper's tables.
 
     Attributes
     ----------

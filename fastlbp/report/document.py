@@ -101,7 +101,13 @@ class Contents(NamedTuple):
 
 
 class Report(ABC):
-    """The outcome of a run, which can be saved and plotted."""
+    """The outcome of `evaluate`, `benchmark`, `reproduce` or `rate_files`, which can be saved and plotted.
+
+    Examples
+    --------
+    >>> fastlbp.evaluate("palms/", "compcode").plot("roc", figure_size=(3.4, 2.5)).get_xscale()
+    'log'
+    """
 
     record: dict[str, Any]  # how the run was asked for
 

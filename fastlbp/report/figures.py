@@ -47,6 +47,7 @@ _ERROR_NAMES = {
 }
 _DET_TICKS = np.array([*10.0 ** np.arange(-12, 0), 0.5, 0.2, 0.05, 0.9, 0.8, 0.99, 0.02, 0.005, 0.002, 5e-4, 2e-4])
 _MOST_DET = 0.99
+_MOST_LEVEL_TICKS = 8
 _PERCENT = FuncFormatter(lambda rate, _: np.format_float_positional(100 * rate, 10, trim="-"))
 
 
@@ -329,7 +330,8 @@ def degradation(canvas: Canvas, results: Mapping[str, Sequence[Degraded]]) -> li
             canvas.line(plot, label, range(len(own)), [point.eer for point in own], clip_on=False)
         if any(point.fta for point in every):  # refusals raise every method's EER alike
             plot.bar(range(len(own)), [point.fta for point in own], 0.5, color="0.85", label="Probes refused (%)")
-        plot.set_xticks(range(len(own)), ["none" if point.level is None else f"{point.level:g}" for point in own])
+        ticks = range(0, len(own), 1 + len(own) // _MOST_LEVEL_TICKS)
+        plot.set_xticks(ticks, ["none" if own[tick].level is None else f"{own[tick].level:g}" for tick in ticks])
         plot.set_yscale("symlog", linthresh=knee, linscale=0.4)
         plot.set(xlabel=f"{'JPEG' if kind == 'jpeg' else kind.capitalize()} ({own[0].unit})", ylim=(0, 1.3 * top))
         plot.yaxis.set_major_formatter(_PERCENT)

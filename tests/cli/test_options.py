@@ -17,3 +17,8 @@ def test_a_degradation_takes_levels(palm_folder):
 )
 def test_bad_levels_are_refused(palm_folder, levels, message):
     assert message in refusal("verify", palm_folder, "--degrade", levels)
+
+
+def test_a_preset_that_would_change_nothing_is_refused(palm_folder):
+    assert "--preset changes nothing" in refusal("verify", palm_folder, "--preset", "vein")
+    assert document("verify", palm_folder, "--method", "hog", "--preset", "palm")["dataset"]["preset"] == "palm"
