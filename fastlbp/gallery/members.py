@@ -27,7 +27,7 @@ from fastlbp.gallery.risk import (
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.reducers import NearestNonMated
-from fastlbp.matching.screen import ENROLMENT_SHARE, MOST_UNSCREENED, Screen, screen_for, short_list
+from fastlbp.matching.screen import ENROLMENT_SHARE, MOST_UNSCREENED, Screen, screen_for
 from fastlbp.matching.search import References
 from fastlbp.matching.tiles import Rows, Scorer
 from fastlbp.matching.vectors import PackedBitMatcher
@@ -253,10 +253,15 @@ class Members:
             for row, scores in zip(rows.tolist(), self.scores(rows, slice(rows[-1] + 1)), strict=True):
                 yield (listed := np.flatnonzero(ids[:row] != ids[row])), scores[listed]
             return
-        for row, rough in zip(
-            rows.tolist(), screen.distances(members.take(rows), members.take(slice(rows[-1]))), strict=True
-        ):
-            listed = short_list(rough[:row], members.failed[:row] | (ids[:row] == ids[row]), ENROLMENT_SHARE)
+        earlier = members.take(slice(rows[-1]))
+
+        def barred(probe: int) -> Array:
+            rows_barred = earlier.failed | (earlier.ids == ids[rows[probe]])
+            rows_barred[rows[probe] :] = True
+            return rows_barred
+
+        lists = screen.short_lists(members.take(rows), earlier, ENROLMENT_SHARE, barred)
+        for row, listed in zip(rows.tolist(), lists, strict=True):
             # Large masks can put every template on the list, so it is scored in parts.
             parts = [listed[first : first + MOST_UNSCREENED] for first in range(0, len(listed), MOST_UNSCREENED)]
             yield listed, np.concatenate([[], *(self.scores(np.array([row]), part)[0] for part in parts)])

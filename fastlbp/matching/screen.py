@@ -1,6 +1,6 @@
 """The screen before `elastic`, which gives a probe a short list of the templates that are worth scoring in full.
 
-The screen keeps 900 bits of a template's upright view: four of the six signs, at every second cell of every second row.
+The screen keeps 900 bits of a template's upright view: the signs of two crossed filters, at every second cell.
 The probe is laid on those at each of the method's shifts, and each of 16 overlapping blocks takes its own best. Blocks
 that are free in this way lose far fewer mates than one shift for the whole hand does, or one for each quarter.
 
@@ -8,7 +8,7 @@ The short list is scored as any pair is. So a screen can only make the nearest d
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from fastlbp.arrays import Array, aligned_empty
 from fastlbp.kernels.distances.hamming_layout import PANEL, bit_panels
 from fastlbp.kernels.distances.screening import PATCHES, SYMBOL_BITS, SYMBOLS, pick_symbols, rough_distances
-from fastlbp.matching.masked import LARGE_MASK, MaskedMatcher
+from fastlbp.matching.masked import LARGE_MASK, LEAST_OVERLAP, MaskedMatcher
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.tiles import Rows
 from fastlbp.methods.coding import hamming_costs
@@ -31,10 +31,8 @@ SHORTEST_LIST = 256
 
 _SIDES = range(32, 43)  # in cells; the symbols are too few for a larger grid, and gain little on a smaller one
 _SIDE = math.isqrt(SYMBOLS)
-_BORDER = 2  # cells
 _VIEW_DEGREES = 10  # the blocks' own shifts make up for a smaller rotation
-_MASKED = 2**SYMBOL_BITS  # a probe's symbol in a masked cell, which costs as much as chance does
-_COSTS = np.vstack([hamming_costs(SYMBOL_BITS), [SYMBOL_BITS // 2] * _MASKED]).astype(np.uint8)
+_COSTS = hamming_costs(SYMBOL_BITS).astype(np.uint8)
 _BARRED = np.iinfo(np.uint16).max
 _LOOKUPS_A_NS = 400
 _PANELS_A_THREAD = 8  # are packed at a time, so that they are still in the cache when they are scored
@@ -52,13 +50,21 @@ def screen_for(matcher: Matcher, like: Array, count: int) -> "Screen | None":
     return _screen(matcher.sized(count, count), like.dtype) if fits else None
 
 
-def _points(height: int, width: int) -> tuple[Array, Array, Array]:
-    """Give each symbol's row and column, and a number that chooses its planes. The symbols go patch by patch."""
-    within = _SIDE // PATCHES
-    down, across = np.indices((_SIDE, _SIDE)).reshape(2, PATCHES, within, PATCHES, within).swapaxes(2, 3).reshape(2, -1)
-    rows = _BORDER + down * (height - 1 - 2 * _BORDER) // (_SIDE - 1)
-    columns = _BORDER + (2 * across + down % 2) * (width - 1 - 2 * _BORDER) // (2 * _SIDE - 2)
-    return rows, columns, 2 * down + across
+def _places(method: Elastic, dtype: np.dtype[Any], poses: Array) -> Array:
+    """Say where in a template's bits the symbols lie in each pose, shaped (SYMBOL_BITS, poses, SYMBOLS).
+
+    A symbol holds the two cells on one diagonal of a square of 2×2.
+    """
+    (height, width), (_, planes, plane_bytes) = method.grid_of(dtype), dtype[0].shape
+    by_patch = np.indices((_SIDE, _SIDE)).reshape(2, PATCHES, _SIDE // PATCHES, PATCHES, -1).swapaxes(2, 3)
+    (top, left), (view, down, across) = 2 * by_patch.reshape(2, SYMBOLS), poses.T[..., np.newaxis]
+    places = []
+    for y, x in (top, left + 1), (top + 1, left):
+        row, column = 1 + y * (height - 2) // (2 * _SIDE), 1 + x * (width - 2) // (2 * _SIDE)
+        cell = (row + down).clip(0, height - 1) * width + (column + across).clip(0, width - 1)
+        first = view * planes * 8 * plane_bytes + cell
+        places += [first + (y + turn) % method.planes * 8 * plane_bytes for turn in (0, method.planes // 2)]
+    return np.array(places)
 
 
 def _poses(method: Elastic) -> Array:
@@ -80,7 +86,7 @@ class Screen(Matcher):
     """
 
     lanes = PANEL
-    summary_bytes = SYMBOLS + 1
+    summary_bytes = SYMBOLS + 8
     method: Elastic
 
     def __init__(self, full: MaskedMatcher, dtype: np.dtype[Any]) -> None:
@@ -89,16 +95,9 @@ class Screen(Matcher):
         self.full, self.method, self._dtype = full, method, dtype
         self.name, self.pair_ns, self.worst = full.name, full.pair_ns, full.worst
         self.packed_bytes = full.packed_bytes + self.summary_bytes
-        height, width = method.grid_of(dtype)
-        rows, columns, turns = _points(height, width)
-        self._planes = np.add.outer(np.arange(method.planes), np.arange(SYMBOL_BITS) * method.planes // SYMBOL_BITS)
-        self._planes %= method.planes
-        choice, plane_bits = turns % method.planes, 8 * dtype[0].shape[-1]
-        self._places = self._planes[choice] * plane_bits + (rows * width + columns)[:, np.newaxis]
-        view, down, across = _poses(method).T[..., np.newaxis]
-        moved = (rows + down).clip(0, height - 1) * width + (columns + across).clip(0, width - 1)
-        self._moved = (view * method.planes + choice) * height * width + moved
-        self.rough_ns = self._moved.size / _LOOKUPS_A_NS
+        self._kept = _places(method, dtype, np.zeros((1, 3), int))[:, 0]  # within the upright view
+        self._moved = _places(method, dtype, _poses(method))
+        self.rough_ns = self._moved[0].size / _LOOKUPS_A_NS
 
     def sized(self, probes: int, gallery: int) -> Matcher:
         return self.full.sized(probes, gallery)
@@ -122,45 +121,47 @@ class Screen(Matcher):
         return scores
 
     def _summary(self, templates: Array) -> Packed:
-        """Give the symbols, and mark the templates whose masks are so large that the symbols say too little."""
+        """Give the symbols in panels, and the masked share of each template."""
         upright = self.method.views // 2
         panels = bit_panels(self.method.packed_bits(templates)[:, upright : upright + 1, :-1], PANEL)
         symbols = aligned_empty((len(panels), SYMBOLS, PANEL), np.uint8)
-        pick_symbols.run(len(panels), SYMBOLS * SYMBOL_BITS, panels, self._places, symbols)
-        return Packed(PANEL, (symbols,), (self.full.masked_shares(templates) > LARGE_MASK,))
+        pick_symbols.run(len(panels), SYMBOLS * SYMBOL_BITS, panels, self._kept, symbols)
+        return Packed(PANEL, (symbols,), (self.full.masked_shares(templates),))
 
     def _summary_of(self, gallery: Rows) -> Packed:
-        """Give what `distances` needs of a gallery that was not packed by this screen, and which may be on disk."""
+        """Give what `short_lists` needs of a gallery that was not packed by this screen, and which may be on disk."""
         parts = [self._summary(gallery.take(block).load()).arrays for block in gallery.blocks(_ROWS_A_BLOCK)]
-        symbols, hidden = map(np.concatenate, zip(*parts, strict=True))
-        return Packed(PANEL, (symbols,), (hidden,))
+        symbols, masked = map(np.concatenate, zip(*parts, strict=True))
+        return Packed(PANEL, (symbols,), (masked,))
 
-    def _symbols(self, templates: Array) -> Array:
-        """Give the symbols of probes in each pose, shaped (n, poses, SYMBOLS)."""
-        bits = self.method.bits(templates).view(np.uint8)
-        symbols = sum(bits[:, :, planes] << bit for bit, planes in enumerate(self._planes.T))
-        symbols = np.where(self.method.mask(templates)[:, :, np.newaxis], _MASKED, symbols)
-        return symbols.reshape(len(templates), -1).take(self._moved, axis=1)
+    def distances(self, probes: Array, panels: Array) -> Array:
+        """Give the rough distances of some templates to every lane of the panels."""
+        bits = np.unpackbits(self.method.packed_bits(probes).reshape(len(probes), -1), 1, bitorder="little")
+        symbols = sum(bits.take(places, axis=1) * 2**bit for bit, places in enumerate(self._moved))
+        return rough_distances(_COSTS, symbols, panels, self.rough_ns)
 
-    def distances(self, probes: Rows, gallery: Rows) -> Iterator[Array]:
-        """Give each probe's rough distances to a gallery. A template with a large mask is at 0 from every probe."""
+    def short_lists(self, probes: Rows, gallery: Rows, share: float, barred: Callable[[int], Array]) -> Iterator[Array]:
+        """Give each probe's list: the nearest `share` of the gallery, without the rows that `barred(probe)` marks.
+
+        The screen reads no masks. So a pair with a large mask is always listed. And templates whose masks may overlap
+        the probe's take no other's place on the list, since a flaw that they share brings them all near.
+        """
         count = len(gallery)
-        _, (panels,), (hidden, *_) = (gallery.packed or self._summary_of(gallery)).cut(0, count)
+        _, (panels,), (masked, *_) = (gallery.packed or self._summary_of(gallery)).cut(0, count)
+        last = min(max(math.ceil(share * count), SHORTEST_LIST), count) - 1
+        hidden = np.flatnonzero(masked > LARGE_MASK)
         for batch in probes.blocks(int(np.clip(_SCORES_A_BATCH // count, 1, _MOST_PROBES))):
-            symbols = self._symbols(probes.take(batch).load())
-            distances = rough_distances(_COSTS, symbols, panels, self.rough_ns)[:, :count]
-            distances[:, np.flatnonzero(hidden)] = 0
-            yield from distances
+            templates = probes.take(batch).load()
+            rough = self.distances(templates, panels)[:, :count]
+            for probe, (distances, own) in enumerate(zip(rough, self.full.masked_shares(templates), strict=True)):
+                distances[slice(None) if own > LARGE_MASK else hidden] = 0
+                distances[barred(batch.start + probe)] = _BARRED
+                ranked = distances.copy()
+                ranked[masked > LEAST_OVERLAP if own > LEAST_OVERLAP else hidden] = _BARRED
+                ranked.partition(last)
+                yield np.flatnonzero(distances <= min(ranked[last], _BARRED - 1))
 
 
 @lru_cache(maxsize=8)
 def _screen(matcher: MaskedMatcher, dtype: np.dtype[Any]) -> Screen:
     return Screen(matcher, dtype)
-
-
-def short_list(distances: Array, barred: Array, share: float) -> Array:
-    """Pick the nearest `share` of the rows that are not `barred`, with any that tie, and with all at distance 0."""
-    distances[barred] = _BARRED
-    size = max(math.ceil(share * len(distances)), SHORTEST_LIST) + len(distances) - int(np.count_nonzero(distances))
-    last = min(size, len(distances)) - 1
-    return np.flatnonzero(distances <= min(np.partition(distances, last)[last], _BARRED - 1))

@@ -15,7 +15,7 @@ from fastlbp.matching.comparison import Comparison, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import measured
 from fastlbp.matching.reducers import Nearest
-from fastlbp.matching.screen import SEARCH_SHARE, Screen, screen_for, short_list
+from fastlbp.matching.screen import SEARCH_SHARE, Screen, screen_for
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
@@ -116,8 +116,8 @@ class References(NamedTuple):
             run.require(len(rows) * screen.summary_bytes, f"the screen of {len(rows):,} templates")
         neighbours = Neighbours(np.empty((len(probes), k)), np.empty((len(probes), k), np.int64))
         with run.progress_bar("Matching", len(probes), "probes") as progress:
-            for probe, distances in enumerate(screen.distances(probes, rows)):
-                one, listed = probes.take(slice(probe, probe + 1)), short_list(distances, rows.failed, SEARCH_SHARE)
+            for probe, listed in enumerate(screen.short_lists(probes, rows, SEARCH_SHARE, lambda probe: rows.failed)):
+                one = probes.take(slice(probe, probe + 1))
                 nearest = self.among(listed).nearest(one, k, distinct, here) if len(listed) >= k else None
                 if nearest is None or nearest.indices.shape[1] < k or nearest.indices.max() == len(listed):
                     nearest, listed = self.nearest(one, k, distinct, here), np.arange(len(rows))

@@ -11,7 +11,6 @@ from fastlbp.gallery import members
 from fastlbp.matching import screen
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.masked import MaskedMatcher
-from fastlbp.matching.tiles import Rows
 from fastlbp.methods.coding import template_type
 from fastlbp.resources import Run
 from tests.gallery.hands import feature_set, palms
@@ -31,14 +30,13 @@ def noise(count, method=METHOD, grid=(32, 32), seed=0):
 
 def check_screen(method=METHOD, grid=(32, 32), poses=SQUARE):
     rows = noise(131, method, grid)
-    method.packed_bits(rows)[1, :, -1, 20:45] = 0b1101_1111
-    method.packed_bits(rows)[2, :, :-1] = [[[0]]]
-    method.packed_bits(rows)[3, :, :-1] = [[[255]]]  # which is as far from row 2 as any can be
+    method.packed_bits(rows)[2, :, :-1] = 0
+    method.packed_bits(rows)[3, :, :-1] = 255  # which is as far from row 2 as any can be
     matcher = screen.screen_for(Comparison(method).matcher(rows)[0], rows, 10**6)
-    rough = list(matcher.distances(Rows.whole(rows[:10]), Rows.whole(rows)))
-    bits, masks = method.bits(rows), method.mask(rows)
+    rough = matcher.distances(rows[:10], *matcher.gallery(rows).by_panel)
+    bits = method.bits(rows)
     for i, j in [(0, 0), (1, 64), (2, 3), (9, 127), (9, 130)]:
-        assert rough[i][j] == rough_distance(bits[i], masks[i], bits[j, method.views // 2], poses)
+        assert rough[i][j] == rough_distance(bits[i], bits[j, method.views // 2], poses)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +106,25 @@ def test_what_a_short_list_cannot_answer_is_searched_in_full(small, hands, optio
     assert_array_equal(screened, search(probes[:1], rows, method=METHOD, **options))
 
 
-def test_a_mate_behind_a_large_mask_is_listed_and_a_failed_capture_is_not(small, hands):
-    probes, rows = hands[0][:1], hands[1].copy()
-    bits = METHOD.packed_bits(rows)
-    bits[:50] = 0
-    bits[394, :, :-1, :64], bits[394, :, -1, :64] = ~METHOD.packed_bits(probes)[0, :, :-1, :64], 255
-    distances, indices = search(probes, Gallery(rows, method=METHOD), 5, exhaustive=False)
-    assert (
-        indices[0, 0] == 394 and indices.min() >= 50 and distances[0, 0] == cdist(probes, rows[394:395], method=METHOD)
-    )
+@pytest.mark.parametrize("hidden", ["probe", "mate"])
+def test_a_mate_behind_a_large_mask_is_listed_and_a_failed_capture_is_not(small, hands, hidden):
+    probe, rows = hands[0][:1].copy(), hands[1].copy()
+    own, bits = METHOD.packed_bits(probe)[0], METHOD.packed_bits(rows)
+    bits[:50], bits[394, :, :-1, :64] = 0, ~own[:, :-1, :64]
+    (own if hidden == "probe" else bits[394])[:, -1, :64] = 255
+    distances, indices = search(probe, Gallery(rows, method=METHOD), 5, exhaustive=False)
+    assert indices[0, 0] == 394 and indices.min() >= 50
+    assert distances[0, 0] == cdist(probe, rows[394:395], method=METHOD)
+
+
+def test_strangers_who_share_the_probes_flaw_do_not_crowd_out_its_mate(small):
+    probe, rows = noise(1, seed=1), noise(400)
+    own, bits = METHOD.packed_bits(probe)[0], METHOD.packed_bits(rows)
+    own[:, -1, 48:80] = 255
+    bits[:100, :, :, 48:80] = own[:, :, 48:80]
+    bits[399, :, :-1, 16:40] = own[::-1, :-1, 16:40]
+    assert search(probe, rows, 1, method=METHOD).indices == 399
+    assert search(probe, rows, 1, method=METHOD, exhaustive=False).indices == 399
 
 
 def test_a_file_gives_the_same_as_it_grows_past_the_limit_and_shrinks(small, pairs, hands, tmp_path):
@@ -156,7 +164,7 @@ def test_the_checks_of_enrolment_find_the_nearest_earlier_hand(small, pairs, han
 def test_a_margin_is_not_escaped_by_missing_the_nearest_row(small, hands, monkeypatch):
     probe, rows = hands[0][:1], hands[1]
     own = Gallery(rows, np.arange(400), method=METHOD)._members
-    monkeypatch.setattr("fastlbp.matching.search.short_list", lambda *arguments: np.arange(8))
+    monkeypatch.setattr(screen.Screen, "short_lists", lambda *arguments: [np.arange(8)])
     (((distance,), _),) = own.search(probe, 1, None, Run())
     monkeypatch.setattr(members, "coarseness_margin", lambda *arguments: 0.01)
     listed = [own.search(probe, 1, None, Run(), limit=distance + more)[0][1][0] < 8 for more in (-0.001, 0.005, 0.02)]

@@ -27,10 +27,10 @@ _SUMS = TEAM * PANEL
 
 @Kernel
 def pick_symbols(start: int, stop: int, worker: int, panels: Array, places: Array, symbols: Array) -> None:
-    """Bit b of symbols[panel, s, lane] = bit number places[s, b] of that lane's template. A task is a panel.
+    """Bit b of symbols[panel, s, lane] = bit number places[b, s] of that lane's template. A task is a panel.
 
     panels   (·, 1, planes, bytes, PANEL) uint8: from `bit_panels`
-    places   (SYMBOLS, SYMBOL_BITS) int64
+    places   (SYMBOL_BITS, SYMBOLS) int64
     symbols  (·, SYMBOLS, PANEL) uint8
     """
     size = panels.shape[2] * panels.shape[3]
@@ -38,7 +38,7 @@ def pick_symbols(start: int, stop: int, worker: int, panels: Array, places: Arra
         for index in range(SYMBOLS):
             symbol = splat(np.uint8(0), PANEL)
             for bit in range(SYMBOL_BITS):
-                place = peek(places, index * SYMBOL_BITS + bit)
+                place = peek(places, bit * SYMBOLS + index)
                 symbol |= (load(panels, (panel * size + place // 8) * PANEL, PANEL) >> (place & 7) & 1) << bit
             store(symbols, (panel * SYMBOLS + index) * PANEL, symbol)
 
@@ -90,8 +90,8 @@ def _rough_distances(
 ) -> None:
     """out[p, g] = Σ over blocks of min over poses of Σ costs[p's symbol, g's symbol]. A task is a panel.
 
-    costs   (·, 16) uint8: at most SYMBOL_BITS
-    probes  (n, teams, SYMBOLS, TEAM) uint16: where in `costs` the row starts, for each symbol in each pose
+    costs   (16, 16) uint8: at most SYMBOL_BITS
+    probes  (n, teams, SYMBOLS, TEAM) uint8: where in `costs` the row starts, for each symbol in each pose
     panels  (·, SYMBOLS, PANEL) uint8: patch by patch
     above   (workers, (PATCHES − 1) · TEAM · PANEL) uint8, scratch
     least   (workers, blocks · TEAM · PANEL) uint8, scratch
@@ -120,7 +120,7 @@ def rough_distances(costs: Array, probes: Array, panels: Array, pair_ns: float) 
     """Score probes whose symbols are shaped (n, poses, SYMBOLS) against every lane of the panels."""
     count, poses = probes.shape[:2]
     teams = np.arange(-(-poses // TEAM) * TEAM).reshape(-1, TEAM) % poses  # the first poses fill the last team
-    rows = np.ascontiguousarray(probes[:, teams].swapaxes(2, 3), np.uint16) * np.uint16(costs.shape[1])
+    rows = np.ascontiguousarray(probes[:, teams].swapaxes(2, 3)) * costs.shape[1]
     scratch = Scratch((PATCHES - 1) * _SUMS, np.uint8), Scratch(_BLOCKS * _SUMS, np.uint8)
     out = np.empty((count, len(panels) * PANEL), np.uint16)
     _rough_distances.run(len(panels), count * PANEL * pair_ns, costs, rows, panels, *scratch, out)
