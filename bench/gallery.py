@@ -1,118 +1,176 @@
-"""Times a gallery of synthetic templates: python -m bench.gallery [--tiny]"""
+"""Times a large gallery beside another checkout and faiss: python -m bench.gallery OTHER PALMS [--tiny]"""
 
+import json
+import shutil
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from timeit import repeat
+from unittest import mock
 
 import click
 import numpy as np
 from tabulate import tabulate
 
 import fastlbp
+from bench.release import _HERE, _python
+from docs.studies.screen_loss import FAISS_STEPS, Faiss, Hands, faiss_losses, screened
 from fastlbp import FeatureSet, Gallery
-from fastlbp.captures.palm.locating import locate
-from fastlbp.captures.palm.square import cut
+from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
-from fastlbp.kernels.jit import Kernel
+from fastlbp.gallery.members import NEAREST, Members
+from fastlbp.gallery.risk import evenly
+from fastlbp.matching.screen import MOST_UNSCREENED
 
+_ROWS_A_WRITE = 300_000
+_STRANGERS = 4000  # among which a made-up gallery finds its nearest strangers
+_APPLICANTS = 100  # hands, with two images each
+# Runs in either checkout, on a file that the other may have used before. Each result is the median of a few runs.
+_PROGRAM = """
+import inspect, json, re, statistics, sys, time
+import numpy as np
+import fastlbp
 
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """Give the median time, after one call that compiles."""
-    work()
+small, path, folder, enrols = sys.argv[1:]
+images, results = np.load(f"{folder}/images.npy"), {}
+probe = fastlbp.Elastic().transform(images[:1])
+screened = {"exhaustive": False} if "exhaustive" in inspect.signature(fastlbp.search).parameters else {}
+
+def timed(name, work, undo=lambda: None, runs=5):
     times = []
-    for _ in range(repeats):
+    for _ in range(runs):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        undo()
+    results[name] = statistics.median(times)
+
+def first_answer(path):
+    with fastlbp.Gallery.open(path, cache=False) as gallery:
+        gallery.identify(images[0])
+
+for path in (small, path):  # the small gallery has the kernels compiled or loaded
+    timed("Open, and identify once", lambda: first_answer(path), runs=3)
+    results["memory"] = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    with fastlbp.Gallery.open(path, cache=False) as gallery:
+        assert gallery.identify(images[0]).identity == "ann"
+        timed("`identify` an ROI", lambda: gallery.identify(images[0]))
+        timed("`search` for a template", lambda: fastlbp.search(probe, gallery, 1, **screened))
+        timed("The same, exhaustive", lambda: fastlbp.search(probe, gallery, 1), runs=3)
+        if enrols == "True":
+            timed("`enrol` two ROIs", lambda: gallery.enrol("bo", images[1:]), lambda: gallery.remove("bo"))
+            new = []
+            work = lambda: new.extend(gallery.enrol_database(f"{folder}/applicants.h5").enrolled)
+            timed("`enrol_database` of 200 templates", work, lambda: gallery.remove(*new), runs=1)
+print(json.dumps(results))
+"""
 
 
-@contextmanager
-def kernel_clock() -> Iterator[list[float]]:
-    """The time of each run of a Numba kernel."""
-    times, run = [], Kernel.run
-
-    def timed(*arguments: Any, **options: Any) -> None:
-        start = time.perf_counter()
-        run(*arguments, **options)
-        times.append(time.perf_counter() - start)
-
-    Kernel.run = timed  # type: ignore[method-assign]
-    try:
-        yield times
-    finally:
-        Kernel.run = run  # type: ignore[method-assign]
+def seconds(work: Callable[[], object]) -> float:
+    return statistics.median(repeat(work, number=1, repeat=3))
 
 
-def crowd(count: int) -> FeatureSet:
-    """`elastic` templates of random bits, one for each identity. The kernel's time does not depend on the bits."""
-    method, rng = fastlbp.Elastic(), np.random.default_rng(0)
-    rows = np.zeros(count, method.transform(fastlbp.synthetic_palms(1, 1).images).dtype)
-    bits = method.packed_bits(rows)[:, :, :-1]
-    bits[:], rows["weight"] = rng.integers(0, 256, bits.shape, np.uint8), 1
-    names = [f"person-{row:06d}" for row in range(count)]
-    digests = rng.integers(0, 2**63, count, np.uint64)
-    return FeatureSet({method: rows}, names, np.array(names), None, None, digests, "made up", Roi("palm"))
+def feature_set(hands: Hands, rows: Array, labels: list[str], seed: int) -> FeatureSet:
+    digests = np.random.default_rng(seed).integers(0, 2**63, len(rows), np.uint64)
+    names = [f"{label}/{row}.bmp" for row, label in enumerate(labels)]
+    return FeatureSet({hands.method: rows}, names, np.array(labels), None, None, digests, "made up", Roi())
 
 
-def speed_table(folder: Path, few: int, many: int, repeats: int) -> str:
-    frames, data, table = fastlbp.synthetic_hands(1, 1).images, crowd(many), []
-    ((method, rows),) = data.features.items()
+def pad(gallery: Gallery, hands: Hands, size: int) -> None:
+    """Enrol turned and rolled templates, each under a name of its own.
 
-    def add(what: str, ours: float, against: str, theirs: float, target: str) -> None:
-        table.append([what, f"{1e3 * ours:,.2f}", against, f"{1e3 * theirs:,.2f}", f"{ours / theirs:.2f}", target])
+    A real gallery grows slowly, and searches 2,000 of its templates in full on the way. That would take minutes here,
+    so they are compared with a few rows only. It changes the threshold, but none of the work that is timed.
+    """
 
-    def made(count: int) -> Gallery:
-        gallery = Gallery.create(folder / f"{count}.db", roi="palm", cache=False)
-        gallery.enrol_database(data.subset(np.arange(count - 1)), check=False)
-        gallery.enrol("ann", frames[0])
-        assert gallery.identify(frames[1]).identity == "ann"
-        return gallery
+    def among_a_few(members: Members, rows: Array) -> Array:
+        if not len(rows):
+            return np.empty(0, NEAREST)
+        scores = members.scores(rows, np.arange(_STRANGERS))
+        sources = hands.ids[rows % len(hands.ids)], hands.ids[np.arange(_STRANGERS) % len(hands.ids)]
+        scores[np.equal.outer(*sources)] = np.inf
+        return np.array(np.rec.fromarrays([rows, scores.min(axis=1), scores.argmin(axis=1)], dtype=NEAREST))
 
-    def leave_and_return(gallery: Gallery) -> None:
-        gallery.remove("ann")
-        gallery.enrol("ann", frames[0])
+    with mock.patch.object(Members, "nearest_strangers", among_a_few):
+        for start in range(len(gallery), size, _ROWS_A_WRITE):
+            stop = min(start + _ROWS_A_WRITE, size)
+            labels = [f"person-{row:07d}" for row in range(start, stop)]
+            gallery.enrol_database(feature_set(hands, hands.padding(start, stop), labels, start), check=False)
 
-    def stages() -> None:
-        fastlbp.search(method.transform(cut(frames[1], locate(frames[1]).corners, 128)), packed, 1)
 
-    with made(few) as gallery:
-        whole, packed = seconds(lambda: gallery.identify(frames[1]), 10 * repeats), Gallery(rows[:few], method=method)
-        with kernel_clock() as times:
-            seconds(lambda: gallery.identify(frames[1]), 10 * repeats - 1)
-        what = f"Frame to name among {few:,}"
-        add(what, whole, "its ROI, template and search alone", seconds(stages, 10 * repeats), "3")
-        add(what, whole, "its Numba kernels alone, without OpenCV", sum(times) / (10 * repeats), "")
-    with made(many) as gallery:
-        some = rows[: min(many, 2048)]
-        all_pairs = seconds(lambda: fastlbp.cdist(some, some.copy(), method=method), 2) * many / len(some) ** 2
-        identifying = seconds(lambda: gallery.identify(frames[1]), repeats)
-        add(f"Frame to name among {many:,}", identifying, "as many pairs at the all-pairs rate", all_pairs, "1.2")
-        searching = seconds(lambda: fastlbp.search(rows[:1], gallery, 1), repeats)
-        add("`search` of one template", searching, "as many pairs at the all-pairs rate", all_pairs, "1.2")
-        packing = seconds(lambda: Gallery(rows, method=method), 2)
-        changing = seconds(lambda: leave_and_return(gallery), repeats)
-        add("Remove one and enrol one, with their searches", changing, "packing all", packing, "")
+def make_files(folder: Path, palms: Path, hands: Hands, sizes: tuple[int, ...]) -> None:
+    """Write a gallery of each size, which holds "ann", and the hands that are to be searched for and enrolled."""
+    data = fastlbp.load_dataset(palms)
+    names = list(dict.fromkeys(data.labels.tolist()))[: _APPLICANTS + 2]
+    pairs = np.concatenate([np.flatnonzero(data.labels == name)[:2] for name in names])
+    images = data.subset(pairs[:4]).images()
+    np.save(folder / "images.npy", images[1:])
+    fastlbp.extract(data.subset(pairs[4:]), hands.method, cache=False, out=folder / "applicants.h5").close()
+    with Gallery.create(folder / "growing.db", cache=False) as gallery:
+        gallery.enrol("ann", images[0])
+        for size in sizes:
+            pad(gallery, hands, size)
+            shutil.copy(folder / "growing.db", folder / f"{size}.db")
 
-    def opened(ready: bool) -> None:
-        with Gallery.open(path) as gallery:
-            gallery.threshold() if ready else len(gallery)
 
-    reading = seconds((path := folder / f"{many}.db").read_bytes, repeats)
-    add(f"Open {many:,}", seconds(lambda: opened(False), repeats), "reading the file", reading, "2")
-    add("Open, and load for the first search", seconds(lambda: opened(True), repeats), "reading the file", reading, "")
-    return tabulate(table, ["What", "ms", "Against", "ms", "Ratio", "Target"], disable_numparse=True)
+def beside_other(other: Path, folder: Path, small: int, size: int, enrols: bool) -> str:
+    path = folder / f"{size}.db"
+    arguments = "-c", _PROGRAM, folder / f"{small}.db", path, folder, enrols
+    reading, ours = seconds(path.read_bytes), json.loads(_python(_HERE, *arguments))
+    theirs, file_bytes = json.loads(_python(other, *arguments)), path.stat().st_size
+    memory = [results.pop("memory") / file_bytes for results in (ours, theirs)]
+    rows = [[name, 1e3 * ours[name], 1e3 * theirs[name], theirs[name] / ours[name]] for name in ours]
+    return (
+        tabulate(rows, [f"Among {size:,}", "ms", "Other, ms", "Times as fast"], "github", floatfmt=",.1f")
+        + f"\nReading the file of {file_bytes / 1e6:,.0f} MB takes {1e3 * reading:,.0f} ms. The first answer takes "
+        f"{ours['Open, and identify once'] / reading:.2f} times that. The whole process peaks at {memory[0]:.2f} times "
+        f"the file's size (other: {memory[1]:.2f}).\n"
+    )
+
+
+def beside_faiss(hands: Hands, sizes: list[int], probes: Array) -> str:
+    """faiss is timed at its best: it finds only the nearest row for each shift, and nothing is scored in full."""
+    gallery = hands.padded(sizes[0])
+    indexes = [Faiss(hands.method, gallery, step) for step in FAISS_STEPS]
+    accepted, (lost, _) = hands.loss(probes, screened(hands, gallery, probes))
+    rows = [["The screen", lost]]
+    for one, lost in zip(indexes, faiss_losses(hands, gallery, indexes, probes), strict=True):
+        rows.append([f"faiss, {one.index.d:,} bits", lost])
+        queries = one.queries(gallery[:1])
+        for size in sizes:
+            while one.index.ntotal < size:
+                one.index.add(one.codes)
+            rows[-1].append(1e3 * seconds(lambda: one.index.search(queries, 1)))  # noqa: B023
+    headers = ["", f"Lost of {accepted:,} mates among {sizes[0]:,}", *(f"ms among {size:,}" for size in sizes)]
+    return tabulate(rows, headers, "github", floatfmt=("", ".2%", ",.1f", ",.1f"))
+
+
+def frame_to_name(hands: Hands) -> str:
+    frames = fastlbp.synthetic_hands(1, 1).images
+    gallery = Gallery(hands.padding(0, 999), np.arange(999) % len(hands.ids), method=hands.method, roi="palm")
+    gallery.enrol("ann", frames[0])
+    median = statistics.median(repeat(lambda: gallery.identify(frames[1]), number=1, repeat=50))
+    return f"From a 640×480 frame to a name among 1,000: {1e3 * median:.1f} ms\n"
 
 
 @click.command()
+@click.argument("folders", metavar="OTHER PALMS", nargs=2, type=click.Path(exists=True, path_type=Path))
 @click.option("--tiny", is_flag=True, help="Use small galleries, only to see that the benchmark runs.")
-def main(tiny: bool) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        click.echo(speed_table(Path(folder), *((100, 300, 1) if tiny else (1000, 100_000, 7))))
+def main(folders: tuple[Path, Path], tiny: bool) -> None:
+    """PALMS is a database of ROIs. The galleries are its templates, turned upside down and rolled.
+
+    It needs Linux, 10 GB of memory, and 6 GB in the temporary folder.
+    """
+    other, palms = (folder.resolve() for folder in folders)
+    hands, small = Hands.of(str(palms)), MOST_UNSCREENED + 1000
+    sizes = [9000, 18_000] if tiny else [100_000, 1_000_000]
+    click.echo(frame_to_name(hands))
+    with tempfile.TemporaryDirectory() as scratch:
+        make_files(Path(scratch), palms, hands, (small, *sizes))
+        for size in sizes:
+            click.echo(beside_other(other, Path(scratch), small, size, enrols=size == sizes[0]))
+    click.echo(beside_faiss(hands, sizes, evenly(len(hands.ids), 10 if tiny else 150)))
 
 
 if __name__ == "__main__":
