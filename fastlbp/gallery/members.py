@@ -464,12 +464,12 @@ class _Unpacked(LazyRows):
         templates = np.zeros((len(rows), *self.shape[1:]), self.dtype)
         if self._packed is None:
             return templates
-        lanes, (panels, *_), by_row = self._packed
+        lanes, panels = self._packed.lanes, self._packed.by_panel[0]
         values = panels[rows] if lanes == 1 else panels[rows // lanes, ..., rows % lanes]
         if isinstance(method := self._matcher.method, CodingMethod):
             method.packed_bits(templates)[:] = values
             if method.masks:
-                templates["weight"] = by_row[0][rows]
+                templates["weight"] = self._packed.by_row[0][rows]
             return templates
         if isinstance(self._matcher, PackedBitMatcher):
             values = np.unpackbits(values.view(np.uint8), axis=1) if self.dtype == bool else values.view(self.dtype)

@@ -1,8 +1,8 @@
 """The screen before `elastic`, which gives a probe a short list of the templates that are worth scoring in full.
 
-The screen keeps 900 bits of a template's upright view: the signs of two crossed filters, at every second cell.
-The probe is laid on those at each of the method's shifts, and each of 16 overlapping blocks takes its own best. Blocks
-that are free in this way lose far fewer mates than one shift for the whole hand does, or one for each quarter.
+The screen keeps 900 bits of a template's upright view: the signs of two crossed filters, at every second cell. The
+probe is laid on those at each of the method's shifts, and each of 16 overlapping blocks takes its own best. That loses
+far fewer mates than one shift for the whole hand does, or one for each quarter.
 
 The short list is scored as any pair is. So a screen can only make the nearest distance larger, never smaller.
 """
@@ -75,7 +75,7 @@ def _poses(method: Elastic) -> Array:
     poses = [
         (view, *shift) for k, view in enumerate(views) for shift in shifts if len(views) == 1 or (k + sum(shift)) % 2
     ]
-    return np.array(poses or [(method.views // 2, 0, 0)])
+    return np.array(poses)
 
 
 class Screen(Matcher):
@@ -106,8 +106,8 @@ class Screen(Matcher):
         return self.full.probes(rows)
 
     def gallery(self, rows: Array) -> Packed:
-        lanes, symbols, by_row = self._summary(rows)
-        return Packed(lanes, symbols, (*by_row, rows.view(f"V{rows.itemsize}")))  # NumPy copies records slowly
+        summary, as_bytes = self._summary(rows), rows.view(f"V{rows.itemsize}")  # NumPy copies records slowly
+        return summary._replace(by_row=(*summary.by_row, as_bytes))
 
     def templates(self, gallery: Packed, rows: Array | slice) -> Array:
         return gallery.by_row[-1][rows].view(self._dtype)
@@ -147,7 +147,8 @@ class Screen(Matcher):
         the probe's take no other's place on the list, since a flaw that they share brings them all near.
         """
         count = len(gallery)
-        _, (panels,), (masked, *_) = (gallery.packed or self._summary_of(gallery)).cut(0, count)
+        packed = (gallery.packed or self._summary_of(gallery)).cut(0, count)
+        panels, masked = packed.by_panel[0], packed.by_row[0]
         last = min(max(math.ceil(share * count), SHORTEST_LIST), count) - 1
         hidden = np.flatnonzero(masked > LARGE_MASK)
         for batch in probes.blocks(int(np.clip(_SCORES_A_BATCH // count, 1, _MOST_PROBES))):

@@ -1,6 +1,7 @@
 """Finds the nearest gallery images, without holding the matrix of scores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
@@ -146,7 +147,7 @@ def search(
     gallery: Any,
     k: int = 5,
     *,
-    method: Method | None = None,
+    method: Method | Callable[..., Any] | None = None,
     metric: str | None = None,
     p: float | None = None,
     labels: Any = None,
@@ -202,7 +203,7 @@ def search(
             Comparison.of(own.method, metric or own_metric.split()[0], p).metric == own.metric
         )
         differing = {
-            "method": method not in (None, own.method),
+            "method": method is not None and Comparison.of(method).method != own.method,
             "metric" if metric else "p": not same_metric,
             "labels": labels is not None,
             "normalize": normalize not in ((None, "cohort") if own.normalize else (None, "none")),
