@@ -26,6 +26,28 @@ class GalleryError(InputError):
     """
 
 
+class EnrolmentError(InputError):
+    """A gallery has refused to enrol some images, and is unchanged. The message names no other person.
+
+    Attributes
+    ----------
+    code : {"unusable", "mixed", "duplicate", "foreign"}
+        No image can be used; the images are not of one hand; the hand is there under another name; or the images do
+        not go with those that are enrolled, because this name has another hand or the ROIs were cut another way.
+    identity : str or None
+        For "duplicate", the name under which the hand is enrolled. Do not show it to the person who is enrolling.
+
+    Examples
+    --------
+    >>> fastlbp.EnrolmentError("the hand is already enrolled under another name", "duplicate", "ann").identity
+    'ann'
+    """
+
+    def __init__(self, message: str, code: str = "unusable", identity: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.identity = code, identity
+
+
 @contextmanager
 def cluster_errors() -> Iterator[None]:
     """Raise one ConnectionError for the many ways in which Dask says that a cluster has failed."""

@@ -12,6 +12,7 @@ from fastlbp.cli.options import FILE
 _REJECTED = 3  # 1 is an error, and 2 a wrong command line
 
 _file = click.argument("path", metavar="FILE", type=FILE)
+_exhaustive = click.option("--exhaustive", is_flag=True, help="Score every template, however large the gallery is.")
 _captures = options.group(
     click.option("--method", type=options.CommaList(str), help="Only for a method of your own, as module:Name."),
     options.landmarks_option,
@@ -111,11 +112,13 @@ def gallery() -> None:
 @_file
 @click.argument("words", metavar="NAME IMAGE... | DATA", nargs=-1, required=True)
 @click.option("--no-check", is_flag=True, help="Do not look for mixed hands, or for one hand under two names.")
+@click.option("--replace", is_flag=True, help="Remove the earlier images of NAME, if the new ones are accepted.")
+@_exhaustive
 @click.option("--metric", type=options.CommaList(), help="For a method that gives histograms.  [default: chi2]")
 @options.power_option
 @options.group(options.method_option("elastic, or a feature file's"), options.image_options, options.dataset_options)
 @options.run_options
-def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metric: Any, p: Any, **shared: Any) -> None:
+def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exhaustive: bool, **shared: Any) -> None:
     """Enrol images of one hand under a name, or a whole database or feature file.
 
     FILE is made if it does not exist, and keeps the method and ROI that it is made with.
@@ -126,11 +129,14 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, method: Any, metri
     from fastlbp.store.reader import Reader
 
     refuse_given("does not apply: an enrolment caches nothing, so that it can be removed", cache=shared["cache"])
+    identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
+    if replace and identity is None:
+        raise click.UsageError("--replace needs a name and images, not a whole database")
+    method, metric, p = (shared.pop(name) for name in ("method", "metric", "p"))
     shared["no_cache"] = True
     session = Session(**shared)
-    identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
-    reader = Reader(**session.keywords)
-    enrolled, refused = enrol_in_file(path, identity, sources, method, metric, p, not no_check, reader)
+    how = {"check": not no_check, "exhaustive": exhaustive, "replacing": replace}
+    enrolled, refused = enrol_in_file(path, identity, sources, method, metric, p, Reader(**session.keywords), **how)
     lines = [f"Refused {one.image} of {one.identity}: {one.reason}" for one in refused]
     whom = identity or _counted(len(enrolled), "identity", "identities")
     lines.append(f"Enrolled {_counted(sum(enrolled.values()), 'new image', 'new images')} of {whom}")
@@ -154,11 +160,32 @@ def remove(path: Path, names: tuple[str, ...], **shared: Any) -> None:
     session.show({"removed": names}, f"Removed {', '.join(names)}")
 
 
+@gallery.command()
+@_file
+@click.argument("name")
+@click.argument("new")
+def rename(path: Path, name: str, new: str) -> None:
+    """Give the identity NAME the name NEW."""
+    with fastlbp.Gallery.open(path) as opened:
+        opened.rename(name, new)
+    click.echo(f"Renamed {name} to {new}")
+
+
+@gallery.command()
+@_file
+@click.argument("copy", type=FILE)
+def backup(path: Path, copy: Path) -> None:
+    """Make a consistent and private COPY, while others go on using FILE."""
+    with fastlbp.Gallery.open(path) as opened:
+        opened.backup(copy)
+    click.echo(f"Wrote {click.format_filename(copy)}")
+
+
 @gallery.command("list")
 @_file
 @options.json_option
 def list_identities(path: Path, **shared: Any) -> None:
-    """Check the file for damage, and list who is enrolled."""
+    """Check the file for damage, list who is enrolled, and say if members are locked out."""
     from fastlbp.cli.session import Session
     from fastlbp.report.tables import table
 
@@ -171,7 +198,12 @@ def list_identities(path: Path, **shared: Any) -> None:
         f"{_counted(len(counts), 'identity', 'identities')}; {summary['method']}, {summary['metric']}, "
         f"ROI {summary['roi']['mode'] or 'none'}, preset {summary['preset']}"
     )
-    session.show(summary, f"{title}\n{table(list(counts.items()), ['Identity', 'Images'])}" if counts else title)
+    lines = [title, table(list(counts.items()), ["Identity", "Images"])] if counts else [title]
+    if summary["warning"]:
+        lines.append(f"Warning: {summary['warning']}")
+    if summary["suspects"]:
+        lines.append(f"Nearest to others: {', '.join(summary['suspects'])}")
+    session.show(summary, "\n".join(lines))
 
 
 @gallery.command()
@@ -179,6 +211,7 @@ def list_identities(path: Path, **shared: Any) -> None:
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=FILE)
 @click.option("--fpir", type=float, help="The share of strangers that may be taken for someone.  [default: 0.001]")
 @click.option("-k", "--top", "k", type=int, default=0, help="How many of the nearest identities to list.")
+@_exhaustive
 @_captures
 def identify(path: Path, **given: Any) -> None:
     """Say whose hand each image is, or "unknown"."""
@@ -191,13 +224,19 @@ def identify(path: Path, **given: Any) -> None:
 @gallery.command()
 @_file
 @click.argument("name")
-@click.argument("image", type=FILE)
+@click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=FILE)
 @click.option("--fmr", type=float, help="The share of strangers' claims that may be accepted.  [default: 0.0001]")
 @_captures
 def verify(
-    path: Path, name: str, image: Path, method: Any, fmr: float | None, landmarks: Path | None, **shared: Any
+    path: Path,
+    name: str,
+    images: tuple[Path, ...],
+    method: Any,
+    fmr: float | None,
+    landmarks: Path | None,
+    **shared: Any,
 ) -> None:
-    """Decide whether IMAGE is the hand of NAME. The exit status is 3 if it is not."""
+    """Decide whether an image, or a burst of them, shows the hand of NAME. The exit status is 3 if it does not."""
     from fastlbp.cli.session import Session
     from fastlbp.gallery.gallery import DEFAULT_FMR
     from fastlbp.gallery.settings import only_one
@@ -205,7 +244,7 @@ def verify(
 
     session = Session(**shared)
     with fastlbp.Gallery.open(path, only_one(method, "method")) as opened:
-        match = opened.verify(name, image, DEFAULT_FMR if fmr is None else fmr, landmarks=landmarks)
+        match = opened.verify(name, images, DEFAULT_FMR if fmr is None else fmr, landmarks=landmarks)
     text = f"{name}: match" if match else f"{name}: no match, as {match.reason}"
     if match.threshold is not None:
         text += f" (distance {distance_text(match.distance)}, threshold {distance_text(match.threshold)})"

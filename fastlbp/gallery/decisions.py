@@ -80,7 +80,7 @@ def compare(
 
     Parameters
     ----------
-    first, second : path or array
+    first, second : path, bytes, open file or array
     method : str, Method or function, optional
         The default is LOBP.
     threshold : float, optional
@@ -161,6 +161,7 @@ def recognise(
     fpir: float | None = None,
     threshold: float | None = None,
     k: int = 5,
+    exhaustive: bool = False,
     metric: str | Sequence[str] | None = None,
     p: float | None = None,
     normalize: str | None = None,
@@ -172,7 +173,8 @@ def recognise(
 
     Parameters
     ----------
-    images : path, array, or a list or stack of them
+    images : path, bytes, open file or array, or a list or stack of them
+        Each is decided by itself. For a burst of one hand, use `Gallery.identify`.
     gallery : path, Dataset, FeatureSet or Gallery
         A `Gallery`, or its file, always decides: at the default risk of `Gallery.identify` if none is given.
     method : str, Method or function, optional
@@ -183,6 +185,8 @@ def recognise(
         The largest distance that is a match, from an identification with the same options and as many identities.
     k : int
         How many of the nearest identities to list as `candidates`.
+    exhaustive : bool
+        As in `Gallery.identify`. In a database, every template is always scored.
     metric, p, normalize, cohort, channels, **options
         As in `compare`. For a folder there are also `layout`, `pattern` and `skip_bad`.
 
@@ -205,7 +209,8 @@ def recognise(
         raise InputError(advice("give fpir= or threshold=, not both"))
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
         gallery = _kept_gallery(gallery, method, threshold, distances, reader)
-        return gallery._search(images, channels, reader.landmarks, k, fpir or DEFAULT_FPIR, run=reader.run)
+        how: Any = {"burst": False, "exhaustive": exhaustive, "run": reader.run}
+        return gallery._search(images, channels, reader.landmarks, k, fpir or DEFAULT_FPIR, **how)
 
     enrolled, run = _database(gallery, method, reader)
     assert enrolled.roi is not None

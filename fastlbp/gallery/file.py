@@ -91,20 +91,28 @@ def is_gallery_file(path: Any) -> bool:
 
 
 def create_file(path: Path, settings: Settings) -> None:
-    """Make an empty gallery that only its owner can read. It is whole or absent, and never replaces a file."""
+    """Make an empty gallery."""
     text = json.dumps(settings.stored()).encode()
+    with _new_file(path) as partial, _no_fork, closing(sqlite3.connect(partial)) as db:
+        db.executescript(_SCHEMA)
+        db.execute("INSERT INTO settings VALUES (?, ?)", (text, _checksum(text)))
+        _write_state(db, b"", b"")
+        db.commit()
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    """Give a file to fill, which only its owner can read. It appears at `path` whole, and never replaces a file."""
     for journal in (Path(f"{path}-journal"), Path(f"{path}-wal")):
         if journal.exists() and not path.exists():  # SQLite would play it into the new file
             raise GalleryError(f"{journal} is left from an earlier gallery; remove it or choose another name")
     try:
+        if path.exists():
+            raise FileExistsError
         descriptor, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
         os.close(descriptor)
         try:
-            with _no_fork, closing(sqlite3.connect(partial)) as db:
-                db.executescript(_SCHEMA)
-                db.execute("INSERT INTO settings VALUES (?, ?)", (text, _checksum(text)))
-                _write_state(db, b"", b"")
-                db.commit()
+            yield Path(partial)
             _give_name(Path(partial), path)
         finally:
             Path(partial).unlink(missing_ok=True)
@@ -146,6 +154,7 @@ class GalleryFile:
         self._state: bytes | None = None  # the checksum of the state that memory has
         self._blocks = self._loaded = np.empty(0, _CHECKSUMS)  # the checksums in the file, and of what memory has
         self._forms: dict[int, dict[str, Any]] = {}
+        self.cut: str | None = None  # how the members' squares were found, as `Settings.cut` names it
         with _no_fork, self._connection() as db:
             db.execute("BEGIN")
             self._settings = self._read_settings(db)
@@ -197,6 +206,21 @@ class GalleryFile:
                 for column in _CHECKSUMS.names or ():
                     self._read_part(db, column, number, blocks)
 
+    def backup(self, path: Path) -> None:
+        """Copy the file as it is between two writes. A copy with any damage is not kept."""
+        with _new_file(path) as partial:
+            # This is not the gallery's own lock, so that its other threads go on searching.
+            with lock_of(self), self._connection() as db, closing(sqlite3.connect(partial)) as target:
+                db.execute("BEGIN")
+                self._read_state(db)  # which waits for a commit, and holds off the next one
+                target.execute("PRAGMA journal_mode = OFF")
+                db.backup(target)
+                target.execute("PRAGMA journal_mode = DELETE")  # the original may have been given a write-ahead log
+            copy = GalleryFile(partial)
+            copy.path = self.path  # any damage is that of the original
+            with lock_of(copy):
+                copy.check()
+
     def _load(self, db: sqlite3.Connection, members: Members, settings: Settings, templates: bool) -> None:
         (blocks, nearest, state), status = self._read_state(db), self._status()
         if state == self._state and _stamp(status) != _stamp(self._seen):
@@ -224,7 +248,7 @@ class GalleryFile:
             labels = json.loads(self._read_part(db, "labels", number, blocks))
             digests = np.frombuffer(self._read_part(db, "digests", number, blocks), DIGESTS)
             parts.append(Labels.of(labels["identities"], labels["images"])._replace(digests=digests))
-            self._forms[number] = labels["form"]
+            self._forms[number], self.cut = labels["form"], labels.get("cut") if number == 0 else self.cut
         loaded["labels"], loaded["digests"] = blocks["labels"], blocks["digests"]
         members.relabel(Labels.joined(parts))
         self._loaded = loaded
@@ -236,7 +260,8 @@ class GalleryFile:
         for number in np.unique(members.changed // BLOCK_ROWS).tolist():
             if len(rows := np.arange(number * BLOCK_ROWS, min((number + 1) * BLOCK_ROWS, len(members)))):
                 own, self._forms[number] = members.labels.take(rows), settings.form
-                labels = {"identities": own.identities.tolist(), "images": own.images.tolist(), "form": settings.form}
+                labels: dict[str, Any] = {"identities": own.identities.tolist(), "images": own.images.tolist()}
+                labels |= {"form": settings.form, "cut": self.cut}
                 text = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
                 templates = members.templates(rows).astype(settings.prototype.dtype, copy=False)
                 parts = text, own.digests.tobytes(), templates.tobytes()

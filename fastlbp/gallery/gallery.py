@@ -13,10 +13,10 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import EnrolmentError, InputError, whole_number
 from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of
-from fastlbp.gallery.match import Match, Matches, matches_in
+from fastlbp.gallery.match import Match, Matches, best_of, health, matches_in
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.risk import checked_rate
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
@@ -27,7 +27,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
 from fastlbp.store.cache import CacheFolder, forget
-from fastlbp.store.probes import Image, checked_channels, refuse_folder_options
+from fastlbp.store.probes import Image, checked_channels, each_image, refuse_folder_options
 from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001
@@ -37,6 +37,8 @@ ALWAYS_JUDGES = advice("a gallery judges every capture, so assess=False does not
 
 _NOBODY = "nobody is enrolled"
 _TOO_STRICT = "this gallery can accept nobody at so low a risk: enrol more people, or allow a higher risk"
+_FIRST_TEMPLATES = 20  # until a gallery has this many, its images are searched for whole hands, which takes time
+_CUTS = {"landmarks": "were cut by landmarks, so give landmarks=", "outline": "were cut without landmarks="}
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
 
 log = logging.getLogger("fastlbp")
@@ -79,7 +81,7 @@ class Gallery(Searchable):
     >>> fastlbp.search([1, 4], gallery, k=1).indices.tolist()
     [[1]]
     >>> with fastlbp.Gallery.create("door.db") as gallery:
-    ...     gallery.enrol("ann", "a.bmp")
+    ...     kept = gallery.enrol("ann", "a.bmp")
     ...     gallery.identify("b.bmp").identity
     'ann'
     """
@@ -264,6 +266,16 @@ class Gallery(Searchable):
         with self._reading(templates=False) as members:
             return len(members)
 
+    def __contains__(self, identity: object) -> bool:
+        """Say whether somebody is enrolled under a name, however it is typed."""
+        self._need_labels()
+        try:
+            name = self._name(identity)
+        except InputError:
+            return False
+        with self._reading(templates=False) as members:
+            return len(members.rows_of(name)) > 0
+
     @property
     def method(self) -> Method | None:
         """The method that makes the templates."""
@@ -281,11 +293,19 @@ class Gallery(Searchable):
         return _in_order(self.labels)
 
     def summary(self) -> dict[str, Any]:
-        """Give the gallery's settings, and under "identities" how many templates each has."""
-        stored, counts = self._settings.stored() if self._settings else {}, Counter(self.labels)
+        """Give the gallery's settings and state, and under "identities" how many templates each has.
+
+        "threshold" is that of `identify` at its default risk, and "locked_out" is the share of templates that would
+        miss the others of their hand. If a flaw has driven the threshold down, "warning" says so, and "suspects" lists
+        the identities that lie nearest to others.
+        """
+        stored = self._settings.stored() if self._settings else {}
         about = {key: stored.get(key) for key in ("method", "parameters", "roi", "preset")}
-        identities = {name: counts[name] for name in _in_order(counts)}
-        return about | {"metric": self._members.matcher.name, "identities": identities}
+        with self._reading() as members:
+            counts = Counter(members.identities() if self._labelled else [])
+            about |= {"metric": members.matcher.name, "cut": self._file.cut if self._file and counts else None}
+            about |= health(members if counts else None, DEFAULT_FPIR)
+        return about | {"identities": {name: counts[name] for name in _in_order(counts)}}
 
     def check(self) -> None:
         """Read the whole file again, if there is one, and raise `GalleryError` if any of it is damaged."""
@@ -293,13 +313,44 @@ class Gallery(Searchable):
             with lock_of(self):
                 self._file.check()
 
-    def enrol(self, identity: str, images: Any, *, channels: str | None = None, landmarks: Any = None) -> None:
-        """Add images of one hand, to a new identity or to one that has this hand. All are kept, or none.
+    def backup(self, path: FilePath) -> None:
+        """Copy the file as it is at one moment, while others go on using it. Only its owner can read the copy.
+
+        Parameters
+        ----------
+        path : path
+            It must not exist. If the gallery is damaged, that is a `GalleryError`, and no copy is made.
+
+        Examples
+        --------
+        >>> with fastlbp.Gallery.create("gate.db") as gallery:
+        ...     gallery.backup("gate-monday.db")
+        """
+        if self._file is None:
+            raise InputError("this gallery is in memory, and has no file to copy: make one with `Gallery.create`")
+        self._file.backup(Path(path))
+
+    @checked
+    def enrol(
+        self,
+        identity: Any,
+        images: Any,
+        *,
+        replace: bool = False,
+        exhaustive: bool = False,
+        channels: str | None = None,
+        landmarks: Any = None,
+    ) -> Enrolment:
+        """Add the usable images of one hand, to a new identity or to one that has this hand.
 
         Parameters
         ----------
         identity : str
-        images : path, array, or a list or stack of them
+        images : path, bytes, open file or array, or a list or stack of them
+        replace : bool
+            Remove the identity's earlier templates, which may be of another hand. They stay if the images are refused.
+        exhaustive : bool
+            Score every template. Otherwise a gallery of over 5,000 `elastic` templates screens them first.
         channels : {"rgb", "bgr"}, optional
             The order of colour arrays. The default is the gallery's.
         landmarks : array or path, optional
@@ -307,21 +358,23 @@ class Gallery(Searchable):
 
         Raises
         ------
-        InputError
-            If a capture cannot be used, the images are not of one hand, or the hand is there under another name.
+        EnrolmentError
+            If no image can be used, the images are not of one hand, or the hand is there under another name.
 
         Examples
         --------
         >>> with fastlbp.Gallery.create("staff.db") as gallery:
-        ...     gallery.enrol("ann", ["a.bmp", "b.bmp"])
-        ...     gallery.identities
-        ['ann']
+        ...     gallery.enrol("ann", ["a.bmp", "b.bmp", np.zeros((128, 128))]).enrolled
+        {'ann': 2}
         """
-        settings, name = self._for_images(), self._name(identity)
-        self._enrol(from_images(settings, name, images, channels or self._channels, landmarks))
+        name, first = self._name(identity), len(self) < _FIRST_TEMPLATES
+        application = from_images(self._for_images(), name, images, channels or self._channels, landmarks, first)
+        return self._enrol(application, True, exhaustive, replace)
 
     @checked
-    def enrol_database(self, data: Data, *, check: bool = True, **options: Unpack[DatabaseOptions]) -> Enrolment:
+    def enrol_database(
+        self, data: Data, *, check: bool = True, exhaustive: bool = False, **options: Unpack[DatabaseOptions]
+    ) -> Enrolment:
         """Enrol a database or a feature file under its own labels. What `enrol` would refuse is left out and listed.
 
         Parameters
@@ -329,6 +382,8 @@ class Gallery(Searchable):
         data : path, Dataset or FeatureSet
         check : bool
             Look for images that are not of one hand and for hands under two names, which compares every pair.
+        exhaustive : bool
+            As in `enrol`.
         **options
             `layout`, `pattern`, `landmarks`, `skip_bad`, `memory`, `client` and `progress`, as in `evaluate`.
 
@@ -339,17 +394,61 @@ class Gallery(Searchable):
         []
         """
         reader = Reader(**options, cache=False)  # a copy in the cache would outlive `remove`
-        return self._enrol(from_database(self._for_images().agreed(None, None, None, reader), data, reader), check)
+        application = from_database(self._for_images().agreed(None, None, None, reader), data, reader)
+        return self._enrol(application, check, exhaustive)
 
-    def _enrol(self, application: Application, check: bool = True) -> Enrolment:
+    def _enrol(self, application: Application, check: bool, exhaustive: bool, replacing: bool = False) -> Enrolment:
         with self._writing() as members:
-            return enrol(members, application, check)
+            rows = members.rows_of(application.labels.identities[0]) if replacing else np.empty(0, np.int64)
+            digests = members.labels.digests[rows]
+            if len(rows):
+                application.labels.identities[:] = members.identities(rows)[0]
+                members.drop(rows)
+            if self._file and not len(members):
+                self._file.cut = application.cut
+            if reason := self._other_cut(members, application.cut):
+                raise EnrolmentError(reason, "foreign")
+            enrolment = enrol(members, application, check, exhaustive)
+            self._forget(digests)
+            return enrolment
+
+    def _other_cut(self, members: Members, cut: str | None) -> str | None:
+        """The outline and the landmarks give different squares of one palm, which seldom match."""
+        if self._file and len(members) and cut and (own := self._file.cut) not in (None, cut):
+            return advice(f"these palms cannot be compared with the gallery's, which {_CUTS[str(own)]}")
+        return None
 
     def _name(self, identity: Any) -> str:
         """Check a name, and keep its spelling. Features in memory may be labelled with numbers."""
         is_number = isinstance(identity, Integral) and self._file is None
         checked_name(str(identity) if is_number else identity)
         return str(identity)
+
+    def rename(self, identity: str, new: str) -> None:
+        """Give an identity another name.
+
+        Parameters
+        ----------
+        identity, new : str
+            If nobody has the first name, or somebody else has the second, that is an `InputError`.
+
+        Examples
+        --------
+        >>> with fastlbp.Gallery.create("club.db") as gallery:
+        ...     kept = gallery.enrol("ann", "a.bmp")
+        ...     gallery.rename("ann", "anna")
+        ...     "ann" in gallery, "anna" in gallery
+        (False, True)
+        """
+        name, new = self._name(identity), checked_name(self._name(new))
+        with self._writing() as members:
+            if not len(rows := members.rows_of(name)):
+                raise InputError(f"{_NOBODY} as {name}")
+            if len(np.setdiff1d(members.rows_of(new), rows)):
+                raise InputError(f"somebody else is enrolled as {new}")
+            identities, keys = members.labels.identities.astype(object), members.labels.keys.copy()
+            identities[rows], keys[rows], members.changed = new, 0, np.append(members.changed, rows)
+            members.relabel(members.labels._replace(identities=identities, keys=keys))
 
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
@@ -362,7 +461,7 @@ class Gallery(Searchable):
         Examples
         --------
         >>> with fastlbp.Gallery.create("guests.db") as gallery:
-        ...     gallery.enrol("ann", "a.bmp")
+        ...     kept = gallery.enrol("ann", "a.bmp")
         ...     gallery.remove("ann")
         ...     gallery.identities
         []
@@ -379,19 +478,21 @@ class Gallery(Searchable):
             members.drop(rows)
 
     def _forget(self, digests: Array) -> None:
-        if self._cache is not False:
+        if self._cache is not False and len(digests):
             folder = CacheFolder(None if self._cache is True else Path(self._cache))
             try:
                 forget(folder, set(digests["file"].tolist()), set(digests["roi"].tolist()))
             except OSError as error:  # the person must be removed all the same
                 log.warning("Features may be left in the cache: %s: %s", folder.path, error.strerror or error)
 
+    @checked
     def identify(
         self,
         image: Image,
         fpir: float = DEFAULT_FPIR,
         *,
         k: int = 5,
+        exhaustive: bool = False,
         channels: str | None = None,
         landmarks: Any = None,
     ) -> Match:
@@ -399,24 +500,25 @@ class Gallery(Searchable):
 
         Parameters
         ----------
-        image : path or array
+        image : path, bytes, open file or array, or a list or stack of them
+            Several are a burst, which is one attempt. Its unusable frames are passed over.
         fpir : float
-            The share of strangers that may be taken for someone.
+            The share of strangers' attempts that may be taken for someone.
         k : int
             How many of the nearest identities to list as `candidates`.
-        channels, landmarks
+        exhaustive, channels, landmarks
             As in `enrol`.
 
         Examples
         --------
         >>> with fastlbp.Gallery.create("clinic.db") as gallery:
-        ...     gallery.enrol("ann", "a.bmp")
+        ...     kept = gallery.enrol("ann", "a.bmp")
         ...     gallery.identify("b.bmp", fpir=0.01).identity
         'ann'
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
-        (match,) = self._search([image], channels, landmarks, k, fpir)
-        return self._explained(match, "it matches no enrolled hand", _NOBODY)
+        frames = self._search(each_image(image), channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
+        return self._explained(best_of(frames), "it matches no enrolled hand", _NOBODY)
 
     def verify(
         self,
@@ -432,7 +534,8 @@ class Gallery(Searchable):
         Parameters
         ----------
         identity : str
-        image : path or array
+        image : path, bytes, open file or array, or a list or stack of them
+            As in `identify`.
         fmr : float
             The share of strangers' claims that may be accepted.
         channels, landmarks
@@ -441,13 +544,13 @@ class Gallery(Searchable):
         Examples
         --------
         >>> with fastlbp.Gallery.create("desk.db") as gallery:
-        ...     gallery.enrol("ann", "a.bmp")
+        ...     kept = gallery.enrol("ann", "a.bmp")
         ...     bool(gallery.verify("ann", "b.bmp", fmr=0.001))
         True
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
-        (match,) = self._search([image], channels, landmarks, 0, fmr, claim=name)
-        return self._explained(match, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
+        frames = self._search(each_image(image), channels, landmarks, 0, fmr, burst=True, claim=name)
+        return self._explained(best_of(frames), f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
         """Give the largest distance that `identify` would now take for a match at this risk."""
@@ -458,20 +561,24 @@ class Gallery(Searchable):
             return members.threshold(checked_rate("fpir", fpir))
 
     def _search(
-        self, images: list[Image], channels: str | None, landmarks: Any, k: int, rate: float, **how: Any
+        self, images: list[Image], channels: str | None, landmarks: Any, k: int, rate: float, burst: bool, **how: Any
     ) -> Matches:
         """Decide on some captures at a rate of errors. `how` has further keywords of `matches_in`."""
         settings = self._for_images()
-        acquired = settings.probes(images, channels or self._channels, landmarks).acquired()
+        acquired = settings.probes(images, channels or self._channels, landmarks).acquired(burst=burst)
         probes = acquired.templates(settings.method, settings.prototype)
+        if burst:  # each usable frame is a try, so they share the risk
+            rate /= max(probes.reasons.count(None), 1)
         self._need_labels()
         with self._reading() as members:
+            if reason := self._other_cut(members, settings.cut(landmarks is not None)):
+                raise InputError(reason)
             return matches_in(members, probes, k, settings.method_name, rate=rate, **how)
 
     def _explained(self, match: Match, rejected: str, nobody: str) -> Match:
         """Say why a usable capture is not accepted."""
-        if not match.usable:
-            return replace(match, threshold=None)
+        if match.reason:
+            return match
         if match.threshold is None:
             return replace(match, reason=nobody)
         if match.threshold < 0 and not self._members.normalised:
@@ -485,9 +592,9 @@ def _in_order(labels: Any) -> list[Any]:
 
 
 def enrol_in_file(
-    path: Path, identity: str | None, sources: Any, method: Any, metric: Any, p: Any, check: bool, reader: Reader
+    path: Path, identity: str | None, sources: Any, method: Any, metric: Any, p: Any, reader: Reader, **how: bool
 ) -> Enrolment:
-    """Enrol a list of images of one `identity` or, with none, a database.
+    """Enrol a list of images of one `identity` or, with none, a database. `how` is for `Gallery._enrol`.
 
     A gallery that does not exist is made once they have been read, so that a wrong option leaves no file that keeps it.
     """
@@ -499,7 +606,7 @@ def enrol_in_file(
         if identity is None:
             return from_database(settings, sources, reader)
         refuse_folder_options(reader, "single images")
-        return from_images(settings, identity, sources, None, reader.landmarks)
+        return from_images(settings, identity, sources, None, reader.landmarks, first=True)
 
     if not path.exists():
         settings = Settings.chosen(method, metric, p, reader, sources)
@@ -510,9 +617,9 @@ def enrol_in_file(
             if not path.exists():  # otherwise another process has just made it
                 raise
         else:
-            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(application, check)
+            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(application, **how)
     with opened(path, method, metric, p, reader) as gallery:
-        return gallery._enrol(read(gallery._for_images()), check)
+        return gallery._enrol(read(gallery._for_images()), **how)
 
 
 def opened(path: FilePath, method: Any, metric: Any, p: float | None, reader: Reader) -> Gallery:

@@ -1,16 +1,22 @@
-"""The result of a decision, and the search among a gallery's members that gives it."""
+"""The result of a decision, the search among a gallery's members that gives it, and whom its threshold locks out."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass, field, replace
+from statistics import mode
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.errors import InputError
 from fastlbp.gallery.members import Members
+from fastlbp.gallery.risk import evenly, is_patterned
 from fastlbp.keywords import advice
 from fastlbp.resources import Run
 from fastlbp.store.probes import ProbeTemplates
+
+_SAMPLED_MEMBERS, _SAMPLED_MATES = 100, 16
+_MOST_LOCKED_OUT = 0.2  # loosely cut ROIs lose up to a tenth
+_MOST_NAMED = 20
 
 _UNDECIDED = advice(
     "this result is neither true nor false, since nothing was decided: give threshold= or, in a search, fpir="
@@ -100,7 +106,7 @@ class Match:
 
 
 class Matches(list[Match]):
-    """The list that `recognise` gives. Unlike other lists, it is true only if every `Match` in it is.
+    """The list that `recognise` gives. Unlike other lists, it is true only if every `Match` in it is. So is a slice.
 
     Examples
     --------
@@ -110,6 +116,29 @@ class Matches(list[Match]):
 
     def __bool__(self) -> bool:
         return len(self) > 0 and all(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return Matches(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
+
+    def __add__(self, other: list[Any]) -> "Matches":  # type: ignore[override]
+        return Matches([*self, *other])
+
+    def __radd__(self, other: list[Any]) -> "Matches":
+        return Matches([*other, *self])
+
+    def copy(self) -> "Matches":
+        return Matches(self)
+
+
+def best_of(frames: Matches) -> Match:
+    """Make one decision of those on the frames of a burst."""
+    best = min(frames, key=lambda frame: (not frame, not frame.usable, frame.distance))
+    best = replace(best, reasons=[frame.reason for frame in frames])
+    if not best.usable:
+        return replace(best, reason=mode(best.reasons), threshold=None)
+    if len({frame.identity for frame in frames if frame}) > 1:
+        return replace(best, identity=None, reason="the frames show the hands of several people", threshold=None)
+    return best
 
 
 def matches_in(
@@ -121,21 +150,26 @@ def matches_in(
     rate: float | None = None,
     threshold: float | None = None,
     claim: str | None = None,
+    exhaustive: bool = False,
     run: Run | None = None,
 ) -> Matches:
     """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
     decided, among = rate is not None or threshold is not None, None if claim is None else members.rows_of(claim)
     nearest = [(np.empty(0), np.empty(0, np.int64))] * len(probes.rows)
     if len(members if among is None else among):
-        nearest = members.search(probes.rows, max(k, 1), among, run or members.run)
         if rate is not None:
             threshold = members.threshold(rate, None if among is None else len(among))
+        limit = None if rate is None else threshold
+        nearest = members.search(probes.rows, max(k, 1), among, run or members.run, exhaustive, limit)
     matches, metric = Matches(), members.matcher.name
     for probe, (distances, rows) in enumerate(nearest):
         limit, reason = threshold, probes.reasons[probe]
         if rate is not None and limit is not None and len(accepted := distances[distances <= limit]):
             # A threshold that was measured on the gallery does not hold for two hands of an unusual texture.
-            lowered = limit - members.margin(probes.rows[probe : probe + 1], rows[0])
+            template = probes.rows[probe : probe + 1]
+            lowered = limit - members.margin(template, rows[0])
+            if not members.normalised and is_patterned(members.matcher.method, members.templates(rows[:1]), template):
+                lowered = 0
             limit = lowered if accepted[-1] > lowered else limit
         listed = zip(members.identities(rows), distances.tolist(), map(str, members.labels.images[rows]), strict=True)
         candidates = [Candidate(*one, None if limit is None else one[1] <= limit) for one in listed]
@@ -154,3 +188,30 @@ def matches_in(
         )
         matches.append(match)
     return matches
+
+
+def health(members: Members | None, fpir: float) -> dict[str, Any]:
+    """Say whether the threshold for this risk locks members out. `Gallery.summary` describes the keys."""
+    if members is None or not members.current_risk.known:
+        return {"threshold": None, "locked_out": None, "warning": None, "suspects": []}
+    threshold, ids, usable, missed = members.threshold(fpir), members.ids, members.usable, []
+    with_mates = usable[np.bincount(ids[usable])[ids[usable]] > 1]
+    for row in with_mates[evenly(len(with_mates), _SAMPLED_MEMBERS)]:
+        mates = np.setdiff1d(np.flatnonzero(ids == ids[row]), row)[:_SAMPLED_MATES]
+        missed.append(members.scores(np.array([row]), mates).min() > threshold)
+    locked_out, warning = float(np.mean(missed)) if missed else None, None
+    decoys, nearest = members.measured_risk(modelled=math.inf).decoys, np.sort(members.nearest, order="distance")
+    lowest = decoys.lowest_sound_threshold(fpir, len(usable), members.matcher.method) if decoys else -math.inf
+    suspects = []
+    if threshold < lowest:
+        suspects = list(dict.fromkeys(members.identities(nearest["row"])))[:_MOST_NAMED]
+        warning = (
+            f"Members may be locked out: strangers lie so near that the threshold is down to {threshold:.4g}. A flaw "
+            "of the sensor does this, and so do hands under two names. Clean the sensor, and enrol those people again."
+        )
+    elif locked_out and locked_out > _MOST_LOCKED_OUT:
+        warning = (
+            f"Members may be locked out: at the threshold of {threshold:.4g}, {locked_out:.0%} of the enrolled images "
+            "miss their own hand. The sensor may have a flaw, or the method may not suit it."
+        )
+    return {"threshold": threshold, "locked_out": locked_out, "warning": warning, "suspects": suspects}

@@ -35,6 +35,8 @@ _TAIL = 1.25  # how much heavier the extrapolated tail is than the measured one
 _TAIL_ERROR = 40  # and heavier again by this over the identities, for the error of that measurement
 _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
 _CHANCE, _LEAST_DEVIATION = 0.5, 0.07
+_MOST_SOUND_GAP = 1.4  # times the modelled gap between decoys and threshold; sound sensors have up to 1.2
+_MOST_PATTERN = 2.0  # on six sensors, 99% of mates differ by less than 1.2 to 1.7 times
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
 _USUAL_SPREAD = 0.005  # twice the deviation of the decoys' mean distance among the palms of one sensor
@@ -107,6 +109,21 @@ def coarseness_margin(matcher: Matcher, templates: Array, usual: float) -> float
     return _TAIL_PER_MEAN * max(excess, 0)
 
 
+def is_patterned(method: Method | None, template: Array, probe: Array) -> bool:
+    """Say whether a template shows a pattern, such as a mesh, far more strongly than a probe that has been judged.
+
+    Such a template was made without judgement. It is not of the probe's hand as the probe shows it, but it draws every
+    probe that has a trace of the pattern. A method that `masks` has judged its own templates, and weighs them.
+    """
+    if not isinstance(method, CodingMethod) or method.masks:
+        return False
+    bits = method.bits(np.concatenate([template, probe]))[:, method.search().views // 2].astype(np.float32)
+    power = np.square(abs(np.fft.fft2(bits - bits.mean(axis=(2, 3), keepdims=True)))).sum(axis=1)
+    # This is 1 where all waves have the same power, and grows as a few take it all.
+    own, probes = np.square(power).mean(axis=(1, 2)) / np.square(power.mean(axis=(1, 2)) + 1e-9)
+    return bool(own > _MOST_PATTERN * probes)
+
+
 class Decoys(NamedTuple):
     """How far a gallery's templates lie from their own decoys."""
 
@@ -124,6 +141,11 @@ class Decoys(NamedTuple):
         """Take each template for a try of its own, though those of one hand are alike."""
         z = -NormalDist().inv_cdf(min(max(fpir / templates, 1e-300), 0.5))
         return self.mean - self.deviation * (_DECOY_OFFSET + _DECOY_TAIL * z)
+
+    def lowest_sound_threshold(self, fpir: float, templates: int, method: Method | None) -> float:
+        """Give the threshold under which something is wrong. Under `elastic`, only a flaw spreads the decoys."""
+        sound = self._replace(deviation=_LEAST_DEVIATION * (_CHANCE - self.mean)) if method and method.masks else self
+        return self.mean - _MOST_SOUND_GAP * (self.mean - sound.threshold(fpir, templates))
 
 
 class Risk(NamedTuple):
@@ -175,12 +197,15 @@ class Risk(NamedTuple):
                 f"the gallery is too small to find a threshold in: that takes {FEWEST_IDENTITIES} identities, and it "
                 f'has {self.identities}. With method="elastic", not normalised, one is enough'
             )
-        modelled = self.decoys.threshold(fpir, self.templates)
-        if not len(self.distances):
-            return modelled
-        # Strangers may share more than decoys do, such as a mark on the sensor. Then all lie nearer by that much.
+        return self.decoys.threshold(fpir, self.templates) - self.shared
+
+    @property
+    def shared(self) -> float:
+        """How much nearer strangers lie than decoys predict, as they share something such as a mark on the sensor."""
+        if self.decoys is None or not len(self.distances):
+            return 0
         usual = self.decoys.mean + self.decoys.deviation * NormalDist().inv_cdf(1 - 0.5 ** (1 / self.templates))
-        return modelled - max(usual - float(np.median(self.distances)), 0)
+        return max(usual - float(np.median(self.distances)), 0)
 
     def _measured(self, fpir: float) -> tuple[float, float]:
         """Give the distance of the nearest rate that can be measured, and how far beyond it `fpir` lies."""

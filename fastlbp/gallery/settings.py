@@ -15,7 +15,7 @@ from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import with_landmarks
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
-from fastlbp.matching.comparison import Comparison
+from fastlbp.matching.comparison import Comparison, takes_metric
 from fastlbp.matching.vectors import HAMMING
 from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, specimens
@@ -126,14 +126,23 @@ class Settings:
     def like(self) -> Array:
         """Features that are scored in a type that suits any template: as counts only if no other value can occur."""
         dtype = self.prototype.dtype
-        if dtype.names or np.can_cast(dtype, np.uint16) or (self.metric or self.method.metric) == HAMMING:
+        as_they_are = not takes_metric(self.method) or (self.metric or self.method.metric) == HAMMING
+        if as_they_are or dtype.names or np.can_cast(dtype, np.uint16):
             return self.prototype
         return np.full((1, self.prototype.shape[1]), 0.5, dtype if dtype.kind == "f" else float)
 
     def probes(self, images: list[Image], channels: str | None, landmarks: Any) -> Probes:
         """Read captures, to be cut as the enrolled ones were. A gallery always judges them."""
+        if not images:
+            raise InputError("there are no images")
         with_landmarks(self.roi.mode or "none", landmarks)
         return Probes(captures_of(images, channels, landmarks), Acquisition(self.roi, self.preset))
+
+    def cut(self, by_landmarks: bool | None) -> str | None:
+        """Name the way in which a palm's square was found. None means that it is unknown, or that there is one way."""
+        if self.roi.mode != "palm" or by_landmarks is None:
+            return None
+        return "landmarks" if by_landmarks else "outline"
 
     def agreed(self, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader) -> "Settings":
         """Give the settings with the code of a user's `method`. Whatever else is stated must be as it is here."""

@@ -23,10 +23,14 @@ def test_a_door(tmp_path, images):
     assert document("gallery", "verify", door, "ann", images[0][4], "--fmr", 0.001)["match"]
     rejected = run("gallery", "verify", door, "bo", images[0][4])
     assert rejected.exit_code == 3 and "no match" in rejected.stdout
-    assert "already enrolled as ann" in refusal("gallery", "enrol", door, "eve", images[0][3])
+    assert "under another name" in refusal("gallery", "enrol", door, "eve", images[0][3])
     assert "made with --roi none" in refusal("gallery", "enrol", door, "cy", images[2][0], "--roi", "palm")
     assert "--fpir" in refusal("search", images[0][4], "--gallery", door, "--threshold", 0.9)
     assert "--no-assess" in refusal("search", images[0][4], "--gallery", door, "--no-assess")
+    assert "1 new image of bo" in text("gallery", "enrol", door, "bo", images[3][0], "--replace", "--exhaustive")
+    assert "Renamed" in text("gallery", "rename", door, "bo", "cy") and text("gallery", "backup", door, f"{door}2")
+    assert text("gallery", "identify", f"{door}2", images[3][4], "--exhaustive").endswith(": cy\n")
+    assert document("gallery", "verify", door, "cy", images[1][4], images[3][4])["match"]
     assert "Removed ann" in text("gallery", "remove", door, "ann")
     assert "nobody is enrolled as ann" in refusal("gallery", "remove", door, "ann")
     assert not document("search", images[0][4], "--gallery", door)["results"][0]["known"]

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from PIL import Image
 
 import fastlbp
 from fastlbp import Gallery, InputError
+from fastlbp.errors import EnrolmentError
 from fastlbp.gallery.settings import Settings
 from fastlbp.matching.bit_templates import BitMatcher
 from tests.gallery.hands import crowd, door, feature_set, name, palm_features, palms
@@ -44,14 +46,23 @@ def test_from_a_frame_to_a_name(path):
         gallery.identify(np.dstack([frames[0, 2]] * 3))
 
 
-def test_landmarks_cut_the_palm(path):
+@pytest.mark.parametrize("by_landmarks", [True, False])
+def test_palms_that_were_cut_another_way_are_refused(path, by_landmarks):
     from fastlbp.datasets.synthetic import posed_hands
 
     hands, _, joints = posed_hands(1, 1)
+    own, other = (joints, [None, None])[:: 1 if by_landmarks else -1]
     with Gallery.create(path, roi="palm") as gallery:
-        gallery.enrol("ann", hands.images[0], landmarks=joints[0])
-        assert gallery.identify(hands.images[1], landmarks=joints[1]).identity == "ann"
-        assert not gallery.identify(hands.images[1], landmarks=np.full((21, 2), np.nan)).usable
+        gallery.enrol("ann", hands.images[0], landmarks=own[0])
+    with Gallery.open(path) as gallery:
+        assert gallery.identify(hands.images[1], landmarks=own[1]).identity == "ann"
+        assert not by_landmarks or not gallery.identify(hands.images[1], landmarks=np.full((21, 2), np.nan)).usable
+        with pytest.raises(InputError, match="landmarks="):
+            gallery.identify(hands.images[1], landmarks=other[1])
+        with pytest.raises(EnrolmentError, match="landmarks="):
+            gallery.enrol("ann", hands.images[1], landmarks=other[1])
+        gallery.enrol("ann", hands.images[1], landmarks=other[1], replace=True)  # nobody else is there
+        assert gallery.summary()["cut"] == ("outline" if by_landmarks else "landmarks")
 
 
 def test_a_claim(path):
@@ -64,26 +75,30 @@ def test_a_claim(path):
 
 
 @pytest.mark.parametrize(
-    ("identity", "images", "reason"),
+    ("identity", "images", "reason", "code"),
     [
-        ("new", lambda: [palms()[5, 0], np.zeros((128, 128), np.uint8)], "image 1 cannot be used"),
-        ("new", lambda: palms()[5:7, 0], "not of one hand"),
-        ("new", lambda: [*palms()[5, :3], palms()[6, 0]], "enrolled: image 3: the images are not of one hand"),
-        ("new", lambda: palms()[1, 2:], "already enrolled as person-01"),
-        (name(1), lambda: palms()[5, 0], "not of the hand that is enrolled as person-01"),
-        ("new", list, "no images"),
-        ("new", lambda: "absent.bmp", "absent.bmp"),
-        ("new", lambda: np.ones((480, 640), np.uint8), "roi="),
-        ("", lambda: palms()[5, 0], "printable"),
-        (17, lambda: palms()[5, 0], "printable"),
+        ("new", lambda: np.zeros((2, 128, 128), np.uint8), "image 1 cannot be used", "unusable"),
+        ("new", lambda: b"<html>", "image 0: not a BMP", "unusable"),
+        ("new", lambda: np.ones((480, 640), np.uint8), "roi=", "unusable"),
+        ("new", lambda: palms()[5:7, 0], "not of one hand", "mixed"),
+        ("new", lambda: [*palms()[5, :3], palms()[6, 0]], "enrolled: image 3: the images are not of one", "mixed"),
+        ("new", lambda: palms()[1, 2:], "under another name", "duplicate"),
+        (name(2), lambda: palms()[5, 0], "not of the hand that is enrolled", "foreign"),
+        ("new", list, "no images", None),
+        ("new", lambda: "absent.bmp", "absent.bmp", None),
+        (" ", lambda: palms()[5, 0], "printable", None),
+        (17, lambda: palms()[5, 0], "printable", None),
     ],
 )
-def test_enrolment_is_refused_with_the_reason(path, identity, images, reason):
+def test_enrolment_is_refused_with_the_reason(path, identity, images, reason, code):
     with door(path) as gallery:
         before, threshold = path.read_bytes(), gallery.threshold()
-        with pytest.raises(InputError, match=reason):
+        with pytest.raises(InputError, match=reason) as refusal:
             gallery.enrol(identity, images())
         assert path.read_bytes() == before and len(gallery) == 6 and gallery.threshold() == threshold
+    error = pickle.loads(pickle.dumps(refusal.value))
+    assert getattr(error, "code", None) == code and name(1) not in repr(error)
+    assert getattr(error, "identity", None) == (name(1) if code == "duplicate" else None)
 
 
 def test_more_images_of_an_identity_are_added_once(path):
@@ -103,8 +118,7 @@ def test_a_database_is_enrolled_less_what_is_refused(path, people):
         enrolled, refused = gallery.enrol_database(data)
         assert enrolled == gallery.summary()["identities"] == {name(person): 2 for person in range(people)}
         assert [one.identity for one in refused] == [name(2), name(3), "twin", "twin"]
-        for one, reason in zip(refused, ["not of one hand", "no hand", name(1), name(1)], strict=True):
-            assert reason in one.reason
+        assert [one[3:] for one in refused] == [("mixed", None), ("unusable", None), *[("duplicate", name(1))] * 2]
 
 
 def test_a_folder_and_its_feature_file_give_the_same_gallery(palm_folder, tmp_path):

@@ -21,10 +21,14 @@ def in_memory(people, method=None, **options):
 def test_both_kinds_give_the_same_answers(tmp_path):
     def history(gallery):
         gallery.enrol("ann", palms()[5, :2])
-        with pytest.raises(InputError, match="already enrolled as ann"):
+        with pytest.raises(InputError, match="already enrolled"):
             gallery.enrol("eve", palms()[5, 2])
         gallery.remove(name(0))
         gallery.enrol_database(palm_features([7]))
+        gallery.rename("ann", "anna")
+        with pytest.raises(InputError, match="already enrolled"):
+            gallery.enrol("anna", palms()[1, 2], replace=True)
+        gallery.rename("anna", "ann")
         gallery.check()
         found = [gallery.identify(palms()[person, 2]) for person in (0, 1, 5, 7)]
         assert [one.identity for one in found] == [None, name(1), "ann", name(7)]
