@@ -1,6 +1,5 @@
 """From a decoded picture to the square region of interest that the methods score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ CHOOSE_ROI = advice(
 
 _LARGEST_OBLONG_ROI = 400
 _SQUARE = 1.1  # the ratio of the sides; no camera has so square a frame
+_DARK_GROUND = 0.4  # of the median level; the lines of a palm are brighter
 _SMALL_CAMERA_FRAMES = {(284, 384), (288, 352)}  # PolyU and PolyU multispectral
 
 
@@ -56,7 +56,9 @@ class Roi:
     def cut(self, picture: NDArray, name: str, landmarks: NDArray | None = None) -> Region:
         """The region of a picture from `decode_colour`, grey, in the same type. Errors start with `name`."""
         try:
-            return _CUTTERS[self.mode](self, picture, landmarks)
+            if self.mode in ("palm", "photo"):
+                return _palm(self, picture, landmarks)
+            return _around_centroid(self, picture) if self.mode == "centroid" else _as_it_is(self, picture)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
 
@@ -67,14 +69,22 @@ def is_camera_frame(height: int, width: int) -> bool:
     return oblong or (height, width) in _SMALL_CAMERA_FRAMES
 
 
-def _as_it_is(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
+def is_photograph(picture: NDArray) -> bool:
+    """Say whether a picture shows a whole hand: a palm is found in it, or it is large and has a dark ground."""
+    darkest, usual = np.percentile(to_grey(picture), (5, 50))
+    if max(picture.shape) > _LARGEST_OBLONG_ROI and darkest < _DARK_GROUND * usual:
+        return True
+    return _palm(Roi("palm"), picture, None).reason is None
+
+
+def _as_it_is(roi: Roi, picture: NDArray) -> Region:
     height, width = picture.shape[:2]
     if roi.mode is None and is_camera_frame(height, width):
         raise InputError(f"{width}×{height} is likely a whole hand, and {CHOOSE_ROI}")
     return Region(_resized(to_grey(picture), roi.size))
 
 
-def _around_centroid(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
+def _around_centroid(roi: Roi, picture: NDArray) -> Region:
     image, window = to_grey(picture), roi.window
     if min(image.shape) < window:
         raise InputError(
@@ -94,15 +104,6 @@ def _palm(roi: Roi, picture: NDArray, landmarks: NDArray | None) -> Region:
     corners, reason, doubt = locate_in_photo(picture)[0] if roi.mode == "photo" else locate(picture, landmarks)
     image = np.zeros((roi.size, roi.size), np.uint8) if corners is None else cut(picture, corners, roi.size)
     return Region(image, corners, doubt, reason)
-
-
-_CUTTERS: dict[str | None, Callable[[Roi, NDArray, NDArray | None], Region]] = {
-    None: _as_it_is,
-    "none": _as_it_is,
-    "centroid": _around_centroid,
-    "palm": _palm,
-    "photo": _palm,
-}
 
 
 def centroid_roi(images: ArrayLike, window: int = 360, size: int = 128) -> NDArray:

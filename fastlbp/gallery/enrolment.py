@@ -15,7 +15,7 @@ from xxhash import xxh3_128_digest
 from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Acquisition, Capture
 from fastlbp.captures.quality.assessment import Flaw
-from fastlbp.captures.roi import Roi
+from fastlbp.captures.roi import is_photograph
 from fastlbp.datasets.dataset import Dataset, read_bytes, with_landmarks
 from fastlbp.datasets.labels import plain_name
 from fastlbp.errors import EnrolmentError, InputError
@@ -130,11 +130,11 @@ def from_images(
 
 
 def _refuse_photographs(acquisition: Acquisition, captures: Iterable[Capture]) -> None:
-    """Where no ROI mode was stated, images in which a palm can be found are whole hands, whatever their size."""
+    """Where no ROI mode was stated, look more closely for whole hands than the judgement can afford to."""
     names, reasons = [], []
     for capture in captures if acquisition.roi.mode is None else ():
         with suppress(InputError):  # the capture has been listed as unreadable
-            reasons.append(None if Roi("palm").cut(capture.picture(), capture.name).reason else Flaw.WHOLE_HAND.value)
+            reasons.append(Flaw.WHOLE_HAND.value if is_photograph(capture.picture()) else None)
             names.append(capture.name)
     acquisition.refuse_whole_hands(names, reasons)
 

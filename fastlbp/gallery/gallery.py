@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -149,12 +149,6 @@ class Gallery(Searchable):
             `roi`, `preset`, `size`, `window` and `parameters`, as in `evaluate`. The file keeps them for life.
         channels, cache
             As in `open`.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("hands.db", method="elastic", roi="palm", channels="bgr") as gallery:
-        ...     gallery.identities
-        []
         """
         checked_channels(channels)
         settings = Settings.chosen(method, metric, p, Reader(**options), [] if like is None else like)
@@ -188,13 +182,6 @@ class Gallery(Searchable):
             The order of colour arrays, for the calls that state none.
         cache : bool or path
             The feature cache that `remove` clears of a person: a folder, True for the user's, or False.
-
-        Examples
-        --------
-        >>> fastlbp.Gallery.create("empty.db").close()
-        >>> with fastlbp.Gallery.open("empty.db") as gallery:
-        ...     gallery.method.name
-        'elastic'
         """
         reader, channels, file = Reader(**options), checked_channels(channels), GalleryFile(Path(path))
         try:
@@ -304,7 +291,9 @@ class Gallery(Searchable):
         with self._reading() as members:
             counts = Counter(members.identities() if self._labelled else [])
             about |= {"metric": members.matcher.name, "cut": self._file.cut if self._file and counts else None}
-            about |= health(members if counts else None, DEFAULT_FPIR)
+            about |= {"threshold": None, "locked_out": None, "warning": None, "suspects": []}
+            with suppress(InputError):  # the gallery is too small for a threshold, or lacks the code of its distance
+                about |= health(members, DEFAULT_FPIR) if counts else {}
         return about | {"identities": {name: counts[name] for name in _in_order(counts)}}
 
     def check(self) -> None:
@@ -316,15 +305,7 @@ class Gallery(Searchable):
     def backup(self, path: FilePath) -> None:
         """Copy the file as it is at one moment, while others go on using it. Only its owner can read the copy.
 
-        Parameters
-        ----------
-        path : path
-            It must not exist. If the gallery is damaged, that is a `GalleryError`, and no copy is made.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("gate.db") as gallery:
-        ...     gallery.backup("gate-monday.db")
+        `path` must not exist. If the gallery is damaged, that is a `GalleryError`, and no copy is made.
         """
         if self._file is None:
             raise InputError("this gallery is in memory, and has no file to copy: make one with `Gallery.create`")
@@ -386,12 +367,6 @@ class Gallery(Searchable):
             As in `enrol`.
         **options
             `layout`, `pattern`, `landmarks`, `skip_bad`, `memory`, `client` and `progress`, as in `evaluate`.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("all.db") as gallery:
-        ...     gallery.enrol_database("palms/").refused
-        []
         """
         reader = Reader(**options, cache=False)  # a copy in the cache would outlive `remove`
         application = from_database(self._for_images().agreed(None, None, None, reader), data, reader)
@@ -425,21 +400,7 @@ class Gallery(Searchable):
         return str(identity)
 
     def rename(self, identity: str, new: str) -> None:
-        """Give an identity another name.
-
-        Parameters
-        ----------
-        identity, new : str
-            If nobody has the first name, or somebody else has the second, that is an `InputError`.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("club.db") as gallery:
-        ...     kept = gallery.enrol("ann", "a.bmp")
-        ...     gallery.rename("ann", "anna")
-        ...     "ann" in gallery, "anna" in gallery
-        (False, True)
-        """
+        """Give an identity another name. It is an `InputError` if somebody else has that name."""
         name, new = self._name(identity), checked_name(self._name(new))
         with self._writing() as members:
             if not len(rows := members.rows_of(name)):
@@ -453,18 +414,7 @@ class Gallery(Searchable):
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
 
-        Parameters
-        ----------
-        *identities : str
-            If one is not enrolled, that is an `InputError`, and nobody is removed.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("guests.db") as gallery:
-        ...     kept = gallery.enrol("ann", "a.bmp")
-        ...     gallery.remove("ann")
-        ...     gallery.identities
-        []
+        If one is not enrolled, that is an `InputError`, and nobody is removed.
         """
         if not (names := list(dict.fromkeys(map(self._name, identities)))):
             return
@@ -508,13 +458,6 @@ class Gallery(Searchable):
             How many of the nearest identities to list as `candidates`.
         exhaustive, channels, landmarks
             As in `enrol`.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("clinic.db") as gallery:
-        ...     kept = gallery.enrol("ann", "a.bmp")
-        ...     gallery.identify("b.bmp", fpir=0.01).identity
-        'ann'
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
         frames = self._search(each_image(image), channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
@@ -540,13 +483,6 @@ class Gallery(Searchable):
             The share of strangers' claims that may be accepted.
         channels, landmarks
             As in `enrol`.
-
-        Examples
-        --------
-        >>> with fastlbp.Gallery.create("desk.db") as gallery:
-        ...     kept = gallery.enrol("ann", "a.bmp")
-        ...     bool(gallery.verify("ann", "b.bmp", fmr=0.001))
-        True
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
         frames = self._search(each_image(image), channels, landmarks, 0, fmr, burst=True, claim=name)

@@ -190,10 +190,8 @@ def matches_in(
     return matches
 
 
-def health(members: Members | None, fpir: float) -> dict[str, Any]:
+def health(members: Members, fpir: float) -> dict[str, Any]:
     """Say whether the threshold for this risk locks members out. `Gallery.summary` describes the keys."""
-    if members is None or not members.current_risk.known:
-        return {"threshold": None, "locked_out": None, "warning": None, "suspects": []}
     threshold, ids, usable, missed = members.threshold(fpir), members.ids, members.usable, []
     with_mates = usable[np.bincount(ids[usable])[ids[usable]] > 1]
     for row in with_mates[evenly(len(with_mates), _SAMPLED_MEMBERS)]:

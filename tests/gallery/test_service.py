@@ -121,6 +121,14 @@ def test_a_small_photograph_is_not_taken_for_an_roi(tmp_path, monkeypatch):
             gallery.enrol("ann", hand)
 
 
+def test_a_large_picture_with_a_dark_ground_is_not_taken_for_an_roi(tmp_path):
+    large = cv2.resize(palms()[0, 0], (480, 480))
+    with Gallery.create(tmp_path / "door.db") as gallery:
+        with pytest.raises(EnrolmentError, match='roi="palm"'):
+            gallery.enrol("ann", np.pad(large[:, 40:], ((0, 0), (40, 0))))
+        assert gallery.enrol("ann", large).enrolled
+
+
 def test_loosely_cut_rois_are_one_hand(gallery):
     first, second, other = (
         cv2.resize(palms()[person, image, top : top + side, top : top + side], (128, 128))
