@@ -26,9 +26,9 @@ from fastlbp.matching.screen import MOST_UNSCREENED
 _ROWS_A_WRITE = 300_000
 _STRANGERS = 4000  # among which a made-up gallery finds its nearest strangers
 _APPLICANTS = 100  # hands, with two images each
-# Runs in either checkout, on a file that the other may have used before. Each result is the median of a few runs.
+# Runs in either checkout, on the same files. Each result is the median of a few runs.
 _PROGRAM = """
-import inspect, json, re, statistics, sys, time
+import inspect, json, re, shutil, statistics, sys, time
 import numpy as np
 import fastlbp
 
@@ -58,12 +58,18 @@ for path in (small, path):  # the small gallery has the kernels compiled or load
         timed("`identify` an ROI", lambda: gallery.identify(images[0]))
         timed("`search` for a template", lambda: fastlbp.search(probe, gallery, 1, **screened))
         timed("The same, exhaustive", lambda: fastlbp.search(probe, gallery, 1), runs=3)
-        if enrols == "True":
+    if enrols == "True":
+        with fastlbp.Gallery.open(shutil.copy(path, f"{folder}/changed.db"), cache=False) as gallery:
+            gallery.threshold()
             timed("`enrol` two ROIs", lambda: gallery.enrol("bo", images[1:]), lambda: gallery.remove("bo"))
             new = []
             work = lambda: new.extend(gallery.enrol_database(f"{folder}/applicants.h5").enrolled)
             timed("`enrol_database` of 200 templates", work, lambda: gallery.remove(*new), runs=1)
 print(json.dumps(results))
+"""
+_READING = """
+import pathlib, sys, timeit
+print(sorted(timeit.repeat(pathlib.Path(sys.argv[1]).read_bytes, number=1, repeat=3))[1])
 """
 
 
@@ -95,19 +101,21 @@ def pad(gallery: Gallery, hands: Hands, size: int) -> None:
     with mock.patch.object(Members, "nearest_strangers", among_a_few):
         for start in range(len(gallery), size, _ROWS_A_WRITE):
             stop = min(start + _ROWS_A_WRITE, size)
-            labels = [f"person-{row:07d}" for row in range(start, stop)]
-            gallery.enrol_database(feature_set(hands, hands.padding(start, stop), labels, start), check=False)
+            rows, labels = hands.padding(start, stop), [f"person-{row:07d}" for row in range(start, stop)]
+            # With no masks or weights, any release gives the same distances, and so keeps the stored threshold.
+            rows["weight"], hands.method.packed_bits(rows)[:, :, -1] = 1, 0
+            gallery.enrol_database(feature_set(hands, rows, labels, start), check=False)
 
 
 def make_files(folder: Path, palms: Path, hands: Hands, sizes: tuple[int, ...]) -> None:
     """Write a gallery of each size, which holds "ann", and the hands that are to be searched for and enrolled."""
-    data = fastlbp.load_dataset(palms)
+    data = fastlbp.load_dataset(palms, assess=True)
     names = list(dict.fromkeys(data.labels.tolist()))[: _APPLICANTS + 2]
     pairs = np.concatenate([np.flatnonzero(data.labels == name)[:2] for name in names])
     images = data.subset(pairs[:4]).images()
     np.save(folder / "images.npy", images[1:])
     fastlbp.extract(data.subset(pairs[4:]), hands.method, cache=False, out=folder / "applicants.h5").close()
-    with Gallery.create(folder / "growing.db", cache=False) as gallery:
+    with Gallery.create(folder / "growing.db", roi="none", cache=False) as gallery:
         gallery.enrol("ann", images[0])
         for size in sizes:
             pad(gallery, hands, size)
@@ -117,7 +125,7 @@ def make_files(folder: Path, palms: Path, hands: Hands, sizes: tuple[int, ...]) 
 def beside_other(other: Path, folder: Path, small: int, size: int, enrols: bool) -> str:
     path = folder / f"{size}.db"
     arguments = "-c", _PROGRAM, folder / f"{small}.db", path, folder, enrols
-    reading, ours = seconds(path.read_bytes), json.loads(_python(_HERE, *arguments))
+    reading, ours = float(_python(_HERE, "-c", _READING, path)), json.loads(_python(_HERE, *arguments))
     theirs, file_bytes = json.loads(_python(other, *arguments)), path.stat().st_size
     memory = [results.pop("memory") / file_bytes for results in (ours, theirs)]
     rows = [[name, 1e3 * ours[name], 1e3 * theirs[name], theirs[name] / ours[name]] for name in ours]
