@@ -137,7 +137,7 @@ class Screen(Matcher):
     def distances(self, probes: Array, panels: Array) -> Array:
         """Give the rough distances of some templates to every lane of the panels."""
         bits = np.unpackbits(self.method.packed_bits(probes).reshape(len(probes), -1), 1, bitorder="little")
-        symbols = sum(bits.take(places, axis=1) * 2**bit for bit, places in enumerate(self._moved))
+        symbols: Any = sum(bits.take(places, axis=1) * 2**bit for bit, places in enumerate(self._moved))
         return rough_distances(_COSTS, symbols, panels, self.rough_ns)
 
     def short_lists(self, probes: Rows, gallery: Rows, share: float, barred: Callable[[int], Array]) -> Iterator[Array]:
