@@ -35,10 +35,11 @@ probes, panels = np.empty((1, 1, 6, 8, 64), "u1"), np.empty((1, 1, 6, 8, 128), "
 BitMatcher(fastlbp.BOCV(), (8, 8)).score(probes, Packed(128, (panels,)), (2, 2), 2)
 jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)
-lists, panels = tables.probe_lists(rows), tables.gallery_panels(terms.FixedChiSquare(), rows)
-lists.used[:] = 1, 1
+metric = terms.fixed_chi_square(64, True)
+lists, panels = tables.probe_lists(metric, rows), tables.gallery_panels(metric, rows)
+lists.used[:] = 1, 1, 1, 1
 jit.Kernel.run = compile_only
-tables.table_sums(terms.FixedChiSquare(), lists, panels, (32, 32), 32)
+tables.table_sums(metric, lists, rows, panels, (32, 32), 32)
 """
 
 

@@ -76,6 +76,10 @@ class Matcher(ABC):
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         """Score the first `shape[0]` probes, in float64. Pairs with row ≥ column + diagonal_offset may be skipped."""
 
+    def at_once(self, probes: Array, gallery: Array) -> Array:
+        """Score every pair of two arrays of rows as one tile."""
+        return self.score(self.probes(probes), self.gallery(gallery), (len(probes), len(gallery)), len(probes))
+
     def sized(self, probes: int, gallery: int) -> "Matcher":
         """Give the matcher with the same results that is quickest for these numbers of rows."""
         return self

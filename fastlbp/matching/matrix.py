@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances import dense, packed_bits, streaming, terms
+from fastlbp.kernels.distances import dense, packed_bits, rounding, streaming, terms
 from fastlbp.kernels.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.reducing import condense
 from fastlbp.matching.bit_templates import FEW_PAIRS
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
-from fastlbp.matching.vectors import CHI2_SURE_PER_BIN, HAMMING, METRICS, Metric, VectorMatcher
+from fastlbp.matching.vectors import HAMMING, METRICS, Metric, VectorMatcher
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod
@@ -149,14 +149,15 @@ def _direct_distances(a: Array, b: Array, metric: str | None, method: Method | N
         score = _template_scorer(method, a.dtype) if metric is None and a.ndim == b.ndim == 1 else None
     else:
         a, b = a[np.newaxis] if a.ndim == 1 else a, b[np.newaxis] if b.ndim == 1 else b
-        score = _row_scorer(method, metric, a.dtype) if a.ndim == b.ndim == 2 and a.shape[1] == b.shape[1] else None
+        alike = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[1]
+        score = _row_scorer(method, metric, a.dtype, a.shape[1]) if alike else None
     if score is None or (scores := score(a, b)) is None:
         return None
     return None if method and (np.count_nonzero(method.blank(a)) or np.count_nonzero(method.blank(b))) else scores
 
 
 def _at_once(matcher: Matcher, probes: Array, gallery: Array) -> Array | None:
-    scores = matcher.score(matcher.probes(probes), matcher.gallery(gallery), (len(probes), len(gallery)), len(probes))
+    scores = matcher.at_once(probes, gallery)
     return None if matcher.may_overflow and not scores.max() < _INFINITY else scores
 
 
@@ -167,31 +168,33 @@ def _template_scorer(method: CodingMethod, dtype: np.dtype[Any]) -> _DirectScore
 
 
 @lru_cache(maxsize=64)
-def _row_scorer(method: Method | None, name: str | None, dtype: np.dtype[Any]) -> _DirectScorer | None:
+def _row_scorer(method: Method | None, name: str | None, dtype: np.dtype[Any], bins: int) -> _DirectScorer | None:
     if name == HAMMING and dtype == np.uint8 and method is None:
         return _bit_scorer()
     name = name or (method.metric if method else "chi2" if dtype.kind == "u" else None)
-    return _vector_scorer(Metric.named(name), dtype) if dtype in _TYPES and name in METRICS else None
+    known = dtype in _TYPES and name in METRICS
+    return _vector_scorer(VectorMatcher(Metric.named(name), dtype, bins, None)) if known else None
 
 
-def _vector_scorer(metric: Metric, dtype: np.dtype[Any]) -> _DirectScorer:
-    term, work = metric.term(dtype)
+def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
+    metric, dtype, bins, term, work = matcher.metric, matcher.dtype, matcher.bins, matcher.term, matcher.work
     fixed, floats, cubic = isinstance(term, terms.FixedChiSquare), dtype.kind == "f", metric.power == 3
     finishes = {"chebyshev": streaming.LARGEST, "euclidean": streaming.ROOT}
     kernel = streaming.streamed_cosine if metric.name == "cosine" else streaming.streamed
-    finish = streaming.UNSCALED if fixed else finishes.get(metric.name, streaming.SUM)
+    finish = finishes.get(metric.name, streaming.SUM)
     total_type, whole = dense.total_type_of(term, work), dense.whole_terms(term, dtype, work)
     bin_ns, rows = 2 * dense.bin_ns(term, work), np.empty((1, 1), dtype)
     serial = kernel.compiled((term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1))))
-    sized = lru_cache(maxsize=8)(lambda bins, n, m: VectorMatcher(metric, dtype, bins, None).sized(n, m))
+    sized, tallies = lru_cache(maxsize=8)(matcher.sized), np.empty(1, np.int64)
+    unscale = fixed and rounding.unscale.compiled((term, rows, rows, tallies, tallies, 0, np.empty((1, 1)), tallies))
 
     def score(probes: Array, gallery: Array) -> Array | None:
-        (n, bins), m = probes.shape, len(gallery)
+        n, m = len(probes), len(gallery)
         if floats and not (probes.item(0) % 1 or gallery.item(-1) % 1 or gallery.item(m * bins // 2) % 1):
             return None  # they may be counts
         if n > streaming.FEW:
             if m > streaming.FEW:
-                return _at_once(sized(bins, n, m), probes, gallery) if floats and n * m <= _ONE_TILE else None
+                return _at_once(sized(n, m), probes, gallery) if floats and n * m <= _ONE_TILE else None
             scores = score(gallery, probes)
             return None if scores is None else np.ascontiguousarray(scores.T)
         out, row_ns = np.empty((n, m)), n * (6 + bins * bin_ns)
@@ -199,12 +202,11 @@ def _vector_scorer(metric: Metric, dtype: np.dtype[Any]) -> _DirectScorer:
             serial(0, m, 0, term, finish, probes, gallery, np.empty((1, 64), work), total_type, whole, out)
         else:
             kernel.run(m, row_ns, term, finish, probes, gallery, Scratch(64, work), total_type, whole, out)
+        if unscale:
+            known = np.zeros(2 * n + m, np.int64)
+            unscale(0, n, 0, term, probes, gallery, known, known[2 * n :], n, out, known[n:])
         if not (out.item() if n * m == 1 else out.max()) < _INFINITY:
             return None
-        if fixed and (out.item() if n * m == 1 else out.min()) < CHI2_SURE_PER_BIN * bins:
-            near = out[(out > 0) & (out < CHI2_SURE_PER_BIN * bins)]
-            if near.size and near.min() < CHI2_SURE_PER_BIN * np.count_nonzero(probes):
-                return None
         return np.cbrt(out, out=out) if cubic else out
 
     return score

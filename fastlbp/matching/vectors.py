@@ -11,6 +11,7 @@ from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.distances import products, tables, terms
 from fastlbp.kernels.distances.dense import bin_ns, dense_sums, refine_cosines, squared_lengths
 from fastlbp.kernels.distances.packed_bits import as_words, differing_shares
+from fastlbp.kernels.distances.rounding import tally, unscale
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.methods.base import Method
@@ -21,9 +22,9 @@ HAMMING = "hamming"  # of packed bits
 _ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebyshev"}
 _POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
 
-# Each bin that both rows fill adds a rounding error of at most half a step. Below this distance per bin,
-# the error could pass 1e-5 of the distance (of which 3% is left for float32), so the pair is scored again in float64.
-CHI2_SURE_PER_BIN = 0.5 / terms.FIXED_POINT / 0.97e-5
+# Chi-square of counts is first summed from coarse terms if the rows are so long that the errors of those cancel.
+_BINS_FOR_COARSE_TERMS = 16384
+_COARSE, _FINE, _UNROUNDED = range(3)
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
 
@@ -47,12 +48,14 @@ class Metric:
     def __str__(self) -> str:
         return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
 
-    def term(self, dtype: np.dtype[Any]) -> tuple[Any, type]:
+    def term(self, dtype: np.dtype[Any], bins: int, fineness: int) -> tuple[Any, type]:
         """Give the kernel's term for rows of this type, and the type in which it is computed."""
         counts = dtype == np.uint16
         floats = np.float64 if counts else dtype.type
+        if self.name == "chi2" and counts and fineness < _UNROUNDED:
+            return terms.fixed_chi_square(bins, fineness == _COARSE), np.float32
         if self.name == "chi2":
-            return (terms.FixedChiSquare(), np.float32) if counts else (float_chi_square(floats), floats)
+            return terms.ChiSquare(float(np.finfo(floats).tiny)), floats
         if self.name == "chebyshev":
             return (terms.LargestCount(), np.uint16) if counts else (terms.Largest(), floats)
         if counts and self.power == 1:
@@ -64,13 +67,10 @@ class Metric:
         return terms.RealPower(self.power), np.float64
 
 
-def float_chi_square(dtype: type[np.floating[Any]]) -> terms.ChiSquare:
-    return terms.ChiSquare(float(np.finfo(dtype).tiny))
-
-
 class _Probes(NamedTuple):
     rows: Array
-    norms: Array | None
+    norms: Array | None = None
+    tallies: Array | None = None  # kept by `unscale` from one tile to the next
     lists: tables.ProbeLists | None = None
     order: Array | None = None  # of the bins in `rows`
     peaks: Array | None = None
@@ -79,26 +79,32 @@ class _Probes(NamedTuple):
 class VectorMatcher(Matcher):
     """Scores rows as they are. uint16 rows are counts, and their sums are exact."""
 
-    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
+    def __init__(
+        self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None, fineness: int = _COARSE
+    ) -> None:
         self.metric, self.dtype, self.bins, self.method = metric, dtype, bins, method
-        self.name = str(metric)
-        self.term, self.work = metric.term(dtype)
+        self.name, self.fineness = str(metric), max(fineness, _COARSE if bins >= _BINS_FOR_COARSE_TERMS else _FINE)
+        self.term, self.work = metric.term(dtype, bins, self.fineness)
         self.pair_ns = 5 + bins * bin_ns(self.term, self.work)
         self.packed_bytes = bins * dtype.itemsize
         self.may_overflow = dtype.kind == "f"
         self.scores_in_place = type(self) is VectorMatcher
 
-    def sized(self, probes: int, gallery: int) -> Matcher:
+    def sized(self, probes: int, gallery: int) -> "VectorMatcher":
+        kind = self._quickest(probes, gallery)
+        return self if type(self) is kind else kind(self.metric, self.dtype, self.bins, self.method, self.fineness)
+
+    def _quickest(self, probes: int, gallery: int) -> "type[VectorMatcher]":
         additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
         exact_in_float64 = (self.metric.power or 1) <= 3
         if self.dtype == np.uint16 and additive and exact_in_float64 and probes >= 24 and gallery >= 24:
-            return TableMatcher(self.metric, self.dtype, self.bins, self.method)
+            return TableMatcher
         if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
-            return PeaksFirstMatcher(self.metric, self.dtype, self.bins, self.method)
+            return PeaksFirstMatcher
         by_products = self.metric.name == "cosine" or self.metric.power == 2
         if self.dtype.kind == "f" and by_products and min(probes, gallery, self.bins) >= products.FEWEST:
-            return ProductMatcher(self.metric, self.dtype, self.bins, self.method)
-        return self if type(self) is VectorMatcher else VectorMatcher(self.metric, self.dtype, self.bins, self.method)
+            return ProductMatcher
+        return VectorMatcher
 
     def identity(self) -> str:
         return repr((self.metric, self.dtype))
@@ -106,7 +112,7 @@ class VectorMatcher(Matcher):
     def _prepared(self, rows: Array) -> _Probes:
         rows = np.ascontiguousarray(rows, self.dtype)
         if self.metric.name != "cosine":
-            return _Probes(rows, None)
+            return _Probes(rows, tallies=np.zeros(len(rows), np.int64))
         norms = squared_lengths(rows, self.work)
         if self.may_overflow and (extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)).any():
             # Scaling by a power of two is exact, and keeps the products of these rows from overflowing.
@@ -131,8 +137,7 @@ class VectorMatcher(Matcher):
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         sums = self._sums(probes, gallery, shape, diagonal_offset)
         if isinstance(self.term, terms.FixedChiSquare):
-            sums *= 1 / terms.FIXED_POINT
-            self._rescore_near_pairs(sums, probes.rows, gallery, diagonal_offset)
+            self._unscale(sums, probes, gallery, diagonal_offset)
         elif probes.norms is not None:
             norms = probes.norms, gallery.by_row[0]
             thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
@@ -142,27 +147,33 @@ class VectorMatcher(Matcher):
             thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
         return sums
 
-    def _rescore_near_pairs(self, scores: Array, probes: Array, gallery: Packed, diagonal_offset: int) -> None:
-        limit = CHI2_SURE_PER_BIN * self.bins
-        for row in np.flatnonzero(scores.min(axis=1) < limit):
-            first = max(0, int(row) - diagonal_offset + 1)
-            line = scores[row, first:]
-            near = np.flatnonzero((line > 0) & (line < limit))
-            if len(near):
-                near = near[line[near] < CHI2_SURE_PER_BIN * np.count_nonzero(probes[row])]
-            if len(near):
-                others = self._gallery_rows(gallery, first + near)
-                unsure = line[near] < CHI2_SURE_PER_BIN * np.count_nonzero(others, axis=1)
-                exact = dense_sums(float_chi_square(np.float64), np.float64, probes[row : row + 1], others)
-                line[near[unsure]] = exact[0, unsure]
+    def _unscale(self, sums: Array, probes: _Probes, gallery: Packed, diagonal_offset: int) -> None:
+        """Finish chi-square of counts. Pairs that are too near for the rounding of its terms are scored more finely."""
+        (n, m), rows = sums.shape, probes.rows
+        others, tallies = (rows, *gallery.by_row) if gallery.by_row else (gallery.by_panel[0], np.zeros(m, np.int64))
+        unsure = np.zeros(n, np.int64)
+        unscale.run(n, m, self.term, rows, others, probes.tallies, tallies, diagonal_offset, sums, unsure)
+        if not unsure.any():
+            return
+        finer = VectorMatcher(self.metric, self.dtype, self.bins, self.method, self.fineness + 1)
+        lines = np.flatnonzero(unsure)
+        columns = np.flatnonzero(np.isnan(sums[lines]).any(axis=0))
+        others, block = self._gallery_rows(gallery, columns), np.ix_(lines, columns)
+        together, near = finer.sized(len(lines), len(columns)), sums[block]
+        if near.size * together.pair_ns < unsure.sum() * finer.pair_ns:
+            np.copyto(near, together.at_once(rows[lines], others), where=np.isnan(near))
+        else:
+            for row, line in zip(lines, near, strict=True):
+                line[np.isnan(line)] = finer.at_once(rows[row : row + 1], others[np.isnan(line)])[0]
+        sums[block] = near
 
 
 class ProductMatcher(VectorMatcher):
     """Computes Euclidean and cosine distances of floats by BLAS. Their last digits depend on the tile."""
 
-    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
-        super().__init__(metric, dtype, bins, method)
-        self.pair_ns, self.scores_in_place = products.product_ns(bins, dtype), True
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.pair_ns, self.scores_in_place = products.product_ns(self.bins, self.dtype), True
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         if shape[1] < products.LANES or shape[0] <= FEW:
@@ -179,7 +190,7 @@ class PeaksFirstMatcher(VectorMatcher):
     def probes(self, rows: Array) -> _Probes:
         peaks = rows.max(axis=0)
         order = np.argsort(~peaks, kind="stable")
-        return _Probes(_reordered(rows, order), None, order=order, peaks=peaks[order])
+        return _Probes(_reordered(rows, order), order=order, peaks=peaks[order])
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         assert probes.order is not None and probes.peaks is not None
@@ -219,22 +230,25 @@ class TableMatcher(VectorMatcher):
 
     lanes = tables.PANEL
 
-    def __init__(self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None) -> None:
-        super().__init__(metric, dtype, bins, method)
-        self.pair_ns = 3 + bins / 120
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.pair_ns = 3 + self.bins / 160
 
-    def _whole_groups(self, rows: Array) -> Array:
+    def _prepared(self, rows: Array) -> _Probes:
         spare = -self.bins % tables.GROUP
-        return np.pad(rows, ((0, 0), (0, spare))) if spare else rows
+        return super()._prepared(np.pad(rows, ((0, 0), (0, spare))) if spare else rows)
 
     def probes(self, rows: Array) -> _Probes:
-        plain = super().probes(rows)
-        return plain._replace(lists=tables.probe_lists(self._whole_groups(plain.rows)))
+        plain = self._prepared(rows)
+        return plain._replace(lists=tables.probe_lists(self.term, plain.rows))
 
     def gallery(self, rows: Array) -> Packed:
         plain = super().gallery(rows)
-        panels = tables.gallery_panels(self.term, self._whole_groups(plain.by_panel[0]))
-        return Packed(self.lanes, panels, plain.by_row)
+        rows, by_row = plain.by_panel[0], plain.by_row
+        if isinstance(self.term, terms.FixedChiSquare):
+            by_row = (np.zeros(len(rows), np.int64),)
+            tally.run(len(rows), self.bins / 20, rows, self.term.exact, *by_row)
+        return Packed(self.lanes, tables.gallery_panels(self.term, rows), by_row)
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         assert probes.lists is not None
@@ -245,11 +259,11 @@ class TableMatcher(VectorMatcher):
             if most >= _EXACT_IN_FLOAT64:
                 rows = self._gallery_rows(gallery, np.arange(shape[1]))
                 return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset)
-        return tables.table_sums(self.term, probes.lists, panels, shape, diagonal_offset)
+        return tables.table_sums(self.term, probes.lists, probes.rows, panels, shape, diagonal_offset)
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
         panels, lanes = np.divmod(columns, self.lanes)
-        return np.ascontiguousarray(gallery.by_panel[0][panels, : self.bins, lanes])
+        return np.ascontiguousarray(gallery.by_panel[0][panels, :, lanes])
 
 
 class PackedBitMatcher(Matcher):

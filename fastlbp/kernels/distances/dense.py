@@ -53,15 +53,15 @@ def _keep(out: Array, at: int, first: Any, second: Any, largest: bool) -> None:
 
 
 @inline
-def _two_by_two(metric: Any, work: Array, a: int, b: int, step: int, length: int, zeros: Any) -> Any:
+def _two_by_two(metric: Any, work: Array, a: int, b: int, step: int, first: int, length: int, zeros: Any) -> Any:
     """Give the totals, lane by lane, of the two rows at `a` against the two at `b`. Four loads serve four pairs."""
     t00 = t01 = t10 = t11 = zeros
     for k in range(0, length, lane_count(zeros)):
         keep_rolled()
         a0, a1 = load_line(work, a + k), load_line(work, a + step + k)
         b0, b1 = load_line(work, b + k), load_line(work, b + step + k)
-        t00, t01 = fold(metric, t00, a0, b0), fold(metric, t01, a0, b1)
-        t10, t11 = fold(metric, t10, a1, b0), fold(metric, t11, a1, b1)
+        t00, t01 = fold(metric, t00, a0, b0, first + k), fold(metric, t01, a0, b1, first + k)
+        t10, t11 = fold(metric, t10, a1, b0, first + k), fold(metric, t11, a1, b1, first + k)
     return t00, t01, t10, t11
 
 
@@ -123,7 +123,7 @@ def _in_blocks(
                 for i in range(0, min(rows, left + band + ROWS_IN_L1 + diagonal_offset - top), 2):
                     past_diagonal = (top + i - left - diagonal_offset + 1) & -2
                     for j in range(max(band, past_diagonal), min(band + ROWS_IN_L1, columns), 2):
-                        totals = _two_by_two(metric, work, i * step, (MOST_ROWS + j) * step, step, length, zeros)
+                        totals = _two_by_two(metric, work, i * step, (MOST_ROWS + j) * step, step, first, length, zeros)
                         _keep(scores, i * MOST_ROWS + j, totals[0], totals[1], largest)
                         _keep(scores, (i + 1) * MOST_ROWS + j, totals[2], totals[3], largest)
         for i in range(rows):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.copying import copy
-from fastlbp.kernels.distances.terms import FIXED_POINT, fold
+from fastlbp.kernels.distances.terms import fold
 from fastlbp.kernels.jit import Kernel, inline
 from fastlbp.kernels.simd import (
     concatenate,
@@ -32,7 +32,7 @@ from fastlbp.kernels.simd import (
 
 SEGMENT_BYTES = 2048
 FEW = 3  # the most probes that are streamed
-SUM, LARGEST, ROOT, UNSCALED = range(4)  # UNSCALED is the sum over FIXED_POINT
+SUM, LARGEST, ROOT = range(3)
 SAFE_NORM = 1e20  # if squared lengths are within this factor of 1, products neither overflow nor vanish
 _EXACT_IN_FLOAT32 = 2**24
 _BYTES_AHEAD = 1024
@@ -67,14 +67,16 @@ def _segment(metric: Any, rows: Any, both: bool, first: int, end: int, work: Arr
     for k in range(first, whole, lanes):
         keep_rolled()
         prefetch(b.rows, b.at + k + ahead)
-        one = fold(metric, one, _line(a, k, line), _line(b, k, line))
+        one = fold(metric, one, _line(a, k, line), _line(b, k, line), k)
         if both:
             prefetch(d.rows, d.at + k + ahead)
-            other = fold(metric, other, _line(c, k, line), _line(d, k, line))
+            other = fold(metric, other, _line(c, k, line), _line(d, k, line), k)
     if whole < end:
-        one = fold(metric, one, _last_line(a, whole, end, work, line), _last_line(b, whole, end, work, line))
+        last = _last_line(b, whole, end, work, line)
+        one = fold(metric, one, _last_line(a, whole, end, work, line), last, whole)
         if both:
-            other = fold(metric, other, _last_line(c, whole, end, work, line), _last_line(d, whole, end, work, line))
+            last = _last_line(d, whole, end, work, line)
+            other = fold(metric, other, _last_line(c, whole, end, work, line), last, whole)
     return one, other
 
 
@@ -102,9 +104,7 @@ def _sums(metric: Any, largest: bool, rows: Any, both: bool, work: Array, total_
 
 @inline
 def _finished(score: float, finish: int) -> float:
-    if finish == ROOT:
-        return np.sqrt(score)
-    return score / FIXED_POINT if finish == UNSCALED else score
+    return np.sqrt(score) if finish == ROOT else score
 
 
 @inline
@@ -146,7 +146,7 @@ def streamed(
     """out[i, j] = Σₖ term(probes[i, k], gallery[j, k]). A task is a row of the gallery.
 
     metric      a tuple from terms.py, whose type chooses the term
-    finish      what is made of the terms: SUM, LARGEST, ROOT or UNSCALED
+    finish      what is made of the terms: SUM, LARGEST or ROOT
     probes      (n ≤ FEW, bins)
     gallery     (m, bins)
     scratch     (workers, two lines) in the working type: the last bins of a row, filled up with zeros

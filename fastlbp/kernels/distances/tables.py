@@ -3,23 +3,27 @@
 For any sum over bins, d(p, q) = d(0, q) + Σ [term(p, q) − term(0, q)], over the bins in which p is not 0. The bracket
 depends on the probe only through its count in that bin, and counts take few values. So, for a panel of gallery images,
 each (bin, count) that occurs becomes one row of a table, with a lane for each image. A probe is then a list of the rows
-to add.
+to add. The bins are taken in chunks, so that the table stays in the cache.
 
-Thousands of probes share the divisions of each row. What is left is one load and one integer addition for a whole
-vector of pairs. The bins are taken in chunks, so that the table stays in the cache.
+Thousands of probes share the divisions of each row, and what limits the speed is loading the rows. So the row of a
+small count is narrow, with 16 bits for each image, and only that of a large count is wide, with 32.
 """
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlbp.arrays import Array, aligned_empty
 from fastlbp.kernels.copying import copy, transpose_square
-from fastlbp.kernels.distances.terms import empty_term, fold, share_of_int32
+from fastlbp.kernels.distances.terms import Bounds, bounds_of, bracket, empty_term
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import (
     bitmask,
+    concatenate,
     convert,
+    halves,
+    keep_rolled,
     lane_max,
     load,
     lowest_bit,
@@ -32,32 +36,37 @@ from fastlbp.kernels.simd import (
     store,
 )
 
-PANEL = 32  # gallery images scored together
-RECORD = 8  # table rows that are added together
+PANEL = 64  # gallery images scored together
+LINE = PANEL // 2  # the uint32 lanes of a narrow row; a wide row takes two lines
+NARROW, WIDE = int(os.environ.get("NARROW", 8)), int(os.environ.get("WIDE", 4))  # the rows of each kind in a record
 GROUP = 64  # rows are a whole number of these groups of bins
-CHUNK_ROWS = 1024  # a table of 128 KB, whose commonest rows stay in L1
+CHUNK_ROWS = int(os.environ.get("CHUNK", 1024))  # the commonest of them stay in L1, and the rest in L2
+_BATCH = int(os.environ.get("BATCH", 32))  # probes whose sums stay in L1 between their narrow rows and their wide ones
+_PAIRED = int(os.environ.get("PAIRED", 0))
 _COLUMNS_A_TASK = 2048
 _PROBES_AHEAD = 6
-_ROWS_AHEAD = 16
-_SMALL_COUNT = 1024  # its cube fits int32
-_USED = np.dtype([("rows", np.int32), ("records", np.int32)], align=True)
+_ROWS_AHEAD = 8
+_ROW = np.dtype([("bin", np.int32), ("count", np.uint16), ("line", np.uint16)], align=True)
+_USED = np.dtype([(name, np.int32) for name in ("rows", "narrow", "wide", "mass")], align=True)
 
 
 class ProbeLists(NamedTuple):
     """For each chunk of bins, its table rows in order of first use, and each probe's list of them.
 
-    Lists are cut into records of one length, padded with row 0, which is all zeros. A loop over a list
+    Lists are cut into records of one length, padded with line 0, which is all zeros. A loop over a list
     of any length would end in a mispredicted branch, which costs as much as a record.
     """
 
-    row_starts: Array  # (chunks + 1,) into `row_bins` and `row_counts`
-    row_bins: Array  # (rows,) the bin that each table row stands for
-    row_counts: Array  # (rows,) and the probes' count in it
-    record_starts: Array  # (chunks + 1,)
-    records: Array  # (·, RECORD + 1): rows, then the probe
-    used: Array  # (chunks, probes) _USED: the rows and records that the probes up to this one need
-    masses: Array  # (chunks,) the most that one probe counts in the chunk
+    bounds: Bounds
+    edges: Array  # (chunks + 1,) the first bin of each chunk
     peaks: Array  # (chunks,) its highest count
+    masses: Array  # (chunks,) the most that one probe counts in it
+    starts: Array  # (3, chunks + 1) where its part of `rows`, `narrow` and `wide` starts
+    rows: Array  # (·,) _ROW: the bin and the count that a row stands for, and its line in the table
+    narrow: Array  # (·, NARROW + 1) records: lines, then the probe
+    wide: Array  # (·, WIDE + 1)
+    used: Array  # (chunks, probes) _USED: the rows and records of the probes up to this one, and its own sum of counts
+    totals: Array  # (probes,) each probe's sum of counts
 
 
 class Panels(NamedTuple):
@@ -86,38 +95,26 @@ def _measure_bins(start: int, stop: int, worker: int, probes: Array, peaks: Arra
 
 @Kernel
 def _list_rows(
-    start: int,
-    stop: int,
-    worker: int,
-    probes: Array,
-    edges: Array,
-    slots: Array,
-    scratch: Array,
-    pending: Array,
-    lists: ProbeLists,
+    start: int, stop: int, worker: int, probes: Array, slots: Array, lines: Array, pending: Array, lists: ProbeLists
 ) -> None:
     """Give each (bin, count > 0) that occurs a table row, and list each probe's rows. A task is a chunk of bins.
 
     probes   (n, bins) uint16, in whole GROUPs of bins
-    edges    (chunks + 1,) int64: the first bin of each chunk
     slots    (bins + 1,) int64: the running sum of the bins' peaks, so slots[bin] + count − 1 numbers a (bin, count)
-    scratch  (workers, the most slots of a chunk) uint16: the row of each slot
-    pending  (workers, CHUNK_ROWS + 2 · RECORD) uint16, scratch: one probe's list, before it is cut into records
-    lists    the result, whose `row_starts`, `record_starts` and `peaks` are given
+    lines    (workers, the most slots of a chunk) uint16, scratch: the line of each slot, or 0 if it has none yet
+    pending  (workers, 2 · (CHUNK_ROWS + GROUP)) uint16, scratch: one probe's narrow lines, and its wide ones
+    lists    the result, whose `bounds`, `edges` and `starts` are given
     """
-    n, bins = probes.shape
-    row_of, entries = (scratch[worker], pending[worker])  # the row of each (bin, count), or 0 if it has none yet
+    (n, bins), chunks, second = probes.shape, len(lists.used), CHUNK_ROWS + GROUP
+    line_of, entries = lines[worker], pending[worker]
     for chunk in range(start, stop):
-        low, high = peek(edges, chunk), peek(edges, chunk + 1)
+        low, high = peek(lists.edges, chunk), peek(lists.edges, chunk + 1)
         before = peek(slots, low) + 1
         for slot in range(peek(slots, high) - peek(slots, low)):
-            poke(row_of, slot, 0)
-        first_row, first_record = peek(lists.row_starts, chunk), peek(lists.record_starts, chunk)
-        poke(lists.row_bins, first_row, 0)
-        poke(lists.row_counts, first_row, 0)
-        rows, records, heaviest = 1, 0, np.int64(0)
+            poke(line_of, slot, 0)
+        rows, narrow, wide, line = 0, 0, 0, 2
         for probe in range(n):
-            length, mass = 0, np.int64(0)
+            narrow_end, wide_end, mass = 0, second, 0
             for group in range(low // 64 * 64, high, 64):
                 prefetch(probes, (probe + _PROBES_AHEAD) * bins + group)
                 prefetch(probes, (probe + _PROBES_AHEAD) * bins + group + 32)
@@ -128,54 +125,62 @@ def _list_rows(
                     index = group + lowest_bit(filled)
                     filled &= filled - 1
                     count = np.int64(peek(probes, probe * bins + index))
-                    slot = peek(slots, index) + count - before
-                    if peek(row_of, slot) == 0:
-                        poke(lists.row_bins, first_row + rows, index)
-                        poke(lists.row_counts, first_row + rows, count)
-                        poke(row_of, slot, rows)
-                        rows += 1
-                    poke(entries, length, peek(row_of, slot))
-                    length += 1
-                    mass += count
-            store(entries, length, splat(np.uint16(0), RECORD))
-            for first in range(0, length, RECORD):
-                at = (first_record + records) * (RECORD + 1)
-                store(lists.records, at, load(entries, first, RECORD))
-                poke(lists.records, at + RECORD, probe)
-                records += 1
+                    slot, is_wide = peek(slots, index) + count - before, np.int64(count > lists.bounds.narrowest)
+                    if peek(line_of, slot) == 0:
+                        row = peek(lists.rows, peek(lists.starts, chunk) + rows)
+                        row.bin, row.count, row.line = index, count, line
+                        poke(line_of, slot, line)
+                        rows, line = rows + 1, line + 1 + is_wide
+                    # It is written to both lists and kept in one, since a branch would be mispredicted.
+                    own = peek(line_of, slot)
+                    poke(entries, narrow_end, own)
+                    poke(entries, wide_end, own)
+                    narrow_end, wide_end, mass = narrow_end + 1 - is_wide, wide_end + is_wide, mass + count
+            store(entries, narrow_end, splat(np.uint16(0), NARROW))
+            store(entries, wide_end, splat(np.uint16(0), WIDE))
+            for first in range(0, narrow_end, NARROW):
+                at = (peek(lists.starts, chunks + 1 + chunk) + narrow) * (NARROW + 1)
+                store(lists.narrow, at, load(entries, first, NARROW))
+                poke(lists.narrow, at + NARROW, probe)
+                narrow += 1
+            for first in range(second, wide_end, WIDE):
+                at = (peek(lists.starts, 2 * (chunks + 1) + chunk) + wide) * (WIDE + 1)
+                store(lists.wide, at, load(entries, first, WIDE))
+                poke(lists.wide, at + WIDE, probe)
+                wide += 1
             used = peek(lists.used, chunk * n + probe)
-            used.rows, used.records = rows, records
-            heaviest = max(heaviest, mass)
-        poke(lists.masses, chunk, heaviest)
+            used.rows, used.narrow, used.wide, used.mass = rows, narrow, wide, mass
 
 
-def probe_lists(probes: Array) -> ProbeLists:
-    """List the table rows of up to 65,535 probes. They are uint16, and their bins fill whole GROUPs."""
+def probe_lists(metric: Any, probes: Array) -> ProbeLists:
+    """List the table rows of up to 16,384 probes. They are uint16, and their bins fill whole GROUPs."""
     n, bins = probes.shape
     peaks, filled = np.zeros((2, bins), np.uint16)
     _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, peaks, filled)
-    slots, entries, rows = np.zeros((3, bins + 1), np.int64)
-    for totals, counts in ((slots, peaks), (entries, filled), (rows, np.minimum(peaks, filled))):
-        np.cumsum(counts, out=totals[1:])
-    # A bin of more than CHUNK_ROWS values gets a chunk to itself, so that row numbers fit 16 bits.
+    slots = np.concatenate([[0], np.cumsum(peaks, dtype=np.int64)])
+    # A bin of more than CHUNK_ROWS values gets a chunk to itself, so that the numbers of its lines fit 16 bits.
     cuts = np.flatnonzero(np.diff(slots // CHUNK_ROWS))
     edges = np.unique(np.concatenate([[0, bins], cuts + 1, np.flatnonzero(peaks > CHUNK_ROWS)]))
     chunks = len(edges) - 1
-    row_starts = rows[edges] + np.arange(chunks + 1)
-    most_records = np.minimum(np.diff(entries[edges]), (np.diff(entries[edges]) + n * (RECORD - 1)) // RECORD)
-    record_starts = np.concatenate([[0], np.cumsum(most_records)])
+    entries = np.add.reduceat([np.minimum(peaks, filled), filled, filled], edges[:-1], axis=1, dtype=np.int64)
+    length, starts = np.array([[1], [NARROW], [WIDE]]), np.zeros((3, chunks + 1), np.int64)
+    np.cumsum(np.minimum(entries, (entries + n * (length - 1)) // length), axis=1, out=starts[:, 1:])
     lists = ProbeLists(
-        row_starts=row_starts,
-        row_bins=np.zeros(row_starts[-1] + _ROWS_AHEAD, np.int32),
-        row_counts=np.empty(row_starts[-1], np.uint16),
-        record_starts=record_starts,
-        records=np.empty((record_starts[-1], RECORD + 1), np.uint16),
-        used=np.empty((chunks, n), _USED),
-        masses=np.empty(chunks, np.int64),
+        bounds=bounds_of(metric, int(peaks.max())),
+        edges=edges,
         peaks=np.maximum.reduceat(peaks, edges[:-1]),
+        masses=np.empty(chunks, np.int32),
+        starts=starts,
+        rows=np.zeros(starts[0, -1] + _ROWS_AHEAD, _ROW),
+        narrow=np.empty((starts[1, -1], NARROW + 1), np.uint16),
+        wide=np.empty((starts[2, -1], WIDE + 1), np.uint16),
+        used=np.empty((chunks, n), _USED),
+        totals=np.empty(n, np.int64),
     )
-    scratch = (Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(CHUNK_ROWS + 2 * RECORD, np.uint16))
-    _list_rows.run(chunks, (3 * entries[-1] + n * bins / 8) / chunks, probes, edges, slots, *scratch, lists)
+    scratch = Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(2 * (CHUNK_ROWS + GROUP), np.uint16)
+    _list_rows.run(chunks, (3 * entries[1].sum() + n * bins / 8) / chunks, probes, slots, *scratch, lists)
+    lists.used["mass"].max(axis=1, out=lists.masses)
+    lists.used["mass"].sum(axis=0, out=lists.totals)
     return lists
 
 
@@ -186,72 +191,78 @@ def _transpose(start: int, stop: int, worker: int, metric: Any, rows: Array, pan
         counts[panel, k, lane] = rows[g, k]        bases[panel, lane] = Σₖ term(0, rows[g, k])
 
     metric  a tuple from terms.py, whose type chooses the term
-    rows    (m, bins) uint16, in whole GROUPs of bins
+    rows    (m, bins) uint16, in whole GROUPs of bins and whole eights of rows
     panels  the result: see `Panels`
     """
     m, bins = rows.shape
     for panel in range(start, stop):
-        images = min(PANEL, m - panel * PANEL)
-        peak, base = splat(np.uint16(0), PANEL), splat(0.0, PANEL)
-        for low in range(0, bins, 256):
-            high = min(low + 256, bins)
+        peak, zeros = splat(np.uint16(0), PANEL), splat(0.0, PANEL)
+        base = zeros
+        for low in range(0, bins, GROUP):
             for lane in range(0, PANEL, 8):
-                for index in range(low, high, 8):
-                    source, target = ((panel * PANEL + lane) * bins + index, (panel * bins + index) * PANEL + lane)
-                    if lane + 8 <= images:
-                        prefetch(rows, source + index % 64 // 8 * bins + 256)
+                for index in range(low, low + GROUP, 8):
+                    source, target = (panel * PANEL + lane) * bins + index, (panel * bins + index) * PANEL + lane
+                    if panel * PANEL + lane < m:
+                        prefetch(rows, source + index % 64 // 8 * bins + 128)
+                        prefetch(rows, source + index % 64 // 8 * bins + 160)
                         transpose_square(8, rows, source, bins, panels.counts, target, PANEL)
-                        continue
-                    for k in range(8):
-                        store(panels.counts, target + k * PANEL, splat(np.uint16(0), 8))
-                        for image in range(images - lane):
-                            poke(panels.counts, target + k * PANEL + image, peek(rows, source + image * bins + k))
-            for index in range(low, high):
-                peak = maximum(peak, load(panels.counts, (panel * bins + index) * PANEL, PANEL))
-            narrow = lane_max(peak) <= _SMALL_COUNT
-            for index in range(low, high):
+                    else:
+                        for k in range(8):
+                            store(panels.counts, target + k * PANEL, splat(np.uint16(0), 8))
+            for index in range(low, low + GROUP):
                 counts = load(panels.counts, (panel * bins + index) * PANEL, PANEL)
-                if narrow:
-                    base += convert(empty_term(metric, convert(counts, np.int32)), base)
-                else:
-                    base += empty_term(metric, convert(counts, base))
+                peak, base = maximum(peak, counts), base + empty_term(metric, counts, zeros)
         poke(panels.peaks, panel, lane_max(peak))
         store(panels.bases, panel * PANEL, base)
 
 
 def gallery_panels(metric: Any, rows: Array) -> Panels:
-    count, bins = -(-len(rows) // PANEL), rows.shape[1]
+    count, bins, whole = -(-len(rows) // PANEL), rows.shape[1], len(rows) // PANEL
     panels = Panels(
         aligned_empty((count, bins, PANEL), np.uint16), np.empty(count, np.uint16), np.empty((count, PANEL))
     )
-    _transpose.run(count, 0.3 * PANEL * bins, metric, rows, panels)
+    if len(rows) % 8 == 0:
+        whole = count
+    _transpose.run(whole, 0.3 * PANEL * bins, metric, rows, panels)
+    if whole < count:  # only the last panel is copied to be padded
+        rest = np.pad(rows[whole * PANEL :], ((0, -len(rows) % 8), (0, 0)))
+        _transpose.run(1, 0.3 * PANEL * bins, metric, rest, Panels(*(array[whole:] for array in panels)))
     return panels
 
 
 @inline
-def _row(metric: Any, lists: ProbeLists, row: int, counts: Array, panel_at: int, zeros: Any) -> Any:
-    """Give term(p, q) − term(0, q) across a panel, in the type of `zeros`."""
-    q = convert(load(counts, panel_at + peek(lists.row_bins, row) * PANEL, PANEL), zeros)
-    return fold(metric, -empty_term(metric, q), zeros + peek(lists.row_counts, row), q)
+def _add_narrow(records: Array, first: int, stop: int, table: Array, sums: Array) -> None:
+    """sums[probe] += Σ table[line] over a record's lines. This is the hot loop.
+
+    Two images share each lane. The sum of whole lanes, less that of their upper halves, is that of the lower halves.
+    """
+    for at in range(first * (NARROW + 1), stop * (NARROW + 1), NARROW + 1):
+        whole = upper = splat(np.uint32(0), LINE)
+        for k in range(0, NARROW, 1 + _PAIRED):
+            row = load(table, peek(records, at + k) * LINE, LINE)
+            if _PAIRED:
+                row += load(table, peek(records, at + k + 1) * LINE, LINE)
+            whole, upper = whole + row, upper + (row >> 16)
+        own = peek(records, at + NARROW) * PANEL
+        store(sums, own, load(sums, own, PANEL) + concatenate(whole - (upper << 16), upper))
 
 
 @inline
-def _add_records(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
-    """sums[probe] += Σ table[row] over a record's rows, for `count` records from `first`. This is the hot loop."""
-    for at in range(first * (RECORD + 1), (first + count) * (RECORD + 1), RECORD + 1):
-        total = load(table, peek(records, at) * PANEL, PANEL)
-        for k in range(1, RECORD):
-            total += load(table, peek(records, at + k) * PANEL, PANEL)
-        own = peek(records, at + RECORD) * PANEL
+def _add_wide(records: Array, first: int, stop: int, table: Array, sums: Array) -> None:
+    for at in range(first * (WIDE + 1), stop * (WIDE + 1), WIDE + 1):
+        total = load(table, peek(records, at) * LINE, PANEL)
+        for k in range(1, WIDE):
+            total += load(table, peek(records, at + k) * LINE, PANEL)
+        own = peek(records, at + WIDE) * PANEL
         store(sums, own, load(sums, own, PANEL) + total)
 
 
 @inline
 def _carry(sums: Array, totals: Array, probes: int) -> None:
-    """Move the int32 sums into the float64 totals, before they can overflow."""
-    for at in range(0, probes * PANEL, PANEL):
-        store(totals, at, load(totals, at, PANEL) + convert(load(sums, at, PANEL), np.float64))
-        store(sums, at, splat(np.int32(0), PANEL))
+    """Move the 32-bit sums into the float64 totals, before they can overflow."""
+    for at in range(0, probes * PANEL, 16):
+        store(totals, at, load(totals, at, 16) + convert(convert(load(sums, at, 16), np.int32), np.float64))
+        store(sums, at, splat(np.uint32(0), 16))
 
 
 @Kernel
@@ -261,73 +272,92 @@ def _add_rows(
     worker: int,
     metric: Any,
     lists: ProbeLists,
-    counts: Array,
+    probes: Array,
+    panels: Panels,
     shares: Array,
-    bases: Array,
     diagonal_offset: int,
     tables: Array,
-    narrow_sums: Array,
-    wide_sums: Array,
+    recent_sums: Array,
+    earlier_sums: Array,
     out: Array,
 ) -> None:
     """out[i, j] = d(0, q) + Σ [term(pₖ, qₖ) − term(0, qₖ)] over pₖ > 0, for probe i = p and image j = q.
 
     A task is a panel. For each chunk of bins it fills the table with the brackets, and then adds each probe's rows.
+    So that no narrow row is negative, each bracket is raised by `bounds.fall` · pₖ, which is taken off at the start.
 
     metric           a tuple from terms.py, whose type chooses the term
     lists            of n probes or more: see `ProbeLists`
-    counts           (panels, bins, PANEL) uint16: q
+    probes           (n or more, bins) uint16: p
+    panels           q: see `Panels`
     shares           (panels, chunks) float64: the most that a chunk adds to a sum, as a share of int32's range
-    bases            (panels, PANEL) float64: d(0, q)
-    diagonal_offset  pairs with i ≥ j + diagonal_offset may be left at d(0, q)
-    tables           (workers, the most rows of a chunk · PANEL) int32, scratch
-    narrow_sums      (workers, n · PANEL) int32, scratch: the sums since the last carry
-    wide_sums        (workers, n · PANEL) float64, scratch: the sums before it
-    out              (n, m) float64
+    diagonal_offset  pairs with i ≥ j + diagonal_offset may be left 0
+    tables           (workers, (the most rows of a chunk + 1) · PANEL) uint32, scratch
+    recent_sums      (workers, n · PANEL) uint32, scratch: the sums since the last carry
+    earlier_sums     (workers, n · PANEL) float64, scratch: the sums before it
+    out              (n, m) float64, zeros
     """
-    n, m = out.shape
-    chunks, listed = lists.used.shape
-    table, sums, totals = tables[worker], narrow_sums[worker], wide_sums[worker]
-    narrow, wide = splat(np.int32(0), PANEL), splat(np.float64(0), PANEL)
+    (n, m), (chunks, listed), bins, fall = out.shape, lists.used.shape, probes.shape[1], lists.bounds.fall
+    counts, table, sums, totals = panels.counts, tables[worker], recent_sums[worker], earlier_sums[worker]
+    whole, real = splat(np.int32(0), PANEL), splat(0.0, 8)
+    store(table, 0, convert(whole, table))
     for task in range(start, stop):
         panel = len(counts) - 1 - task  # the longest first, on a triangle
-        left, panel_at = panel * PANEL, panel * counts.shape[1] * PANEL
-        probes, filled = max(1, min(n, left + PANEL + diagonal_offset)), 0.0
-        for probe in range(n):
-            store(sums, probe * PANEL, narrow)
-            store(totals, probe * PANEL, load(bases, left, PANEL))
+        left, panel_at = panel * PANEL, panel * bins * PANEL
+        height, filled = max(1, min(n, left + PANEL + diagonal_offset)), 0.0
+        for probe in range(height):
+            store(sums, probe * PANEL, convert(whole, sums))
+            store(totals, probe * PANEL, load(panels.bases, left, PANEL) - fall * peek(lists.totals, probe))
         for chunk in range(chunks):
-            first_row, first_record = peek(lists.row_starts, chunk), peek(lists.record_starts, chunk)
-            used, share = peek(lists.used, chunk * listed + probes - 1), peek(shares, panel * chunks + chunk)
-            if share < 1:
-                if filled + share >= 1:
-                    _carry(sums, totals, probes)
-                    filled = 0.0
-                filled += share
-                for row in range(used.rows):
-                    prefetch(counts, panel_at + peek(lists.row_bins, first_row + row + _ROWS_AHEAD) * PANEL)
-                    store(table, row * PANEL, _row(metric, lists, first_row + row, counts, panel_at, narrow))
-                _add_records(lists.records, first_record, used.records, table, sums)
+            share = peek(shares, panel * chunks + chunk)
+            if share >= 1:  # the same terms in float64, with no table
+                for probe in range(height):
+                    for index in range(peek(lists.edges, chunk), peek(lists.edges, chunk + 1)):
+                        count = peek(probes, probe * bins + index)
+                        for lane in range(0, PANEL if count else 0, 8):
+                            keep_rolled()
+                            terms = bracket(metric, count, load(counts, panel_at + index * PANEL + lane, 8), index, real)
+                            at = probe * PANEL + lane
+                            store(totals, at, load(totals, at, 8) + terms + fall * count)
                 continue
-            # Counts too high for int32: the same terms in float64, with no table.
-            for entry in range(used.records * RECORD):
-                at = (first_record + entry // RECORD) * (RECORD + 1)
-                row = first_row + peek(lists.records, at + entry % RECORD)
-                own = peek(lists.records, at + RECORD) * PANEL
-                store(totals, own, load(totals, own, PANEL) + _row(metric, lists, row, counts, panel_at, wide))
-        _carry(sums, totals, probes)
-        for probe in range(n):
+            if filled + share >= 1:
+                _carry(sums, totals, height)
+                filled = 0.0
+            filled += share
+            first_row = peek(lists.starts, chunk)
+            for number in range(first_row, first_row + peek(lists.used, chunk * listed + height - 1).rows):
+                row, ahead = peek(lists.rows, number), panel_at + peek(lists.rows, number + _ROWS_AHEAD).bin * PANEL
+                prefetch(counts, ahead)
+                prefetch(counts, ahead + PANEL // 2)
+                line = load(counts, panel_at + row.bin * PANEL, PANEL)
+                raised = convert(bracket(metric, row.count, line, row.bin, whole) + fall * row.count, table)
+                if row.count > lists.bounds.narrowest:
+                    store(table, row.line * LINE, raised)
+                else:
+                    lower, upper = halves(raised)
+                    store(table, row.line * LINE, lower | (upper << 16))
+            narrow_at, wide_at = peek(lists.starts, chunks + 1 + chunk), peek(lists.starts, 2 * (chunks + 1) + chunk)
+            narrow, wide = 0, 0
+            for first in range(0, height, _BATCH):
+                used = peek(lists.used, chunk * listed + min(first + _BATCH, height) - 1)
+                _add_narrow(lists.narrow, narrow_at + narrow, narrow_at + used.narrow, table, sums)
+                _add_wide(lists.wide, wide_at + wide, wide_at + used.wide, table, sums)
+                narrow, wide = used.narrow, used.wide
+        _carry(sums, totals, height)
+        for probe in range(height):
             copy(totals, probe * PANEL, out, probe * m + left, min(PANEL, m - left))
 
 
-def table_sums(metric: Any, lists: ProbeLists, panels: Panels, shape: tuple[int, int], diagonal_offset: int) -> Array:
-    """Do as `dense_sums`, for the first `shape[0]` probes."""
-    n, out = shape[0], np.empty(shape)
-    shares = share_of_int32(metric, lists.masses, np.maximum(panels.peaks[:, np.newaxis], lists.peaks))
-    rows, records = lists.used["rows"][:, n - 1], lists.used["records"][:, n - 1]
-    scratch = (Scratch(int(rows.max()) * PANEL, np.int32), Scratch(n * PANEL, np.int32), Scratch(n * PANEL, np.float64))
-    cost = float(RECORD * records.sum() + 5 * rows.sum() + PANEL * n)
-    _add_rows.run(
-        len(panels.counts), cost, metric, lists, panels.counts, shares, panels.bases, diagonal_offset, *scratch, out
-    )
+def table_sums(
+    metric: Any, lists: ProbeLists, probes: Array, panels: Panels, shape: tuple[int, int], diagonal_offset: int
+) -> Array:
+    """Do as `dense_sums`, for the first `shape[0]` of the probes that were listed."""
+    n, bounds, out = shape[0], lists.bounds, np.zeros(shape)
+    peaks = np.maximum(panels.peaks[:, np.newaxis], lists.peaks).astype(float)
+    shares = lists.masses * (bounds.fall + bounds.slope * peaks**bounds.power) / 2**31 + (peaks > bounds.highest)
+    used = lists.used[:, n - 1]
+    table = Scratch((int(used["rows"].max()) + 1) * PANEL, np.uint32)
+    scratch = table, Scratch(n * PANEL, np.uint32), Scratch(n * PANEL, np.float64)
+    cost = float(8 * (used["narrow"].sum() + used["wide"].sum() + used["rows"].sum()) + PANEL * n)
+    _add_rows.run(len(panels.counts), cost, metric, lists, probes, panels, shares, diagonal_offset, *scratch, out)
     return out

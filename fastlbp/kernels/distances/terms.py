@@ -1,6 +1,8 @@
 """The term that each bin adds to a distance. A metric is a tuple, whose type chooses the code at compile time."""
 
 import math
+import os
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +10,15 @@ from numba.extending import overload
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.jit import INLINE_OPTIONS, inline
-from fastlbp.kernels.simd import convert, fma, maximum, minimum, reinterpret, rint, where, zeros_like
+from fastlbp.kernels.simd import convert, fma, load_like, maximum, minimum, peek, reinterpret, rint, where, zeros_like
 
-FIXED_POINT = 2**18
+_UINT16_MAX = 2**16 - 1
+_HIGHEST_IN_FIXED_POINT = 4096
+_FINE_SCALE = 2**18
+_COARSE_SCALE = int(os.environ.get("SCALE", 2520))  # every number up to 10 divides it, so the terms of small counts are exact
+_DITHER = 0.99  # the range of the offsets: under 1, so that an exact term stays exact
+_DEVIATIONS = 6
+_TOLERANCE = 0.97e-5  # the relative error that rounding may cause. With that of float32, it is under 1e-5.
 
 
 class ChiSquare(NamedTuple):
@@ -20,9 +28,34 @@ class ChiSquare(NamedTuple):
 
 
 class FixedChiSquare(NamedTuple):
-    """Chi-square for counts. Each term is rounded to a multiple of 1 / `scale`, so sums in any order are equal."""
+    """Chi-square for counts. Each term is rounded to a whole number of steps, so that sums in any order are equal.
 
-    scale: float = float(FIXED_POINT)
+    A sum with k rounded terms is within the tolerance if it is at least `per_term` · k + `per_root` · √k steps.
+    """
+
+    scale: float  # the steps in 1
+    dither: Array  # (bins and a spare vector,) float32: added to each bin's term before it is rounded
+    exact: int  # no term is rounded while both counts are at most this
+    per_term: float
+    per_root: float
+
+
+@lru_cache(maxsize=8)
+def fixed_chi_square(bins: int, coarse: bool) -> FixedChiSquare:
+    """Give the fine terms, each of which is off by at most half a step, or the coarse ones, which fit 16 bits.
+
+    A coarse term is rounded up or down as a hash of its bin says, so that the errors of many terms cancel. Each then
+    has a deviation of at most half a step. By Hoeffding's inequality, the chance that their sum passes six deviations
+    is under 4e-8. That bound is far from tight: on real hands it lies at over 15 deviations of the error.
+    """
+    mixed = np.arange(1, bins + 129, dtype=np.uint32)
+    for factor in (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35):
+        mixed *= np.uint32(factor)
+        mixed ^= mixed >> 15
+    dither = (coarse * _DITHER * (mixed / 2**32 - 0.5)).astype(np.float32)
+    if not coarse:
+        return FixedChiSquare(float(_FINE_SCALE), dither, 1, 0.5 / _TOLERANCE, 0.0)
+    return FixedChiSquare(float(_COARSE_SCALE), dither, 5, (1 - _DITHER) / 2 / _TOLERANCE, _DEVIATIONS / 2 / _TOLERANCE)
 
 
 class WholePower(NamedTuple):
@@ -51,17 +84,22 @@ class Product(NamedTuple):
     """The term a · b."""
 
 
-def _chi_square(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     difference = a - b
     return fma(difference, difference / maximum(abs(a) + abs(b), metric.floor), total)
 
 
-def _fixed_chi_square(metric: Any, total: Any, a: Any, b: Any) -> Any:
-    p, q = convert(a, np.float32), convert(b, np.float32)
-    return total + convert(rint((p - q) * (p - q) * metric.scale / maximum(p + q, 1)), total)
+@inline
+def _steps(p: Any, q: Any, scale: float, dither: Any) -> Any:
+    """Give the rounded term. In this order of operations, that against an empty bin is float32(q · scale)."""
+    return rint((p - q) * ((p - q) / maximum(p + q, 1)) * scale + dither)
 
 
-def _whole_power(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _fixed_chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
+    return total + convert(_steps(a, b, metric.scale, load_like(metric.dither, at, a)), total)
+
+
+def _whole_power(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     difference = abs(a - b) if len(metric.factors) % 2 else a - b
     if len(metric.factors) == 1:
         return total + difference
@@ -85,7 +123,7 @@ def _polynomial(x: Any, coefficients: Any) -> Any:
     return value
 
 
-def _real_power(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _real_power(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     # Series give 2 ** (power * log2(x)) to within 1e-12. The C library's pow would take one number at a time.
     size = abs(a - b)
     bits = reinterpret(size, np.int64)
@@ -100,15 +138,15 @@ def _real_power(metric: Any, total: Any, a: Any, b: Any) -> Any:
     return total + where(size > 0, power, size)
 
 
-def _largest(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _largest(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     return maximum(total, minimum(abs(a - b), metric.ceiling))
 
 
-def _largest_count(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _largest_count(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     return maximum(total, maximum(a, b) - minimum(a, b))
 
 
-def _product(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _product(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     return fma(a, b, total)
 
 
@@ -123,31 +161,66 @@ _FOLDS = {
 }
 
 
-def fold(metric: Any, total: Any, a: Any, b: Any) -> Any:
-    """Add the terms of the vectors `a` and `b` to `total`, lane by lane."""
+def fold(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
+    """Add the terms of the vectors `a` and `b`, which hold the bins from `at` on, to `total`, lane by lane."""
     raise TypeError("fold works in compiled code only")
 
 
 @overload(fold, jit_options=INLINE_OPTIONS)
-def _choose_fold(metric: Any, total: Any, a: Any, b: Any) -> Any:
+def _choose_fold(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
     return _FOLDS[metric.instance_class]
 
 
-def empty_term(metric: Any, counts: Any) -> Any:
-    """Give the terms of `counts` against empty bins, in the type of the counts."""
+def empty_term(metric: Any, counts: Any, zeros: Any) -> Any:
+    """Give the terms of a vector of counts against empty bins, in the type of `zeros`."""
     raise TypeError("empty_term works in compiled code only")
 
 
 @overload(empty_term, jit_options=INLINE_OPTIONS, strict=False)
-def _choose_empty_term(metric: Any, counts: Any) -> Any:
-    if metric.instance_class is FixedChiSquare and counts.dtype.name == "int32":
-        return lambda metric, counts: counts * FIXED_POINT  # q² / q, exact wherever sums fit int32
-    return lambda metric, counts: fold(metric, zeros_like(counts), zeros_like(counts), counts)
+def _choose_empty_term(metric: Any, counts: Any, zeros: Any) -> Any:
+    if metric.instance_class is FixedChiSquare:
+        return lambda metric, counts, zeros: convert(convert(counts, np.float32) * metric.scale, zeros)
+    return lambda metric, counts, zeros: fold(metric, zeros, zeros, convert(counts, zeros), 0)
 
 
-def share_of_int32(metric: Any, masses: Array, peaks: Array) -> Array:
-    """Bound Σ term(p, q) − term(0, q) as a share of 2³¹, for probes with sums `masses` and no count over `peaks`."""
-    if isinstance(metric, FixedChiSquare):  # the difference is p − 4pq / (p + q), give or take rounding
-        return np.where(peaks <= 4096, 3.01 * masses * FIXED_POINT / 2**31, np.inf)
-    power = 2 if isinstance(metric, Product) else len(metric.factors)
-    return masses * power * peaks.astype(np.float64) ** (power - 1) / 2**31
+def bracket(metric: Any, count: int, counts: Any, index: int, zeros: Any) -> Any:
+    """Give term(count, q) − term(0, q) for a vector of counts q that are all of the bin `index`."""
+    raise TypeError("bracket works in compiled code only")
+
+
+def _chi_square_bracket(metric: Any, count: int, counts: Any, index: int, zeros: Any) -> Any:
+    steps = _steps(np.float32(count), convert(counts, np.float32), metric.scale, peek(metric.dither, index))
+    return convert(steps, zeros) - empty_term(metric, counts, zeros)
+
+
+def _exact_bracket(metric: Any, count: int, counts: Any, index: int, zeros: Any) -> Any:
+    return fold(metric, -empty_term(metric, counts, zeros), zeros + count, convert(counts, zeros), 0)
+
+
+@overload(bracket, jit_options=INLINE_OPTIONS)
+def _choose_bracket(metric: Any, count: int, counts: Any, index: int, zeros: Any) -> Any:
+    return _chi_square_bracket if metric.instance_class is FixedChiSquare else _exact_bracket
+
+
+class Bounds(NamedTuple):
+    """How far a `bracket` can reach, for a count p and while no count is over some peak."""
+
+    slope: float  # its size is at most p · slope · peak ** power
+    power: int
+    highest: int  # the peak up to which the next two hold, and a term fits 32 bits
+    fall: int  # the bracket is at least −p · fall
+    narrowest: int  # up to this p, the bracket plus p · fall fits 16 bits
+
+
+def bounds_of(metric: Any, peak: int) -> Bounds:
+    """Give the bounds for probes that have no count over `peak`. References may have higher counts."""
+    if isinstance(metric, FixedChiSquare):  # the bracket is p − 4pq / (p + q), give or take rounding
+        slope, power, highest = 3.01 * metric.scale, 0, _HIGHEST_IN_FIXED_POINT
+        fall, rise = math.ceil(slope), math.ceil(1.01 * metric.scale)
+    else:
+        slope = 2 if isinstance(metric, Product) else len(metric.factors)
+        power = slope - 1
+        highest = max(2 * peak, 1024) if power == 1 else _UINT16_MAX
+        fall = rise = slope * highest**power
+    narrowest = _UINT16_MAX // (fall + rise) // (1 + int(os.environ.get("PAIRED", 0)))
+    return Bounds(float(slope), power, highest, fall if narrowest else 0, narrowest)
