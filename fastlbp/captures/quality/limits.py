@@ -73,8 +73,15 @@ class Limits(NamedTuple):
 
 LIMITS = {
     "palm": Limits(),
-    # Dorsal veins are wider, smoother and far stronger than palm lines, so a cover stands out less.
+    # Dorsal veins are wider, smoother and far stronger than palm lines, so a cover stands out less, and noise more.
     "vein": Limits(
-        frequency=0.065, sigma=9, usual_redundancy=12.8, most_redundancy=1.24, edge=5, loud=4.3, strong_skin=0.015
+        frequency=0.065,
+        sigma=9,
+        usual_redundancy=12.8,
+        most_redundancy=1.24,
+        edge=5,
+        loud=4.3,
+        strong_skin=0.015,
+        most_noise=0.012,  # real veins have under 0.008
     ),
 }
