@@ -23,6 +23,7 @@ from fastlbp.arrays import CACHE_LINE, Array, aligned_empty, round_up
 from fastlbp.errors import InputError
 from fastlbp.kernels import numba_private
 from fastlbp.kernels.code_cache import CodeCache
+from fastlbp.kernels.numba_private import InlineCompiler
 from fastlbp.kernels.simd import fetch_add
 from fastlbp.threads import get_num_threads
 
@@ -36,7 +37,7 @@ _PAGE = 4096
 _KEPT_SCRATCH_BYTES = 1 << 18
 _BETWEEN_INTERRUPTS_NS = 2e8
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
+INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": InlineCompiler, **_OPTIONS}
 
 # Its result is typed Any, because no annotation describes the vectors and Numba scalars that compiled code takes.
 inline: Callable[[Callable[..., Any]], Any] = njit(no_cpython_wrapper=True, **INLINE_OPTIONS)

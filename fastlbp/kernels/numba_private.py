@@ -4,9 +4,11 @@ These names may move in any release, which is why pyproject.toml bounds Numba's 
 tests/kernels and tests/faults: a name that is gone stops the import, and the error says which.
 """
 
+import os
 from collections.abc import Callable
 from importlib import import_module
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 import numba
@@ -35,6 +37,41 @@ def _field(owner: Any, name: str) -> Any:
 
 fingerprint = _find("numba._dispatcher", "compute_fingerprint")  # bytes that are equal for values of one Numba type
 AddressedCode = _find("numba.core.types", "CompileResultWAP")
+
+# Compiling
+
+_Library: Any = _find("numba.core.codegen", "JITCodeLibrary")
+_Compiler: Any = _find("numba.core.compiler", "Compiler")
+
+
+class _UnoptimisedLibrary(_Library):
+    """LLVM code that is only ever linked into other code, so that it needs no machine code of its own."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        if os.environ.get("LEAN") == "2":
+            return super()._optimize_functions(module)
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class InlineCompiler(_Compiler):
+    """Compiles a function that is always inlined. Numba would optimise it, and again within each of its callers."""
+
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        library = None if os.environ.get("LEAN") == "0" else _UnoptimisedLibrary(target.codegen(), "inline")
+        super().__init__(typing, target, library, *rest)
+
 
 # Threads
 

@@ -13,7 +13,7 @@ from fastlbp.kernels.jit import WORTH_THREADS_NS, Scratch
 from fastlbp.kernels.reducing import condense
 from fastlbp.matching.bit_templates import FEW_PAIRS
 from fastlbp.matching.comparison import Comparison
-from fastlbp.matching.matchers import Matcher
+from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
 from fastlbp.matching.vectors import HAMMING, METRICS, Metric, VectorMatcher
 from fastlbp.matching.walk import walk
@@ -205,7 +205,9 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
         if unscale:
             known = np.zeros(2 * n + m, np.int64)
             unscale(0, n, 0, term, probes, gallery, known, known[2 * n :], n, out, known[n:])
-        if not (out.item() if n * m == 1 else out.max()) < _INFINITY:
+            if any(known[n : 2 * n].tolist()):
+                matcher.rescore(out, np.flatnonzero(known[n : 2 * n]), probes, Packed(1, (gallery,)))
+        elif not (out.item() if n * m == 1 else out.max()) < _INFINITY:
             return None
         return np.cbrt(out, out=out) if cubic else out
 

@@ -27,6 +27,7 @@ _BINS_FOR_COARSE_TERMS = 16384
 _COARSE, _FINE, _UNROUNDED = range(3)
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
+_CALL_NS = 3e4
 
 
 @dataclass(frozen=True)
@@ -148,24 +149,26 @@ class VectorMatcher(Matcher):
         return sums
 
     def _unscale(self, sums: Array, probes: _Probes, gallery: Packed, diagonal_offset: int) -> None:
-        """Finish chi-square of counts. Pairs that are too near for the rounding of its terms are scored more finely."""
         (n, m), rows = sums.shape, probes.rows
         others, tallies = (rows, *gallery.by_row) if gallery.by_row else (gallery.by_panel[0], np.zeros(m, np.int64))
         unsure = np.zeros(n, np.int64)
         unscale.run(n, m, self.term, rows, others, probes.tallies, tallies, diagonal_offset, sums, unsure)
-        if not unsure.any():
-            return
-        finer = VectorMatcher(self.metric, self.dtype, self.bins, self.method, self.fineness + 1)
-        lines = np.flatnonzero(unsure)
-        columns = np.flatnonzero(np.isnan(sums[lines]).any(axis=0))
+        if unsure.any():
+            self.rescore(sums, np.flatnonzero(unsure), rows, gallery)
+
+    def rescore(self, scores: Array, lines: Array, probes: Array, gallery: Packed) -> None:
+        """Score with finer terms the pairs that `unscale` has left NaN in some lines."""
+        finer = VectorMatcher(self.metric, self.dtype, probes.shape[1], self.method, self.fineness + 1)
+        columns = np.flatnonzero(np.isnan(scores[lines]).any(axis=0))
         others, block = self._gallery_rows(gallery, columns), np.ix_(lines, columns)
-        together, near = finer.sized(len(lines), len(columns)), sums[block]
-        if near.size * together.pair_ns < unsure.sum() * finer.pair_ns:
-            np.copyto(near, together.at_once(rows[lines], others), where=np.isnan(near))
+        together, near = finer.sized(len(lines), len(columns)), scores[block]
+        unsure = np.isnan(near)
+        if near.size * together.pair_ns < unsure.sum() * finer.pair_ns + len(lines) * _CALL_NS:
+            np.copyto(near, together.at_once(probes[lines], others), where=unsure)
         else:
-            for row, line in zip(lines, near, strict=True):
-                line[np.isnan(line)] = finer.at_once(rows[row : row + 1], others[np.isnan(line)])[0]
-        sums[block] = near
+            for row, line, wanted in zip(lines, near, unsure, strict=True):
+                line[wanted] = finer.at_once(probes[row : row + 1], others[wanted])[0]
+        scores[block] = near
 
 
 class ProductMatcher(VectorMatcher):
@@ -248,7 +251,7 @@ class TableMatcher(VectorMatcher):
         if isinstance(self.term, terms.FixedChiSquare):
             by_row = (np.zeros(len(rows), np.int64),)
             tally.run(len(rows), self.bins / 20, rows, self.term.exact, *by_row)
-        return Packed(self.lanes, tables.gallery_panels(self.term, rows), by_row)
+        return Packed(self.lanes, tables.gallery_panels(self.term, rows), by_row, rows)
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         assert probes.lists is not None
@@ -262,6 +265,8 @@ class TableMatcher(VectorMatcher):
         return tables.table_sums(self.term, probes.lists, probes.rows, panels, shape, diagonal_offset)
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
+        if gallery.plain is not None:
+            return gallery.plain[columns]
         panels, lanes = np.divmod(columns, self.lanes)
         return np.ascontiguousarray(gallery.by_panel[0][panels, :, lanes])
 

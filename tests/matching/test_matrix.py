@@ -60,6 +60,44 @@ def test_counts(case, metric):
     assert_allclose(assert_every_route_agrees(rows, metric=metric), distances(rows, rows, metric), rtol, atol)
 
 
+def long_histograms(case):
+    """Rows that are long enough for the coarse terms of chi-square."""
+    random, bins = np.random.default_rng(0), 16400
+    if case == "LOBP":
+        return fastlbp.LOBP().transform(fastlbp.synthetic_palms(9, 2).images)
+    if case == "near-duplicates":  # from a few changed bins to all of them
+        changed = random.random((36, bins)) < np.geomspace(1e-4, 1, 36)[:, np.newaxis]
+        return random.poisson(8, bins) + changed * random.integers(9, size=(36, bins))
+    if case == "one count in every bin":  # so every term of a pair has the same fraction
+        return np.repeat(np.arange(1, 72, 2)[:, np.newaxis], bins, axis=1)
+    if case == "one count in every 16th bin":
+        return np.arange(1, 37)[:, np.newaxis] * (np.arange(bins) % 16 == 3) + (np.arange(bins) < 2)
+    if case == "terms under one step":
+        return 60000 + (random.random((36, bins)) < 0.001)
+    return random.integers(2, size=(36, bins)) * random.choice([6, 7, 4096, 4097, 65535], (36, 1))
+
+
+@pytest.mark.parametrize(
+    "case",
+    ["LOBP", "near-duplicates", "one count in every bin", "one count in every 16th bin", "terms under one step", "limits"],
+)
+def test_coarse_terms_keep_the_tolerance(case):
+    rows = long_histograms(case)
+    assert_allclose(assert_every_route_agrees(rows), distances(rows, rows), 1e-5)
+
+
+def test_the_terms_of_small_counts_are_not_rounded():
+    rows = np.repeat(np.arange(6)[:, np.newaxis], 16384, axis=1)
+    assert_allclose(cdist(rows, rows), distances(rows, rows), 1e-15)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "euclidean", "cosine"])
+def test_references_far_above_the_probes_stay_exact(metric):
+    probes, references = sparse_counts(30, 200), sparse_counts(70, 200) * RANDOM.choice([1, 60, 1000], (70, 1))
+    references = np.minimum(references, 65535)
+    assert_allclose(cdist(probes, references, metric), distances(probes, references, metric), 1e-12, 1e-14)
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_signed_floats(dtype, metric):

@@ -1,0 +1,92 @@
+"""Compiles in advance the kernels that some methods need, by using those methods on a few synthetic hands."""
+
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from fastlbp.arrays import Array
+from fastlbp.captures import PRESETS
+from fastlbp.captures.palm.frames import palm_roi
+from fastlbp.captures.quality.assessment import assess
+from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms
+from fastlbp.errors import InputError
+from fastlbp.evaluation.identification import identify
+from fastlbp.evaluation.verification import verify
+from fastlbp.gallery.gallery import Gallery
+from fastlbp.kernels import code_cache, copying, jit
+from fastlbp.matching.matrix import cdist, pdist
+from fastlbp.matching.search import search
+from fastlbp.methods import METHODS
+from fastlbp.methods.base import Method
+from fastlbp.methods.choice import Methods, chosen_methods, listed
+
+_IDENTITIES = 8
+_SHAPES = (1, 2, 8, 32)  # the numbers of rows at which other kernels take over
+
+
+def compile(
+    methods: Methods = None,
+    *,
+    preset: str | None = None,
+    size: int = 128,
+    parameters: Mapping[str, Any] | None = None,
+) -> Path:
+    """Compile every kernel that these methods need, so that no later call or process has to wait for that.
+
+    Run it when you build a container, or before a service takes requests. The code suits only this kind of CPU.
+
+    Parameters
+    ----------
+    methods : str, Method or a list of them, optional
+        The default is every built-in method.
+    preset : {"palm", "vein"}, optional
+        The default is both.
+    size, parameters
+        The side of an ROI and the methods' parameters, as in `evaluate`.
+
+    Returns
+    -------
+    Path
+        The folder that keeps the code. Set NUMBA_CACHE_DIR to choose where it is.
+
+    Examples
+    --------
+    >>> fastlbp.compile("lobp").is_dir()  # doctest: +SKIP
+    True
+    """
+    if preset not in (None, *PRESETS):
+        raise InputError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}")
+    presets = PRESETS if preset is None else [preset]
+    chosen = {
+        method: kind
+        for kind in presets
+        for method in chosen_methods(listed(methods) or list(METHODS), parameters or {}, kind, size)
+    }
+    folder = code_cache.writable_folder()
+    palms = synthetic_palms(_IDENTITIES, 2, size=size)
+    palm_roi(synthetic_hands(1, 1).images)
+    assess(palms.images)
+    copying.expand(copying.shrink(palms.images[0]), size)  # the feature cache
+    for method in chosen:
+        _use(method, palms.images, palms.labels)
+    jit.compile_for_threads()
+    return folder
+
+
+def _use(method: Method, images: Array, labels: Array) -> None:
+    method.transform(images[:1].astype(np.float32) / 2)  # as a capture of 16 bits is read
+    features = method.transform(images)
+    for probes, references in product(_SHAPES, repeat=2):
+        cdist(features[:probes], features[:references], method=method)
+    pdist(features, method=method)
+    verify(features, labels, method=method, intervals=True)
+    identify(features, labels, method=method)
+    with Gallery(features, labels, method=method) as gallery:
+        for probes in _SHAPES:
+            search(features[:probes], gallery, distinct=True)
+    with TemporaryDirectory() as scratch, Gallery.create(Path(scratch, "gallery.db"), method=method) as gallery:
+        pass
