@@ -27,7 +27,7 @@ from fastlbp.matching.bit_templates import BitMatcher, Packed
 
 def compile_only(kernel, tasks, cost, *arguments):
     arguments = [np.empty((1, 1), item.dtype) if isinstance(item, jit.Scratch) else item for item in arguments]
-    kernel._compile(False, arguments)
+    kernel.direct(*arguments)
     print(*kernel.dispatcher.inspect_asm().values(), "END OF KERNEL")
 
 jit.Kernel.run = compile_only

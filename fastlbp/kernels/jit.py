@@ -10,11 +10,12 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import njit, prange, types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
@@ -24,7 +25,7 @@ from fastlbp.errors import InputError
 from fastlbp.kernels import numba_private
 from fastlbp.kernels.code_cache import CodeCache
 from fastlbp.kernels.numba_private import InlineCompiler
-from fastlbp.kernels.simd import fetch_add
+from fastlbp.kernels.simd import INT64
 from fastlbp.threads import get_num_threads
 
 if numba.config.DISABLE_JIT:
@@ -62,13 +63,15 @@ def _cached(function: Callable[..., Any], **options: Any) -> Any:
 
 
 @intrinsic
-def _address_of(typing: Any, value: Any) -> Any:
+def _on_stack(typing: Any, value: Any) -> Any:
+    """Give a pointer to a copy of a value, which lasts until the calling function returns."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = builder.alloca(values[0].type)
         builder.store(values[0], slot)
-        return builder.ptrtoint(slot, context.get_value_type(types.intp))
+        return builder.bitcast(slot, context.get_value_type(signature.return_type))
 
-    return types.intp(value), generate
+    return types.CPointer(types.unliteral(value))(types.unliteral(value)), generate
 
 
 @intrinsic
@@ -80,26 +83,79 @@ def _follow(typing: Any, pointer: Any) -> Any:
     return pointer.dtype(pointer), generate
 
 
-def _spread(task: Any, kernel: Any, workers: int, queue: Array, stop: int, step: int, arguments: int) -> None:
-    """The only parallel loop. It sees only addresses, whose types `task` knows, so it is compiled once."""
-    # Ranges come from a shared counter, since an even split leaves cores idle on a triangle.
+@intrinsic
+def _claim(typing: Any, counter: Any, step: Any) -> Any:
+    """Add to a counter atomically, and give what it held."""
+    return types.int64(counter, step), lambda context, builder, _, values: builder.atomic_rmw("add", *values, "monotonic")
+
+
+@intrinsic
+def _addresses(typing: Any, function: Any, job: Any) -> Any:
+    """Give the address of `function(worker, job)` as a C function, and that of the job."""
+    function.dispatcher.compile(kinds := (types.int64, job))
+    result = types.UniTuple(types.int64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = numba_private.link_c_function(context, function.dispatcher.overloads[kinds])
+        code = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [INT64, values[1].type]), name)
+        return context.make_tuple(builder, result, [builder.ptrtoint(one, INT64) for one in (code, values[1])])
+
+    return result(function, job), generate
+
+
+@intrinsic
+def _call(typing: Any, address: Any, numbers: Any) -> Any:
+    """Call the C function at an address with a tuple of integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [INT64] * len(numbers)).as_pointer()
+        builder.call(builder.inttoptr(values[0], kind), [builder.extract_value(values[1], k) for k in range(len(numbers))])
+
+    return types.none(types.int64, types.UniTuple(types.int64, len(numbers))), generate
+
+
+def _spread(workers: int, work: int, job: int) -> None:
+    """The only parallel loop. It sees only addresses, so it is compiled once."""
     for worker in prange(workers):
-        start = fetch_add(queue, 0, step)
-        while start < stop:
-            task(kernel, start, min(start + step, stop), np.int64(worker), arguments)
-            start = fetch_add(queue, 0, step)
-
-
-def _task(kernel: Any, start: int, stop: int, worker: int, arguments: Any) -> None:
-    kernel(start, stop, worker, *_follow(arguments))
-
-
-def _launch(spread: Any, task: Any, kernel: Any, workers: int, queue: Array, stop: int, step: int, given: Any) -> None:
-    spread(task, kernel, workers, queue, stop, step, _address_of(given))
+        _call(work, (np.int64(worker), job))
 
 
 _driver = _cached(_spread, parallel=True, nogil=True)
-_tasks, _launches = _cached(_task, **_OPTIONS), _cached(_launch, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+@cache
+def driver_address() -> int:
+    """Compile the parallel loop, and give its address as a C function."""
+    numba_private.start_reference_counting(_driver)  # this loop needs it, which a kernel alone does not
+    _driver.compile(kinds := (types.int64,) * 3)
+    return numba_private.AddressedCode(_driver.overloads[kinds]).__wrapper_address__()
+
+
+def _entry_to(function: Callable[..., None]) -> Any:
+    """Wrap a kernel so that one piece of machine code serves both a single thread and many."""
+    kernel = inline(function)
+
+    def work(worker: int, job: Any) -> None:
+        # Ranges come from a shared counter, since an even split leaves cores idle on a triangle.
+        counter, stop, step, arguments = _follow(job)
+        start = _claim(counter, step)
+        while start < stop:
+            end = start + step if start + step < stop else stop
+            kernel(start, end, worker, *arguments)
+            start = _claim(counter, step)
+
+    def entry(spread: int, workers: int, start: int, stop: int, step: int, arguments: Any) -> None:
+        job = _on_stack((_on_stack(start), stop, step, arguments))
+        if workers == 1:
+            linked(np.int64(0), job)
+        else:
+            _call(spread, (workers, *_addresses(linked, job)))
+
+    for wrapper in (work, entry):  # the linker and the cache know code by its name
+        wrapper.__module__ = function.__module__
+        wrapper.__name__ = wrapper.__qualname__ = f"{function.__name__}_{wrapper.__name__}"
+    linked: Any = njit(work, no_cpython_wrapper=True, pipeline_class=InlineCompiler, **_OPTIONS)
+    return _cached(entry, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def _pool_started() -> bool:
@@ -144,10 +200,13 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.__doc__ = function.__doc__
-        self.dispatcher = _cached(function, **_OPTIONS)
-        self._compiled: dict[tuple[bool, bytes], Callable[..., None]] = {}
+        self.__doc__, self.function = function.__doc__, function
+        self._compiled: dict[bytes, Callable[..., None]] = {}
         self._last_scratch = threading.local()
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        return _entry_to(self.function)
 
     def run(self, tasks: int, task_ns: float, *arguments: Any, most_workers: int | None = None) -> None:
         """Do all tasks. `task_ns` is the rough time of one. It decides on threads and on the pauses for Ctrl-C."""
@@ -160,20 +219,24 @@ class Kernel:
             self._run(1, tasks, task_ns, arguments)
             return
         try:
-            allowed = numba.get_num_threads()
-            numba.set_num_threads(min(workers, allowed))
+            if workers >= (allowed := numba.get_num_threads()):
+                self._run(allowed, tasks, task_ns, arguments)
+                return
+            numba.set_num_threads(workers)
             try:
-                self._run(min(workers, allowed), tasks, task_ns, arguments)
+                self._run(workers, tasks, task_ns, arguments)
             finally:
                 numba.set_num_threads(allowed)
         finally:
             _pool_free.release()
 
-    def compiled(self, arguments: tuple[Any, ...], parallel: bool = False) -> Callable[..., None]:
-        """Give the compiled code for arguments of these types. A direct call of it is quick and checks nothing."""
-        key = parallel, numba_private.fingerprint(arguments)
-        if key not in self._compiled:
-            self._compiled[key] = self._compile(parallel, arguments)
+    def direct(self, *arguments: Any) -> Callable[[int, int, tuple[Any, ...]], None]:
+        """Give `call(tasks, tasks, arguments)`, for one thread and arguments of these types. It checks nothing."""
+        return partial(self._code(arguments), 0, 1, 0)
+
+    def _code(self, arguments: tuple[Any, ...]) -> Callable[..., None]:
+        if (key := numba_private.fingerprint(arguments)) not in self._compiled:
+            self._compiled[key] = self.dispatcher.compile((*[types.int64] * 5, _numba_type(arguments)))
         return self._compiled[key]
 
     def _with_scratch(self, workers: int, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -189,38 +252,12 @@ class Kernel:
 
     def _run(self, workers: int, tasks: int, task_ns: float, arguments: tuple[Any, ...]) -> None:
         arguments = self._with_scratch(workers, arguments)
-        compiled = self.compiled(arguments, workers > 1)
-        batch = workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
+        code, batch = self._code(arguments), workers * math.ceil(_BETWEEN_INTERRUPTS_NS / task_ns)
+        spread, step = 0, batch
+        if workers > 1:
+            spread, step = driver_address(), min(math.ceil(_RANGE_NS / task_ns), -(-tasks // workers))
         for start in range(0, tasks, batch):
-            stop = min(start + batch, tasks)
-            if workers == 1:
-                compiled(start, stop, 0, *arguments)
-            else:
-                queue = np.array([start], np.int64)
-                compiled(workers, queue, stop, math.ceil(_RANGE_NS / task_ns), arguments)
-
-    def _compile(self, parallel: bool, arguments: tuple[Any, ...]) -> Callable[..., None]:
-        kinds = tuple(map(_numba_type, arguments))
-        signature = types.none(types.int64, types.int64, types.int64, *kinds)
-        serial = self.dispatcher.compile(signature.args)
-        if not parallel:
-            return serial
-        numba_private.start_reference_counting(_driver)  # the driver needs it, which a kernel alone does not
-        whole, given, any_kernel = types.int64, types.Tuple(kinds), types.FunctionType(types.none())
-        any_task = types.FunctionType(types.none(any_kernel, whole, whole, whole, whole))
-        spread = types.none(any_task, any_kernel, whole, whole[::1], whole, whole, whole)
-        return partial(
-            _launches.compile((types.FunctionType(spread), *spread.args[:-1], given)),
-            _addressed(_driver, spread.args),
-            _addressed(_tasks, (types.FunctionType(signature), whole, whole, whole, types.CPointer(given))),
-            _addressed(self.dispatcher, signature.args),
-        )
-
-
-def _addressed(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
-    """Give the compiled code as a value. With the dispatcher, Numba would spend 80 µs a call to find the code."""
-    dispatcher.compile(kinds)
-    return numba_private.AddressedCode(dispatcher.overloads[kinds])
+            code(spread, workers, start, min(start + batch, tasks), step, arguments)
 
 
 def _numba_type(argument: Any) -> Any:

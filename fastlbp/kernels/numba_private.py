@@ -73,6 +73,12 @@ class InlineCompiler(_Compiler):
         super().__init__(typing, target, library, *rest)
 
 
+def link_c_function(context: Any, result: Any) -> str:
+    """Link a compiled function into the one that is being compiled, and give the name of its wrapper for C."""
+    _field(context, "add_linking_libs")([_field(result, "library")])
+    return _field(result, "fndesc.llvm_cfunc_wrapper_name")
+
+
 # Threads
 
 global_compiler_lock = _find("numba.core.compiler_lock", "global_compiler_lock")

@@ -184,9 +184,9 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
     finish = finishes.get(metric.name, streaming.SUM)
     total_type, whole = dense.total_type_of(term, work), dense.whole_terms(term, dtype, work)
     bin_ns, rows = 2 * dense.bin_ns(term, work), np.empty((1, 1), dtype)
-    serial = kernel.compiled((term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1))))
+    serial = kernel.direct(term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1)))
     sized, tallies = lru_cache(maxsize=8)(matcher.sized), np.empty(1, np.int64)
-    unscale = fixed and rounding.unscale.compiled((term, rows, rows, tallies, tallies, 0, np.empty((1, 1)), tallies))
+    unscale = fixed and rounding.unscale.direct(term, rows, rows, tallies, tallies, 0, np.empty((1, 1)), tallies)
 
     def score(probes: Array, gallery: Array) -> Array | None:
         n, m = len(probes), len(gallery)
@@ -199,12 +199,12 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
             return None if scores is None else np.ascontiguousarray(scores.T)
         out, row_ns = np.empty((n, m)), n * (6 + bins * bin_ns)
         if m * row_ns < WORTH_THREADS_NS:
-            serial(0, m, 0, term, finish, probes, gallery, np.empty((1, 64), work), total_type, whole, out)
+            serial(m, m, (term, finish, probes, gallery, np.empty((1, 64), work), total_type, whole, out))
         else:
             kernel.run(m, row_ns, term, finish, probes, gallery, Scratch(64, work), total_type, whole, out)
         if unscale:
             known = np.zeros(2 * n + m, np.int64)
-            unscale(0, n, 0, term, probes, gallery, known, known[2 * n :], n, out, known[n:])
+            unscale(n, n, (term, probes, gallery, known, known[2 * n :], n, out, known[n:]))
             if any(known[n : 2 * n].tolist()):
                 matcher.rescore(out, np.flatnonzero(known[n : 2 * n]), probes, Packed(1, (gallery,)))
         elif not (out.item() if n * m == 1 else out.max()) < _INFINITY:
@@ -216,14 +216,14 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
 
 def _bit_scorer() -> _DirectScorer:
     words = np.empty((1, 1), np.uint64)
-    serial = packed_bits.shares.compiled((words, words, 0, 0, 0, words, np.empty((1, 1))))
+    serial = packed_bits.shares.direct(words, words, 0, 0, 0, words, np.empty((1, 1)))
 
     def score(probes: Array, gallery: Array) -> Array | None:
         (n, octets), m = probes.shape, len(gallery)
         if n > packed_bits.BLOCK_PROBES or n * m * (1 + octets / 40) > WORTH_THREADS_NS:
             return None
         out, probes, gallery = np.empty((n, m)), packed_bits.as_words(probes), packed_bits.as_words(gallery)
-        serial(0, 1, 0, probes, gallery, 8 * octets, m, n, np.empty((1, gallery.size), np.uint64), out)
+        serial(1, 1, (probes, gallery, 8 * octets, m, n, np.empty((1, gallery.size), np.uint64), out))
         return out
 
     return score

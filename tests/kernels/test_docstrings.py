@@ -20,6 +20,6 @@ def test_a_word_in_a_sentence_describes_nothing():
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_describes_each_of_its_arguments(name):
-    arguments = list(inspect.signature(KERNELS[name].dispatcher.py_func).parameters)
+    arguments = list(inspect.signature(KERNELS[name].function).parameters)
     assert arguments[:3] == ["start", "stop", "worker"]
     assert set(arguments[3:]) - described(KERNELS[name].__doc__) == set()
