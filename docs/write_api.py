@@ -19,7 +19,7 @@ _GROUPS = {
     "Features on disk": ("store",),
     "Distances and search": ("matching",),
     "Rates": ("evaluation", "scores", "report"),
-    "Threads and errors": ("",),
+    "Compiling, threads and errors": ("",),
 }
 _SECTION = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)
 

@@ -11,6 +11,7 @@ from .datasets.synthetic import Synthetic as Synthetic
 from .datasets.synthetic import synthetic_hands as synthetic_hands
 from .datasets.synthetic import synthetic_palms as synthetic_palms
 from .datasets.synthetic import synthetic_veins as synthetic_veins
+from .errors import EnrolmentError as EnrolmentError
 from .errors import GalleryError as GalleryError
 from .errors import InputError as InputError
 from .evaluation.experiment import PCA as PCA
@@ -27,14 +28,19 @@ from .evaluation.intervals import Interval as Interval
 from .evaluation.rates import Distributions as Distributions
 from .evaluation.rates import Rates as Rates
 from .evaluation.rates import Roc as Roc
+from .evaluation.rates import ThresholdRates as ThresholdRates
 from .evaluation.rates import rates as rates
 from .evaluation.verification import Pair as Pair
 from .evaluation.verification import Verification as Verification
 from .evaluation.verification import verify as verify
+from .experiments.benchmark import Benchmark as Benchmark
+from .experiments.benchmark import BenchmarkResult as BenchmarkResult
+from .experiments.benchmark import benchmark as benchmark
 from .experiments.evaluation import Evaluation as Evaluation
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.inspection import Inspection as Inspection
 from .experiments.inspection import inspect as inspect
+from .experiments.loading import split_identities as split_identities
 from .experiments.papers import Reproduction as Reproduction
 from .experiments.papers import reproduce as reproduce
 from .gallery.decisions import compare as compare
@@ -77,6 +83,8 @@ from .methods.wld import WLD as WLD
 from .methods.wld import wld as wld
 from .methods.wld import wld_excitation as wld_excitation
 from .methods.wld import wld_orientation as wld_orientation
+from .precompilation import compile as compile
+from .report.document import Report as Report
 from .report.roi_export import RoiExport as RoiExport
 from .report.roi_export import export_rois as export_rois
 from .report.stages import draw_stages as draw_stages

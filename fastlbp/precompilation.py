@@ -1,9 +1,9 @@
 """Compiles in advance the kernels that some methods need, by using those methods on a few synthetic hands."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,20 @@ from fastlbp.evaluation.identification import identify
 from fastlbp.evaluation.verification import verify
 from fastlbp.gallery.gallery import Gallery
 from fastlbp.kernels import code_cache, copying, jit
+from fastlbp.keywords import checked
 from fastlbp.matching.matrix import cdist, pdist
+from fastlbp.matching.screen import MOST_UNSCREENED
 from fastlbp.matching.search import search
 from fastlbp.methods import METHODS
 from fastlbp.methods.base import Method
 from fastlbp.methods.choice import Methods, chosen_methods, listed
+from fastlbp.methods.elastic import Elastic
 
-_IDENTITIES = 8
+_IDENTITIES = 24  # enough for a gallery to find its threshold
 _SHAPES = (1, 2, 8, 32)  # the numbers of rows at which other kernels take over
 
 
+@checked
 def compile(
     methods: Methods = None,
     *,
@@ -63,21 +67,21 @@ def compile(
     presets = PRESETS if preset is None else [preset]
     chosen = {
         method: kind
-        for kind in presets
+        for kind in reversed(presets)
         for method in chosen_methods(listed(methods) or list(METHODS), parameters or {}, kind, size)
     }
     folder = code_cache.writable_folder()
-    palms = synthetic_palms(_IDENTITIES, 2, size=size)
+    palms = synthetic_palms(_IDENTITIES, 1, size=size)
     palm_roi(synthetic_hands(1, 1).images)
     assess(palms.images)
     copying.expand(copying.shrink(palms.images[0]), size)  # the feature cache
-    for method in chosen:
-        _use(method, palms.images, palms.labels)
-    jit.compile_for_threads()
+    jit.driver_address()
+    for method, kind in chosen.items():
+        _use(method, kind, palms.images, palms.labels)
     return folder
 
 
-def _use(method: Method, images: Array, labels: Array) -> None:
+def _use(method: Method, preset: str, images: Array, labels: Array) -> None:
     method.transform(images[:1].astype(np.float32) / 2)  # as a capture of 16 bits is read
     features = method.transform(images)
     for probes, references in product(_SHAPES, repeat=2):
@@ -85,8 +89,11 @@ def _use(method: Method, images: Array, labels: Array) -> None:
     pdist(features, method=method)
     verify(features, labels, method=method, intervals=True)
     identify(features, labels, method=method)
-    with Gallery(features, labels, method=method) as gallery:
+    with suppress(InputError):  # a user's method may be unfit for a gallery, and then needs none of its kernels
+        gallery = Gallery(features[:-2], labels[:-2], method=method, preset=preset, size=len(images[0]), roi="none")
         for probes in _SHAPES:
             search(features[:probes], gallery, distinct=True)
-    with TemporaryDirectory() as scratch, Gallery.create(Path(scratch, "gallery.db"), method=method) as gallery:
-        pass
+        gallery.identify(images[0], 0.01)
+        gallery.enrol("new", images[-2:])
+    if type(method) is Elastic:  # a large gallery is screened
+        search(features[:2], np.resize(features, MOST_UNSCREENED + 1), method=method, exhaustive=False)

@@ -174,11 +174,10 @@ def demo(
 def benchmark(sources: tuple[Path, ...], method: Any, out: Path | None, **shared: Any) -> None:
     """A paper's table: the rates, size and speed of each method on each database."""
     from fastlbp.cli.session import Session
-    from fastlbp.experiments.benchmark import benchmark
 
     session = Session(**shared)
     session.check_report(out, False, sources)
-    session.report(benchmark(sources, method, **session.keywords), out, False)
+    session.report(fastlbp.benchmark(sources, method, **session.keywords), out, False)
 
 
 @click.command()
@@ -254,6 +253,18 @@ def cache(action: str, cache: Path | None, as_json: bool) -> None:
     click.echo(json.dumps(document) if as_json else text)
 
 
+@click.command("compile")
+@options.method_option("all")
+@options.set_option
+@click.option("--preset", type=options.choice(*options.PRESETS), help="The kind of image.  [default: both]")
+@click.option("--size", type=int, default=128, show_default=True, help="The side of an ROI.")
+@options.json_option
+def compile_kernels(method: list[str] | None, as_json: bool, **keywords: Any) -> None:
+    """Compile all that some methods need, so that no later run or request waits for that."""
+    folder = click.format_filename(fastlbp.compile(method, **keywords))
+    click.echo(json.dumps({"path": folder}) if as_json else f"The compiled kernels are in {folder}")
+
+
 @click.command()
 @click.argument("files", metavar="SCORES...", type=FILE, nargs=-1)
 @click.option("--genuine", type=FILE, metavar="FILE", help="A list of genuine scores, whatever its name.")
@@ -290,4 +301,4 @@ def rates(files: tuple[Path, ...], intervals: bool, out: Path | None, **rest: An
     session.report(rating, out, False)
 
 
-COMMANDS = (demo, verify, identify, benchmark, reproduce, inspect, extract, cache, rates)
+COMMANDS = (demo, verify, identify, benchmark, reproduce, inspect, extract, cache, compile_kernels, rates)

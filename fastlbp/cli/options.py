@@ -147,17 +147,15 @@ roi_options = group(
     ),
 )
 
-image_options = group(
-    click.option(
-        "--set",
-        "parameters",
-        multiple=True,
-        callback=by_name(value),
-        metavar="[METHOD.]NAME=VALUE",
-        help="Set a parameter of every method that has it, or of one: shift=2, lbp.mapping=u2.",
-    ),
-    roi_options,
+set_option = click.option(
+    "--set",
+    "parameters",
+    multiple=True,
+    callback=by_name(value),
+    metavar="[METHOD.]NAME=VALUE",
+    help="Set a parameter of every method that has it, or of one: shift=2, lbp.mapping=u2.",
 )
+image_options = group(set_option, roi_options)
 
 dataset_options = group(
     click.option("--layout", type=str.lower, metavar="NAME", help="How files are named.  [default: recognised]"),

@@ -15,12 +15,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numba
 import platformdirs
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from fastlbp.errors import InputError
 from fastlbp.kernels import numba_private
 
 _CHECKSUM_BYTES = 16
@@ -41,6 +43,16 @@ def source_digest() -> str:
 def _folder() -> Path:
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("fastlbp", appauthor=False))
     return root / "compiled" / source_digest()
+
+
+def writable_folder() -> Path:
+    """Give the folder that keeps compiled code, or refuse if nothing can be kept there."""
+    try:
+        _folder().mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=_folder()).close()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"compiled code cannot be kept ({error}): set NUMBA_CACHE_DIR to a writable folder") from None
+    return _folder()
 
 
 def _forget_old_releases(root: Path) -> None:
