@@ -106,7 +106,7 @@ def code_bits(method, image, dtype):
     if (count := method.search().views) > 1:
         matrices = [cv2.getRotationMatrix2D(middle, method.turn * (view - count // 2), 1) for view in range(count)]
         views = [cv2.warpAffine(image.astype(dtype), m, image.shape, borderMode=cv2.BORDER_REPLICATE) for m in matrices]
-    return method._bits(np.array([_at_cells(method, view, dtype) for view in views], np.float32))
+    return method.binarise(np.array([_at_cells(method, view, dtype) for view in views], np.float32))
 
 
 EXTRACTORS = {"lobp": lobp, "obp": lobp, "cbp": lobp, "lbp": lbp, "wdolbp": wdolbp, "wld": wld, "hog": hog}

@@ -41,7 +41,7 @@ class CompCode(GaborMethod, CodingMethod):
     def planes(self) -> int:
         return self.orientations // 2
 
-    def _bits(self, responses: Array) -> Array:
+    def binarise(self, responses: Array) -> Array:
         orientation = winners(responses)[:, np.newaxis]
         k = np.arange(self.planes, dtype=np.uint8)[:, np.newaxis, np.newaxis]
         return (orientation >= k) & (orientation < k + self.planes)

@@ -50,7 +50,7 @@ class DRCC(GaborMethod, CodingMethod):
         blur = np.array([np.convolve(row, taps / taps.sum()) for row in np.eye(self.kernel_size)])
         return blur.T @ super().filters() @ blur
 
-    def _bits(self, responses: Array) -> Array:
+    def binarise(self, responses: Array) -> Array:
         orientation = winners(responses)
         codes = orientation.copy()
         for j in range(self.orientations):

@@ -44,7 +44,7 @@ class EBOCV(GaborMethod, CodingMethod):
     def planes(self) -> int:
         return 2 * self.orientations
 
-    def _bits(self, responses: Array) -> Array:
+    def binarise(self, responses: Array) -> Array:
         count, filters, rows, columns = responses.shape
         strength = abs(responses).reshape(count, filters, rows * columns)
         weakest = round(self.fragile * rows * columns)

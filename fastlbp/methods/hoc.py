@@ -47,7 +47,7 @@ class HOC(GaborMethod, CodingMethod):
             return halves
         return halves - inside * halves.sum(axis=(1, 2), keepdims=True) / inside.sum(axis=(1, 2), keepdims=True)
 
-    def _bits(self, responses: Array) -> Array:
+    def binarise(self, responses: Array) -> Array:
         count, _, rows, columns = responses.shape
         codes = winners(responses.reshape(2 * count, self.orientations, rows, columns))
         return binary_planes(codes, self.planes // 2).reshape(count, self.planes, rows, columns)

@@ -51,7 +51,7 @@ class HOG(BlockMethod):
     def bins(self) -> int:
         return self.orientations
 
-    def _codes(self, images: Array) -> Array:
+    def pixel_codes(self, images: Array) -> Array:
         return gradient_maps(images, self.orientations)[0]
 
     def _count(self, images: Array, blocks: Blocks) -> Array:

@@ -119,7 +119,7 @@ class LBP(BlockMethod):
     def bins(self) -> int:
         return _class_count(self.mapping, self._point_count)
 
-    def _codes(self, images: Array) -> Array:
+    def pixel_codes(self, images: Array) -> Array:
         if self.radius is None:
             codes = code_maps(images, equal=False)
         else:

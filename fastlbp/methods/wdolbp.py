@@ -44,7 +44,7 @@ class WDOLBP(WeberMethod):
     def bins(self) -> int:
         return self.sectors * _CLASSES
 
-    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+    def pixel_codes(self, images: Array, blocks: Blocks | None = None) -> Array:
         return weber_codes(images, JointCode.of(self.sectors, _CLASSES), label_table(u2, 8), blocks)
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:

@@ -64,12 +64,12 @@ class WeberMethod(BlockMethod):
     """The base of WLD and WDOLBP, whose kernel counts the codes while the image is in the cache."""
 
     @abstractmethod
-    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+    def pixel_codes(self, images: Array, blocks: Blocks | None = None) -> Array:
         """Give the code of each pixel or, with `blocks`, the histograms."""
 
     def _histograms(self, images: Array, blocks: Blocks) -> Array:
         # A user's subclass may make its codes in another way, so they are checked and then counted.
-        return self._codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
+        return self.pixel_codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +107,7 @@ class WLD(WeberMethod):
     def bins(self) -> int:
         return self.segments * self.sectors * self.segment_bins
 
-    def _codes(self, images: Array, blocks: Blocks | None = None) -> Array:
+    def pixel_codes(self, images: Array, blocks: Blocks | None = None) -> Array:
         joint = JointCode.of(self.sectors, self.segment_bins, self.segments * self.segment_bins)
         return weber_codes(images, joint, None, blocks)
 
