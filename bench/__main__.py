@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 import fastlbp
-from bench import limits, page
+from bench import limits, page, sensors
 from bench.inputs import Inputs
 from fastlbp.kernels.cpu import SHUFFLE_BYTES
 
@@ -31,6 +31,7 @@ def _run(arguments: list[str], environment: dict[str, str], scratch: Path) -> li
 @click.command()
 @click.option("--palms", type=_FOLDER, help="A database of palm ROIs.  [default: synthetic]")
 @click.option("--veins", type=_FOLDER, help="A database of whole dorsal hands.  [default: synthetic]")
+@click.option("--sensor", "others", multiple=True, metavar="FOLDER[:ROI]", help="More palms.  [default: synthetic]")
 @click.option("-k", "chosen", help="Only the cases whose names match, as in pytest: 'chi2 and LOBP'.")
 @click.option("--scale", is_flag=True, help="Add the large cases: ten more minutes, 15 GB of memory.")
 @click.option("--targets", is_flag=True, help="Repeat on one thread and, on AVX-512, for AVX2.")
@@ -39,6 +40,7 @@ def _run(arguments: list[str], environment: dict[str, str], scratch: Path) -> li
 def main(
     palms: Path | None,
     veins: Path | None,
+    others: tuple[str, ...],
     chosen: str | None,
     scale: bool,
     targets: bool,
@@ -63,7 +65,11 @@ def main(
         click.echo(page.tables(runs))
         if target is not None:
             inputs = Inputs(palms, veins, Path(scratch), tiny)
-            target.write_text(page.render(runs, inputs, native, limits.measure(inputs.images(100))), "utf-8")
+            sources = [str(inputs.folder(kind)) for kind in ("palms", "veins")]
+            sources += others or [f"{inputs.synthetic('hands', 40, 5)}:palm"]
+            by_sensor = {Path(source.partition(":")[0]).name: sensors.usable_rois(source, 400) for source in sources}
+            measured = limits.measure(inputs.images(100)), sensors.slowest_sensors(by_sensor)
+            target.write_text(page.render(runs, inputs, native, *measured), "utf-8")
 
 
 main()

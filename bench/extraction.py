@@ -15,7 +15,7 @@ from tests.naive import codes
 
 _SAMPLE = 8
 _SHAPES = ((1, 128), (100, 128), (3000, 128), (100, 150))
-_GOALS = {"lobp": 25 if VECTOR_BYTES == 64 else 16, "wdolbp": 20, "wld": 20, "hog": 15}
+_GOALS = {"lobp": 22 if VECTOR_BYTES == 64 else 16, "wdolbp": 20, "wld": 20, "hog": 15}
 
 
 def _peer_name(name):

@@ -21,7 +21,7 @@ _MULTIPLY_ADDS_A_PIXEL = 6 * 18 * 2
 
 
 class Limits(NamedTuple):
-    pair_seconds: float  # a 4-byte load from L1, and an addition, for each bin that the probe fills
+    pair_seconds: float  # a 2-byte load from L1, and an addition, for each bin that the probe fills
     image_seconds: float  # the Gabor bank's multiply-adds
     lookup_seconds: float  # one lane of a byte shuffle, and its addition, with all in registers
 
@@ -60,4 +60,4 @@ def measure(images) -> Limits:
     )
     a_lookup = seconds(partial(_shuffles, np.zeros(_BYTES, np.uint8)), 0.3) / (_ROUNDS * _IN_L1)
     filled = np.count_nonzero(fastlbp.LOBP().transform(images)) / len(images)
-    return Limits(filled * a_load, images[0].size * _MULTIPLY_ADDS_A_PIXEL * a_multiply_add, a_lookup)
+    return Limits(filled * a_load / 2, images[0].size * _MULTIPLY_ADDS_A_PIXEL * a_multiply_add, a_lookup)

@@ -93,7 +93,7 @@ def _distances(features, metric, shape, inputs, dtype=None):
 
 def _goal(features, metric, shape):
     if (features, metric) == ("LOBP counts", "chi2"):
-        return {(1, 1): ("OpenCV", 2), (3000, 3000): ("OpenCV", 140 if VECTOR_BYTES == 64 else 100)}.get(shape)
+        return {(1, 1): ("OpenCV", 2), (3000, 3000): ("OpenCV", 145 if VECTOR_BYTES == 64 else 120)}.get(shape)
     if shape == (1, 1):
         return ("SciPy", 0.8) if features == "200 float64" and metric in ("euclidean", "cosine") else None
     if min(shape) <= 100:

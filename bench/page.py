@@ -124,7 +124,7 @@ def tables(runs: dict[str, list[dict]]) -> str:
     return "\n\n".join(parts)
 
 
-def render(runs: dict[str, list[dict]], inputs, target: str, limits) -> str:
+def render(runs: dict[str, list[dict]], inputs, target: str, limits, sensors: str) -> str:
     template = jinja2.Template(Path(__file__).with_name("page.md.jinja").read_text("utf-8"), keep_trailing_newline=True)
     return template.render(
         cpu=get_cpu_info(),
@@ -135,6 +135,7 @@ def render(runs: dict[str, list[dict]], inputs, target: str, limits) -> str:
         veins=fastlbp.load_dataset(inputs.folder("veins")),
         rows=_by_name(runs)[0],
         limits=limits,
+        sensors=sensors,
         goals=goals(first := next(iter(runs.values()))),
         losses=losses(first),
         duration=duration,

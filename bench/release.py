@@ -1,4 +1,4 @@
-"""This checkout against another, through the public interface: python -m bench.release OTHER PALMS VEINS"""
+"""This checkout against another, through the public interface: python -m bench.release OTHER PALMS"""
 
 import json
 import os
@@ -12,61 +12,75 @@ import click
 import numpy as np
 from tabulate import tabulate
 
+import fastlbp
+from bench.page import duration
+
 _HERE = Path(__file__).parent.parent
-# Runs in either checkout. Its images come from the other one, which does not judge them.
+_ROUNDS = 3  # the checkouts take turns, since a shared machine changes its speed
+# Runs in either checkout, and prints the best time of each call.
 _PROGRAM = """
 import json, sys, timeit
+from functools import partial
 import numpy as np
 import fastlbp
 
-folder, times = sys.argv[1], {}
-methods = [getattr(fastlbp, name)() for name in ("CompCode", "OrdinalCode", "BOCV", "EBOCV", "HOC", "DRCC", "Elastic")]
-for name, method in [(one.name, one) for one in methods] + [("elastic, veins", fastlbp.Elastic(preset="vein"))]:
-    templates = method.transform(np.load(f"{folder}/{'veins' if 'vein' in name else 'palms'}.npy"))
-    a, b = templates[: len(templates) // 2], templates[len(templates) // 2 :]
-    np.save(f"{folder}/{name}-{sys.argv[2]}.npy", fastlbp.cdist(a[:50], b, method=method))
-    many = min(timeit.repeat(lambda: fastlbp.cdist(a, b, method=method), number=1, repeat=3)) / len(a) / len(b)
-    times[name] = many, min(timeit.repeat(lambda: fastlbp.cdist(a[:1], b[:1], method=method), number=1, repeat=200))
-print(json.dumps(times))
+images, calls = np.load(sys.argv[1]), {}
+half, lobp, elastic = len(images) // 2, fastlbp.LOBP(), fastlbp.Elastic()
+for name, method, metrics in (
+    ("LOBP", lobp, ("chi2", "cityblock", "euclidean", "cosine", "minkowski")),
+    ("WDOLBP", fastlbp.WDOLBP(), ("chi2", "cityblock")),
+    ("uniform LBP of large blocks", fastlbp.LBP(mapping="u2", grid=2), ("chi2", "cityblock")),
+):
+    rows = method.transform(images)
+    for metric in metrics:
+        calls[f"{metric}, {name}"] = partial(fastlbp.cdist, rows[:half], rows[half:], metric)
+templates = elastic.transform(images[:2048])
+calls["elastic"] = partial(fastlbp.pdist, templates, method=elastic)
+calls["elastic, one pair"] = partial(fastlbp.cdist, templates[:1], templates[1:2], method=elastic)
+for method in (lobp, elastic):
+    calls[f"extracting {method.name}"] = partial(method.transform, images[:half])
+    calls[f"extracting {method.name}, one image"] = partial(method.transform, images[0])
+repeats = lambda name: 300 if "one" in name else 2
+print(json.dumps({name: min(timeit.repeat(call, number=1, repeat=repeats(name))) for name, call in calls.items()}))
 """
-_IMAGES = """
-import sys, numpy as np, fastlbp
-for kind, source, count in zip(("palms", "veins"), sys.argv[2:], (2048, 512)):
-    data = fastlbp.load_dataset(source)
-    np.save(f"{sys.argv[1]}/{kind}.npy", data.subset(range(min(count, len(data)))).images())
-"""
+_COMMANDS = "verify", "identify", "verify --method elastic"
+_FIRST_RUNS = "demo", "demo --method elastic"
 
 
-def _python(checkout: Path, *arguments: object) -> str:
-    command, environment = [sys.executable, *map(str, arguments)], os.environ | {"PYTHONPATH": str(checkout)}
-    return subprocess.run(command, cwd=checkout, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+def _python(checkout: Path, *arguments: object, **settings: str) -> str:
+    command, environment = [sys.executable, *map(str, arguments)], os.environ | {"PYTHONPATH": str(checkout)} | settings
+    return subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def _verify_seconds(checkout: Path, palms: Path) -> float:
-    arguments, times = ["-m", "fastlbp", "verify", palms, "--method", "elastic", "--no-cache"], []
-    for _ in range(2):  # the first may compile
-        start = time.perf_counter()
-        _python(checkout, *arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def _process_seconds(checkout: Path, *arguments: object, **settings: str) -> float:
+    start = time.perf_counter()
+    _python(checkout, "-m", "fastlbp", *arguments, **settings)
+    return time.perf_counter() - start
+
+
+def _times(checkout: Path, palms: Path, images: Path) -> dict[str, float]:
+    times = json.loads(_python(checkout, "-c", _PROGRAM, images))
+    for command in _COMMANDS:
+        times[f"`{command}`"] = _process_seconds(checkout, *command.split(), palms, "--no-cache")
+    for command in _FIRST_RUNS:
+        with tempfile.TemporaryDirectory() as empty:
+            times[f"`{command}`, the first time"] = _process_seconds(checkout, *command.split(), NUMBA_CACHE_DIR=empty)
+    return times
 
 
 @click.command()
-@click.argument("folders", metavar="OTHER PALMS VEINS", nargs=3, type=click.Path(exists=True, path_type=Path))
-def main(folders: tuple[Path, ...]) -> None:
-    """Time the bit templates of both, and give the share of their distances that are the same to the last bit."""
-    other, palms, veins = (folder.resolve() for folder in folders)
+@click.argument("folders", metavar="OTHER PALMS", nargs=2, type=click.Path(exists=True, path_type=Path))
+def main(folders: tuple[Path, Path]) -> None:
+    """Time both on a database of palm ROIs. A metric scores one half of it against the other."""
+    other, palms = (folder.resolve() for folder in folders)
     with tempfile.TemporaryDirectory() as scratch:
-        _python(other, "-c", _IMAGES, scratch, palms, veins)
-        theirs, ours = (json.loads(_python(one, "-c", _PROGRAM, scratch, k)) for k, one in enumerate((other, _HERE)))
-        rows = []
-        for name, (many, one) in ours.items():
-            same = np.equal(*(np.load(f"{scratch}/{name}-{k}.npy") for k in (0, 1))).mean()
-            rows.append([name, 1e9 * many, theirs[name][0] / many, 1e6 * one, theirs[name][1] / one, 100 * same])
-    headers = ["Method", "ns a pair", "Times as fast", "µs for one pair", "Times as fast", "Same (%)"]
-    click.echo(tabulate(rows, headers, floatfmt=("", ".0f", ".2f", ".0f", ".1f", ".1f")))
-    before, now = _verify_seconds(other, palms), _verify_seconds(_HERE, palms)
-    click.echo(f"verify --method elastic: {now:.1f} s against {before:.1f} s, {before / now:.2f} times as fast")
+        np.save(images := Path(scratch, "images.npy"), fastlbp.load_dataset(palms).images())
+        rounds = [[_times(checkout, palms, images) for checkout in (_HERE, other)] for _ in range(_ROUNDS)]
+    rows = []
+    for name in rounds[0][0]:
+        ours, theirs = (min(both[side][name] for both in rounds) for side in (0, 1))
+        rows.append([name, duration(ours), duration(theirs), f"{theirs / ours:.2f}×"])
+    click.echo(tabulate(rows, ["Case", "This checkout", "The other", "Ratio"], "github"))
 
 
 if __name__ == "__main__":
