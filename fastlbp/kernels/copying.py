@@ -36,6 +36,7 @@ def copy(source: Array, source_at: int, target: Array, target_at: int, count: in
             store(target, target_at + at, convert(load(source, source_at + at, 1), target))
         return
     for at in range(0, count - 16, 16):
+        keep_rolled()
         store(target, target_at + at, convert(load(source, source_at + at, 16), target))
     store(target, target_at + count - 16, convert(load(source, source_at + count - 16, 16), target))  # may overlap
 

@@ -24,14 +24,14 @@ from fastlbp.arrays import CACHE_LINE, Array, aligned_empty, round_up
 from fastlbp.errors import InputError
 from fastlbp.kernels import numba_private
 from fastlbp.kernels.code_cache import CodeCache
-from fastlbp.kernels.numba_private import InlineCompiler
+from fastlbp.kernels.numba_private import InlineCompiler, KernelCompiler
 from fastlbp.kernels.simd import INT64
 from fastlbp.threads import get_num_threads
 
 if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
-WORTH_THREADS_NS = 2e5  # a shorter job stays on one thread
+WORTH_THREADS_NS = 2e4  # a shorter job stays on one thread
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4  # the work that a thread takes at a time
 _PAGE = 4096
@@ -155,7 +155,7 @@ def _entry_to(function: Callable[..., None]) -> Any:
         wrapper.__module__ = function.__module__
         wrapper.__name__ = wrapper.__qualname__ = f"{function.__name__}_{wrapper.__name__}"
     linked: Any = njit(work, no_cpython_wrapper=True, pipeline_class=InlineCompiler, **_OPTIONS)
-    return _cached(entry, no_cfunc_wrapper=True, **_OPTIONS)
+    return _cached(entry, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **_OPTIONS)
 
 
 def _pool_started() -> bool:

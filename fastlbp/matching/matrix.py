@@ -25,6 +25,7 @@ from fastlbp.resources import Run
 _DirectScorer = Callable[[Array, Array], Array | None]
 
 _ONE_TILE = 1 << 14  # pairs
+_MOST_DIRECT_PAIRS = 1 << 20  # a larger matrix is checked against the free memory
 
 _TYPES = {np.dtype(kind) for kind in (np.uint16, np.float32, np.float64)}
 _INFINITY = float("inf")
@@ -220,9 +221,12 @@ def _bit_scorer() -> _DirectScorer:
 
     def score(probes: Array, gallery: Array) -> Array | None:
         (n, octets), m = probes.shape, len(gallery)
-        if n > packed_bits.BLOCK_PROBES or n * m * (1 + octets / 40) > WORTH_THREADS_NS:
+        if n * m > _MOST_DIRECT_PAIRS:
             return None
-        out, probes, gallery = np.empty((n, m)), packed_bits.as_words(probes), packed_bits.as_words(gallery)
+        probes, gallery = packed_bits.as_words(probes), packed_bits.as_words(gallery)
+        if n > packed_bits.BLOCK_PROBES or n * m * (1 + octets / 40) > WORTH_THREADS_NS:
+            return packed_bits.differing_shares(probes, gallery, 8 * octets, n)
+        out = np.empty((n, m))
         serial(1, 1, (probes, gallery, 8 * octets, m, n, np.empty((1, gallery.size), np.uint64), out))
         return out
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
 from fastlbp.kernels.distances import products, tables, terms
-from fastlbp.kernels.distances.dense import bin_ns, dense_sums, refine_cosines, squared_lengths
+from fastlbp.kernels.distances.dense import bin_ns, dense_sums, finish_cosines, squared_lengths
 from fastlbp.kernels.distances.packed_bits import as_words, differing_shares
 from fastlbp.kernels.distances.rounding import tally, unscale
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
@@ -103,7 +103,8 @@ class VectorMatcher(Matcher):
         if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
             return PeaksFirstMatcher
         by_products = self.metric.name == "cosine" or self.metric.power == 2
-        if self.dtype.kind == "f" and by_products and min(probes, gallery, self.bins) >= products.FEWEST:
+        repays_blas = probes * gallery * self.bins * bin_ns(self.term, self.work) > products.WORTH_BLAS_NS
+        if self.dtype.kind == "f" and by_products and repays_blas and min(probes, gallery, self.bins) >= products.FEWEST:
             return ProductMatcher
         return VectorMatcher
 
@@ -115,7 +116,7 @@ class VectorMatcher(Matcher):
         if self.metric.name != "cosine":
             return _Probes(rows, tallies=np.zeros(len(rows), np.int64))
         norms = squared_lengths(rows, self.work)
-        if self.may_overflow and (extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)).any():
+        if self.may_overflow and np.count_nonzero(extreme := (norms > SAFE_NORM) | (norms < 1 / SAFE_NORM)):
             # Scaling by a power of two is exact, and keeps the products of these rows from overflowing.
             exponents = np.frexp(abs(rows).max(axis=1))[1]
             rows = np.ldexp(rows, (-exponents * extreme)[:, np.newaxis])
@@ -140,10 +141,8 @@ class VectorMatcher(Matcher):
         if isinstance(self.term, terms.FixedChiSquare):
             self._unscale(sums, probes, gallery, diagonal_offset)
         elif probes.norms is not None:
-            norms = probes.norms, gallery.by_row[0]
-            thread_map(lambda part: _cosine(sums[part], norms[0][part], norms[1]), _row_chunks(sums))
-            if self.dtype.kind == "f":
-                refine_cosines.run(len(sums), 2 * shape[1], probes.rows, gallery.by_panel[0], norms, sums)
+            floats = gallery.by_panel[0] if self.dtype.kind == "f" else None
+            finish_cosines.run(len(sums), shape[1], probes.rows, floats, (probes.norms, gallery.by_row[0]), sums)
         elif (power := self.metric.power) not in (None, 1):
             thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
         return sums
@@ -163,7 +162,8 @@ class VectorMatcher(Matcher):
         others, block = self._gallery_rows(gallery, columns), np.ix_(lines, columns)
         together, near = finer.sized(len(lines), len(columns)), scores[block]
         unsure = np.isnan(near)
-        if near.size * together.pair_ns < unsure.sum() * finer.pair_ns + len(lines) * _CALL_NS:
+        preparing_ns = 10 * finer.pair_ns * sum(near.shape)
+        if near.size * together.pair_ns + preparing_ns < unsure.sum() * finer.pair_ns + len(lines) * _CALL_NS:
             np.copyto(near, together.at_once(probes[lines], others), where=unsure)
         else:
             for row, line, wanted in zip(lines, near, unsure, strict=True):
@@ -207,13 +207,6 @@ def _root(sums: Array, power: float) -> None:
         np.cbrt(sums, out=sums)
     else:
         sums **= 1 / power
-
-
-def _cosine(products: Array, row_norms: Array, column_norms: Array) -> None:
-    with np.errstate(invalid="ignore"):  # the walk reports values that are not finite
-        lengths = np.multiply.outer(row_norms, column_norms)
-        products /= np.sqrt(np.maximum(lengths, 1e-300, out=lengths), out=lengths)
-    np.minimum(np.maximum(np.subtract(1, products, out=products), 0, out=products), 2, out=products)
 
 
 def _reordered(rows: Array, order: Array) -> Array:

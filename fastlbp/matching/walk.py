@@ -21,7 +21,7 @@ _MOST_PROBES = 8192
 _FEWEST_PROBES = 16
 _JOB_NS = 3e10  # the work of a job on one core, which is the most that a killed run can lose
 _TILE_SCORES = 1 << 21
-_STRIP_BYTES = 1 << 26
+_STRIP_BYTES = 1 << 25
 _JOBS_A_WORKER = 8
 
 _ATTEMPTS = 4

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.copying import copy
-from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, refined_cosine, streamed
+from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, cosine_distance, refined_cosine, streamed
 from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, Product, RealPower, WholePower, fold
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import (
@@ -131,21 +131,25 @@ def _in_blocks(
 
 
 @Kernel
-def refine_cosines(
-    start: int, stop: int, worker: int, probes: Array, gallery: Array, lengths: tuple[Array, Array], distances: Array
+def finish_cosines(
+    start: int, stop: int, worker: int, probes: Array, gallery: Array | None, lengths: tuple[Array, Array], sums: Array
 ) -> None:
-    """distances[i, j] = |p / |p| − q / |q||² / 2, for the near pairs only. A task is a row.
+    """sums[i, j] = 1 − p · q / (|p| |q|), or for near pairs of floats |p / |p| − q / |q||² / 2. A task is a row.
 
-    probes     (n or more, bins) floats
-    gallery    (m, bins) of the same type
-    lengths    (n or more,) and (m,) float64: the squared lengths of their rows
-    distances  (n, m) float64, updated: the cosine distances that the rows' products gave
+    probes   (n or more, bins)
+    gallery  (m, bins) floats, or None for counts, whose products are exact
+    lengths  (n or more,) and (m,) float64: the squared lengths of their rows
+    sums     (n, m) float64, updated: p · q
     """
-    m = distances.shape[1]
+    m = sums.shape[1]
     for row in range(start, stop):
+        own = peek(lengths[0], row)
         for column in range(m):
-            at, both = row * m + column, (peek(lengths[0], row), peek(lengths[1], column))
-            poke(distances, at, refined_cosine(peek(distances, at), probes, row, gallery, column, both))
+            poke(sums, row * m + column, cosine_distance(peek(sums, row * m + column), own, peek(lengths[1], column)))
+        if gallery is not None:
+            for column in range(m):
+                at, both = row * m + column, (own, peek(lengths[1], column))
+                poke(sums, at, refined_cosine(peek(sums, at), probes, row, gallery, column, both))
 
 
 def total_type_of(metric: Any, work: type) -> Array:

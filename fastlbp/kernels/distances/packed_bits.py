@@ -44,9 +44,10 @@ def _against_four(probes: Array, a: int, gallery: Array, b: int, step: int) -> A
 def _across_lanes(probes: Array, a: int, panels: Array, b: int) -> Any:
     """Count the bits in which the row at `a` differs from each row of the panel at `b`, shaped (words, _PANEL)."""
     total = splat(np.uint64(0), _PANEL)
-    for k in range(probes.shape[1]):
+    for first in range(0, probes.shape[1], WORDS):
         keep_rolled()
-        total += count_ones(load(panels, b + k * _PANEL, _PANEL) ^ peek(probes, a + k))
+        for k in range(WORDS):
+            total += count_ones(load(panels, b + (first + k) * _PANEL, _PANEL) ^ peek(probes, a + first + k))
     return reinterpret(total | _TWO_TO_52_BITS, np.float64) - 2.0**52  # AVX2 has no conversion
 
 

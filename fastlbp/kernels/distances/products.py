@@ -26,6 +26,7 @@ from fastlbp.threads import blas_threads, get_num_threads, thread_map
 
 LANES = 8
 FEWEST = 16  # with fewer probes, references or bins, BLAS is not faster
+WORTH_BLAS_NS = 6e5  # nor for a job that the dense kernel does in less time
 # The rounding error of a product grows with the rows' squared lengths. A squared distance above this share of them has
 # a relative error under 1e-5 in float32, and under 1e-12 in float64.
 _NEAR = {np.dtype(np.float32): 0.1, np.dtype(np.float64): 1e-3}

@@ -35,7 +35,7 @@ FEW = 3  # the most probes that are streamed
 SUM, LARGEST, ROOT = range(3)
 SAFE_NORM = 1e20  # if squared lengths are within this factor of 1, products neither overflow nor vanish
 _EXACT_IN_FLOAT32 = 2**24
-_BYTES_AHEAD = 1024
+_COUNTS_AHEAD = 512  # rows of floats are read fast enough for the CPU's own prefetching
 # A cosine that is made from products is off by a few roundings. Above these distances, that is at most 1e-5 of the
 # distance in float32, and 1e-12 in float64. Nearer pairs are computed again from the differences of their values.
 _NEAR_IN_FLOAT32, _NEAR_IN_FLOAT64 = 0.03, 1e-3
@@ -63,13 +63,15 @@ def _last_line(row: Row, k: int, end: int, work: Array, like: Any) -> Any:
 def _segment(metric: Any, rows: Any, both: bool, first: int, end: int, work: Array, line: Any, zeros: Any) -> Any:
     """Total some bins, lane by lane, of the rows (a, b) and, if `both`, of (c, d). `line` has the working type."""
     (a, b, c, d), one, other, lanes = rows, zeros, zeros, lane_count(line)
-    whole, ahead = end - end % lanes, _BYTES_AHEAD // b.rows.itemsize
+    whole, is_counts = end - end % lanes, b.rows.itemsize == 2
     for k in range(first, whole, lanes):
         keep_rolled()
-        prefetch(b.rows, b.at + k + ahead)
+        if is_counts:
+            prefetch(b.rows, b.at + k + _COUNTS_AHEAD)
         one = fold(metric, one, _line(a, k, line), _line(b, k, line), k)
         if both:
-            prefetch(d.rows, d.at + k + ahead)
+            if is_counts:
+                prefetch(d.rows, d.at + k + _COUNTS_AHEAD)
             other = fold(metric, other, _line(c, k, line), _line(d, k, line), k)
     if whole < end:
         last = _last_line(b, whole, end, work, line)
@@ -122,6 +124,12 @@ def squared_distance(probes: Array, row: int, gallery: Array, column: int, scale
 
 
 @inline
+def cosine_distance(product: float, own: float, other: float) -> float:
+    """Give it from the rows' product and their squared lengths. A row of zeros is at 1 from everything."""
+    return min(max(1 - product / np.sqrt(max(own * other, 1e-300)), 0.0), 2.0)
+
+
+@inline
 def refined_cosine(distance: float, probes: Array, row: int, gallery: Array, column: int, lengths: Any) -> float:
     """Compute a cosine distance again if its two rows of floats are near. `lengths` are their squared lengths."""
     if distance < (_NEAR_IN_FLOAT32 if probes.itemsize == 4 else _NEAR_IN_FLOAT64):
@@ -155,13 +163,14 @@ def streamed(
     out         (n, m) float64
     """
     work, bins, m, largest = scratch[worker], probes.shape[1], len(gallery), finish == LARGEST
-    for column in range(start, stop, 2):
-        first, second = Row(gallery, column * bins), Row(gallery, (column + 1) * bins)
+    half = (stop - start + 1) // 2  # the two halves are read side by side, each from end to end
+    for column in range(start, start + half):
+        first, second = Row(gallery, column * bins), Row(gallery, (column + half) * bins)
         for row in range(len(probes)):
             probe = Row(probes, row * bins)
-            if column + 1 < stop:  # two sums at once, since each addition waits for the last
+            if column + half < stop:  # two sums at once, since each addition waits for the last
                 one, other = _sums(metric, largest, (probe, first, probe, second), True, work, total_type, whole)
-                poke(out, row * m + column + 1, _finished(other, finish))
+                poke(out, row * m + column + half, _finished(other, finish))
             else:
                 one, _ = _sums(metric, largest, (probe, first, probe, first), False, work, total_type, whole)
             poke(out, row * m + column, _finished(one, finish))
@@ -202,7 +211,7 @@ def streamed_cosine(
             q = Row(gallery, column * bins)
             product, other = _sums(metric, False, (p, q, q, q), True, work, total_type, whole)
             safe = 1 / SAFE_NORM <= own <= SAFE_NORM and 1 / SAFE_NORM <= other <= SAFE_NORM
-            distance = min(max(1 - product / np.sqrt(own * other), 0.0), 2.0) if safe else np.nan
+            distance = cosine_distance(product, own, other) if safe else np.nan
             if whole is None:  # the products of counts are exact
                 distance = refined_cosine(distance, probes, row, gallery, column, (own, other))
             poke(out, row * m + column, distance)

@@ -9,7 +9,6 @@ Thousands of probes share the divisions of each row, and what limits the speed i
 small count is narrow, with 16 bits for each image, and only that of a large count is wide, with 32.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from fastlbp.kernels.simd import (
     halves,
     keep_rolled,
     lane_max,
+    lane_sum,
     load,
     lowest_bit,
     maximum,
@@ -32,20 +32,20 @@ from fastlbp.kernels.simd import (
     peek,
     poke,
     prefetch,
+    reinterpret,
     splat,
     store,
 )
 
 PANEL = 64  # gallery images scored together
 LINE = PANEL // 2  # the uint32 lanes of a narrow row; a wide row takes two lines
-NARROW, WIDE = int(os.environ.get("NARROW", 8)), int(os.environ.get("WIDE", 4))  # the rows of each kind in a record
+NARROW, WIDE = 12, 8  # the rows of each kind in a record
 GROUP = 64  # rows are a whole number of these groups of bins
-CHUNK_ROWS = int(os.environ.get("CHUNK", 1024))  # the commonest of them stay in L1, and the rest in L2
-_BATCH = int(os.environ.get("BATCH", 32))  # probes whose sums stay in L1 between their narrow rows and their wide ones
-_PAIRED = int(os.environ.get("PAIRED", 0))
+CHUNK_ROWS = 1024  # the commonest of them stay in L1, and the rest in L2
 _COLUMNS_A_TASK = 2048
 _PROBES_AHEAD = 6
-_ROWS_AHEAD = 8
+_ROWS_AHEAD = 24
+_RECORDS_AHEAD = 512  # in numbers of lines
 _ROW = np.dtype([("bin", np.int32), ("count", np.uint16), ("line", np.uint16)], align=True)
 _USED = np.dtype([(name, np.int32) for name in ("rows", "narrow", "wide", "mass")], align=True)
 
@@ -136,7 +136,7 @@ def _list_rows(
                     poke(entries, narrow_end, own)
                     poke(entries, wide_end, own)
                     narrow_end, wide_end, mass = narrow_end + 1 - is_wide, wide_end + is_wide, mass + count
-            store(entries, narrow_end, splat(np.uint16(0), NARROW))
+            store(entries, narrow_end, splat(np.uint16(0), 16))
             store(entries, wide_end, splat(np.uint16(0), WIDE))
             for first in range(0, narrow_end, NARROW):
                 at = (peek(lists.starts, chunks + 1 + chunk) + narrow) * (NARROW + 1)
@@ -231,28 +231,42 @@ def gallery_panels(metric: Any, rows: Array) -> Panels:
 
 
 @inline
-def _add_narrow(records: Array, first: int, stop: int, table: Array, sums: Array) -> None:
-    """sums[probe] += Σ table[line] over a record's lines. This is the hot loop.
+def _four_lines(records: Array, at: int) -> tuple[int, ...]:
+    """Give where four lines start in the table. Their numbers take one load, since loads are what limits the speed."""
+    four = lane_sum(reinterpret(load(records, at, 4), np.int64))
+    return (four & 0xFFFF) * LINE, (four >> 16 & 0xFFFF) * LINE, (four >> 32 & 0xFFFF) * LINE, (four >> 48 & 0xFFFF) * LINE
+
+
+@inline
+def _add_narrow(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
+    """sums[probe] += Σ table[line] over a record's lines, for `count` records from `first`. This is the hot loop.
 
     Two images share each lane. The sum of whole lanes, less that of their upper halves, is that of the lower halves.
     """
-    for at in range(first * (NARROW + 1), stop * (NARROW + 1), NARROW + 1):
+    for at in range(first * (NARROW + 1), (first + count) * (NARROW + 1), NARROW + 1):
+        keep_rolled()
+        prefetch(records, at + _RECORDS_AHEAD)
         whole = upper = splat(np.uint32(0), LINE)
-        for k in range(0, NARROW, 1 + _PAIRED):
-            row = load(table, peek(records, at + k) * LINE, LINE)
-            if _PAIRED:
-                row += load(table, peek(records, at + k + 1) * LINE, LINE)
-            whole, upper = whole + row, upper + (row >> 16)
+        for k in range(0, NARROW, 4):
+            lines = _four_lines(records, at + k)
+            for line in range(4):
+                row = load(table, lines[line], LINE)
+                whole, upper = whole + row, upper + (row >> 16)
         own = peek(records, at + NARROW) * PANEL
         store(sums, own, load(sums, own, PANEL) + concatenate(whole - (upper << 16), upper))
 
 
 @inline
-def _add_wide(records: Array, first: int, stop: int, table: Array, sums: Array) -> None:
-    for at in range(first * (WIDE + 1), stop * (WIDE + 1), WIDE + 1):
-        total = load(table, peek(records, at) * LINE, PANEL)
-        for k in range(1, WIDE):
-            total += load(table, peek(records, at + k) * LINE, PANEL)
+def _add_wide(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
+    """Do as `_add_narrow`, for rows that have a lane for each image."""
+    for at in range(first * (WIDE + 1), (first + count) * (WIDE + 1), WIDE + 1):
+        keep_rolled()
+        prefetch(records, at + _RECORDS_AHEAD)
+        total = splat(np.uint32(0), PANEL)
+        for k in range(0, WIDE, 4):
+            lines = _four_lines(records, at + k)
+            for line in range(4):
+                total += load(table, lines[line], PANEL)
         own = peek(records, at + WIDE) * PANEL
         store(sums, own, load(sums, own, PANEL) + total)
 
@@ -299,7 +313,7 @@ def _add_rows(
     """
     (n, m), (chunks, listed), bins, fall = out.shape, lists.used.shape, probes.shape[1], lists.bounds.fall
     counts, table, sums, totals = panels.counts, tables[worker], recent_sums[worker], earlier_sums[worker]
-    whole, real = splat(np.int32(0), PANEL), splat(0.0, 8)
+    whole, real = splat(np.int32(0), PANEL), splat(0.0, PANEL)
     store(table, 0, convert(whole, table))
     for task in range(start, stop):
         panel = len(counts) - 1 - task  # the longest first, on a triangle
@@ -314,18 +328,16 @@ def _add_rows(
                 for probe in range(height):
                     for index in range(peek(lists.edges, chunk), peek(lists.edges, chunk + 1)):
                         count = peek(probes, probe * bins + index)
-                        for lane in range(0, PANEL if count else 0, 8):
-                            keep_rolled()
-                            terms = bracket(metric, count, load(counts, panel_at + index * PANEL + lane, 8), index, real)
-                            at = probe * PANEL + lane
-                            store(totals, at, load(totals, at, 8) + terms + fall * count)
+                        if count:
+                            terms = bracket(metric, count, load(counts, panel_at + index * PANEL, PANEL), index, real)
+                            store(totals, probe * PANEL, load(totals, probe * PANEL, PANEL) + terms + fall * count)
                 continue
             if filled + share >= 1:
                 _carry(sums, totals, height)
                 filled = 0.0
             filled += share
-            first_row = peek(lists.starts, chunk)
-            for number in range(first_row, first_row + peek(lists.used, chunk * listed + height - 1).rows):
+            first_row, used = peek(lists.starts, chunk), peek(lists.used, chunk * listed + height - 1)
+            for number in range(first_row, first_row + used.rows):
                 row, ahead = peek(lists.rows, number), panel_at + peek(lists.rows, number + _ROWS_AHEAD).bin * PANEL
                 prefetch(counts, ahead)
                 prefetch(counts, ahead + PANEL // 2)
@@ -336,13 +348,8 @@ def _add_rows(
                 else:
                     lower, upper = halves(raised)
                     store(table, row.line * LINE, lower | (upper << 16))
-            narrow_at, wide_at = peek(lists.starts, chunks + 1 + chunk), peek(lists.starts, 2 * (chunks + 1) + chunk)
-            narrow, wide = 0, 0
-            for first in range(0, height, _BATCH):
-                used = peek(lists.used, chunk * listed + min(first + _BATCH, height) - 1)
-                _add_narrow(lists.narrow, narrow_at + narrow, narrow_at + used.narrow, table, sums)
-                _add_wide(lists.wide, wide_at + wide, wide_at + used.wide, table, sums)
-                narrow, wide = used.narrow, used.wide
+            _add_narrow(lists.narrow, peek(lists.starts, chunks + 1 + chunk), used.narrow, table, sums)
+            _add_wide(lists.wide, peek(lists.starts, 2 * (chunks + 1) + chunk), used.wide, table, sums)
         _carry(sums, totals, height)
         for probe in range(height):
             copy(totals, probe * PANEL, out, probe * m + left, min(PANEL, m - left))

@@ -1,7 +1,6 @@
 """The term that each bin adds to a distance. A metric is a tuple, whose type chooses the code at compile time."""
 
 import math
-import os
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,8 +14,9 @@ from fastlbp.kernels.simd import convert, fma, load_like, maximum, minimum, peek
 _UINT16_MAX = 2**16 - 1
 _HIGHEST_IN_FIXED_POINT = 4096
 _FINE_SCALE = 2**18
-_COARSE_SCALE = int(os.environ.get("SCALE", 2520))  # every number up to 10 divides it, so the terms of small counts are exact
+_COARSE_SCALE = 2520  # every number up to 10 divides it, so the terms of small counts are exact
 _DITHER = 0.99  # the range of the offsets: under 1, so that an exact term stays exact
+_NEXT_TO_NOTHING = 1e-30  # makes 0 / 0 give 0, and changes no other sum of counts
 _DEVIATIONS = 6
 _TOLERANCE = 0.97e-5  # the relative error that rounding may cause. With that of float32, it is under 1e-5.
 
@@ -92,7 +92,7 @@ def _chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
 @inline
 def _steps(p: Any, q: Any, scale: float, dither: Any) -> Any:
     """Give the rounded term. In this order of operations, that against an empty bin is float32(q · scale)."""
-    return rint((p - q) * ((p - q) / maximum(p + q, 1)) * scale + dither)
+    return rint((p - q) * ((p - q) / (p + q + _NEXT_TO_NOTHING)) * scale + dither)
 
 
 def _fixed_chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
@@ -222,5 +222,5 @@ def bounds_of(metric: Any, peak: int) -> Bounds:
         power = slope - 1
         highest = max(2 * peak, 1024) if power == 1 else _UINT16_MAX
         fall = rise = slope * highest**power
-    narrowest = _UINT16_MAX // (fall + rise) // (1 + int(os.environ.get("PAIRED", 0)))
+    narrowest = _UINT16_MAX // (fall + rise)
     return Bounds(float(slope), power, highest, fall if narrowest else 0, narrowest)

@@ -139,7 +139,7 @@ def _strongest(
     sums = boxes + plane
     lines = sums + terms * PATCH
     line = (width + STRIP - 1) // STRIP * STRIP + 2 * radius
-    noise = np.float32(NOISE / (2 * radius + 1) ** 2)
+    noise = np.float32(NOISE / ((2 * radius + 1) * (2 * radius + 1)))
 
     for y in range(height):
         source, target = (index * height + y) * width, lines + y * line
