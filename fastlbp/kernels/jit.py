@@ -86,7 +86,9 @@ def _follow(typing: Any, pointer: Any) -> Any:
 @intrinsic
 def _claim(typing: Any, counter: Any, step: Any) -> Any:
     """Add to a counter atomically, and give what it held."""
-    return types.int64(counter, step), lambda context, builder, _, values: builder.atomic_rmw("add", *values, "monotonic")
+    return types.int64(counter, step), lambda context, builder, _, values: builder.atomic_rmw(
+        "add", *values, "monotonic"
+    )
 
 
 @intrinsic
@@ -109,7 +111,9 @@ def _call(typing: Any, address: Any, numbers: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [INT64] * len(numbers)).as_pointer()
-        builder.call(builder.inttoptr(values[0], kind), [builder.extract_value(values[1], k) for k in range(len(numbers))])
+        builder.call(
+            builder.inttoptr(values[0], kind), [builder.extract_value(values[1], k) for k in range(len(numbers))]
+        )
 
     return types.none(types.int64, types.UniTuple(types.int64, len(numbers))), generate
 

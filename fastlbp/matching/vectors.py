@@ -104,7 +104,12 @@ class VectorMatcher(Matcher):
             return PeaksFirstMatcher
         by_products = self.metric.name == "cosine" or self.metric.power == 2
         repays_blas = probes * gallery * self.bins * bin_ns(self.term, self.work) > products.WORTH_BLAS_NS
-        if self.dtype.kind == "f" and by_products and repays_blas and min(probes, gallery, self.bins) >= products.FEWEST:
+        if (
+            self.dtype.kind == "f"
+            and by_products
+            and repays_blas
+            and min(probes, gallery, self.bins) >= products.FEWEST
+        ):
             return ProductMatcher
         return VectorMatcher
 

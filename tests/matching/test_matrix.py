@@ -79,7 +79,14 @@ def long_histograms(case):
 
 @pytest.mark.parametrize(
     "case",
-    ["LOBP", "near-duplicates", "one count in every bin", "one count in every 16th bin", "terms under one step", "limits"],
+    [
+        "LOBP",
+        "near-duplicates",
+        "one count in every bin",
+        "one count in every 16th bin",
+        "terms under one step",
+        "limits",
+    ],
 )
 def test_coarse_terms_keep_the_tolerance(case):
     rows = long_histograms(case)

@@ -11,7 +11,15 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.copying import copy
-from fastlbp.kernels.distances.streaming import FEW, LARGEST, SEGMENT_BYTES, SUM, cosine_distance, refined_cosine, streamed
+from fastlbp.kernels.distances.streaming import (
+    FEW,
+    LARGEST,
+    SEGMENT_BYTES,
+    SUM,
+    cosine_distance,
+    refined_cosine,
+    streamed,
+)
 from fastlbp.kernels.distances.terms import FixedChiSquare, Largest, LargestCount, Product, RealPower, WholePower, fold
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import (
@@ -158,7 +166,8 @@ def total_type_of(metric: Any, work: type) -> Array:
 
 def whole_terms(metric: Any, dtype: np.dtype[Any], work: type) -> bool | None:
     """Give the argument `whole` of the streaming kernels."""
-    return (dtype.kind == "u" and work is np.float64 and isinstance(metric, WholePower | Product)) or None
+    exact_powers = dtype.kind == "u" and work is np.float64 and isinstance(metric, WholePower | Product)
+    return exact_powers or (isinstance(metric, FixedChiSquare) and metric.is_coarse) or None
 
 
 def bin_ns(metric: Any, work: type) -> float:
@@ -191,6 +200,9 @@ def dense_sums(
         types = Scratch(64, work), total_type, whole_terms(metric, probes.dtype, work)
         streamed.run(m, 2 * n * pair_ns, metric, LARGEST if largest else SUM, probes, gallery, *types, out)
         return out
+    if isinstance(metric, FixedChiSquare):  # a term is at most the higher count, and int32 is quicker to sum in
+        most_steps = float(max(probes.max(), gallery.max())) * metric.scale * SEGMENT_BYTES / np.dtype(work).itemsize
+        total_type = np.empty(0, np.int32) if most_steps < 2**31 else total_type
     scratch = Scratch(2 * MOST_ROWS * SEGMENT_BYTES // np.dtype(work).itemsize, work), Scratch(MOST_ROWS**2, float)
     tasks = -(-n // MOST_ROWS) * -(-m // MOST_ROWS)
     _in_blocks.run(

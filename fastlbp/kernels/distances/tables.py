@@ -88,6 +88,8 @@ def _measure_bins(start: int, stop: int, worker: int, probes: Array, peaks: Arra
     for task in range(start, stop):
         for probe in range(n):
             for at in range(task * _COLUMNS_A_TASK, min((task + 1) * _COLUMNS_A_TASK, bins), GROUP):
+                prefetch(probes, (probe + 1) * bins + at)
+                prefetch(probes, (probe + 1) * bins + at + GROUP // 2)
                 counts = load(probes, probe * bins + at, GROUP)
                 store(peaks, at, maximum(load(peaks, at, GROUP), counts))
                 store(filled, at, load(filled, at, GROUP) + minimum(counts, 1))
@@ -234,7 +236,12 @@ def gallery_panels(metric: Any, rows: Array) -> Panels:
 def _four_lines(records: Array, at: int) -> tuple[int, ...]:
     """Give where four lines start in the table. Their numbers take one load, since loads are what limits the speed."""
     four = lane_sum(reinterpret(load(records, at, 4), np.int64))
-    return (four & 0xFFFF) * LINE, (four >> 16 & 0xFFFF) * LINE, (four >> 32 & 0xFFFF) * LINE, (four >> 48 & 0xFFFF) * LINE
+    return (
+        (four & 0xFFFF) * LINE,
+        (four >> 16 & 0xFFFF) * LINE,
+        (four >> 32 & 0xFFFF) * LINE,
+        (four >> 48 & 0xFFFF) * LINE,
+    )
 
 
 @inline

@@ -39,6 +39,10 @@ class FixedChiSquare(NamedTuple):
     per_term: float
     per_root: float
 
+    @property
+    def is_coarse(self) -> bool:
+        return self.scale == _COARSE_SCALE
+
 
 @lru_cache(maxsize=8)
 def fixed_chi_square(bins: int, coarse: bool) -> FixedChiSquare:
