@@ -78,11 +78,12 @@ class Panels(NamedTuple):
 
 
 @Kernel
-def _measure_bins(start: int, stop: int, worker: int, probes: Array, peaks: Array, filled: Array) -> None:
-    """peaks[k] = maxᵢ probes[i, k], and filled[k] = Σᵢ [probes[i, k] > 0]. A task is _COLUMNS_A_TASK bins.
+def _measure_bins(start: int, stop: int, worker: int, probes: Array, narrowest: int, out: Array) -> None:
+    """Find each bin's highest count, and how many probes fill it, and fill it widely. A task is _COLUMNS_A_TASK bins.
 
-    probes         (n, bins) uint16, in whole GROUPs of bins
-    peaks, filled  (bins,) uint16, zeros: the results
+    probes     (n, bins) uint16, in whole GROUPs of bins
+    narrowest  the highest count that has a narrow row
+    out        (3, bins) uint16, zeros: the three results
     """
     n, bins = probes.shape
     for task in range(start, stop):
@@ -91,8 +92,9 @@ def _measure_bins(start: int, stop: int, worker: int, probes: Array, peaks: Arra
                 prefetch(probes, (probe + 1) * bins + at)
                 prefetch(probes, (probe + 1) * bins + at + GROUP // 2)
                 counts = load(probes, probe * bins + at, GROUP)
-                store(peaks, at, maximum(load(peaks, at, GROUP), counts))
-                store(filled, at, load(filled, at, GROUP) + minimum(counts, 1))
+                store(out, at, maximum(load(out, at, GROUP), counts))
+                store(out, bins + at, load(out, bins + at, GROUP) + minimum(counts, 1))
+                store(out, 2 * bins + at, load(out, 2 * bins + at, GROUP) + convert(counts > narrowest, out))
 
 
 @Kernel
@@ -157,18 +159,19 @@ def _list_rows(
 def probe_lists(metric: Any, probes: Array) -> ProbeLists:
     """List the table rows of up to 16,384 probes. They are uint16, and their bins fill whole GROUPs."""
     n, bins = probes.shape
-    peaks, filled = np.zeros((2, bins), np.uint16)
-    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, peaks, filled)
+    bounds = bounds_of(metric, probes)
+    peaks, filled, wide = measures = np.zeros((3, bins), np.uint16)
+    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, bounds.narrowest, measures)
     slots = np.concatenate([[0], np.cumsum(peaks, dtype=np.int64)])
     # A bin of more than CHUNK_ROWS values gets a chunk to itself, so that the numbers of its lines fit 16 bits.
     cuts = np.flatnonzero(np.diff(slots // CHUNK_ROWS))
     edges = np.unique(np.concatenate([[0, bins], cuts + 1, np.flatnonzero(peaks > CHUNK_ROWS)]))
     chunks = len(edges) - 1
-    entries = np.add.reduceat([np.minimum(peaks, filled), filled, filled], edges[:-1], axis=1, dtype=np.int64)
+    entries = np.add.reduceat([np.minimum(peaks, filled), filled - wide, wide], edges[:-1], axis=1, dtype=np.int64)
     length, starts = np.array([[1], [NARROW], [WIDE]]), np.zeros((3, chunks + 1), np.int64)
     np.cumsum(np.minimum(entries, (entries + n * (length - 1)) // length), axis=1, out=starts[:, 1:])
     lists = ProbeLists(
-        bounds=bounds_of(metric, int(peaks.max())),
+        bounds=bounds,
         edges=edges,
         peaks=np.maximum.reduceat(peaks, edges[:-1]),
         masses=np.empty(chunks, np.int32),
@@ -180,7 +183,7 @@ def probe_lists(metric: Any, probes: Array) -> ProbeLists:
         totals=np.empty(n, np.int64),
     )
     scratch = Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(2 * (CHUNK_ROWS + GROUP), np.uint16)
-    _list_rows.run(chunks, (3 * entries[1].sum() + n * bins / 8) / chunks, probes, slots, *scratch, lists)
+    _list_rows.run(chunks, (3 * entries[1:].sum() + n * bins / 8) / chunks, probes, slots, *scratch, lists)
     lists.used["mass"].max(axis=1, out=lists.masses)
     lists.used["mass"].sum(axis=0, out=lists.totals)
     return lists

@@ -216,15 +216,15 @@ class Bounds(NamedTuple):
     narrowest: int  # up to this p, the bracket plus p · fall fits 16 bits
 
 
-def bounds_of(metric: Any, peak: int) -> Bounds:
-    """Give the bounds for probes that have no count over `peak`. References may have higher counts."""
+def bounds_of(metric: Any, probes: Array) -> Bounds:
+    """Give the bounds for some probes. Where they depend on the peak, they allow for references with twice theirs."""
     if isinstance(metric, FixedChiSquare):  # the bracket is p − 4pq / (p + q), give or take rounding
         slope, power, highest = 3.01 * metric.scale, 0, _HIGHEST_IN_FIXED_POINT
         fall, rise = math.ceil(slope), math.ceil(1.01 * metric.scale)
     else:
         slope = 2 if isinstance(metric, Product) else len(metric.factors)
         power = slope - 1
-        highest = max(2 * peak, 1024) if power == 1 else _UINT16_MAX
+        highest = max(2 * int(probes.max()), 1024) if power == 1 else _UINT16_MAX
         fall = rise = slope * highest**power
     narrowest = _UINT16_MAX // (fall + rise)
     return Bounds(float(slope), power, highest, fall if narrowest else 0, narrowest)
