@@ -174,7 +174,7 @@ def _row_scorer(method: Method | None, name: str | None, dtype: np.dtype[Any], b
         return _bit_scorer()
     name = name or (method.metric if method else "chi2" if dtype.kind == "u" else None)
     known = dtype in _TYPES and name in METRICS
-    return _vector_scorer(VectorMatcher(Metric.named(name), dtype, bins, None)) if known else None
+    return _vector_scorer(VectorMatcher(Metric.named(str(name)), dtype, bins, None)) if known else None
 
 
 def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:

@@ -136,7 +136,11 @@ class VectorMatcher(Matcher):
         return Packed(1, (rows,), () if norms is None else (norms,))
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        return dense_sums(self.term, self.work, probes.rows[: shape[0]], gallery.by_panel[0], diagonal_offset)
+        both = probes.rows[: shape[0]], gallery.by_panel[0]
+        sums = dense_sums(self.term, self.work, *both, diagonal_offset)
+        if self.dtype == np.float32 and self.metric.power == 2 and not 1 / SAFE_NORM < sums.max() < math.inf:
+            return dense_sums(self.term, np.float64, *both, diagonal_offset)  # the squares have left float32's range
+        return sums
 
     def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
         return gallery.by_panel[0][columns]

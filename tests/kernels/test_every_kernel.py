@@ -96,12 +96,17 @@ def counts():
     assert_array_equal(fastlbp.cdist(rows[:5], rows), by_table[:5])
     assert_array_equal(fastlbp.cdist(rows[2:4], rows), by_table[2:4])
     assert_array_equal(fastlbp.pdist(rows), by_table[np.triu_indices(45, 1)])
+    long = np.uint16(np.random.default_rng(0).poisson(2, (25, 16390)))  # these have narrow rows too
+    long[1] = long[0] + (np.arange(16390) % 99 == 0)
+    assert_allclose(fastlbp.cdist(long, long), scores.distances(long, long), rtol=1e-5)
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
     assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)
     floats = np.float32(rows[10:29, :37] + 0.5)
     assert_allclose(fastlbp.cdist(floats, floats, "euclidean"), scores.distances(floats, floats, "euclidean"), 1e-5)
     many = np.tile(floats, (1000, 1))  # enough to be run by threads
+    expected = np.tile(scores.distances(floats, floats, "euclidean"), 1000)
+    assert_allclose(fastlbp.cdist(floats, many, "euclidean"), expected, 1e-5)  # and by BLAS
     assert_allclose(fastlbp.cdist(floats[:2], many, "cosine"), scores.distances(floats[:2], many, "cosine"), 0, 1e-6)
     near = np.float32(floats[0] + 0.01 * floats[:9])
     assert_allclose(fastlbp.cdist(near, near, "cosine"), scores.distances(near, near, "cosine"), 1e-5, 1e-14)

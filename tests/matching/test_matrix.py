@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_info
 
 import fastlbp
 from fastlbp import InputError, cdist, pdist
+from fastlbp.kernels.distances import products
+from fastlbp.matching.matrix import _row_scorer
 from fastlbp.matching.vectors import METRICS
 from fastlbp.threads import single_threaded
 from tests.matching.layouts import LAYOUTS
@@ -116,6 +118,16 @@ def test_signed_floats(dtype, metric):
         assert_allclose(matrix, distances(rows, rows, metric), error, error * (metric == "cosine"))
 
 
+@pytest.fixture(params=["dense", "BLAS"])
+def either_route(request, monkeypatch):
+    if request.param == "BLAS":
+        monkeypatch.setattr(products, "WORTH_BLAS_NS", 0)
+    _row_scorer.cache_clear()
+    yield
+    _row_scorer.cache_clear()
+
+
+@pytest.mark.usefixtures("either_route")
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-11)])
 @pytest.mark.parametrize("offset", [0, 3, 1000])
@@ -139,8 +151,9 @@ def test_near_pairs_lose_nothing_in_any_shape_of_call(metric, dtype, error, offs
     check(fastlbp.search(rows[:1], rows, 90, metric=metric).distances, np.sort(expected[:1]))
 
 
+@pytest.mark.usefixtures("either_route")
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_blas_takes_extreme_rows_and_keeps_its_threads(metric):
+def test_extreme_rows_are_scored_and_blas_keeps_its_threads(metric):
     rows, before = np.random.default_rng(0).normal(size=(40, 30)).astype(np.float32), threadpool_info()
     rows[3], rows[4], rows[5] = 0, rows[4] * 1e25, rows[5] * 1e-25
     expected = distances(rows, rows, metric)

@@ -128,8 +128,8 @@ def _list_rows(
                 while filled:
                     index = group + lowest_bit(filled)
                     filled &= filled - 1
-                    count = np.int64(peek(probes, probe * bins + index))
-                    slot, is_wide = peek(slots, index) + count - before, np.int64(count > lists.bounds.narrowest)
+                    count: Any = np.int64(peek(probes, probe * bins + index))
+                    slot, is_wide = peek(slots, index) + count - before, int(count > lists.bounds.narrowest)
                     if peek(line_of, slot) == 0:
                         row = peek(lists.rows, peek(lists.starts, chunk) + rows)
                         row.bin, row.count, row.line = index, count, line
