@@ -439,7 +439,8 @@ class Members:
             stop, own = min(start + step, len(self)), slice(*np.searchsorted(rows, [start, start + step]))
             block = templates[own]
             if len(block) < stop - start:
-                block = self._templates()[start:stop]
+                with np.errstate(all="ignore"):  # the rows that are about to be written may hold anything
+                    block = self._templates()[start:stop]
                 block[rows[own] - start] = templates[own]
             _copy(self._distance.matcher.gallery(block), self._room.cut(start, stop))
         self.relabel(self.labels)
@@ -481,7 +482,11 @@ class _Unpacked(LazyRows):
 
 
 def _keys_of(names: list[Any]) -> Array:
-    return np.array([xxh3_64_intdigest(name_key(str(name)).encode()) for name in names], np.uint64)
+    # A million names are keyed as one text, if no name has a space at its end or holds the separator.
+    text = name_key("/".join(map(str, names)))
+    whole = text.isascii() and text.count("/") == len(names) - 1 and " /" not in text and "/ " not in text
+    keys = text.encode().split(b"/") if whole else (name_key(str(name)).encode() for name in names)
+    return np.fromiter(map(xxh3_64_intdigest, keys), np.uint64, len(names))
 
 
 def _lowest(values: Array, count: int) -> Array:

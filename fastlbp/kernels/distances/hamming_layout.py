@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from fastlbp.arrays import CACHE_LINE, Array, aligned_empty
 from fastlbp.kernels.copying import transpose_square
 from fastlbp.kernels.jit import Kernel, inline
-from fastlbp.kernels.simd import lane_count, load_like, peek, poke, splat, store
+from fastlbp.kernels.simd import lane_count, load_like, peek, poke, prefetch, splat, store
 
 # Two probes can share a byte, with a nibble each. This many look-ups are summed before the nibbles are separated,
 # or twice as many if the costs are low enough.
@@ -94,6 +94,8 @@ def _transpose(start: int, stop: int, worker: int, rows: Array, count: int, stri
             store(panels, panel * size * lanes + at, splat(np.uint8(0), PROBE_PANEL))
         for line in range(0, size, CACHE_LINE):
             for lane in range(0, in_squares, _SQUARE):
+                for row in range(panel * lanes + lane, panel * lanes + lane + _SQUARE):
+                    prefetch(rows, row * stride + line + CACHE_LINE)
                 for first in range(line, min(line + CACHE_LINE, size), _SQUARE):
                     byte = min(first, size - _SQUARE)
                     source, target = (panel * lanes + lane) * stride + byte, (panel * size + byte) * lanes + lane
