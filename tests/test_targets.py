@@ -86,6 +86,6 @@ def test_hot_loops_use_avx512_registers(cpu, tmp_path):
     assert len(hot_loops) == 3  # unpaired, and paired in short and in long steps
     assert not re.search(r"%rsp.*%zmm|%zmm.*%rsp", "".join(hot_loops))  # no sum is spilled
     assert not re.search(r"vpinsrb|vpextrb", shuffles)
-    assert len(re.findall(r"vpaddd.*\(.*%zmm", table)) >= 14  # a record's rows, added straight from memory
+    assert len(re.findall(r"vpaddd.*\(.*%zmm", table)) >= 14  # a record's wide rows, added straight from memory
     assert re.search(r"vdivps.*%zmm", table)
     assert "vdivss" not in table

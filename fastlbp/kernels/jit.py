@@ -2,7 +2,7 @@
 
 A kernel is a `nogil` function that does a range of tasks. One `prange` loop hands out the ranges for all kernels. A
 small job calls the kernel directly, and so does any job for which threads would be unsafe. Kernels allocate no memory,
-so they need no reference counting, which halves the time to compile them.
+so they need no reference counting, and numba_private.py can leave out much of the compiler's work.
 """
 
 import math
@@ -10,7 +10,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numba
@@ -32,6 +32,7 @@ if numba.config.DISABLE_JIT:
     raise InputError("NUMBA_DISABLE_JIT is set, but fastlbp's kernels run only when compiled: unset it")
 
 WORTH_THREADS_NS = 2e4  # a shorter job stays on one thread
+_WORTH_ALL_THREADS_NS = 2e5  # it takes longer to wake many threads than two
 _WORTH_STARTING_THREADS_NS = 5e6
 _RANGE_NS = 3e4  # the work that a thread takes at a time
 _PAGE = 4096
@@ -86,9 +87,11 @@ def _follow(typing: Any, pointer: Any) -> Any:
 @intrinsic
 def _claim(typing: Any, counter: Any, step: Any) -> Any:
     """Add to a counter atomically, and give what it held."""
-    return types.int64(counter, step), lambda context, builder, _, values: builder.atomic_rmw(
-        "add", *values, "monotonic"
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", *values, "monotonic")
+
+    return types.int64(counter, step), generate
 
 
 @intrinsic
@@ -111,9 +114,8 @@ def _call(typing: Any, address: Any, numbers: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [INT64] * len(numbers)).as_pointer()
-        builder.call(
-            builder.inttoptr(values[0], kind), [builder.extract_value(values[1], k) for k in range(len(numbers))]
-        )
+        arguments = [builder.extract_value(values[1], k) for k in range(len(numbers))]
+        builder.call(builder.inttoptr(values[0], kind), arguments)
 
     return types.none(types.int64, types.UniTuple(types.int64, len(numbers))), generate
 
@@ -205,12 +207,9 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.__doc__, self.function = function.__doc__, function
+        self.dispatcher: Any = None  # is made on first use, which keeps the import quick
         self._compiled: dict[bytes, Callable[..., None]] = {}
         self._last_scratch = threading.local()
-
-    @cached_property
-    def dispatcher(self) -> Any:
-        return _entry_to(self.function)
 
     def run(self, tasks: int, task_ns: float, *arguments: Any, most_workers: int | None = None) -> None:
         """Do all tasks. `task_ns` is the rough time of one. It decides on threads and on the pauses for Ctrl-C."""
@@ -218,7 +217,8 @@ class Kernel:
             return
         task_ns = max(task_ns, 1.0)
         workers = min(get_num_threads(), most_workers or tasks) if tasks * task_ns > WORTH_THREADS_NS else 1
-        serial = workers == 1 or _pool_inherited or not _worth_a_pool(tasks * task_ns)
+        too_short = tasks * task_ns < min(workers * WORTH_THREADS_NS / 2, _WORTH_ALL_THREADS_NS)
+        serial = workers == 1 or too_short or _pool_inherited or not _worth_a_pool(tasks * task_ns)
         if serial or not _pool_free.acquire(blocking=False):
             self._run(1, tasks, task_ns, arguments)
             return
@@ -240,7 +240,9 @@ class Kernel:
 
     def _code(self, arguments: tuple[Any, ...]) -> Callable[..., None]:
         if (key := numba_private.fingerprint(arguments)) not in self._compiled:
-            self._compiled[key] = self.dispatcher.compile((*[types.int64] * 5, _numba_type(arguments)))
+            with _compiling:
+                self.dispatcher = self.dispatcher or _entry_to(self.function)
+                self._compiled[key] = self.dispatcher.compile((*[types.int64] * 5, _numba_type(arguments)))
         return self._compiled[key]
 
     def _with_scratch(self, workers: int, arguments: tuple[Any, ...]) -> tuple[Any, ...]:

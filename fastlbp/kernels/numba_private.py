@@ -1,4 +1,4 @@
-"""The private names of Numba that fastlbp uses, to call kernels quickly and to keep their code on disk.
+"""The private names of Numba that fastlbp uses, to compile and call kernels quickly, and to keep their code on disk.
 
 These names may move in any release, which is why pyproject.toml bounds Numba's version. To raise that bound, run
 tests/kernels and tests/faults: a name that is gone stops the import, and the error says which.

@@ -32,9 +32,7 @@ class Packed(NamedTuple):
     lanes: int
     by_panel: tuple[Array, ...]
     by_row: tuple[Array, ...] = ()
-    plain: Array | None = (
-        None  # the rows as they were given, while they are at hand; a copy or a cut does not keep them
-    )
+    plain: Array | None = None  # the rows as they were given; a copy or a cut does not keep them
 
     def cut(self, start: int, stop: int) -> "Packed":
         """Give views of the rows from `start` to `stop`. `start` must be a multiple of the lanes."""

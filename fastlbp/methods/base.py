@@ -24,7 +24,7 @@ from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
 OWN_DISTANCE = "own"  # in place of a metric's name
-# Two steps have a second name, which the built-in methods and the classes written for 0.2.0 use.
+# Two steps have a second name, which the manual of 0.2.0 asked users to write.
 _SECOND_NAMES = {"_codes": "pixel_codes", "_bits": "binarise"}
 # The steps from images to features that a subclass may define. Each kind of method calls only some of them.
 _HOOKS = ("_encode", "describe", "codes", "filters", "raw_filters", "orientation", *chain(*_SECOND_NAMES.items()))

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, LazyRows
-from fastlbp.captures import PRESETS
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, landmarks_of, load_dataset, with_landmarks
 from fastlbp.datasets.listing import NOT_LISTED, places, printable, some
@@ -167,7 +166,6 @@ class Reader:
         if all(map(holds_features, data)):
             for_images = {"layout": self.layout, "pattern": self.pattern, "landmarks": self.landmarks}
             refuse_given("applies to images, and the data are features", **for_images, skip_bad=self.skip_bad)
-        self._refuse_unused_preset([one for one in data if not holds_features(one)], methods, changes[0])
         sources = [self.read(one, methods, changes) for one in data]
         for source in sources:
             if self.assess is None or source.dataset is not None:
@@ -178,17 +176,6 @@ class Reader:
                 made = f"it was made with assess={source.data.assessed}; extract it again with assess={self.assess}"
                 raise InputError(f"{source.title}: {advice(made)}")
         return sources
-
-    def _refuse_unused_preset(self, images: Sequence[Any], methods: Methods, change: Parameters) -> None:
-        """Refuse a preset that would change nothing. One that only repeats what the data say is true, and is taken."""
-        if self.preset not in PRESETS or self.assess or not images:
-            return
-        size = self.size or (images[0].roi.size if isinstance(images[0], Dataset) else Roi.size)
-        palm, vein = (Reader.methods(self, methods, preset, size, change) for preset in PRESETS)
-        datasets = map(replace(self, preset=None).dataset, images)
-        if palm == vein and any(one.preset != self.preset and not one.assess for one in datasets):
-            reason = "changes nothing, as these methods are the same for palms and veins and no capture is judged"
-            refuse_given(f"{reason}: leave it out", preset=self.preset)
 
     def read(self, data: Data, methods: Methods, changes: Sequence[Parameters] = ({},)) -> Source:
         """Give the features of each method under each of `changes`. None means LOBP, or all that a file holds."""

@@ -19,6 +19,5 @@ def test_bad_levels_are_refused(palm_folder, levels, message):
     assert message in refusal("verify", palm_folder, "--degrade", levels)
 
 
-def test_a_preset_that_would_change_nothing_is_refused(palm_folder):
-    assert "--preset changes nothing" in refusal("verify", palm_folder, "--preset", "vein")
-    assert document("verify", palm_folder, "--method", "hog", "--preset", "palm")["dataset"]["preset"] == "palm"
+def test_a_preset_is_recorded_even_if_the_method_is_the_same_for_veins(palm_folder):
+    assert document("verify", palm_folder, "--method", "hog", "--preset", "vein")["dataset"]["preset"] == "vein"

@@ -5,9 +5,12 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from xxhash import xxh3_64_intdigest
 
 import fastlbp
 from fastlbp import Gallery, InputError
+from fastlbp.datasets.labels import name_key
+from fastlbp.gallery.members import _keys_of
 from fastlbp.methods import METHODS, method_class
 from tests.gallery.hands import door, name, palm_features, palms
 
@@ -92,3 +95,8 @@ def test_a_file_holds_a_users_features_as_they_were(tmp_path, dtype, metric):
             gallery.enrol(name(person), palms()[person, 0])
         gallery.remove(name(0))
         assert gallery.method.transform(palms()[[2, 1], 0]).tobytes() in (tmp_path / "own.db").read_bytes()
+
+
+@pytest.mark.parametrize("names", [["Ann", " bo  B"], ["a ", "b"], ["a", "\tb"], ["a/b", "c"], ["Zoë", "１"], [""], []])
+def test_names_are_keyed_together_as_they_are_alone(names):
+    assert _keys_of(names).tolist() == [xxh3_64_intdigest(name_key(name).encode()) for name in names]
