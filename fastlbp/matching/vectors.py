@@ -23,11 +23,11 @@ _ALIASES = {"chi-square": "chi2", "manhattan": "cityblock", "chebychev": "chebys
 _POWERS = {"cityblock": 1.0, "euclidean": 2.0, "minkowski": 3.0}
 
 # Chi-square of counts is first summed from coarse terms if the rows are so long that the errors of those cancel.
-_BINS_FOR_COARSE_TERMS = 16384
+_BINS_FOR_COARSE_TERMS = 24576
 _COARSE, _FINE, _UNROUNDED = range(3)
 _EXACT_IN_FLOAT64 = 2.0**53
 _CHUNK_VALUES = 1 << 17
-_CALL_NS = 1e5
+_CALL_NS = 3e4
 
 
 @dataclass(frozen=True)
@@ -167,17 +167,17 @@ class VectorMatcher(Matcher):
     def rescore(self, scores: Array, lines: Array, probes: Array, gallery: Packed) -> None:
         """Score with finer terms the pairs that `unscale` has left NaN in some lines."""
         finer = VectorMatcher(self.metric, self.dtype, probes.shape[1], self.method, self.fineness + 1)
-        unsure = np.isnan(scores[lines])
-        columns = np.flatnonzero(unsure.any(axis=0))
-        together, unsure = finer.sized(len(lines), len(columns)), unsure[:, columns]
-        preparing_ns = (together is not finer) * 10 * finer.pair_ns * sum(unsure.shape)
-        by_lines_ns = np.count_nonzero(unsure) * finer.pair_ns + len(lines) * _CALL_NS
-        if len(lines) > 1 and unsure.size * together.pair_ns + preparing_ns > by_lines_ns:
-            for half in np.array_split(lines, 2):  # mates often lie side by side, and then a half has fewer columns
-                self.rescore(scores, half, probes, gallery)
-            return
-        block, again = np.ix_(lines, columns), together.at_once(probes[lines], self._gallery_rows(gallery, columns))
-        scores[block] = np.where(unsure, again, scores[block])
+        columns = np.flatnonzero(np.isnan(scores[lines]).any(axis=0))
+        others, block = self._gallery_rows(gallery, columns), np.ix_(lines, columns)
+        together, near = finer.sized(len(lines), len(columns)), scores[block]
+        unsure = np.isnan(near)
+        preparing_ns = 10 * finer.pair_ns * sum(near.shape)
+        if near.size * together.pair_ns + preparing_ns < unsure.sum() * finer.pair_ns + len(lines) * _CALL_NS:
+            np.copyto(near, together.at_once(probes[lines], others), where=unsure)
+        else:
+            for row, line, wanted in zip(lines, near, unsure, strict=True):
+                line[wanted] = finer.at_once(probes[row : row + 1], others[wanted])[0]
+        scores[block] = near
 
 
 class ProductMatcher(VectorMatcher):

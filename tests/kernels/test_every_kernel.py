@@ -96,8 +96,8 @@ def counts():
     assert_array_equal(fastlbp.cdist(rows[:5], rows), by_table[:5])
     assert_array_equal(fastlbp.cdist(rows[2:4], rows), by_table[2:4])
     assert_array_equal(fastlbp.pdist(rows), by_table[np.triu_indices(45, 1)])
-    long = np.uint16(np.random.default_rng(0).poisson(2, (25, 16390)))  # these have narrow rows too
-    long[1] = long[0] + (np.arange(16390) % 99 == 0)
+    long = np.uint16(np.random.default_rng(0).poisson(2, (25, 24590)))  # these have narrow rows too
+    long[1] = long[0] + (np.arange(24590) % 99 == 0)
     assert_allclose(fastlbp.cdist(long, long), scores.distances(long, long), rtol=1e-5)
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)

@@ -64,7 +64,7 @@ def test_counts(case, metric):
 
 def long_histograms(case):
     """Rows that are long enough for the coarse terms of chi-square."""
-    random, bins = np.random.default_rng(0), 16400
+    random, bins = np.random.default_rng(0), 24600
     if case == "LOBP":
         return fastlbp.LOBP().transform(fastlbp.synthetic_palms(9, 2).images)
     if case == "near-duplicates":  # from a few changed bins to all of them
@@ -96,7 +96,7 @@ def test_coarse_terms_keep_the_tolerance(case):
 
 
 def test_the_terms_of_small_counts_are_not_rounded():
-    rows = np.repeat(np.arange(6)[:, np.newaxis], 16384, axis=1)
+    rows = np.repeat(np.arange(6)[:, np.newaxis], 24576, axis=1)
     assert_allclose(cdist(rows, rows), distances(rows, rows), 1e-15)
 
 
