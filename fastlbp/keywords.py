@@ -1,4 +1,4 @@
-"""The keywords of the public functions: checking what a caller gives, and naming them on the command line."""
+"""Checks the keywords of the public functions, and rewrites them as options in the messages of the command line."""
 
 import inspect
 import os
@@ -87,15 +87,14 @@ def _kind_name(kind: Any) -> str:
     return " or ".join(dict.fromkeys(_KIND_NAMES.get(one) or f"a {one.__name__} object" for one in origins))
 
 
-def is_given(value: Any) -> bool:
-    """Say whether a keyword asks for anything. None, False and an empty list or dict do not."""
-    return value is not None and value is not False and not (isinstance(value, list | tuple | dict) and not value)
-
-
 def refuse_given(reason: str, **keywords: Any) -> None:
-    """Refuse the first of the keywords that is given. `reason` follows its name, and holds no text of the user's."""
+    """Refuse the first of the keywords whose value is not None, False or an empty list or dict.
+
+    `reason` follows its name in the message, and must hold no text of the user's.
+    """
     for name, value in keywords.items():
-        if is_given(value):
+        is_empty = isinstance(value, list | tuple | dict) and not value
+        if value is not None and value is not False and not is_empty:
             raise InputError(advice(f"{name}={'True' if value is True else ''} {reason}"))
 
 

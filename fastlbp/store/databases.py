@@ -3,9 +3,8 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -21,8 +20,9 @@ from fastlbp.methods.choice import Methods, Parameters
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths
 
-# The row of each sample, by its identity, its capture session, and what tells it from the others of that visit.
-Samples = dict[tuple[str, str, Any], int]
+# A sample is known by its identity, its capture session, and a key that tells it from the others of that visit.
+Samples = dict[tuple[str, str, Any], int]  # the row of each sample
+Words = tuple[str, ...]
 
 _WORD = re.compile(r"[0-9]+|[^\W_0-9]+")
 
@@ -42,10 +42,10 @@ class Databases(NamedTuple):
         return self.parts[0]._replace(title=title, paths=paths)
 
     def across_sessions(self) -> Array:
-        """Mark the images of a gallery and its probes that leave no hand with both in one capture session.
+        """Mark the images to keep, so that no hand has a reference and a probe from the same capture session.
 
-        The gallery keeps each hand's first visit and the probes keep the later ones. Where that leaves a hand no
-        genuine pair, it is the other way round.
+        The gallery keeps each hand's first visit, and the probes keep the later ones. If that leaves a hand with no
+        genuine pair, the probes keep its first visit and the gallery keeps the later ones.
         """
         if self.visits is None:
             raise _not_across_sessions("they do not both name their capture sessions")
@@ -72,28 +72,27 @@ def load_databases(
     reader: Reader, databases: Sequence[Data], gallery: Data | None, methods: Methods, settings: Sequence[Parameters]
 ) -> Databases:
     """Read one database, one with its gallery, or several to be fused."""
-    if gallery is None:
-        sources = _spelled_alike(reader.read_all(databases, methods, settings))
-        return Databases(_aligned(sources) if len(sources) > 1 else sources)
-    probes, references = _spelled_alike(reader.read_all([databases[0], gallery], methods, settings))
-    return Databases([_with_gallery(references, probes)], _end_to_end(references.data.sessions, probes.data.sessions))
+    first, *others = reader.read_all(databases if gallery is None else [databases[0], gallery], methods, settings)
+    others = [source._replace(data=_spelled_like(source.data, first.data)) for source in others]
+    if gallery is not None:
+        return Databases([_with_gallery(others[0], first)], _joined(others[0].data.sessions, first.data.sessions))
+    return Databases(_aligned([first, *others]) if others else [first])
 
 
-def _spelled_alike(sources: Sequence[Source]) -> list[Source]:
-    """Spell the labels as the first database does, since C3 and c3 are one identity."""
-    first, *others = sources
-    known = set(first.data.labels.tolist())
+def _spelled_like(data: FeatureSet, model: FeatureSet) -> FeatureSet:
+    """Spell the labels as `model` does, since C3 and c3 are one identity."""
+    known = set(model.labels.tolist())
     spellings = {identity_key(str(label)): label for label in sorted(known)}
-
-    def respelled(data: FeatureSet) -> FeatureSet:
-        labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in data.labels.tolist()]
-        return replace(data, labels=np.array(labels))
-
-    return [first, *(source._replace(data=respelled(source.data)) for source in others)]
+    labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in data.labels.tolist()]
+    return replace(data, labels=np.array(labels))
 
 
-def _end_to_end(first: Array | None, second: Array | None) -> Array | None:
+def _joined(first: Array | None, second: Array | None) -> Array | None:
     return None if first is None or second is None else np.append(first, second)
+
+
+def _labels(source: Source) -> str:
+    return some(np.unique(source.data.labels).tolist(), 3)
 
 
 def gallery_and_probes(gallery: FeatureSet, probes: FeatureSet, folders: Sequence[str] = ("", "")) -> FeatureSet:
@@ -110,7 +109,7 @@ def gallery_and_probes(gallery: FeatureSet, probes: FeatureSet, folders: Sequenc
         names=[folder + name for folder, one in zip(folders, both, strict=True) for name in one.names],
         labels=np.append(gallery.labels, probes.labels),
         sessions=np.repeat(["gallery", "probe"], [len(gallery), len(probes)]),
-        sides=_end_to_end(gallery.sides, probes.sides),
+        sides=_joined(gallery.sides, probes.sides),
         digests=np.append(gallery.digests, probes.digests),
         skipped=gallery.skipped + probes.skipped,
         computed=gallery.computed + probes.computed,
@@ -123,8 +122,7 @@ def _with_gallery(gallery: Source, probes: Source) -> Source:
     names_clash = not set(gallery.data.names).isdisjoint(probes.data.names)
     data = gallery_and_probes(gallery.data, probes.data, [f"{title}/" * names_clash for title in titles])
     if not np.isin(probes.data.labels, gallery.data.labels).any():
-        examples = (some(np.unique(one.data.labels).tolist(), 3) for one in (probes, gallery))
-        raise InputError("no label of the probes ({}) is one of the gallery's ({})".format(*examples))
+        raise InputError(f"no label of the probes ({_labels(probes)}) is one of the gallery's ({_labels(gallery)})")
 
     def rois(rows: Sequence[int]) -> Array:
         assert gallery.rois and probes.rois
@@ -139,20 +137,20 @@ def _aligned(sources: Sequence[Source]) -> list[Source]:
     """Keep only the samples that every database has, and put them into the same order in each."""
     samples = _matching_samples([source.data for source in sources])
     if not (shared := _shared(samples)):
-        examples = "; ".join(f"{one.title} has {some(np.unique(one.data.labels).tolist(), 3)}" for one in sources)
+        examples = "; ".join(f"{source.title} has {_labels(source)}" for source in sources)
         raise InputError(f"the databases share no identity and capture session: {examples}")
-    aligned = []
-    for source, row_of in zip(sources, samples, strict=True):
-        rows = np.array([row_of[sample] for sample in shared])
-        if alone := [source.data.names[row] for row in np.setdiff1d(np.arange(len(source.data)), rows)]:
-            log.warning("Left out of %s, as another database lacks their sample: %s", source.title, some(alone, 3))
-        rois = partial(_rois_among, source.rois, rows) if source.rois else None
-        aligned.append(source._replace(data=source.data.subset(rows), dataset=None, rois=rois))
-    return aligned
+    return [_subset(source, [rows[one] for one in shared]) for source, rows in zip(sources, samples, strict=True)]
 
 
-def _rois_among(rois: Callable[[Sequence[int]], Array], rows: Array, places: Sequence[int]) -> Array:
-    return rois(rows[list(places)].tolist())
+def _subset(source: Source, rows: list[int]) -> Source:
+    if alone := np.delete(source.data.names, rows).tolist():
+        log.warning("Left out of %s, as another database lacks their sample: %s", source.title, some(alone, 3))
+
+    def rois(places: Sequence[int]) -> Array:
+        assert source.rois
+        return source.rois([rows[place] for place in places])
+
+    return source._replace(data=source.data.subset(np.array(rows)), dataset=None, rois=rois if source.rois else None)
 
 
 def _matching_samples(databases: Sequence[FeatureSet]) -> list[Samples]:
@@ -162,11 +160,12 @@ def _matching_samples(databases: Sequence[FeatureSet]) -> list[Samples]:
     """
     by_session = all(data.sessions is not None for data in databases)
     by_position = [_samples(data, by_session, None) for data in databases]
-    for naming in (_stems, _stems_without_band, _paths_without_band) if all(map(has_paths, databases)) else ():
-        by_name = [_samples(data, by_session, naming(data.names)) for data in databases]
-        distinct = list(map(len, by_name)) == list(map(len, databases))
-        if distinct and 2 * len(_shared(by_name)) > len(_shared(by_position)):
-            return by_name
+    if all(map(has_paths, databases)):
+        for keys in zip(*(_name_keys(data.names) for data in databases), strict=True):
+            by_name = [_samples(data, by_session, own) for data, own in zip(databases, keys, strict=True)]
+            distinct = list(map(len, by_name)) == list(map(len, databases))
+            if distinct and 2 * len(_shared(by_name)) > len(_shared(by_position)):
+                return by_name
     return by_position
 
 
@@ -184,29 +183,26 @@ def _samples(data: FeatureSet, by_session: bool, keys: Sequence[Any] | None) -> 
     samples = {}
     for row in sorted(range(len(data)), key=lambda row: natural_key(data.names[row])):
         session = str(data.sessions[row]) if by_session and data.sessions is not None else ""
-        seen[visit := (str(data.labels[row]).removesuffix(side), session)] += 1
+        visit = str(data.labels[row]).removesuffix(side), session
+        seen[visit] += 1
         samples[*visit, seen[visit] if keys is None else keys[row]] = row
     return samples
 
 
-def _words(name: str) -> list[str]:
+def _name_keys(names: Sequence[str]) -> Iterator[list[Words]]:
+    """Yield the keys to try in turn: the file names, those without the band, and the whole paths without the band."""
+    stems = [_words(PurePosixPath(name.replace("\\", "/")).stem) for name in names]
+    yield stems
+    yield _without_band(stems)
+    yield _without_band([_words(name.rpartition(".")[0] or name) for name in names])
+
+
+def _words(name: str) -> Words:
     """Split a name into words and numbers. Letter case and leading zeros do not count."""
-    return [word.lstrip("0") for word in _WORD.findall(name.casefold())]
+    return tuple(word.lstrip("0") for word in _WORD.findall(name.casefold()))
 
 
-def _stems(names: Sequence[str]) -> list[tuple[str, ...]]:
-    return [tuple(_words(PurePosixPath(name.replace("\\", "/")).stem)) for name in names]
-
-
-def _stems_without_band(names: Sequence[str]) -> list[tuple[str, ...]]:
-    return _without_band(_stems(names))
-
-
-def _paths_without_band(names: Sequence[str]) -> list[tuple[str, ...]]:
-    return _without_band([_words(name.rpartition(".")[0] or name) for name in names])
-
-
-def _without_band(names: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+def _without_band(names: list[Words]) -> list[Words]:
     """Drop the words that stand at the same place in every name of a database, as 850 does in 001_l_850_01."""
     constant = {place for place, words in enumerate(zip(*names, strict=False)) if len(set(words)) == 1}
     return [tuple(word for place, word in enumerate(name) if place not in constant) for name in names]

@@ -3,14 +3,13 @@
 import logging
 import math
 import pickle
-import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128_digest
@@ -24,9 +23,9 @@ from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import listed
 from fastlbp.methods.custom import MethodLike, WithCode, fingerprint, resolved
 from fastlbp.methods.elastic import Elastic
-from fastlbp.resources import Run, require_disk
-from fastlbp.store.cache import CacheFolder, ImageRecord, MethodCache
-from fastlbp.store.features import FeatureSet, write_features
+from fastlbp.resources import Run
+from fastlbp.store.cache import CacheFolder, ImageRecord, MethodCache, Records
+from fastlbp.store.features import Batch, FeatureSet, write_features
 from fastlbp.threads import get_num_threads, single_threaded, stop_if_abandoned, thread_map
 
 _PIXELS_A_TASK = 1 << 20
@@ -35,17 +34,8 @@ _WORKING_COPIES = 4  # of a row: as it is made, gathered, shrunk for the cache, 
 _FILE_BYTES_A_TASK = 1 << 23
 _BATCH_BYTES = 1 << 27
 _CLUSTER_WAIT_SECONDS = 0.5  # between two checks for Ctrl-C
-_LEAST_SHARE_ON_DISK = 0.15  # of their size in memory: sparse histograms compress records that far
 
 log = logging.getLogger("fastlbp")
-
-
-class _Encoded(NamedTuple):
-    """The result of one task. A capture is known by its place in the task's list."""
-
-    unreadable: dict[int, str]
-    records: list[ImageRecord]
-    features: list[tuple[list[int], Array, list[ImageRecord]]]  # for each method: the places, features and records
 
 
 def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
@@ -55,23 +45,20 @@ def features_of(method: Method, acquired: Acquired, prototype: Array) -> Array:
         return method.transform_judged(images, acquired.judgements)
     if method.built_in:
         return method.transform(images) if len(images) else prototype
-    failed = np.array([reason is not None for reason in acquired.refusals(method)], bool)
+    usable = np.array([reason is None for reason in acquired.refusals(method)], bool)
     rows = np.zeros((len(images), *prototype.shape[1:]), prototype.dtype)
-    if not failed.all():
-        computed = method.transform(images[~failed])
-        if computed.shape != (np.count_nonzero(~failed), *prototype.shape[1:]) or not _fits(computed, rows.dtype):
-            shapes = f"{prototype.shape[1:]} {prototype.dtype}, and now {computed.shape[1:]} {computed.dtype}"
+    if usable.any():
+        computed = method.transform(images[usable])
+        fits = np.can_cast(computed.dtype, rows.dtype) or np.array_equal(computed.astype(rows.dtype), computed)
+        if computed.shape != (usable.sum(), *rows.shape[1:]) or not fits:
+            shapes = f"{rows.shape[1:]} {rows.dtype}, and now {computed.shape[1:]} {computed.dtype}"
             raise InputError(f"{method.name} must give a row of one length and type for each image: it gave {shapes}")
-        rows[~failed] = computed
+        rows[usable] = computed
     return rows
 
 
-def _fits(features: Array, dtype: np.dtype[Any]) -> bool:
-    return np.can_cast(features.dtype, dtype) or np.array_equal(features.astype(dtype), features)
-
-
 def prototype_of(method: Method, size: int) -> Array:
-    """Give an array with no rows that has the type and width of the method's features."""
+    """Give the method's prototype, which is an array with no rows that has the type and width of its features."""
     rows = np.asarray(method.transform(specimens(size, size)[:1]))
     if rows.ndim != 2 - bool(rows.dtype.names) or len(rows) != 1:
         raise InputError(f"{method.name} must give one row for each image, not the shape {rows.shape} for one")
@@ -79,25 +66,32 @@ def prototype_of(method: Method, size: int) -> Array:
 
 
 def _encode(
-    captures: list[Capture], lacking: list[list[int]], acquisition: Acquisition, methods: dict[Method, Array]
-) -> _Encoded:
-    """Acquire the captures. For each of the `methods`, given with their prototypes, compute the places in `lacking`."""
-    acquired, features = acquisition.acquire(captures), []
-    for (method, prototype), wanted in zip(methods.items(), lacking, strict=True):
-        places = [place for place in wanted if place not in acquired.unreadable]
-        own = acquired.take(places) if len(places) < len(captures) else acquired
-        features.append(
-            (places, features_of(method, own, prototype), list(map(ImageRecord, own.digests, own.refusals(method))))
-        )
-    return _Encoded(acquired.unreadable, list(map(ImageRecord, acquired.digests, acquired.reasons)), features)
+    captures: dict[int, Capture], acquisition: Acquisition, jobs: list[tuple[Method, Array, set[int]]]
+) -> tuple[dict[int, str], Records, list[tuple[Records, Array]]]:
+    """Acquire some captures, and compute their features. Each job is a method, its prototype and the rows to compute.
+
+    Give the errors of the unreadable captures, the records of all captures, and the records and features of each job.
+    """
+    rows, acquired, results = list(captures), acquisition.acquire(captures.values()), []
+    for method, prototype, wanted in jobs:
+        places = [place for place, row in enumerate(rows) if row in wanted and place not in acquired.unreadable]
+        chosen = acquired.take(places) if len(places) < len(rows) else acquired
+        records = _records([rows[place] for place in places], chosen.digests, chosen.refusals(method))
+        results.append((records, features_of(method, chosen, prototype)))
+    unreadable = {rows[place]: problem for place, problem in acquired.unreadable.items()}
+    return unreadable, _records(rows, acquired.digests, acquired.reasons), results
 
 
-def _on_worker(task: bytes) -> _Encoded:
+def _records(rows: list[int], digests: list[int], reasons: list[str | None]) -> Records:
+    return dict(zip(rows, map(ImageRecord, digests, reasons), strict=True))
+
+
+def _on_worker(task: bytes) -> Any:
     with single_threaded():
         return pickle.loads(task)()
 
 
-def _on_cluster(client: Any, task: WithCode) -> _Encoded:
+def _on_cluster(client: Any, task: WithCode) -> Any:
     finished = threading.Event()
     with cluster_errors():
         future = client.submit(_on_worker, pickle.dumps(task), key=f"extract-{uuid.uuid4()}")
@@ -105,13 +99,6 @@ def _on_cluster(client: Any, task: WithCode) -> _Encoded:
         while not (finished.wait(_CLUSTER_WAIT_SECONDS) or future.done() or client.status != "running"):
             stop_if_abandoned()
         return future.result()  # with a time limit, a slow download would start again and again
-
-
-def _cache(folder: CacheFolder | None, method: Method, dataset: Dataset) -> MethodCache | None:
-    if folder is None:
-        return None
-    code = "" if method.built_in else fingerprint(method, method.transform(specimens(*[dataset.roi.size] * 2)))
-    return None if code is None else MethodCache(folder, method, code, dataset.acquisition)
 
 
 def _cache_key(capture: Capture) -> bytes:
@@ -126,108 +113,131 @@ def _require(run: Run, size: int, what: str) -> None:
 
 
 class _Extractor:
-    """Computes a dataset's features a batch at a time, and keeps what it learns of each image."""
+    """Computes a dataset's features a batch at a time, and keeps a record of each image."""
 
     def __init__(self, dataset: Dataset, methods: list[Method], folder: CacheFolder | None, run: Run) -> None:
-        self.dataset, self.client = dataset, run.client
-        self.threads = 2 * sum(run.client.nthreads().values()) + 1 if run.client else get_num_threads()
-        image_bytes = _WORKING_BYTES_A_PIXEL * dataset.roi.size**2
-        _require(run, image_bytes, f"an ROI of size={dataset.roi.size}")
-        self.prototypes = {method: prototype_of(method, dataset.roi.size) for method in methods}
-        self.row_bytes = sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in self.prototypes.values())
-        task_bytes = image_bytes + _WORKING_COPIES * self.row_bytes  # each thread holds one task
-        _require(run, task_bytes, "one image with its features")
-        room = run.allowance(2 * _BATCH_BYTES * self.threads) // 2
-        self.threads = max(1, min(self.threads, room // task_bytes))
-        self.task_size = max(1, min(_PIXELS_A_TASK // dataset.roi.size**2, room // self.threads // task_bytes))
-        self.caches = [_cache(folder, method, dataset) for method in methods]
-        self.records: dict[int, ImageRecord] = {}
+        self.dataset, self.client, size = dataset, run.client, dataset.roi.size
+        self.records: Records = {}
         self.unreadable: dict[int, str] = {}
-        self.computed: list[int] = []
+        self.decoded: set[int] = set()
 
-    def batch(self, start: int, stop: int, done: Callable[[int], object]) -> list[Array]:
-        """Give each method's features of the readable images in a range of rows."""
-        features = [np.empty((stop - start, *rows.shape[1:]), rows.dtype) for rows in self.prototypes.values()]
-        size = max(1, min(self.task_size, (stop - start) // (4 * self.threads)))
+        # Built-in methods that differ only in how they are matched share their features.
+        first: dict[Any, Method] = {}
+        self.computed_by = {}
+        for method in methods:
+            key = (type(method), repr(method.feature_parameters())) if method.built_in else method
+            self.computed_by[method] = first.setdefault(key, method)
 
-        def task(first: int) -> None:
-            captures, held, last = {}, 0, min(first + size, stop)
-            for row in range(first, last):
+        # Each thread holds one task, so the memory limits both the threads and the size of their tasks.
+        working_bytes = _WORKING_BYTES_A_PIXEL * size**2
+        _require(run, working_bytes, f"an ROI of size={size}")
+        self.prototypes = {method: prototype_of(method, size) for method in first.values()}
+        self.row_bytes = sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in self.prototypes.values())
+        image_bytes = working_bytes + _WORKING_COPIES * self.row_bytes
+        _require(run, image_bytes, "one image with its features")
+        threads = 2 * sum(run.client.nthreads().values()) + 1 if run.client else get_num_threads()
+        images_that_fit = run.allowance(2 * _BATCH_BYTES * threads) // 2 // image_bytes
+        self.threads = max(1, min(threads, images_that_fit))
+        self.task_size = min(_PIXELS_A_TASK // size**2, images_that_fit // self.threads)
+
+        self.caches: dict[Method, MethodCache] = {}
+        if folder:
+            for method in self.prototypes:
+                code = "" if method.built_in else fingerprint(method, method.transform(specimens(size, size)))
+                if code is not None:
+                    self.caches[method] = MethodCache(folder, method, code, dataset.acquisition)
+
+    def batch(self, rows: range, done: Callable[[int], object]) -> Batch:
+        """Give the features of the readable images among `rows`."""
+        batch = {method: np.empty((len(rows), *like.shape[1:]), like.dtype) for method, like in self.prototypes.items()}
+
+        def task(own_rows: range) -> None:
+            captures, held = {}, 0
+            for row in own_rows:
                 stop_if_abandoned()
                 try:
-                    captures[row - start] = capture = self.dataset.capture(row)
-                    held += len(capture.content)
+                    captures[row] = self.dataset.capture(row)
+                    held += len(captures[row].content)
                 except InputError as error:
                     self.unreadable[row] = str(error)
-                if held > _FILE_BYTES_A_TASK or row == last - 1:
-                    self._fill(captures, start, features)
+                if held > _FILE_BYTES_A_TASK or row == own_rows[-1]:
+                    for method, records, features in self._features(captures):
+                        batch[method][[row - rows.start for row in records]] = features
                     captures, held = {}, 0
-            done(last - first)
+            done(len(own_rows))
 
-        thread_map(task, range(start, stop, size), self.threads)
-        good = [row - start for row in range(start, stop) if row not in self.unreadable]
-        return features if len(good) == stop - start else [_compact(rows, good) for rows in features]
+        size = max(1, min(self.task_size, len(rows) // (4 * self.threads)))
+        thread_map(task, [rows[first : first + size] for first in range(0, len(rows), size)], self.threads)
+        readable = [place for place, row in enumerate(rows) if row not in self.unreadable]
+        if len(readable) < len(rows):
+            batch = {method: _compact(features, readable) for method, features in batch.items()}
+        return {method: batch[same] for method, same in self.computed_by.items()}
 
-    def _fill(self, captures: dict[int, Capture], start: int, features: list[Array]) -> None:
-        """Put the features of some captures into their rows of a batch, from the cache or by computing them."""
-        keys = {row: _cache_key(capture) for row, capture in captures.items()} if any(self.caches) else {}
-        cached = [cache.read(keys, rows) if cache else {} for cache, rows in zip(self.caches, features, strict=True)]
-        for of_method in cached:
-            self._record(start, of_method.items())
-        if not (rows := [row for row in captures if not cached or any(row not in hits for hits in cached)]):
+    def _features(self, captures: dict[int, Capture]) -> Iterator[tuple[Method, Records, Array]]:
+        """Yield the features of these captures that are in the cache, and then compute the others."""
+        keys = {row: _cache_key(capture) for row, capture in captures.items()} if self.caches else {}
+        missing = {method: set(captures) for method in self.prototypes}
+        for method, cache in self.caches.items():
+            records, features = cache.read(keys, self.prototypes[method])
+            missing[method].difference_update(records)
+            self._keep(records)
+            yield method, records, features
+        if missing:  # with no method, every image is decoded for the sake of its record
+            captures = {row: captures[row] for row in sorted(set().union(*missing.values()))}
+        if not captures:
             return
-        lacking = [[place for place, row in enumerate(rows) if row not in hits] for hits in cached]
-        task = partial(_encode, [captures[row] for row in rows], lacking, self.dataset.acquisition, self.prototypes)
-        encoded = _on_cluster(self.client, WithCode(task, self.prototypes)) if self.client else task()
-        self.unreadable.update({start + rows[place]: problem for place, problem in encoded.unreadable.items()})
-        self._record(start, zip(rows, encoded.records, strict=True))
-        self.computed.append(len(rows) - len(encoded.unreadable))
-        for target, cache, (places, computed, records) in zip(features, self.caches, encoded.features, strict=True):
-            own = [rows[place] for place in places]
-            target[own] = computed
-            self._record(start, zip(own, records, strict=True))
-            if cache and own:
-                cache.add([keys[row] for row in own], computed, records)
+        jobs = [(method, self.prototypes[method], rows) for method, rows in missing.items()]
+        task = partial(_encode, captures, self.dataset.acquisition, jobs)
+        unreadable, records, results = _on_cluster(self.client, WithCode(task, missing)) if self.client else task()
+        self.unreadable.update(unreadable)
+        self.decoded.update(captures.keys() - unreadable.keys())
+        self._keep(records)
+        for method, (records, features) in zip(missing, results, strict=True):
+            self._keep(records)
+            if records and method in self.caches:
+                self.caches[method].add(keys, records, features)
+            yield method, records, features
 
-    def _record(self, start: int, rows: Iterable[tuple[int, ImageRecord]]) -> None:
-        """Keep what is known of each image. A capture is listed as failed if any of the methods cannot use it."""
-        for row, record in rows:
-            if record.reason or start + row not in self.records:
-                self.records[start + row] = record
+    def _keep(self, records: Records) -> None:
+        """A capture is listed as failed if any of the methods cannot use it."""
+        for row, record in records.items():
+            if record.reason or row not in self.records:
+                self.records[row] = record
 
     def finish(self, skip_bad: bool) -> FeatureSet:
         """Give all that is known of the images, without their features."""
-        for cache in filter(None, self.caches):
+        for cache in self.caches.values():
             cache.flush()
         problems = [self.unreadable[row] for row in sorted(self.unreadable)]
-        if problems and (not skip_bad or len(problems) == len(self.dataset)):
+        readable = [row for row in range(len(self.dataset)) if row not in self.unreadable]
+        if problems and not (skip_bad and readable):
             raise unreadable_error(problems)
-        good = [row for row in range(len(self.dataset)) if row not in self.unreadable]
-        kept, records = self.dataset.subset(good) if problems else self.dataset, [self.records[row] for row in good]
-        kept.acquisition.refuse_whole_hands(kept.names, [row.reason for row in records])
+        kept = self.dataset.subset(readable) if problems else self.dataset
+        records = [self.records[row] for row in readable]
+        kept.acquisition.refuse_whole_hands(kept.names, [record.reason for record in records])
         return FeatureSet(
             features={},
             names=kept.names,
             labels=kept.labels,
             sessions=kept.sessions,
             sides=kept.sides,
-            digests=np.array([row.digest for row in records], np.uint64),
+            digests=np.array([record.digest for record in records], np.uint64),
             layout=kept.layout,
             roi=kept.roi,
             preset=kept.preset,
             skipped=problems,
-            computed=sum(self.computed),
-            reasons={place: row.reason for place, row in enumerate(records) if row.reason},
+            computed=len(self.decoded),
+            reasons={row: record.reason for row, record in enumerate(records) if record.reason},
             assessed=bool(kept.assess),
             by_landmarks=kept.landmarks is not None,
         )
 
 
-def _compact(rows: Array, good: list[int]) -> Array:
-    """Give `rows[good]` without a copy, by moving those rows to the front."""
-    for target, source in enumerate(good):
-        rows[target] = rows[source]
-    return rows[: len(good)]
+def _compact(features: Array, rows: list[int]) -> Array:
+    """Give `features[rows]` without a copy, by moving those rows to the front."""
+    for target, source in enumerate(rows):
+        features[target] = features[source]
+    return features[: len(rows)]
 
 
 def _as_method(given: MethodLike, dataset: Dataset) -> Method:
@@ -237,11 +247,6 @@ def _as_method(given: MethodLike, dataset: Dataset) -> Method:
     if method != (adapted := method.adapted(dataset.preset, dataset.roi.size)):
         log.warning("%s does not have the settings for these images, which are %r", method.name, adapted)
     return method
-
-
-def _feature_key(method: Method) -> Any:
-    """Give a key that is equal for methods that compute the same features."""
-    return (type(method), repr(method.feature_parameters())) if method.built_in else method
 
 
 @checked
@@ -283,32 +288,17 @@ def extract(
     >>> extracted.features[fastlbp.LOBP()].shape[1]
     32768
     """
-    run, count = Run(memory, client, progress=progress), len(dataset)
-    by_key: dict[Any, Method] = {}
+    run, rows = Run(memory, client, progress=progress), range(len(dataset))
     wanted = [_as_method(method, dataset) for method in listed(methods)]
-    computed_as = {method: by_key.setdefault(_feature_key(method), method) for method in wanted}
-    distinct = list(by_key.values())
     if not wanted and out is not None:
         raise InputError(advice("methods= is empty, so there are no features to write"))
     folder = None if cache is False else CacheFolder(None if cache is True else cache)
-    extractor = _Extractor(dataset, distinct, folder, run)
-    total = extractor.row_bytes * count
-    path = None if out is None else Path(out)
-
-    def by_method(features: Sequence[Any]) -> dict[Method, Any]:
-        return {method: features[distinct.index(same)] for method, same in computed_as.items()}
-
-    def batches() -> Iterator[dict[Method, Array]]:
-        require_disk(
-            path.parent if path else Path(tempfile.gettempdir()), total * _LEAST_SHARE_ON_DISK, "the feature file"
-        )
+    extractor = _Extractor(dataset, wanted, folder, run)
+    total = extractor.row_bytes * len(rows)
+    with run.progress_bar("Extracting", len(rows), "images") as done:
+        if out is None and run.allowance(2 * total) == 2 * total:
+            features = extractor.batch(rows, done)
+            return replace(extractor.finish(skip_bad), features=features)
         size = max(1, run.allowance(8 * _BATCH_BYTES) // 8 // extractor.row_bytes)
-        for start in range(0, count, size):
-            yield by_method(extractor.batch(start, min(start + size, count), done))
-
-    with run.progress_bar("Extracting", count, "images") as done:
-        if path is None and run.allowance(2 * total) == 2 * total:
-            features = extractor.batch(0, count, done)
-            return replace(extractor.finish(skip_bad), features=by_method(features))
-        prototypes = by_method(list(extractor.prototypes.values()))
-        return write_features(path, prototypes, batches(), partial(extractor.finish, skip_bad))
+        batches = (extractor.batch(rows[start : start + size], done) for start in range(0, len(rows) or 1, size))
+        return write_features(None if out is None else Path(out), total, batches, partial(extractor.finish, skip_bad))

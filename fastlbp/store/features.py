@@ -8,9 +8,10 @@ import math
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from fastlbp.errors import InputError
 from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import FunctionCoding, FunctionMethod, StoredMethod, description, stored_method
+from fastlbp.resources import require_disk
 from fastlbp.store.files import (
     HDF5_ERRORS,
     PartialFile,
@@ -40,6 +42,7 @@ from fastlbp.threads import thread_map
 _CHUNK_BYTES = 1 << 16
 _CHUNKS_A_TASK = 32
 _DAMAGE: tuple[Any, ...] = (*HDF5_ERRORS, isal_zlib.error)
+_BEST_COMPRESSION = 0.15  # the share of their size to which sparse histograms shrink
 
 FORMAT = "fastlbp features"
 FORMAT_VERSION = 2
@@ -48,7 +51,7 @@ Batch = dict[Method, Array]  # each method's features of the same images
 
 
 class _ByMethod(dict[Any, Any]):
-    """Features by their method. A user's function, or the user's method that made a file, serves as a key too."""
+    """Features by their method. They can also be looked up by the user's own function or method that made them."""
 
     def __missing__(self, key: Any) -> Features:
         wanted = FunctionMethod(key) if callable(key) and not isinstance(key, type) else key
@@ -68,7 +71,8 @@ class FeatureSet:
     Attributes
     ----------
     features : dict
-        By method; other people's features are under None. Those of a file stay on disk, and `[:]` loads them.
+        The features of each method. Other people's features have the key None. Those of a file stay on disk, and `[:]`
+        loads them.
     names, labels, sessions, sides
         As in `Dataset`.
     skipped : list of str
@@ -113,7 +117,7 @@ class FeatureSet:
         """Close the file, if there is one. Features that were loaded stay valid."""
         for rows in self.features.values():
             if isinstance(rows, StoredRows):
-                rows.close()
+                rows.file.close()
 
     @property
     def failed(self) -> dict[str, str]:
@@ -160,6 +164,12 @@ class FeatureSet:
         return digest.hexdigest()
 
 
+def _map_chunks(function: Callable[[int], Any], count: int) -> list[Any]:
+    """Call `function` for each of `count` chunks, on all threads. One chunk is too little work for a task."""
+    tasks = [range(count)[first : first + _CHUNKS_A_TASK] for first in range(0, count, _CHUNKS_A_TASK)]
+    return list(chain.from_iterable(thread_map(lambda task: list(map(function, task)), tasks)))
+
+
 class _RowWriter:
     """Appends rows to the dataset `features` of a group, and writes the checksum of each chunk beside it.
 
@@ -167,44 +177,36 @@ class _RowWriter:
     `StoredRows`, because HDF5 would do that on one thread and several times more slowly.
     """
 
-    def __init__(self, group: Any, prototype: Array) -> None:
-        shape = prototype.shape[1:]
-        self._chunk = max(1, _CHUNK_BYTES // (prototype.itemsize * math.prod(shape)))
-        self._group, self._pending = group, prototype[:0]
+    def __init__(self, group: Any, like: Array) -> None:
+        shape = like.shape[1:]
+        self.group, self._pending = group, np.empty((0, *shape), like.dtype)
+        self._chunk = max(1, _CHUNK_BYTES // (like.itemsize * math.prod(shape)))
         self._checksums: list[int] = []
-        self._dataset = group.create_dataset(
-            "features",
-            (0, *shape),
-            prototype.dtype,
-            maxshape=(None, *shape),
-            chunks=(self._chunk, *shape),
-            compression="gzip",
-        )
+        storage = {"maxshape": (None, *shape), "chunks": (self._chunk, *shape), "compression": "gzip"}
+        self._dataset = group.create_dataset("features", (0, *shape), like.dtype, **storage)
 
     def append(self, rows: Array) -> None:
         self._dataset.resize(len(self._dataset) + len(rows), axis=0)
-        rows = np.concatenate([self._pending, rows]) if len(self._pending) else rows
-        whole = len(rows) - len(rows) % self._chunk
-        self._write(rows[:whole])
-        self._pending = rows[whole:].copy()
+        self._write(rows)
 
     def close(self) -> None:
-        filling = np.zeros((-len(self._pending) % self._chunk, *self._pending.shape[1:]), self._pending.dtype)
-        self._write(np.concatenate([self._pending, filling]))
-        self._group.create_dataset("checksums", data=np.array(self._checksums, "<u8"), fletcher32=True)
+        """Fill the last chunk with zeros, and write the checksums."""
+        self._write(np.zeros((-len(self._pending) % self._chunk, *self._pending.shape[1:]), self._pending.dtype))
+        self.group.create_dataset("checksums", data=np.array(self._checksums, "<u8"), fletcher32=True)
 
     def _write(self, rows: Array) -> None:
-        def pack(first: int) -> list[tuple[bytes, int]]:
-            starts = range(first, min(first + task, len(rows)), self._chunk)
-            chunks = [rows[start : start + self._chunk].tobytes() for start in starts]
-            return [(isal_zlib.compress(chunk, 1), xxh3_64_intdigest(chunk)) for chunk in chunks]
+        """Write whole chunks, and keep the remaining rows for the next call."""
+        rows = np.concatenate([self._pending, rows]) if len(self._pending) else rows
+        count = len(rows) // self._chunk
 
-        task = _CHUNKS_A_TASK * self._chunk
-        for packed in thread_map(pack, range(0, len(rows), task)):
-            for data, checksum in packed:
-                corner = len(self._checksums) * self._chunk, *[0] * (rows.ndim - 1)
-                self._dataset.id.write_direct_chunk(corner, data)
-                self._checksums.append(checksum)
+        def compress(number: int) -> tuple[bytes, int]:
+            data = rows[number * self._chunk : (number + 1) * self._chunk].tobytes()
+            return isal_zlib.compress(data, 1), xxh3_64_intdigest(data)
+
+        for data, checksum in _map_chunks(compress, count):
+            self._dataset.id.write_direct_chunk((len(self._checksums) * self._chunk, *[0] * (rows.ndim - 1)), data)
+            self._checksums.append(checksum)
+        self._pending = rows[count * self._chunk :].copy()
 
 
 class StoredRows(LazyRows):
@@ -213,17 +215,13 @@ class StoredRows(LazyRows):
     `upgrade` converts rows that an earlier release stored to the present form.
     """
 
-    def __init__(self, group: Any, path: Path, upgrade: Callable[[Array], Array]) -> None:
-        self._dataset, self._checksums, self._path = group["features"], group["checksums"][:], path
-        self.shape, self._stored_type, self._upgrade = self._dataset.shape, self._dataset.dtype, upgrade
+    def __init__(self, file: Any, group: Any, path: Path, upgrade: Callable[[Array], Array]) -> None:
+        self.file, self._path, self._upgrade = file, path, upgrade
+        self._dataset, self._checksums = group["features"], group["checksums"][:]
+        self.shape, self._stored_type, self._chunk = self._dataset.shape, self._dataset.dtype, self._dataset.chunks[0]
         self.dtype = upgrade(np.empty((0, *self.shape[1:]), self._stored_type)).dtype
-        self._chunk = self._dataset.chunks[0]
-        if len(self._checksums) != -(-len(self) // self._chunk):
+        if len(self._checksums) != math.ceil(len(self) / self._chunk):
             raise ValueError("the checksums do not cover the features")
-
-    def close(self) -> None:
-        if self._dataset:
-            self._dataset.file.close()
 
     def digest(self) -> str:
         return xxh3_128_hexdigest(self._checksums.tobytes())
@@ -238,145 +236,124 @@ class StoredRows(LazyRows):
         numbers, starts = np.unique(chunks[order], return_index=True)
         ends = [*starts[1:], rows.size]
 
-        def read(first: int) -> None:
-            for k in range(first, min(first + _CHUNKS_A_TASK, len(numbers))):
-                wanted = order[starts[k] : ends[k]]
-                chunk = self._read_chunk(numbers[k])
-                out[wanted] = chunk if self._chunk == 1 else chunk[within[wanted]]
+        def read(k: int) -> None:
+            wanted, chunk = order[starts[k] : ends[k]], self._read_chunk(numbers[k])
+            out[wanted] = chunk if self._chunk == 1 else chunk[within[wanted]]
 
-        thread_map(read, range(0, len(numbers), _CHUNKS_A_TASK))
+        _map_chunks(read, len(numbers))
         return self._upgrade(out).reshape(*rows.shape, *self.shape[1:])
 
     def _read_chunk(self, number: int) -> Array:
         size = self._chunk * self._stored_type.itemsize * math.prod(self.shape[1:])
-        try:
-            _, packed = self._dataset.id.read_direct_chunk((number * self._chunk, *[0] * (len(self.shape) - 1)))
-            data = isal_zlib.decompress(packed, bufsize=size)
+        with suppress(*_DAMAGE):
+            _, compressed = self._dataset.id.read_direct_chunk((number * self._chunk, *[0] * (len(self.shape) - 1)))
+            data = isal_zlib.decompress(compressed, bufsize=size)
             if xxh3_64_intdigest(data) == self._checksums[number]:
                 return np.frombuffer(data, self._stored_type).reshape(self._chunk, *self.shape[1:])
-        except _DAMAGE:
-            pass
         raise InputError(f"{self._path}: the feature file is damaged at row {number * self._chunk}; extract it again")
 
 
 def write_features(
-    path: Path | None, prototypes: dict[Method, Array], batches: Iterable[Batch], describe: Callable[[], FeatureSet]
+    path: Path | None, size: int, batches: Iterable[Batch], describe: Callable[[], FeatureSet]
 ) -> FeatureSet:
-    """Write a feature file, and give its features, which stay on disk. Only a feature file is ever replaced.
+    """Write features that would take `size` bytes in memory to a file, and give them as they are stored there.
 
-    `prototypes` has an empty array of each method's rows. `describe` is called after the last batch, and gives all but
-    the features. With no `path` the file has no name, so that not even a killed run leaves templates behind.
+    `describe` is called after the last batch, and gives all but the features. With no `path` the file has no name, so
+    that not even a killed run leaves templates behind.
     """
-    if path is None:
-        folder = Path(tempfile.gettempdir())
-        try:
-            described = _write(target := nameless_file(), prototypes, batches, describe)
-        except OSError as error:
-            raise InputError(f"features cannot be kept in {folder} (set TMPDIR): {error.strerror or error}") from None
-        stored = _read(file := open_hdf5(target), folder)
-        _close_after_use(list(stored.features.values()), file, target)
-    else:
-        if path.exists() and not _is_feature_file(path):
-            raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
-        try:
-            with atomic_file(path, durable=True) as target:
-                described = _write(target, prototypes, batches, describe)
-        except OSError as error:
-            raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+    if path and path.exists() and not _is_feature_file(path):
+        raise InputError(f"{path} exists and is not a feature file; remove it or choose another name")
+    folder = path.parent if path else Path(tempfile.gettempdir())
+    try:
+        require_disk(folder, size * _BEST_COMPRESSION, "the feature file")
+        with atomic_file(path, durable=True) if path else nullcontext(nameless_file()) as target:
+            methods, data = _write(target, batches, describe)
+    except OSError as error:
+        problem = f"{path} cannot be written" if path else f"features cannot be kept in {folder} (set TMPDIR)"
+        raise InputError(f"{problem}: {error.strerror or error}") from None
+    if path:
         remove_partials(path)
         stored = open_features(path)
-    return replace(described, features={method: stored.features[method] for method in prototypes})
+    else:
+        stored = _read(file := open_hdf5(target), folder)
+        # HDF5 crashes if it still holds a Python file after the interpreter has ended. So a second handle closes both
+        # when the last rows are gone, or else at exit.
+        weakref.finalize(file, _close, file.file, target)
+    return replace(data, features={method: stored.features[method] for method in methods})
+
+
+def _close(file: Any, target: PartialFile) -> None:
+    file.close()
+    target.close()
 
 
 def _write(
-    target: PartialFile, prototypes: dict[Method, Array], batches: Iterable[Batch], describe: Callable[[], FeatureSet]
-) -> FeatureSet:
+    target: PartialFile, batches: Iterable[Batch], describe: Callable[[], FeatureSet]
+) -> tuple[list[Method], FeatureSet]:
+    writers: dict[Method, _RowWriter] = {}
     with create_hdf5(target) as file:
-        writers, groups = {}, {}
-        with target.holding_interrupts():
-            for number, (method, prototype) in enumerate(prototypes.items()):
-                groups[method] = file.create_group(f"more/{number}") if number else file
-                writers[method] = _RowWriter(groups[method], prototype)
         for batch in batches:
             with target.holding_interrupts():
-                for method, writer in writers.items():
-                    writer.append(batch[method])
+                for number, method in enumerate(batch):
+                    if method not in writers:
+                        group = file.create_group(f"more/{number}") if number else file
+                        writers[method] = _RowWriter(group, batch[method])
+                    writers[method].append(batch[method])
             del batch  # before the next one is computed
-        described = describe()
+        data = describe()
+        assert data.roi is not None
         with target.holding_interrupts():
             for method, writer in writers.items():
                 writer.close()
-                _write_method(groups[method], method, described)
-            _write_description(file, described)
-    return described
+                _write_method(writer.group, method, data.roi.size)
+            _write_description(file, data, data.roi)
+    return list(writers), data
 
 
-def _write_method(group: Any, method: Method, data: FeatureSet) -> None:
-    assert data.roi is not None
-    _set_texts(group, method=method.name, parameters=json.dumps(method.parameters(), default=repr))
-    group.attrs["method_version"] = method.version
+def _write_method(group: Any, method: Method, size: int) -> None:
+    parameters = json.dumps(method.parameters(), default=repr)
+    _write_attributes(group, method=method.name, parameters=parameters, method_version=method.version)
     if not method.built_in:
         about = json.loads(description(method))
         with suppress(Exception):  # a method that fails on made-up images must not lose its real features
-            about["signature"] = signature_of(method, data.roi.size)
-        _write_texts(group, "custom", [json.dumps(about)])
+            about["signature"] = signature_of(method, size)
+        _write_texts(group, custom=[json.dumps(about)])
 
 
-def _write_description(file: Any, data: FeatureSet) -> None:
-    assert data.roi is not None
-    file.attrs.update(format_version=FORMAT_VERSION, assessed=int(data.assessed))
-    file.attrs["by_landmarks"] = int(bool(data.by_landmarks))
-    _set_texts(file, format=FORMAT, written_by=f"fastlbp {__version__}", layout=data.layout)
-    _set_texts(file, roi=json.dumps(asdict(data.roi)), preset=data.preset)
+def _write_description(file: Any, data: FeatureSet, roi: Roi) -> None:
+    _write_attributes(file, format=FORMAT, format_version=FORMAT_VERSION, written_by=f"fastlbp {__version__}")
+    _write_attributes(file, layout=data.layout, roi=json.dumps(asdict(roi)), preset=data.preset)
+    _write_attributes(file, assessed=int(data.assessed), by_landmarks=int(bool(data.by_landmarks)))
     file.create_dataset("digests", data=data.digests, fletcher32=True)
-    columns: dict[str, Any] = {
-        "paths": data.names,
-        "labels": data.labels,
-        "sessions": data.sessions,
-        "sides": data.sides,
-        "skipped": data.skipped or None,
-        "failed": [data.reasons.get(row, "") for row in range(len(data))] if data.reasons else None,
-    }
-    for name, texts in columns.items():
-        if texts is not None:
-            _write_texts(file, name, texts)
+    failed = [data.reasons.get(row, "") for row in range(len(data))] if data.reasons else None
+    _write_texts(file, paths=data.names, labels=data.labels, sessions=data.sessions, sides=data.sides)
+    _write_texts(file, skipped=data.skipped or None, failed=failed)
 
 
-def _write_texts(group: Any, name: str, texts: Iterable[str]) -> None:
-    """Store UTF-8 of fixed length, because strings of variable length lie in a heap that has no checksum."""
+# All text is stored with a fixed length, because text of variable length lies in a heap that has no checksum.
+
+
+def _write_attributes(group: Any, **values: str | int) -> None:
+    for name, value in values.items():
+        group.attrs[name] = np.bytes_(value.encode()) if isinstance(value, str) else value
+
+
+def _write_texts(group: Any, **columns: Iterable[str] | None) -> None:
     import h5py
 
-    encoded = np.array([text.encode() for text in texts], np.bytes_)
-    group.create_dataset(
-        name, data=encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, 1))), fletcher32=True
-    )
+    for name, texts in columns.items():
+        if texts is not None:
+            encoded = np.array([text.encode() for text in texts], np.bytes_)
+            utf8 = h5py.string_dtype("utf-8", max(encoded.itemsize, 1))
+            group.create_dataset(name, data=encoded.astype(utf8), fletcher32=True)
 
 
-def _set_texts(group: Any, **texts: str) -> None:
-    for name, text in texts.items():
-        group.attrs[name] = np.bytes_(text.encode())
+def _read_attributes(group: Any) -> dict[str, Any]:
+    return {name: value.decode() if isinstance(value, bytes) else value for name, value in group.attrs.items()}
 
 
-def _read_text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def _close_after_use(users: list[StoredRows], file: Any, target: PartialFile) -> None:
-    """Close a nameless file when the last of its users is gone, or else at exit.
-
-    HDF5 crashes if it still holds a Python file after the interpreter has ended.
-    """
-    remaining = len(users)
-
-    def release() -> None:
-        nonlocal remaining
-        remaining -= 1
-        if not remaining:
-            file.close()
-            target.close()
-
-    for rows in users:
-        weakref.finalize(rows, release)
+def _read_texts(group: Any, name: str) -> list[str]:
+    return group[name].asstr("utf-8")[:].tolist() if name in group else []
 
 
 def is_hdf5(path: Path) -> bool:
@@ -388,11 +365,9 @@ def is_hdf5(path: Path) -> bool:
 
 
 def _is_feature_file(path: Path) -> bool:
-    try:
-        with open_hdf5(path) as file:
-            return _read_text(file.attrs["format"]) == FORMAT
-    except HDF5_ERRORS:
-        return False
+    with suppress(*HDF5_ERRORS), open_hdf5(path) as file:
+        return _read_attributes(file)["format"] == FORMAT
+    return False
 
 
 def open_features(path: str | Path) -> FeatureSet:
@@ -426,47 +401,45 @@ def open_features(path: str | Path) -> FeatureSet:
         raise InputError(f"{path}: the feature file is damaged or cut short ({error})") from None
 
 
-def _read_method(group: Any) -> Method:
-    name, parameters = (_read_text(group.attrs[key]) for key in ("method", "parameters"))
-    version = int(group.attrs["method_version"])
-    if "custom" in group:
-        return stored_method(name, version, parameters, _read_text(group["custom"][0]))
-    if name not in METHODS and group.file.attrs["format_version"] == 1:  # format 1 did not describe a user's method
-        return stored_method(name, version, parameters, json.dumps({"metric": "chi2", "matching": []}))
-    if version > (kind := method_class(name)).version:
-        raise InputError(f"version {version} of {name} is newer than this release's; upgrade fastlbp")
-    return kind(**json.loads(parameters))
-
-
 def _read(file: Any, path: Path) -> FeatureSet:
-    if "format" not in file.attrs or _read_text(file.attrs["format"]) != FORMAT:
+    about = _read_attributes(file)
+    if about.get("format") != FORMAT:
         raise InputError("it is not a feature file of fastlbp; save other features as .npz")
-    if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
+    if (version := about["format_version"]) > FORMAT_VERSION:
         raise InputError(f"format version {version} is newer than this release's {FORMAT_VERSION}; upgrade fastlbp")
-
-    def texts(name: str) -> Any:
-        return np.array([_read_text(text) for text in file[name][:]], np.str_) if name in file else None
-
-    features: dict[Method | None, Features] = {}
+    features = {}
     for group in [file, *(file[f"more/{k + 1}"] for k in range(len(file["more"]) if "more" in file else 0))]:
-        method, version = _read_method(group), int(group.attrs["method_version"])
-        features[method] = StoredRows(group, path, partial(method.upgraded, version=version))
+        method, method_version = _read_method(group, version)
+        features[method] = StoredRows(file, group, path, partial(method.upgraded, version=method_version))
     data = FeatureSet(
-        features,
-        texts("paths").tolist(),
-        texts("labels"),
-        texts("sessions"),
-        texts("sides"),
-        file["digests"][:],
-        _read_text(file.attrs["layout"]),
-        Roi(**json.loads(file.attrs["roi"])),
-        _read_text(file.attrs["preset"]),
-        texts("skipped").tolist() if "skipped" in file else [],
-        reasons={row: text for row, text in enumerate(texts("failed").tolist() if "failed" in file else ()) if text},
-        assessed=bool(file.attrs.get("assessed", False)),
-        by_landmarks=bool(file.attrs["by_landmarks"]) if "by_landmarks" in file.attrs else None,
+        features=features,
+        names=_read_texts(file, "paths"),
+        labels=np.array(_read_texts(file, "labels"), str),
+        sessions=np.array(_read_texts(file, "sessions"), str) if "sessions" in file else None,
+        sides=np.array(_read_texts(file, "sides"), str) if "sides" in file else None,
+        digests=file["digests"][:],
+        layout=about["layout"],
+        roi=Roi(**json.loads(about["roi"])),
+        preset=about["preset"],
+        skipped=_read_texts(file, "skipped"),
+        reasons={row: reason for row, reason in enumerate(_read_texts(file, "failed")) if reason},
+        assessed=bool(about.get("assessed")),
+        by_landmarks=bool(about["by_landmarks"]) if "by_landmarks" in about else None,
     )
     columns = data.names, data.sessions, data.sides, data.digests, *features.values()
     if any(column is not None and len(column) != len(data) for column in columns):
         raise ValueError("its arrays differ in length")
     return data
+
+
+def _read_method(group: Any, format_version: int) -> tuple[Method, int]:
+    """Give the method of a group, and the version of it that computed the features."""
+    about = _read_attributes(group)
+    name, parameters, version = about["method"], about["parameters"], int(about["method_version"])
+    if "custom" in group:
+        return stored_method(name, version, parameters, _read_texts(group, "custom")[0]), version
+    if name not in METHODS and format_version == 1:  # format 1 did not describe a user's method
+        return stored_method(name, version, parameters, json.dumps({"metric": "chi2", "matching": []})), version
+    if version > (kind := method_class(name)).version:
+        raise InputError(f"version {version} of {name} is newer than this release's; upgrade fastlbp")
+    return kind(**json.loads(parameters)), version

@@ -51,14 +51,14 @@ class PartialFile(io.FileIO):
         def interrupt(number: int, frame: Any) -> None:
             self.error = KeyboardInterrupt()
 
-        usual = signal.default_int_handler
-        ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
-        if ours:
+        usual = signal.default_int_handler  # a program's own handler is left alone
+        can_delay = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
+        if can_delay:
             signal.signal(signal.SIGINT, interrupt)
         try:
             yield
         finally:
-            if ours:
+            if can_delay:
                 signal.signal(signal.SIGINT, usual)
             self.check()  # a failed write is also the cause of any error that HDF5 has raised since
 
@@ -67,7 +67,7 @@ class PartialFile(io.FileIO):
 def atomic_file(path: Path, durable: bool = False) -> Iterator[PartialFile]:
     """Give a file that only its owner can read, and that takes the name `path` once it is complete.
 
-    A `durable` file also survives a power cut. A file that has checksums and can be made again need not wait for that.
+    A `durable` file also survives a power cut. That takes time, and is needless for a file that can be made again.
     """
     descriptor, partial = tempfile.mkstemp(PARTIAL_SUFFIX, f"{path.name}.{_MARK}", path.parent)
     try:
@@ -117,6 +117,6 @@ def open_hdf5(source: Path | PartialFile) -> Any:
     import h5py
 
     try:
-        return h5py.File(source, "r")  # as the user's own h5py would: HDF5 refuses to mix ways of locking
+        return h5py.File(source, "r")  # with the usual lock, in case the user's own h5py has the file open too
     except OSError:
         return h5py.File(source, "r", locking=False)  # some network file systems refuse locks

@@ -1,4 +1,4 @@
-"""The reader, which turns any kind of data into features: a folder, a manifest, a dataset or a file of features."""
+"""Turns any kind of data into features: a folder, a manifest, a dataset or a file of features."""
 
 import logging
 import os
@@ -155,7 +155,8 @@ class Reader:
 
     def extract(self, dataset: Dataset, methods: Sequence[Method], out: Path | None = None) -> FeatureSet:
         options: Any = {"cache": self.cache, "skip_bad": self.skip_bad, "progress": self.progress}
-        return self._holding(extract(dataset, methods, out=out, memory=self.run.memory, client=self.client, **options))
+        extracted = extract(dataset, methods, out=out, memory=self.run.memory, client=self.client, **options)
+        return self._count_memory(extracted)
 
     def methods(self, methods: Methods, preset: str, size: int, change: Parameters | None = None) -> list[Method]:
         wanted = ["lobp"] if methods is None else listed(methods)
@@ -178,7 +179,7 @@ class Reader:
         return sources
 
     def read(self, data: Data, methods: Methods, changes: Sequence[Parameters] = ({},)) -> Source:
-        """Give the features of each method under each of `changes`. None means LOBP, or all that a file holds."""
+        """Give the features of each method under each of `changes`. By default that is LOBP, or all that a file has."""
         title, paths = title_of(data), paths_of(data)
         if holds_features(data):
             stored = self.features(data, self.manifest)
@@ -198,7 +199,7 @@ class Reader:
     def features(self, data: Data, manifest: FilePath | None = None, labelled: bool = True) -> FeatureSet:
         """Open a feature file, or other people's features."""
         if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in EMBEDDING_SUFFIXES:
-            return self._holding(load_embeddings(Path(data), Path(manifest) if manifest else None, labelled, self.run))
+            return self._count_memory(load_embeddings(data, manifest or None, labelled, self.run))
         refuse_given("labels the rows of an .npy file, and these features have their labels", manifest=manifest)
         if isinstance(data, Dataset) or (not isinstance(data, FeatureSet) and Path(data).is_dir()):
             raise InputError(f"{title_of(data)} holds images, and features are needed")
@@ -259,8 +260,8 @@ class Reader:
         features = {scoring: rows[stored] for stored, scoring in pairs}
         return replace(data, features=features), [[scoring for _, scoring in variant] for variant in variants]
 
-    def _holding(self, data: FeatureSet) -> FeatureSet:
-        """Count features that were just made or loaded against the memory."""
+    def _count_memory(self, data: FeatureSet) -> FeatureSet:
+        """Subtract the size of features that were just made or loaded from the memory that is left."""
         sizes = {id(rows): rows.nbytes for rows in data.features.values() if type(rows) is np.ndarray}
         self.run = self.run.less(sum(sizes.values()))
         return data

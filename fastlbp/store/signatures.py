@@ -10,7 +10,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.custom import StoredMethod
 
 # The images on which a user's method is tried: the side of their squares, their darkest level and their range.
-# Stored files depend on these for ever.
+# They must never change, because stored signatures depend on them.
 _TRIAL_IMAGES = (1, 0, 256), (3, 10, 60), (5, 100, 60), (9, 190, 60)
 _SUMS_AN_IMAGE = 64
 _ROUNDING = 1e-3  # of the sums' spread: what another processor or library may change
@@ -24,12 +24,17 @@ def signature_of(method: Method, size: int) -> list[float] | None:
 
 
 def is_edited(method: Method, size: int, signature: list[float] | None) -> bool:
-    """Say whether a method no longer has a signature. If either is unknown, it is taken to be the same."""
-    return signature is not None and _differ(signature, _signature(method, size))
+    """Say whether a method's signature differs from a stored one. If either is unknown, the answer is no."""
+    if signature is None or (present := _signature(method, size)) is None:
+        return False
+    if len(present) != len(signature):
+        return True
+    changed = abs(np.subtract(present, signature)) > _ROUNDING * np.std(signature)
+    return bool(changed.sum() > _FLIPPED_SUMS)
 
 
 def _signature(method: Method, size: int) -> list[float] | None:
-    """Sum up what a user's method makes of some fixed images, or give None if it is built in or that is unknown.
+    """Give weighted sums of a user's method's features of some fixed images. A built-in method has none.
 
     Unlike a digest of the source, this changes with a closure's values, a helper or a network's weights, and stays the
     same after a new comment or a move to another folder.
@@ -53,11 +58,3 @@ def _signature(method: Method, size: int) -> list[float] | None:
 def _noise(count: int) -> Array:
     """Give numbers from 0 to 255 that look random, and that no new version of a library can change."""
     return np.frombuffer(shake_128().digest(count), np.uint8).astype(np.int64)
-
-
-def _differ(then: list[float], now: list[float] | None) -> bool:
-    if now is None:
-        return False
-    if len(then) != len(now):
-        return True
-    return bool(np.count_nonzero(abs(np.subtract(then, now)) > _ROUNDING * np.std(then)) > _FLIPPED_SUMS)
