@@ -4,7 +4,6 @@ import logging
 import math
 import re
 from collections.abc import Collection
-from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 from fastlbp.arrays import Array
 from fastlbp.datasets import labels
 from fastlbp.datasets.labels import Part, part_named
-from fastlbp.datasets.listing import some
+from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.manifest import read_manifest
 from fastlbp.datasets.sessions import SPLIT
 from fastlbp.errors import InputError
@@ -47,18 +46,15 @@ log = logging.getLogger("fastlbp")
 
 
 def load_embeddings(
-    path: str | PathLike[str],
-    manifest: str | PathLike[str] | None = None,
-    labelled: bool = True,
-    run: Run | None = None,
+    path: Path, manifest: Path | None = None, labelled: bool = True, run: Run | None = None
 ) -> FeatureSet:
     """Read `features`, `labels` and optional `sessions`, `sides`, `fingers` and `paths` from an .npz or a .mat.
 
     For an .npy of features, which is memory-mapped, `manifest` labels the rows in their order.
     A cohort need not be `labelled`. A file that `run` has no memory for is refused before it is loaded.
     """
-    path, run = Path(path), run or Run()
-    rows = None if manifest is None else read_manifest(Path(manifest), need_paths=False)
+    run = run or Run()
+    rows = None if manifest is None else read_manifest(manifest, need_paths=False)
     try:
         if path.suffix.lower() == ".mat":
             features, columns = _read_matlab(path, run, None if rows is None else len(rows.labels))
@@ -72,7 +68,7 @@ def load_embeddings(
             rows = labels.labelled(columns.get("paths"), ["0"] * len(features), (), [{}] * len(features))
         _check_count("labels", len(rows.labels), features)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{printable(str(path))}: {error}") from None
     except MemoryError:
         raise InputError(f"{path} does not fit in memory; an .npy file is read in blocks") from None
     except Exception as error:  # a damaged file can raise almost any kind of error

@@ -199,7 +199,8 @@ class Reader:
     def features(self, data: Data, manifest: FilePath | None = None, labelled: bool = True) -> FeatureSet:
         """Open a feature file, or other people's features."""
         if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in EMBEDDING_SUFFIXES:
-            return self._count_memory(load_embeddings(data, manifest or None, labelled, self.run))
+            loaded = load_embeddings(Path(data), Path(manifest) if manifest else None, labelled, self.run)
+            return self._count_memory(loaded)
         refuse_given("labels the rows of an .npy file, and these features have their labels", manifest=manifest)
         if isinstance(data, Dataset) or (not isinstance(data, FeatureSet) and Path(data).is_dir()):
             raise InputError(f"{title_of(data)} holds images, and features are needed")
