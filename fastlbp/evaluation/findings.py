@@ -1,4 +1,4 @@
-"""What a run finds by comparing its results: paired differences, sweeps, degradations and the claims of papers."""
+"""Comparisons of results: paired differences, the points of sweeps and degradations, and the claims of papers."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,21 +44,19 @@ def differences(results: Sequence[Result]) -> list[Difference]:
     paired = []
     for (first, one), (second, other) in combinations(zip(titles(results), results, strict=True), 2):
         alike = (type(one), one.protocol, one.side) == (type(other), other.protocol, other.side)
-        if one.resampled and other.resampled and alike:
-            low, high = one.resampled.difference(other.resampled)
-            if isinstance(one, Identification) and isinstance(other, Identification):
-                gap = one.rank1 - other.rank1
-                figures = gap, Interval(min(-high, gap), max(-low, gap)), "rank1"
-            else:
-                figures = float(one.resampled.rate - other.resampled.rate), Interval(low, high), "eer"
-            paired.append(Difference(first, second, *figures, one.protocol, one.side))
+        if not (alike and one.resampled and other.resampled):
+            continue
+        interval = one.resampled.difference(other.resampled)
+        gap, measure = float(one.resampled.rate - other.resampled.rate), "eer"
+        if isinstance(one, Identification) and isinstance(other, Identification):  # their misses were resampled
+            gap, measure = one.rank1 - other.rank1, "rank1"
+            interval = Interval(min(-interval.high, gap), max(-interval.low, gap))
+        paired.append(Difference(first, second, gap, interval, measure, one.protocol, one.side))
     return paired
 
 
 class Trial(NamedTuple):
-    """One setting that a sweep tried, on the half of the identities that chooses.
-
-    `error` is the EER, or 1 − rank-1.
+    """One setting that a sweep tried. Its `error` is the EER, or 1 − rank-1, on the first part of the identities.
 
     Examples
     --------
@@ -91,7 +89,7 @@ class Degraded(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """One error rate of a paper's favourite method, against the lowest among its rivals.
+    """One error rate of a paper's own method (the `favourite`), against that of its best `rival`.
 
     Examples
     --------
@@ -104,7 +102,7 @@ class Contest(NamedTuple):
     error: float
     rival: str
     rival_error: float
-    interval: Interval  # 95%, of the favourite's error less the rival's
+    interval: Interval  # the 95% interval of the favourite's error minus the rival's
 
     @classmethod
     def among(cls, measure: str, errors: Mapping[str, Any], favourite: str, others: Iterable[str]) -> "Contest":
@@ -137,7 +135,7 @@ class Claim(NamedTuple):
 
     @property
     def significant(self) -> bool:
-        """Whether the intervals bear the verdict out: every win, or any loss, is beyond chance."""
+        """Whether the intervals confirm the verdict, because every win or any loss is beyond chance."""
         wins = bool(self.contests) and all(contest.interval.high < 0 for contest in self.contests)
         return wins or any(contest.interval.low > 0 for contest in self.contests)
 

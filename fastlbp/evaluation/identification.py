@@ -9,16 +9,8 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number, whole_number
-from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER, failure_warnings
-from fastlbp.evaluation.experiment import (
-    GIVEN_GALLERY,
-    Experiment,
-    LabelledRows,
-    Setting,
-    log_warnings,
-    places_by_identity,
-    refuse_seed,
-)
+from fastlbp.evaluation.diagnosis import NEAREST_ANOTHER
+from fastlbp.evaluation.experiment import GIVEN_GALLERY, Experiment, Setting, log_warnings, refuse_seed
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_misses
 from fastlbp.evaluation.rates import RULE_OF_THREE
 from fastlbp.keywords import advice, checked, refuse_given
@@ -32,7 +24,7 @@ from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
 FPIR_LEVELS = (1e-1, 1e-2, 1e-3)
-USUAL_REPEATS = 5
+_USUAL_REPEATS = 5
 _MOST_SPLITS = 1000
 _CMC_IN_SUMMARY = 20
 
@@ -66,7 +58,7 @@ class Identification(Setting):
     strangers : int
         How many usable probes show a hand that is not enrolled. If there are any, they give the FPIR.
     ranks : ndarray, shaped (rows of the features, splits)
-        0 where the image is a reference or a stranger, and `identities` + 1 where it, or every mate, could not be used.
+        It is 0 for a reference or a stranger, and `identities` + 1 if the probe or all of its mates could not be used.
     rank1_interval : (low, high) or None
     without_probes, not_enrolled : list
         The identities that are only enrolled, and those that are only strangers.
@@ -86,12 +78,15 @@ class Identification(Setting):
     not_enrolled: list[Any]
     rank1_interval: Interval | None
     resampled: Resampled | None  # the misses at rank 1
-    _mates: Array  # for each search with an enrolled mate
-    _nearest_wrong: Array
+    _hits: Array  # the distance to the mate in each search that ranks it first
     _non_mated: Array  # the nearest distance of each search that counts for the FPIR
 
     def __repr__(self) -> str:
         return f"Identification(rank1={self.rank1:.6g}, protocol={self.protocol!r})"
+
+    @property
+    def _searches(self) -> int:
+        return int(np.count_nonzero(self.ranks))
 
     @cached_property
     def rank1_by_split(self) -> Array:
@@ -106,10 +101,10 @@ class Identification(Setting):
     @property
     def rank1_acquired(self) -> float:
         """The rank-1 of the searches in which the probe and a mate could be used, or NaN if there are none."""
-        acquired = np.count_nonzero(self._mates < np.inf)
-        if acquired == len(self._mates):
+        acquired = np.count_nonzero((self.ranks > 0) & (self.ranks <= self.identities))
+        if acquired == self._searches:
             return self.rank1
-        return (self.ranks == 1).sum() / acquired if acquired else np.nan
+        return len(self._hits) / acquired if acquired else np.nan
 
     @property
     def rank1_std(self) -> float:
@@ -125,11 +120,10 @@ class Identification(Setting):
     @cached_property
     def open_set(self) -> OpenSet:
         """The thresholds, FPIR and FNIR. A failed probe is a miss, and no part of the FPIR."""
-        hits = np.sort(self._mates[self._mates < self._nearest_wrong])
-        wrong = np.sort(self._non_mated)
+        hits, wrong = np.sort(self._hits), np.sort(self._non_mated)
         thresholds = np.unique(np.concatenate([[-np.inf], hits, wrong]))
         returned, right = (np.searchsorted(scores, thresholds, "right") for scores in (wrong, hits))
-        return OpenSet(thresholds, returned / max(len(wrong), 1), 1 - right / len(self._mates))
+        return OpenSet(thresholds, returned / max(len(wrong), 1), 1 - right / self._searches)
 
     def _last_within(self, fpir: float) -> int:
         return int(np.searchsorted(self.open_set.fpir, real_number("fpir", fpir, 0, 1), "right")) - 1
@@ -140,7 +134,7 @@ class Identification(Setting):
 
     def resolves(self, fpir: float) -> bool:
         """Say whether there are enough probes to say anything at this FPIR."""
-        probes = self.strangers or self.ranks.any(axis=1).sum() * len(self._non_mated) / len(self._mates)
+        probes = self.strangers or self.ranks.any(axis=1).sum() * len(self._non_mated) / self._searches
         return bool(probes * fpir >= RULE_OF_THREE)
 
     def threshold_at(self, fpir: float) -> float:
@@ -157,7 +151,7 @@ class Identification(Setting):
             "train": self.train,
             "folds": self.folds,
             "identities": self.identities,
-            "searches": len(self._mates),
+            "searches": self._searches,
             "strangers": self.strangers,
             "rank1": self.rank1,
             "rank1_acquired": self.rank1_acquired,
@@ -244,15 +238,18 @@ def identify(
     if training.across_sessions and not intervals:
         refuse_seed(seed)
     run, comparison = Run(**options), Comparison.of(method, metric, p, normalize, cohort)
-    rows = LabelledRows(features, labels, sessions, subset).with_gallery(gallery, gallery_labels)
-    (results,) = measured([identification(rows.experiment(comparison, pca, run), training, intervals, seed)], run)
+    fields = {"sessions": sessions, "subset": subset, "run": run, "pca": pca, "intervals": intervals, "seed": seed}
+    experiment = Experiment.of_arrays(comparison, features, labels, gallery, gallery_labels, **fields)
+    (results,) = measured([identification(experiment, training)], run)
     if gallery is not None:
-        results = [replace(results[0], protocol=GIVEN_GALLERY, ranks=results[0].ranks[: np.size(labels)])]
+        results = [replace(results[0], ranks=results[0].ranks[: np.size(labels)])]
     log_warnings(results)
     return results if np.ndim(train) else results[0]  # type: ignore[arg-type]
 
 
-class Splits(NamedTuple):
+class _Splits(NamedTuple):
+    """The divisions into training images and probes that give one result."""
+
     protocol: str
     enrolled: Array  # (images, splits)
     train: int | None = None
@@ -277,22 +274,29 @@ class Training:
         if is_list and not 0 < len(self.train[: _MOST_SPLITS + 1]) <= _MOST_SPLITS:
             raise InputError(advice(f"train= is empty, or has over {_MOST_SPLITS:,} values"))
 
-    def splits(self, experiment: Experiment, seed: int) -> list[Splits]:
-        ids, seed = experiment.ids, whole_number("seed", seed, 0)
-        mixed = ", sessions mixed" if experiment.session_count > 1 else ""
+    def splits(self, experiment: Experiment) -> list[_Splits]:
         if self.across_sessions:
-            return [Splits("cross-session", experiment.enrolled()[:, np.newaxis])]
+            protocol = GIVEN_GALLERY if experiment.has_gallery else "cross-session"
+            return [_Splits(protocol, experiment.enrolled()[:, np.newaxis])]
+        ids, seed, mixed = experiment.ids, experiment.seed, ", sessions mixed" * (experiment.session_count > 1)
         if self.folds is not None:
-            return [Splits(f"{self.folds} folds{mixed}", _fold_splits(ids, self.folds, seed), folds=self.folds)]
-        repeats = USUAL_REPEATS if self.repeats is None else self.repeats
+            return [_Splits(f"{self.folds} folds{mixed}", _fold_splits(ids, self.folds, seed), folds=self.folds)]
+        repeats = _USUAL_REPEATS if self.repeats is None else self.repeats
         return [
-            Splits(f"train {count}{mixed}", _random_splits(ids, count, repeats, seed), count)
+            _Splits(f"train {count}{mixed}", _random_splits(ids, count, repeats, seed), count)
             for count in np.atleast_1d(1 if self.train is None else self.train).tolist()
         ]
 
 
+def places_by_identity(ids: Array, keys: Array) -> Array:
+    """Give each image's place among those of its identity, when they are sorted by `keys`."""
+    order = np.lexsort((keys, ids))
+    places = np.empty(len(ids), np.int64)
+    places[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
+    return places
+
+
 def _random_places(ids: Array, *seed: int) -> Array:
-    """Give each image's place in a random order of its identity's images."""
     return places_by_identity(ids, np.random.default_rng(seed).random(len(ids)))
 
 
@@ -314,116 +318,81 @@ def _fold_splits(ids: Array, folds: int, seed: int) -> Array:
 
 
 def identification(
-    experiment: Experiment, training: Training, intervals: bool, seed: int, shared: bool = False
+    experiment: Experiment, training: Training, shared: bool = False
 ) -> Measurement[list[Identification]]:
     """Give one result for each number of training images. If `shared`, a verification's walk gives the scores."""
-    ids, all_splits = experiment.ids, training.splits(experiment, seed)
-    enrolled = np.hstack([splits.enrolled for splits in all_splits])
-    has_mate = np.stack([np.bincount(ids, mask)[ids] > 0 for mask in enrolled.T], axis=1)
-    if not (has_mate & ~enrolled).any():
-        raise InputError(
-            "no identity has both a reference and a probe, as in the first capture session and a later one"
-        )
-    outcome = yield from _search_splits(experiment, enrolled, ~enrolled, shared)
-
-    results, start = [], 0
-    for protocol, mask, train, folds in all_splits:
-        own = slice(start, start := start + mask.shape[1])
-        mates, outranking, nearest_wrong = (array[:, own] for array in outcome)
-        searched, acquired, in_gallery = (
-            has_mate[:, own] & ~mask,
-            mates < np.inf,
-            np.bincount(ids, mask.any(axis=1)) > 0,
-        )
-        usable = ~mask & (nearest_wrong < np.inf)
-        strangers = usable & ~searched
-        ranks = np.zeros((len(experiment.scores.rows), mask.shape[1]), np.int64)
-        ranks[experiment.images.index] = searched * (1 + np.where(acquired, outranking, in_gallery.sum()))
-        trials, hits = (np.bincount(ids, outcomes.sum(axis=1)) for outcomes in (searched, acquired & (outranking == 0)))
-        misses = resampled_misses(hits, trials, seed) if intervals else None
-        setting = experiment.setting(protocol)
-        results.append(
-            Identification(
-                **setting,
-                doubts=failure_warnings(setting["fta"]) + [NEAREST_ANOTHER] * bool(2 * hits.sum() < acquired.sum()),
-                train=train,
-                folds=folds,
-                identities=int(in_gallery.sum()),
-                strangers=int(strangers.any(axis=1).sum()),
-                ranks=ranks,
-                without_probes=experiment.identities[in_gallery & (trials == 0)].tolist(),
-                not_enrolled=experiment.identities[~in_gallery].tolist(),
-                rank1_interval=misses and misses.interval_of_success(),
-                resampled=misses,
-                _mates=mates[searched],
-                _nearest_wrong=nearest_wrong[searched],
-                _non_mated=nearest_wrong[strangers if strangers.any() else usable],
-            )
-        )
-    return results
+    all_splits = training.splits(experiment)
+    outcome = yield from _search_splits(experiment, np.hstack([splits.enrolled for splits in all_splits]), shared)
+    parts = np.split(outcome, len(all_splits), axis=2)
+    return [_result(experiment, splits, *part) for splits, part in zip(all_splits, parts, strict=True)]
 
 
-class _Outcome(NamedTuple):
-    """What the searches gave. Each array is shaped (images, splits)."""
+def _result(
+    experiment: Experiment, splits: _Splits, mates: Array, outranking: Array, nearest_wrong: Array
+) -> Identification:
+    ids, is_probe = experiment.ids, ~splits.enrolled
+    in_gallery = np.bincount(ids, splits.enrolled.any(axis=1)) > 0
+    searched, acquired = is_probe & in_gallery[ids, np.newaxis], mates < np.inf
+    is_hit, usable = acquired & (outranking == 0), is_probe & (nearest_wrong < np.inf)
+    strangers = usable & ~searched
+    ranks = np.zeros((len(experiment.scores.rows), is_probe.shape[1]), np.int64)
+    ranks[experiment.images.index] = searched * (1 + np.where(acquired, outranking, in_gallery.sum()))
+    trials, hits = np.bincount(ids, searched.sum(axis=1)), np.bincount(ids, is_hit.sum(axis=1))
+    misses = resampled_misses(hits, trials, experiment.seed) if experiment.intervals else None
+    return Identification(
+        **experiment.setting(splits.protocol, [NEAREST_ANOTHER] if hits.sum() < acquired.sum() / 2 else []),
+        train=splits.train,
+        folds=splits.folds,
+        identities=int(in_gallery.sum()),
+        strangers=int(strangers.any(axis=1).sum()),
+        ranks=ranks,
+        without_probes=experiment.identities[in_gallery & (trials == 0)].tolist(),
+        not_enrolled=experiment.identities[~in_gallery].tolist(),
+        rank1_interval=misses and misses.interval_of_success(),
+        resampled=misses,
+        _hits=mates[is_hit],
+        _non_mated=nearest_wrong[strangers if strangers.any() else usable],
+    )
 
-    mates: Array  # the distance to the nearest enrolled mate; infinite if there is none, and NaN for a reference
-    outranking: Array  # how many wrong identities are at least as near
-    nearest_wrong: Array
 
-
-def _search_splits(experiment: Experiment, enrolled: Array, probing: Array, shared: bool) -> Measurement[_Outcome]:
+def _search_splits(experiment: Experiment, enrolled: Array, shared: bool) -> Measurement[Array]:
     """Search every probe of every split, in one pass over the pairs unless something is fitted on each split.
 
-    `enrolled` and `probing` are masks shaped (images, splits).
+    For each image and split, the three layers of the result hold the distance to the nearest enrolled mate (NaN for a
+    reference), the number of wrong identities that are at least as near, and the distance to the nearest wrong one.
     """
-    images, run = experiment.images, experiment.run
-    assert images.ids is not None
-    run.require(64 * enrolled.size, f"the ranks of {enrolled.shape[1]:,} splits")
-    order = np.argsort(images.ids, kind="stable")
-    images, enrolled, probing = images.by_identity(), enrolled[order], probing[order]
-    assert images.ids is not None
-    roles = Roles(images.ids, enrolled, np.where(probing, np.inf, np.nan))
-    outcome = _Outcome(roles.mates.copy(), np.zeros(enrolled.shape, np.int64), np.empty(enrolled.shape))
+    experiment.run.require(64 * enrolled.size, f"the ranks of {enrolled.shape[1]:,} splits")
+    order = np.argsort(experiment.ids, kind="stable")
+    matcher, images, enrolled = experiment.scores.matcher, experiment.images.by_identity(), enrolled[order]
+    roles = Roles(experiment.ids[order], enrolled, np.where(enrolled, np.nan, np.inf))
+    outcome = np.full((3, *enrolled.shape), np.nan)
+    is_reference, is_probe = np.asarray(enrolled.any(axis=1)), np.asarray(~enrolled.all(axis=1))
 
-    def keep(rows: Array, splits: slice, part: _Outcome) -> None:
-        for target, values in zip(outcome, part, strict=True):
-            target[rows, splits] = values
+    if experiment.pca is not None or experiment.scores.comparison.normalize:
+        for split, columns in enumerate(enrolled.T):
+            alone = Roles(roles.ids, enrolled[:, [split]], roles.mates[:, [split]])
+            fitted = yield from experiment.fitted(images.take(~columns), images.take(columns))
+            ranks = Ranks(alone.take(~columns), alone.take(columns))
+            outcome[:, ~columns, split : split + 1] = yield from _search(*fitted, ranks)
+        return outcome[:, np.argsort(order)]
 
-    if shared and not experiment.fits_on_gallery:
-        rows, columns = np.asarray(probing.any(axis=1)), np.asarray(enrolled.any(axis=1))
-        sides = images.take(rows), images.take(columns), roles.take(rows), roles.take(columns)
-        keep(rows, slice(None), (yield from _search(experiment.matcher, *sides, SharedRanks)))
-    elif not experiment.fits_on_gallery and enrolled.shape[1] > 1:
-        # Images that are ever enrolled meet each other once, and the remaining probes meet them.
-        ever = np.asarray(enrolled.any(axis=1))
-        rest, gallery = probing.any(axis=1) & ~ever, images.take(ever)
-        both = roles.take(ever)
-        keep(ever, slice(None), (yield from _search(experiment.matcher, gallery, None, both, both)))
-        part = yield from _search(experiment.matcher, images.take(rest), gallery, roles.take(rest), roles.take(ever))
-        keep(rest, slice(None), part)
-    else:
-        for split in range(enrolled.shape[1]):
-            one, rows, columns = slice(split, split + 1), probing[:, split], enrolled[:, split]
-            alone = Roles(roles.ids, enrolled[:, one], roles.mates[:, one])
-            matcher, probes, gallery = yield from experiment.fitted(images.take(rows), images.take(columns))
-            keep(rows, one, (yield from _search(matcher, probes, gallery, alone.take(rows), alone.take(columns))))
-    return _Outcome(*(array[np.argsort(order)] for array in outcome))
+    gallery, references = images.take(is_reference), roles.take(is_reference)
+    if not shared and enrolled.shape[1] > 1:
+        # Images that are enrolled in some split are scored against each other once, which serves both as probes.
+        outcome[:, is_reference] = yield from _search(matcher, gallery, None, Ranks(references, references))
+        is_probe = ~is_reference
+    ranks = (SharedRanks if shared else Ranks)(roles.take(is_probe), references)
+    outcome[:, is_probe] = yield from _search(matcher, images.take(is_probe), gallery, ranks)
+    return outcome[:, np.argsort(order)]
 
 
-def _search(
-    matcher: Matcher,
-    probes: Rows,
-    gallery: Rows | None,
-    probe_roles: Roles,
-    gallery_roles: Roles,
-    kind: type[Ranks] = Ranks,
-) -> Measurement[_Outcome]:
+def _search(matcher: Matcher, probes: Rows, gallery: Rows | None, ranks: Ranks) -> Measurement[tuple[Array, ...]]:
+    """Find each probe's nearest mate in each split, and then count the wrong identities that come before it."""
     rows, columns, scores = mated_pairs(matcher, probes, gallery)
     if gallery is None:
         rows, columns, scores = np.append(rows, columns), np.append(columns, rows), np.tile(scores, 2)
-    for mates, enrolled in zip(probe_roles.mates.T, gallery_roles.enrolled.T, strict=True):
+    for mates, enrolled in zip(ranks.probes.mates.T, ranks.gallery.enrolled.T, strict=True):
         wanted = enrolled[columns] & ~np.isnan(mates[rows])
         np.minimum.at(mates, rows[wanted], scores[wanted])
-    ranks = kind(probe_roles, gallery_roles)
     yield Pass(matcher, probes, gallery, ranks)
-    return _Outcome(probe_roles.mates, ranks.outranking, ranks.nearest)
+    return ranks.probes.mates, ranks.outranking, ranks.nearest

@@ -3,7 +3,7 @@
 Each resample weighs the identities at random (the Bayesian bootstrap). A few hard hands cause most errors, and a
 sample that lacks them shows neither their errors nor their variance. So the upper limit also gives a random share to
 an unseen hand that always fails, and the lower limit to one that never does. No weight depends on the errors, so
-the limits rise with them, smoothly from no error up.
+the limits rise smoothly with the number of errors, also when there are none.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _RESAMPLES = 1000
 _WEIGHTS_AT_A_TIME = 1 << 22
 _IDENTITIES_AT_A_TIME = 4096
 _TAIL = 0.025
-# The unseen hand's weight, where a seen one has 1. With no error, it gives the rule of three: 3 / identities.
+# A hand of the sample has the weight 1. With this weight, the limit at no error is 3 / identities (the rule of three).
 _UNSEEN_WEIGHT = 0.7
 
 
@@ -34,15 +34,6 @@ class Interval(NamedTuple):
 
     low: float
     high: float
-
-
-class Errors(NamedTuple):
-    """The pairs of each identity, and where their scores lie. An impostor pair counts for both of its identities."""
-
-    genuine: Array  # (identities,): the number of pairs
-    impostor: Array
-    genuine_between: Array  # (identities, thresholds + 1): the scores up to each threshold and over the one before
-    impostor_between: Array  # (identities, thresholds)
 
 
 def _weights(identities: int, seed: int) -> Iterator[Array]:
@@ -67,15 +58,12 @@ class Resampled(NamedTuple):
     errors: Array  # by identity
     trials: Array
 
-    def _unseen(self) -> Array:
-        """Give the unseen hand's share in each resample. With even quantiles, the limit at no error needs no seed."""
-        from scipy.special import betaincinv
-
-        return betaincinv(_UNSEEN_WEIGHT, np.count_nonzero(self.trials), np.arange(_RESAMPLES) / _RESAMPLES)
-
     def _limits(self, least: float, most: float) -> Interval:
         """Give the interval, if the unseen hand's own rate may be anything from `least` to `most`."""
-        unseen = self._unseen()
+        from scipy.special import betaincinv
+
+        # The unseen hand's share in each resample. Even quantiles make the limit at no error independent of the seed.
+        unseen = betaincinv(_UNSEEN_WEIGHT, np.count_nonzero(self.trials), np.arange(_RESAMPLES) / _RESAMPLES)
         low = np.quantile((1 - unseen) * self.resamples + unseen * least, _TAIL)
         high = np.quantile((1 - unseen) * self.resamples + unseen * most, 1 - _TAIL)
         return Interval(float(min(low, self.rate)), float(min(max(high, self.rate), 1)))
@@ -107,29 +95,35 @@ def resampled_misses(hits: Array, trials: Array, seed: int) -> Resampled:
     return Resampled(misses.sum() / trials.sum(), np.concatenate(resamples)[:, 0], misses, trials)
 
 
-def resampled_rates(rates: Rates, errors: Errors, seed: int) -> tuple[Resampled, dict[float, Resampled]]:
-    """Resample the EER, and the FNMR at each of `FMR_LEVELS` and at no false match."""
-    levels, identities = (*FMR_LEVELS, 0), len(errors.genuine)
+def resampled_rates(
+    rates: Rates, genuine: Array, impostor: Array, genuine_between: Array, impostor_between: Array, seed: int
+) -> tuple[Resampled, dict[float, Resampled]]:
+    """Resample the EER, and the FNMR at each of `FMR_LEVELS` and at no false match.
+
+    Each array has a row for each identity, and an impostor pair counts for both of its identities. `genuine` and
+    `impostor` are the numbers of pairs. The other two count their scores in the steps between some thresholds.
+    """
+    levels, identities = (*FMR_LEVELS, 0), len(genuine)
+    overall_fmr = np.maximum(impostor_between.sum(axis=0).cumsum() / impostor.sum(), 1e-300)
+
+    def weighted_rates(weights: Array) -> Array:
+        fnmr = _ratio(weights, genuine_between, genuine)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        accepted = _ratio(weights, impostor_between, impostor).cumsum(axis=1)
+        # A pair's weight is the product of its identities' weights. To first order, that squares the change which
+        # the weight of one identity makes.
+        fmr = np.maximum.accumulate(accepted**2 / overall_fmr, axis=1)
+        at_levels = [np.where(fmr <= level, fnmr, 1).min(axis=1) for level in levels]
+        return np.column_stack([crossings(fmr, fnmr), *at_levels])
+
     exact = np.array([rates.eer, *map(rates.fnmr_at, levels)])
-    with blas_threads(1):  # the products are too small to repay more
-        resamples = np.concatenate([_weighted_rates(weights, errors, levels) for weights in _weights(identities, seed)])
-    # Errors are counted by identity at a few thresholds only, which moves each rate a little.
-    resamples += exact - _weighted_rates(np.ones((1, identities)), errors, levels)
-    rejected = errors.genuine.sum() - errors.genuine_between.sum(axis=0, dtype=np.int64).cumsum()[:-1]
-    nearest = abs(rejected / errors.genuine.sum() - exact[:, np.newaxis]).argmin(axis=1)
+    with blas_threads(1):  # the products are too small to gain from more threads
+        resamples = np.concatenate([weighted_rates(weights) for weights in _weights(identities, seed)])
+    # Errors are counted by identity at only a few thresholds. That moves each rate a little, which is undone here.
+    resamples += exact - weighted_rates(np.ones((1, identities)))
+    rejected = genuine.sum() - genuine_between.sum(axis=0, dtype=np.int64).cumsum()[:-1]
+    nearest = abs(rejected / genuine.sum() - exact[:, np.newaxis]).argmin(axis=1)
     eer, *fnmrs = (
-        Resampled(rate, column.clip(0, 1), errors.genuine_between[:, place + 1 :].sum(1, np.int64), errors.genuine)
+        Resampled(rate, column.clip(0, 1), genuine_between[:, place + 1 :].sum(1, np.int64), genuine)
         for rate, column, place in zip(exact, resamples.T, nearest, strict=True)
     )
     return eer, dict(zip(levels, fnmrs, strict=True))
-
-
-def _weighted_rates(weights: Array, errors: Errors, levels: tuple[float, ...]) -> Array:
-    """Give, for each row of weights, the EER and then the FNMR at each level of FMR."""
-    fnmr = _ratio(weights, errors.genuine_between, errors.genuine)[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    accepted = _ratio(weights, errors.impostor_between, errors.impostor).cumsum(axis=1)
-    # A pair weighs the product of its identities' weights. To first order, that squares the change which
-    # the weights of one identity make.
-    overall = np.maximum(errors.impostor_between.sum(axis=0).cumsum() / errors.impostor.sum(), 1e-300)
-    fmr = np.maximum.accumulate(accepted**2 / overall, axis=1)
-    return np.column_stack([crossings(fmr, fnmr), *(np.where(fmr <= level, fnmr, 1).min(axis=1) for level in levels)])

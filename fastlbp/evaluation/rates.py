@@ -18,12 +18,12 @@ from fastlbp.matching.tiles import Job, Tile
 FMR_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # With no error in n trials, the rate is under 3 / n with 95% confidence. Fewer trials say nothing of a rate.
 RULE_OF_THREE = 3
-_ROWS, _ROW = 256, 4096
-_MOST_COLUMNS = 5  # in a table that has a score among other things
+_ROWS, _ROW = 256, 4096  # the height and width of a tile of plain scores
+_MOST_COLUMNS = 5  # an array of up to this many columns is taken for a table, and not for a matrix of scores
 
 
 class Roc(NamedTuple):
-    """Exact operating points by rising FMR, among them every corner of the curve.
+    """The exact operating points in the order of rising FMR. They include every corner of the curve.
 
     Examples
     --------
@@ -137,12 +137,17 @@ class Rates:
         genuine, impostor = self._acquired
         if (genuine, impostor) == (self.genuine_pairs, self.impostor_pairs):
             return self
-        counts: Any = {
-            "_genuine": np.minimum(self._genuine, genuine),
-            "_impostors": np.minimum(self._impostors, impostor),
-        }
-        same: Any = {"d_prime": self.d_prime, "_thresholds": self._thresholds, "_sign": self._sign}
-        return Rates(genuine_pairs=genuine, impostor_pairs=impostor, **counts, **same) if genuine and impostor else None
+        if not (genuine and impostor):
+            return None
+        return Rates(
+            genuine_pairs=genuine,
+            impostor_pairs=impostor,
+            d_prime=self.d_prime,
+            _thresholds=self._thresholds,
+            _genuine=np.minimum(self._genuine, genuine),
+            _impostors=np.minimum(self._impostors, impostor),
+            _sign=self._sign,
+        )
 
     @property
     def eer_acquired(self) -> float:
@@ -162,7 +167,7 @@ class Rates:
         return float(self.roc.thresholds[nearest[len(nearest) // 2]])
 
     def _last_within(self, fmr: float) -> int:
-        # Failed captures must not thin the impostors out, or the threshold would be too lenient for the rest.
+        # The FMR is that of the acquired pairs. If failed pairs counted, the threshold would be too lenient.
         limit = real_number("fmr", fmr, 0, 1) * (self._acquired[1] / self.impostor_pairs)
         return min(int(np.searchsorted(self.roc.fmr, limit, side="right")), len(self.roc.fmr) - 1) - 1
 
@@ -314,7 +319,9 @@ def runs_backwards(rates: Rates) -> bool:
         return False
     accepted = np.minimum((1 - fnmr) * rates.genuine_pairs / genuine, 1)
     area = np.trapezoid(accepted, np.minimum(fmr * rates.impostor_pairs / impostor, 1))
-    deviation = ((genuine + impostor + 1) / (12 * genuine * impostor)) ** 0.5  # Mann and Whitney's
+    deviation = (
+        (genuine + impostor + 1) / (12 * genuine * impostor)
+    ) ** 0.5  # of that area, by the Mann-Whitney U test
     return bool(area < min(0.5 - 3 * deviation, 0.4))
 
 
@@ -327,7 +334,7 @@ def rates(genuine: ArrayLike, impostor: ArrayLike, *, similarity: bool = False) 
     genuine, impostor : array_like
         One number for each pair.
     similarity : bool
-        Whether a higher score is a better match. Scores that plainly run the other way are an `InputError`.
+        Whether a higher score is a better match. Scores that clearly have the other direction are an `InputError`.
 
     Returns
     -------

@@ -1,36 +1,39 @@
 """Verification gives the exact error rates of every pair, without holding the impostor scores in memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.diagnosis import failure_warnings, verification_warnings
+from fastlbp.errors import InputError
+from fastlbp.evaluation.diagnosis import verification_warnings
 from fastlbp.evaluation.experiment import (
+    GIVEN_GALLERY,
+    PAIR_LIST,
     Experiment,
-    LabelledRows,
     Setting,
-    chosen_pairs,
     log_warnings,
     refuse_seed,
-    with_given_gallery,
+    require_among,
 )
-from fastlbp.evaluation.intervals import Errors, Interval, Resampled, resampled_rates
+from fastlbp.evaluation.intervals import Interval, Resampled, resampled_rates
 from fastlbp.evaluation.rates import Rates, rate_fields
 from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.pairs import Pairs, mated_pairs, measuring_pairs, sample_scores
 from fastlbp.matching.passes import Measurement, Pass, measured
 from fastlbp.matching.reducers import HARDEST, NonMatedCounts, ScoreSink, Streamed, place_thresholds
+from fastlbp.matching.tiles import Rows
 from fastlbp.methods.base import Method
 from fastlbp.resources import Run, RunOptions
 
+PROTOCOLS = ("all", "cross-session", "best-template")
+
 _BYTES_A_GENUINE_PAIR = 160  # most of it is the exact ROC, which has two points for each genuine score
 _NEGLIGIBLE_BYTES = 1 << 24
-_BYTES_AN_IDENTITY = 4500  # with intervals: its errors at about 256 thresholds, in all and in one job
+_BYTES_AN_IDENTITY = 4500  # intervals need two tables of each identity's errors, at about 256 thresholds
 
 
 class Pair(NamedTuple):
@@ -54,11 +57,11 @@ class Verification(Rates, Setting):
     Attributes
     ----------
     name, method, metric, protocol, pca, normalize, side
-        What it was measured with. Its thresholds hold for these alone.
+        What it was measured with. Its thresholds hold only for this setting.
     fta : float
         The share of the captures that could not be used.
     eer_interval, fnmr_intervals
-        95% intervals if they were asked for, the second by FMR.
+        The 95% intervals, if they were asked for. `fnmr_intervals` is a dict by FMR.
     hardest_genuine, hardest_impostors : list of (first, second, distance)
         The 20 farthest and the 20 nearest pairs, as rows of the features.
     without_probes, not_enrolled : list
@@ -129,8 +132,9 @@ def verify(
     sessions : array_like, optional
         Each image's capture session.
     pairs : {"all", "cross-session", "best-template"} or array_like, optional
-        Every pair; each later image against each image of a first visit; or against the nearest of each identity's.
-        The default is "all", or with `sessions` "cross-session". An array (k, 2) lists pairs of rows.
+        "cross-session" scores each later image against every image of a first visit, and "best-template" keeps the
+        nearest of each identity. The default is "cross-session" if there are `sessions`, and otherwise "all".
+        An array shaped (k, 2) lists pairs of rows.
     subset : array_like, optional
         The rows to use.
     pca : int or float, optional
@@ -160,87 +164,126 @@ def verify(
     """
     if not intervals:
         refuse_seed(seed)
+    if pairs is None:
+        pairs = "all" if sessions is None else "cross-session"
+    elif gallery is not None and (not isinstance(pairs, str) or pairs == "cross-session"):
+        raise InputError('with gallery=, pairs= must be "all" or "best-template"')
     run, comparison = Run(**options), Comparison.of(method, metric, p, normalize, cohort)
-    rows = LabelledRows(features, labels, sessions, subset).with_gallery(gallery, gallery_labels)
-    pairs = pairs if pairs is not None else "all" if sessions is None else "cross-session"
-    if gallery is not None:
-        if not isinstance(pairs, str) or pairs == "cross-session":
-            raise InputError('with gallery=, pairs= must be "all" or "best-template"')
-        pairs, protocol = with_given_gallery(pairs)
-    (result,) = measured([verification(rows.experiment(comparison, pca, run), pairs, intervals, seed, export)], run)
-    if gallery is not None:
-        genuine, impostors = (
-            [pair._replace(second=pair.second - np.size(labels)) for pair in hardest]
-            for hardest in (result.hardest_genuine, result.hardest_impostors)
-        )
-        result = replace(result, protocol=protocol, hardest_genuine=genuine, hardest_impostors=impostors)
+    fields = {"sessions": sessions, "subset": subset, "run": run, "pca": pca, "intervals": intervals, "seed": seed}
+    experiment = Experiment.of_arrays(comparison, features, labels, gallery, gallery_labels, **fields)
+    (result,) = measured([verification(experiment, pairs, export)], run)
+    if gallery is not None:  # the caller numbers the gallery's rows from 0
+        for hardest in (result.hardest_genuine, result.hardest_impostors):
+            hardest[:] = [pair._replace(second=pair.second - np.size(labels)) for pair in hardest]
     log_warnings([result])
     return result
 
 
-def verification(
-    experiment: Experiment, pairs: Any, intervals: bool, seed: int, export: ScoreSink | None = None
-) -> Measurement[Verification]:
-    """Score the mated pairs, place thresholds at their scores, and count the impostor scores between those."""
-    seed, protocol, run = whole_number("seed", seed, 0), chosen_pairs(experiment, pairs), experiment.run
-    genuine_count = int(protocol.genuine.sum())
-    _require_memory(run, genuine_count, len(protocol.genuine) if intervals else 0)
-    if export is not None:
-        export.begin(genuine_count, int(protocol.impostor.sum()) // 2)
-    probe_ids, gallery_ids = protocol.probes.ids, protocol.references.ids
-    assert probe_ids is not None and gallery_ids is not None
-    matcher, probes, gallery = experiment.matcher, protocol.probes, protocol.gallery
-    if gallery is None:
-        probes = yield from experiment.all_pairs()
-    else:
-        matcher, probes, gallery = yield from experiment.fitted(probes, gallery)
+class _Protocol(NamedTuple):
+    """The pairs that a verification scores."""
 
-    if protocol.listed is not None:
-        listed = yield from measuring_pairs(matcher, probes, *protocol.listed, run)
+    name: str
+    probes: Rows
+    gallery: Rows | None  # None if the probes are scored against each other
+    genuine: Array  # the number of genuine pairs of each identity
+    impostor: Array  # the number of impostor pairs that each identity is part of
+    listed: Array | None = None  # (2, pairs): the only pairs that are scored, as places among the probes
+
+
+def _named_protocol(experiment: Experiment, name: str) -> _Protocol:
+    require_among("pairs", name, PROTOCOLS)
+    images, ids = experiment.images, experiment.ids
+    if name == "all" and not experiment.has_gallery:
+        if (sizes := np.bincount(ids)).max() < 2:
+            raise InputError("there is no genuine pair: no identity has two images")
+        return _Protocol(name, images, None, sizes * (sizes - 1) // 2, sizes * (len(ids) - sizes))
+    enrolled = experiment.enrolled()
+    probes, references = (np.bincount(ids[rows], minlength=ids.max() + 1) for rows in (~enrolled, enrolled))
+    gallery = images.take(enrolled)
+    if name == "best-template":
+        gallery, references = gallery.by_identity(), np.minimum(references, 1)
+    if experiment.has_gallery:
+        name = GIVEN_GALLERY if name == "all" else f"{name}, {GIVEN_GALLERY}"
+    impostor = probes * (references.sum() - references) + references * (probes.sum() - probes)
+    return _Protocol(name, images.take(~enrolled), gallery, probes * references, impostor)
+
+
+def _listed_protocol(experiment: Experiment, pairs: Array) -> _Protocol:
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise InputError(f"pairs must be one of {', '.join(PROTOCOLS)}, or row numbers shaped (k, 2)")
+    if not ((pairs >= 0) & (pairs < len(experiment.scores.rows))).all() or (pairs[:, 0] == pairs[:, 1]).any():
+        raise InputError("each listed pair must be of two different rows of the features")
+    rows = experiment.images.index
+    listed = np.searchsorted(rows, pairs[np.isin(pairs, rows).all(axis=1)]).T
+    ids = experiment.ids[listed]
+    if not (mated := ids[0] == ids[1]).any() or mated.all():
+        raise InputError(f"there is no {'impostor' if mated.any() else 'genuine'} pair among the listed pairs")
+    genuine = np.bincount(ids[0, mated], minlength=len(experiment.identities))
+    impostor = np.bincount(ids[:, ~mated].ravel(), minlength=len(experiment.identities))
+    return _Protocol(PAIR_LIST, experiment.images, None, genuine, impostor, listed)
+
+
+def verification(experiment: Experiment, pairs: Any, export: ScoreSink | None = None) -> Measurement[Verification]:
+    """Measure the pairs of one of `PROTOCOLS`, or an array of pairs of rows."""
+    if isinstance(pairs, str):
+        protocol, best_template = _named_protocol(experiment, pairs), pairs == "best-template"
+    else:
+        protocol, best_template = _listed_protocol(experiment, np.asarray(pairs)), False
+    _require_memory(experiment, genuine_pairs := int(protocol.genuine.sum()))
+    if export is not None:
+        export.begin(genuine_pairs, int(protocol.impostor.sum()) // 2)
+    rows = protocol.probes.index, (protocol.gallery or protocol.probes).index
+    matcher, probes, gallery = yield from experiment.fitted(protocol.probes, protocol.gallery)
+    probe_ids, gallery_ids = probes.ids, (gallery or probes).ids
+    assert probe_ids is not None and gallery_ids is not None
+
+    # Score the mated pairs first, since their scores become the thresholds.
+    if protocol.listed is None:
+        mated, non_mated = mated_pairs(matcher, probes, gallery), sample_scores(matcher, probes, gallery or probes)
+    else:
+        listed = yield from measuring_pairs(matcher, probes, protocol.listed[0], protocol.listed[1], experiment.run)
         is_mated = probe_ids[listed.rows] == probe_ids[listed.columns]
         mated, non_mated = listed.take(is_mated), listed.take(~is_mated)
-    else:
-        mated, non_mated = mated_pairs(matcher, probes, gallery), sample_scores(matcher, probes, gallery or probes)
-    if protocol.best_template:
+        if export is not None:
+            export.write(rows[0][listed.rows], rows[1][listed.columns], listed.scores, is_mated)
+    if best_template:
         mated = mated.lowest(len(mated.scores))
         mated = mated.take(np.unique(mated.rows, return_index=True)[1])
-    thresholds, few = place_thresholds(np.sort(mated.scores), non_mated.scores, intervals)
-    counts = NonMatedCounts(thresholds, len(few), probe_ids, gallery_ids, protocol.best_template)
-    rows = protocol.probes.index, protocol.references.index
+
+    # Count the impostor scores between those thresholds.
+    thresholds, few = place_thresholds(np.sort(mated.scores), non_mated.scores, experiment.intervals)
+    counts = NonMatedCounts(thresholds, len(few), probe_ids, gallery_ids, best_template)
     if protocol.listed is None:
         yield Pass(matcher, probes, gallery, counts if export is None else Streamed(counts, export, *rows))
     else:
         counts.add_pairs(non_mated)
-        if export is not None:
-            export.write(rows[0][listed.rows], rows[1][listed.columns], listed.scores, is_mated)
-
     fields, hardest, false_matches = rate_fields(np.sort(mated.scores), counts), counts.hardest, counts.by_identity
     del counts, thresholds  # they are large, and so is the ROC that is made next
+
     rates = Rates(**fields)
-    if intervals:
-        by_identity = protocol.genuine, protocol.impostor
-        fields |= interval_fields(rates, by_identity, probe_ids[mated.rows], mated.scores, few, false_matches, seed)
-    setting = experiment.setting(protocol.name)
+    if experiment.intervals:
+        sizes, mated_ids = (protocol.genuine, protocol.impostor), probe_ids[mated.rows]
+        fields |= interval_fields(rates, sizes, mated_ids, mated.scores, few, false_matches, experiment.seed)
     if protocol.name == "all":  # a shared walk may have met the images in another order
         hardest = Pairs(np.minimum(*hardest[:2]), np.maximum(*hardest[:2]), hardest.scores).lowest(HARDEST)
-    probed, enrolled = (np.bincount(ids, minlength=len(protocol.genuine)) > 0 for ids in (probe_ids, gallery_ids))
+    warnings = verification_warnings(rates, mated, matcher, probes, gallery, experiment.run)
     return Verification(
         **fields,
-        **setting,
-        doubts=failure_warnings(setting["fta"]) + verification_warnings(rates, mated, matcher, probes, gallery, run),
-        hardest_genuine=_named(_farthest(mated), *rows),
-        hardest_impostors=_named(hardest, *rows),
-        without_probes=experiment.identities[enrolled & (protocol.genuine == 0)].tolist(),
-        not_enrolled=experiment.identities[probed & ~enrolled].tolist(),
+        **experiment.setting(protocol.name, warnings),
+        hardest_genuine=_as_rows(_farthest(mated), *rows),
+        hardest_impostors=_as_rows(hardest, *rows),
+        without_probes=experiment.identities[np.setdiff1d(gallery_ids, np.flatnonzero(protocol.genuine))].tolist(),
+        not_enrolled=experiment.identities[np.setdiff1d(probe_ids, gallery_ids)].tolist(),
     )
 
 
-def _require_memory(run: Run, genuine_pairs: int, resampled_identities: int) -> None:
+def _require_memory(experiment: Experiment, genuine_pairs: int) -> None:
     size, what = _BYTES_A_GENUINE_PAIR * genuine_pairs, f"the list of {genuine_pairs:,} genuine scores"
-    if resampled_identities:
-        what += f", with intervals over {resampled_identities:,} identities,"
-    if (size := size + _BYTES_AN_IDENTITY * resampled_identities) > _NEGLIGIBLE_BYTES:
-        run.require(size, what)
+    if experiment.intervals:
+        size += _BYTES_AN_IDENTITY * len(experiment.identities)
+        what += f", with intervals over {len(experiment.identities):,} identities,"
+    if size > _NEGLIGIBLE_BYTES:
+        experiment.run.require(size, what)
 
 
 def interval_fields(
@@ -259,7 +302,7 @@ def interval_fields(
     """
     between = np.zeros((len(pairs[0]), len(thresholds) + 1), np.min_scalar_type(pairs[0].max()))
     np.add.at(between, (ids, np.searchsorted(thresholds, scores)), between.dtype.type(1))
-    eer, fnmrs = resampled_rates(rates, Errors(*pairs, between, false_matches), seed)
+    eer, fnmrs = resampled_rates(rates, *pairs, between, false_matches, seed)
     by_fmr = {fmr: fnmr.interval() for fmr, fnmr in fnmrs.items()}
     return {"resampled": eer, "resampled_fnmr": fnmrs, "eer_interval": eer.interval(), "fnmr_intervals": by_fmr}
 
@@ -271,6 +314,6 @@ def _farthest(mated: Pairs) -> Pairs:
     return mated.take(np.lexsort((mated.columns, mated.rows, -mated.scores))[:HARDEST])
 
 
-def _named(pairs: Pairs, probe_rows: Array, gallery_rows: Array) -> list[Pair]:
+def _as_rows(pairs: Pairs, probe_rows: Array, gallery_rows: Array) -> list[Pair]:
     columns = probe_rows[pairs.rows], gallery_rows[pairs.columns], pairs.scores
     return [Pair(*pair) for pair in zip(*(column.tolist() for column in columns), strict=True)]

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Unpack
@@ -15,7 +16,8 @@ from fastlbp.evaluation.intervals import Resampled
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
 from fastlbp.experiments.evaluation import evaluate
-from fastlbp.experiments.papers import Studies, databases_in, each_database
+from fastlbp.experiments.papers import Studies, as_study, databases_in, each_database
+from fastlbp.experiments.systems import Fuse
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.combining import FUSION
 from fastlbp.matching.comparison import Scores
@@ -52,7 +54,7 @@ class BenchmarkResult(NamedTuple):
     extract_seconds, match_seconds : float
         For one ROI and for one pair, on one thread.
     marks : dict
-        Under "eer", "rank1" or a FAR such as "1e-6": "best", or "tied" with the best within chance.
+        For "eer", "rank1" or a FAR such as "1e-6", it has "best", or "tied" if it is within chance of the best.
 
     Examples
     --------
@@ -123,21 +125,14 @@ class Benchmark(Studies):
         labels = [_row_name(one, study.verifications) for study in self.studies for one in study.verifications]
         rate_rows, cost_rows = [], []
         for result, label in zip(self.results, labels, strict=True):
-            rates = {
-                "eer": result.eer,
-                **{_written(far): result.tar_at_far[far] for far in fars},
-                "rank1": result.rank1,
-            }
+            tars = {_written(far): tar for far, tar in result.tar_at_far.items()}
+            rates = {"eer": result.eer, **tars, "rank1": result.rank1}
             cells = [_CELLS[result.marks.get(column)](percentage(rate)) for column, rate in rates.items()]
             rate_rows.append([result.database, label, *cells, *[percentage(result.fta)] * failures])
             times = _time_cell(result.extract_seconds, 1e-3), _time_cell(result.match_seconds, 1e-6)
             cost_rows.append([result.database, label, Number(result.template_bytes or ""), *times])
-        headers = [
-            "EER (%)",
-            *(f"{TAR_HEADING} {_written(far)} (%)" for far in fars),
-            "Rank-1 (%)",
-            *["FTA (%)"] * failures,
-        ]
+        tar_headers = [f"{TAR_HEADING} {_written(far)} (%)" for far in fars]
+        headers = ["EER (%)", *tar_headers, "Rank-1 (%)", *["FTA (%)"] * failures]
         costs = "The size of a template, and the time on one thread to extract it from an ROI and to match one pair."
         return [
             PaperTable("benchmark", self._caption(fars, failures), ["Database", "Method", *headers], rate_rows),
@@ -211,7 +206,7 @@ def benchmark(
     folds: int | None = None,
     features: Mapping[str, Any] | None = None,
     scores: Mapping[str, Any] | None = None,
-    fuse: bool | Sequence[str] | Mapping[str, float] = False,
+    fuse: Fuse = False,
     metric: str | Sequence[str] | None = None,
     p: float | None = None,
     normalize: str | None = None,
@@ -234,7 +229,7 @@ def benchmark(
         The protocol of the EER and the TAR: "all", which is the default, "cross-session" or "best-template".
         A list gives one for each database.
     train, repeats, folds
-        The protocol of rank-1. With none, the first visits are enrolled, or else one image of each identity.
+        The protocol of rank-1, as in `evaluate`.
     features, scores : dict, optional
         As in `evaluate`. With several databases, each name takes a list that has one for each database.
     fuse, metric, p, normalize, cohort, seed, **options
@@ -254,26 +249,23 @@ def benchmark(
     shared |= {"fuse": fuse, "metric": metric, "p": p, "normalize": normalize, "cohort": cohort, "seed": seed}
     asked = {"data": data, "far": far, "names": names, "pairs": pairs, "features": features, "scores": scores}
     record = recorded("benchmark", asked | shared | options)
-    databases, fars, own_names = databases_in(data), _checked_fars(far), _Names(names or {})
-    count, titles, results = len(databases), _titles(databases), []
+    databases, fars = databases_in(data), _checked_fars(far)
+    count, titles, results, new_names = len(databases), _titles(databases), [], {}
     protocols = _one_for_each(advice("pairs="), pairs, count) if len(listed(pairs)) > 1 else [pairs] * count
     of_features, of_scores = (_by_database(given or {}, count) for given in (features, scores))
-    own_names.refuse_twice([own_names.of(title) for title in titles])
 
     def on_read(extracted: FeatureSet) -> None:
+        """Check the new names as soon as the methods are known, which is before the pairs are scored."""
         known = [*(method.name for method in extracted.features if method), *of_features[0], *of_scores[0]]
-        own_names.check(list(dict.fromkeys(known + [FUSION] * bool(fuse) + ["features"] * (not known))), titles)
+        new_names.update(_new_names(names or {}, (known or ["features"]) + [FUSION] * bool(fuse), titles))
         if announce := options.get("on_read"):
             announce(extracted)
 
     def study_of(number: int) -> tuple[Source, Study]:
         own: Any = {"pairs": protocols[number], "features": of_features[number], "scores": of_scores[number]}
-        own |= {**options, "on_read": on_read}
-        run = evaluate(databases[number], task="both", **shared, **own)
-        source, renamed = run.source._replace(title=own_names.of(titles[number])), list(map(own_names.on, run.results))
-        study = Study(notes=run.notes)
-        study.verifications += [result for result in renamed if isinstance(result, Verification)]
-        study.identifications += [result for result in renamed if isinstance(result, Identification)]
+        run = evaluate(databases[number], task="both", **shared, **own | options | {"on_read": on_read})
+        source = run.source._replace(title=new_names[titles[number]])
+        study = as_study([_renamed(result, new_names) for result in run.results], run.notes)
         results.extend(_results(source, study, run.systems, fars, Run(options.get("memory"))))
         return source, study
 
@@ -282,14 +274,14 @@ def benchmark(
 
 
 def _checked_fars(far: Any) -> list[float]:
-    if not 0 < len(given := far[: _MOST_FARS + 1] if isinstance(far, range) else listed(far)) <= _MOST_FARS:
+    if not 0 < len(given := listed(far)) <= _MOST_FARS:
         raise InputError(f"a table takes 1 to {_MOST_FARS} values of the FAR")
     fars = [real_number("a FAR, which is a fraction such as 1e-4,", one, _LEAST_FAR, 0.5) for one in given]
     return list(dict.fromkeys(fars))
 
 
 def _titles(databases: Sequence[Data]) -> list[str]:
-    """Name each database by its folder or file. Namesakes get the folder above, or else a number."""
+    """Name each database by its folder or file. Equal names get the folder above, or else a number."""
     plain = list(map(title_of, databases))
     above = ["".join(f"{title_of(path.resolve().parent)}/" for path in paths_of(data)) for data in databases]
     titles = [folder * (plain.count(title) > 1) + title for folder, title in zip(above, plain, strict=True)]
@@ -312,36 +304,27 @@ def _by_database(given: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
     return [{name: values[number] for name, values in each.items()} for number in range(count)]
 
 
-class _Names:
-    """The user's names for methods and databases."""
+def _new_names(names: Mapping[str, str], methods: Sequence[str], databases: Sequence[str]) -> dict[str, str]:
+    """Give the name to print for each of the run's methods and databases."""
+    if not all(isinstance(name, str) and name.strip() for name in names.values()):
+        raise InputError("each new name of a method or a database must be text")
+    wanted = {old.strip().casefold(): new.strip() for old, new in names.items()}
+    renamed = {old: wanted.get(old.casefold(), old) for old in (*methods, *databases)}
+    if unknown := wanted.keys() - set(map(str.casefold, renamed)):
+        known = ", ".join(renamed)
+        raise InputError(f"{min(unknown)} cannot be renamed: the methods and databases of this run are {known}")
+    for group in (methods, databases):
+        new, count = Counter(renamed[old] for old in dict.fromkeys(group)).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"two methods or two databases would both be called {new}")
+    return renamed
 
-    def __init__(self, names: Mapping[str, str]) -> None:
-        if not all(isinstance(name, str) and name.strip() for name in names.values()):
-            raise InputError("each new name of a method or a database must be text")
-        self._new = {old.strip().casefold(): new.strip() for old, new in names.items()}
-        self._methods: Sequence[str] = ()
 
-    def of(self, name: str) -> str:
-        return self._new.get(name.casefold(), name)
-
-    def on(self, result: Any) -> Any:
-        """Rename a result. The changed parameters stay in its name."""
-        name = result.name or "features"
-        own = max((one for one in self._methods if f"{name} ".startswith(f"{one} ")), key=len, default=name)
-        return replace(result, name=self.of(own) + name.removeprefix(own))
-
-    def check(self, methods: Sequence[str], databases: Sequence[str]) -> None:
-        """Note the names that the run has, and refuse to rename any other."""
-        self._methods = methods
-        if unknown := self._new.keys() - {name.casefold() for name in (*methods, *databases)}:
-            known = ", ".join([*methods, *databases])
-            raise InputError(f"{min(unknown)} cannot be renamed: the methods and databases of this run are {known}")
-        self.refuse_twice(list(map(self.of, methods)))
-
-    @staticmethod
-    def refuse_twice(names: Sequence[str]) -> None:
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InputError(f"two methods or two databases would both be called {twice[0]}")
+def _renamed(result: Any, new_names: Mapping[str, str]) -> Any:
+    """Give a result its method's new name. The changed parameters stay in it."""
+    name = result.name or "features"
+    old = max((one for one in new_names if f"{name} ".startswith(f"{one} ")), key=len, default=name)
+    return replace(result, name=new_names.get(old, old) + name.removeprefix(old))
 
 
 def _results(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar, Unpack
 
@@ -14,9 +14,9 @@ from fastlbp.evaluation.experiment import log_warnings, refuse_seed
 from fastlbp.evaluation.findings import Degraded, Difference, Trial, differences
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.verification import Verification
-from fastlbp.experiments.loading import DATA_TYPES, RunReader, labelled_arrays
-from fastlbp.experiments.plan import Design, Plan, Series
-from fastlbp.experiments.systems import Distances, Fusion, Systems
+from fastlbp.experiments.loading import RunReader, as_database
+from fastlbp.experiments.plan import Plan, Task, best_of_sweep, degraded_points, sweep_settings
+from fastlbp.experiments.systems import Distances, Fuse, check_systems, fusion_parts, given_systems, method_systems
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.checkpoint import keeping_tiles
 from fastlbp.matching.comparison import Scores
@@ -26,7 +26,7 @@ from fastlbp.report.document import Contents, Report, hands_of, recorded
 from fastlbp.report.tables import Table
 from fastlbp.scores.writing import export_scores, score_files
 from fastlbp.store.features import FeatureSet
-from fastlbp.store.reader import Data, FilePath, ReadOptions, Source, holds_features
+from fastlbp.store.reader import Data, FilePath, ReadOptions, Source, holds_features, title_of
 
 Result = TypeVar("Result", Verification, Identification)
 
@@ -70,18 +70,13 @@ class Evaluation(Report, Generic[Result]):
         """The features and labels, with the captures that `failed`."""
         return self.source.data
 
-    def _by_task(self, verifying: Any, identifying: Any) -> list[tuple[Any, list[Any]]]:
-        """Pair the results of each task that was run with the function that shows them."""
-        kinds = (verifying, Verification), (identifying, Identification)
-        return [(show, own) for show, kind in kinds if (own := [one for one in self.results if isinstance(one, kind)])]
+    def _of_task(self, kind: type) -> list[Any]:
+        return [result for result in self.results if isinstance(result, kind)]
 
     def _comparisons(self) -> list[Table]:
-        kinds: list[tuple[Any, Any]] = [
-            (self.differences, sections.differences_table),
-            (self.sweep, sections.sweep_table),
-            (self.degradation, sections.degradation_table),
-        ]
-        return [table(rows) for rows, table in kinds if rows]
+        tables = [sections.differences_table(self.differences)] if self.differences else []
+        tables += [sections.sweep_table(self.sweep)] if self.sweep else []
+        return tables + ([sections.degradation_table(self.degradation)] if self.degradation else [])
 
     def summary(self) -> dict[str, Any]:
         """Give every figure as plain numbers, as `--json` prints them."""
@@ -95,21 +90,26 @@ class Evaluation(Report, Generic[Result]):
         }
 
     def __str__(self) -> str:
-        tasks = self._by_task(text.verification_text, text.identification_text)
-        parts: list[str] = [part for describe, results in tasks for part in describe(results, self.data, self.cohort)]
-        notes: str = "\n".join(self.notes + text.left_out_notes(self.results))
-        tables: list[str] = [table.text() for table in self._comparisons()]
-        return "\n\n".join(filter(None, [*parts, *tables, notes]))
+        parts: list[str] = []
+        if verifications := self._of_task(Verification):
+            parts += text.verification_text(verifications, self.data, self.cohort)
+        if identifications := self._of_task(Identification):
+            parts += text.identification_text(identifications, self.data, self.cohort)
+        parts += [table.text() for table in self._comparisons()]
+        notes = "\n".join(self.notes + text.left_out_notes(self.results))
+        return "\n\n".join(filter(None, [*parts, notes]))
 
     def _contents(self, pictures: bool) -> Contents:
-        hands = hands_of(self.source, pictures)
-        tasks = self._by_task(sections.verification_section, sections.identification_section)
-        first, *others = (lay_out(self.source.title, self.data, own, hands, self.cohort) for lay_out, own in tasks)
-        first.notes += self.notes
-        first.tables += self._comparisons()
+        title, hands, parts = self.source.title, hands_of(self.source, pictures), []
+        if verifications := self._of_task(Verification):
+            parts.append(sections.verification_section(title, self.data, verifications, hands, self.cohort))
+        if identifications := self._of_task(Identification):
+            parts.append(sections.identification_section(title, self.data, identifications, hands, self.cohort))
+        parts[0].notes += self.notes
+        parts[0].tables += self._comparisons()
         if self.degradation:
-            first.charts.append(sections.degradation_chart(first.title, self.results, self.degradation))
-        return Contents(type(self.results[0]).__name__, [first, *others], self.source.paths)
+            parts[0].charts.append(sections.degradation_chart(title, self.results, self.degradation))
+        return Contents(type(self.results[0]).__name__, parts, self.source.paths)
 
 
 @checked
@@ -131,7 +131,7 @@ def evaluate(
     split: str | None = None,
     features: Mapping[str, Any] | None = None,
     scores: Any = None,
-    fuse: bool | Sequence[str] | Mapping[str, float] = False,
+    fuse: Fuse = False,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     degrade: str | Sequence[str] | Mapping[str, Any] | None = None,
     metric: str | Sequence[str] | None = None,
@@ -165,7 +165,7 @@ def evaluate(
     pair_list : path, optional
         A file of the only pairs to verify.
     train, repeats, folds
-        As in `identify`. With none, the first visits are enrolled, or else one image of each identity.
+        As in `identify`. By default the first visits are enrolled or, with no sessions, one image of each identity.
     gallery : path, Dataset, FeatureSet or array_like, optional
         The references, which makes `data` the probes. With "cross-session" pairs, a hand's references and its probes
         are kept to different capture sessions.
@@ -177,10 +177,11 @@ def evaluate(
         Such as "1:1" or "1:3". It divides the identities by `seed`. A method's `fit`, the PCA, a sweep and a fusion
         learn from the first part, and everything is scored on the second.
     features : dict, optional
-        By name, a file of features or an array in the order of the images; or (either, its metric).
+        By name, a file of features or an array in the order of the images. Write (features, metric) to give a metric.
     scores : dict or array_like, optional
-        By name, a score file, a matrix, or a function from two arrays of row numbers to a block of distances;
-        or (any of them, "similarity"). With a gallery, the matrix may be probes by references. One needs no name.
+        By name, a score file, a matrix, or a function from two arrays of row numbers to a block of distances.
+        Write (scores, "similarity") if higher is better. With a gallery, a matrix may be probes by references.
+        A single set of scores needs no name.
     fuse : bool, list of str or dict
         Add the result "fusion", the sum of the standardised distances. A list names the parts, and a dict also gives
         their weights.
@@ -213,90 +214,97 @@ def evaluate(
     >>> [result.name for result in run.results], run.differences[0].first
     (['lobp', 'elastic'], 'lobp')
     """
-    databases = _databases(data, labels, sessions, "data", "labels")
-    (gallery,) = _databases(gallery, gallery_labels, None, "gallery", "gallery_labels") or [None]
-    scores = scores if scores is None or isinstance(scores, Mapping) else {"scores": scores}
-    reader, fusion = RunReader(**options), Fusion.of(fuse)
-    if fusion and (features or scores) and methods is None and len(databases) == 1 and not holds_features(databases[0]):
-        methods = []  # the default method is no part of a fusion that names others
-    design = Design(
-        task, listed(pairs), pair_list, train, repeats, folds, gallery, sides, split, pca, fusion, intervals, seed
-    )
-    systems = Systems(methods, features or {}, scores or {}, Distances(metric, p, normalize, cohort))
-    series = Series(sweep or {}, levels_of(degrade))
-    settings = series.settings(reader.parameters)
-    _refuse_clashes(databases, design, systems, series)
-    _check_export(design, export, export_format)
+    # Check the keywords before any long work.
+    given = listed(data) if labels is None else [data]
+    databases = [as_database(one, labels, sessions, "data", "labels") for one in given]
+    if gallery is not None or gallery_labels is not None:
+        gallery = as_database(gallery, gallery_labels, None, "gallery", "gallery_labels")
+    if scores is not None and not isinstance(scores, Mapping):
+        scores = {"scores": scores}
+    reader, distances, levels = RunReader(**options), Distances(metric, p, normalize, cohort), levels_of(degrade)
+    asked = Task(task, listed(pairs), pair_list, train, repeats, folds, gallery)
+    part = 1 if split or sweep else None
+    plan = Plan(sides=sides, split=split, part=part, has_gallery=gallery is not None, pca=pca, fuse=fuse, seed=seed)
+    settings = sweep_settings(sweep or {}, reader.parameters)
+    _refuse_clashes(databases, asked, plan, distances, levels, features=dict(features or {}), scores=dict(scores or {}))
+    _check_export(asked, export, export_format)
+    if fuse and (features or scores) and methods is None and len(databases) == 1 and not holds_features(databases[0]):
+        methods = []  # the default method is not added to a fusion of other systems
 
     with keeping_tiles():
-        # Fit the methods that learn, and load the features of every database, gallery and setting.
+        # Load the features of every database and setting, after fitting the methods that learn.
         loaded = reader.load(databases, gallery, methods, settings, split, seed)
         reader.announce(images := loaded.whole.data)
 
-        # Choose what to measure: the systems, the protocols, and in a sweep each method's best setting.
-        candidates, others = systems.gather(loaded.parts, reader)
-        plan = design.plan(loaded, len(candidates[0]) + len(others), reader.run)
-        if not (plan.is_random or series.sweep or series.degrade):
+        # Choose the systems and the protocols and, in a sweep, each method's best setting.
+        candidates = method_systems(loaded.parts, distances, reader)
+        others = given_systems(features or {}, scores or {}, images, distances, reader)
+        check_systems(systems := candidates[0] + others, distances)
+        wants_intervals = len(systems) > 1 if intervals is None else intervals
+        plan = replace(plan, protocols=asked.protocols(images, reader.run), intervals=wants_intervals)
+        if gallery is not None and "cross-session" in asked.pairs:
+            plan = replace(plan, across_sessions=loaded.across_sessions())
+        if not (plan.intervals or plan.draws_training_images or split or sweep or levels):
             refuse_seed(seed)
-        chosen, trials, plan = series.choose(candidates, settings, images, plan, reader.run)
+        chosen, trials = best_of_sweep(candidates, settings, images, plan, reader.run) if sweep else (candidates[0], [])
 
         # Score the pairs, which gives each system's rates.
         scored = plan.prepared(chosen + others, images, reader.run)
         with export_scores(export, export_format, images.labels, images.names) if export else nullcontext() as sink:
             results = plan.results(scored, images, reader.run, sink)
-        degradation = series.degraded(loaded.whole, chosen, systems.distances, plan, reader)
+        degradation = degraded_points(levels, loaded.whole, chosen, distances, plan, reader) if levels else []
 
-    # Rate the systems against each other.
+    # Rate the systems against each other, and note how the run was asked for.
     log_warnings(results)
-    notes = ([_split_note(split, plan, images)] if split else []) + ([fusion.note(chosen + others)] if fusion else [])
-    asked = {"data": data if labels is None else databases[0], "methods": methods, "fuse": fuse}
-    asked |= {"features": features, "scores": scores, "export_format": export_format}
-    record = recorded("evaluate", vars(design) | vars(systems.distances) | vars(series) | asked | options)
-    cohort_title = systems.distances.cohort_title
+    keywords = {"data": data if labels is None else databases[0], "methods": methods, "sides": sides, "split": split}
+    keywords |= {"features": features, "scores": scores, "fuse": fuse, "sweep": sweep or {}, "degrade": levels}
+    keywords |= {"task": task, "pca": pca, "intervals": intervals, "seed": seed, "export_format": export_format}
+    record = recorded("evaluate", vars(asked) | vars(distances) | keywords | options)
+    notes, cohort_title = _notes(plan, chosen + others, images), None if cohort is None else title_of(cohort)
     return Evaluation(
         results, differences(results), trials, degradation, notes, scored, loaded.whole, cohort_title, record
     )
 
 
-def _databases(data: Any, labels: Any, sessions: Any, keyword: str, labels_keyword: str) -> list[Any]:
-    """Give the data as a list of databases. An array and its labels become one."""
-    if labels is not None:
-        return [labelled_arrays(data, labels, sessions, labels_keyword)]
-    refuse_given("belongs to an array with labels=", sessions=sessions)
-    databases = listed(data) if keyword == "data" or data is None else [data]
-    if not all(isinstance(one, DATA_TYPES) for one in databases):
-        raise InputError(f"{keyword}= must be a path, a Dataset or a FeatureSet, or an array with {labels_keyword}=")
-    return databases
-
-
-def _split_note(split: str, plan: Plan, data: FeatureSet) -> str:
-    first, second = (len(np.unique(data.labels[rows])) for rows in (plan.first_part, plan.images))
-    return f"Split {split} by seed {plan.seed}: {first:,} identities are kept for fitting, and {second:,} for scoring."
-
-
-def _refuse_clashes(databases: Sequence[Data], design: Design, systems: Systems, series: Series) -> None:
-    """Refuse keywords of different groups that do not go together. Each group checks its own."""
-    if not databases or (len(databases) > 1 and not design.fuse):
+def _refuse_clashes(
+    databases: Sequence[Data], asked: Task, plan: Plan, distances: Distances, degrade: Any, **given: Any
+) -> None:
+    """Refuse keywords of different groups that do not go together. `given` has the features and the scores."""
+    if not databases or (len(databases) > 1 and not plan.fuse):
         raise InputError(advice("give one database, or several with fuse=True"))
     if len(databases) > 1:
-        refuse_given("does not go with several databases", gallery=design.gallery, degrade=series.degrade)
-    if not series.degrade:
-        return
-    if design.identifies or design.task == "both":
-        raise InputError(advice("degrade= applies to verification only"))
-    refuse_given("does not go with degrade=", pair_list=design.pair_list, gallery=design.gallery)
-    refuse_given("does not go with degrade=, which needs images", features=systems.features, scores=systems.scores)
-    if design.sides == "apart":
-        raise InputError(advice('degrade= does not go with sides="apart": choose one side, or both together'))
-    if holds_features(databases[0]):
-        raise InputError(advice("degrade= needs image files as the data, not features or an array"))
+        refuse_given("does not go with several databases", gallery=asked.gallery, degrade=degrade)
+    if asked.pair_list is not None:
+        refuse_given("does not go with pair_list=", split=plan.split)
+    if distances.cohort is not None:
+        refuse_given("cannot be normalised by cohort=, which holds other images", **given)
+    if degrade:
+        refuse_given("does not go with degrade=", pair_list=asked.pair_list, gallery=asked.gallery, **given)
+        if asked.task != "verify":
+            raise InputError(advice("degrade= applies to verification only"))
+        if plan.sides == "apart":
+            raise InputError(advice('degrade= does not go with sides="apart": choose one side, or both together'))
+        if holds_features(databases[0]):
+            raise InputError(advice("degrade= needs image files as the data, not features or an array"))
 
 
-def _check_export(design: Design, export: FilePath | None, export_format: str | None) -> None:
-    """Refuse an export that could not be written, before the long work."""
+def _check_export(asked: Task, export: FilePath | None, export_format: str | None) -> None:
     if export is None:
         refuse_given("belongs to export=", export_format=export_format)
-    elif design.identifies:
+    elif asked.task == "identify":
         raise InputError(advice("export= applies to verification only"))
     else:
-        score_files(Path(export), export_format)
+        score_files(Path(export), export_format)  # refuses files that could not be written
+
+
+def _notes(plan: Plan, systems: Sequence[Scores], data: FeatureSet) -> list[str]:
+    notes = []
+    if plan.split:
+        first, second = (len(np.unique(data.labels[plan.images_of(part, data)])) for part in (0, 1))
+        sizes = f"{first:,} identities are kept for fitting, and {second:,} for scoring"
+        notes.append(f"Split {plan.split} by seed {plan.seed}: {sizes}.")
+    if plan.fuse:
+        parts = zip(*fusion_parts(plan.fuse, systems), strict=True)
+        terms = [f"{weight:g} × {part.name or 'features'} ({part.matcher.name})" for part, weight in parts]
+        notes.append(f"The fusion is {' + '.join(terms)}, with each distance standardised.")
+    return notes

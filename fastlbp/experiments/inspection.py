@@ -1,8 +1,8 @@
-"""`inspect`: what spoils an experiment, such as flawed captures, wrong labels and loosely cut ROIs."""
+"""`inspect` finds what spoils an experiment, such as flawed captures, wrong labels and loosely cut ROIs."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,13 +10,11 @@ from fastlbp.arrays import Array
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.datasets.dataset import Dataset
 from fastlbp.errors import InputError
-from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner, aligner_of
+from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner
 from fastlbp.keywords import checked
 from fastlbp.matching.comparison import Comparison, Scores
-from fastlbp.matching.matchers import Matcher
-from fastlbp.matching.pairs import Pairs, mated_pairs, sample_scores
+from fastlbp.matching.pairs import mated_pairs, sample_scores
 from fastlbp.matching.reducers import NearestNonMated
-from fastlbp.matching.tiles import Rows
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
@@ -28,10 +26,10 @@ from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, ReadOptions, holds_features
 from fastlbp.threads import thread_map
 
-# Places on the way from the median genuine distance (0) to the median impostor distance (1).
+# Two limits of a distance, on a scale where the median genuine distance is 0 and the median impostor distance is 1.
 _SAME_HAND = 0.45
 _OTHER_HAND = 0.8
-_FMR = 0.01  # the sample of strangers resolves no lower one
+_FMR = 0.01  # the sample of strangers is too small for a lower FMR
 _CHECKED = 200  # the most suspect images of each kind that are checked by aligning them
 _MATES_TRIED = 3
 
@@ -56,8 +54,8 @@ class Inspection:
     alignment : dict or None
         How far apart a sample of mated `pairs` lie. Of those that could be `aligned`, it has the `median` and `p95` of
         the `shift` in pixels, the `rotation` in degrees and the `scale` as a factor, and how many are `out_of_reach` of
-        the elastic method. `loose` says that `elastic` fails for want of reach. `badly_cut` names the images that match
-        a mate only once aligned. None without mates and strangers, or for a feature file without elastic templates.
+        the elastic method. `loose` is true if many mates are out of its reach. `badly_cut` names the images that match
+        a mate only after alignment. It is None if there are no genuine or no impostor pairs, or no elastic templates.
     doubts : list of str
         Advice on the data as a whole.
 
@@ -99,7 +97,7 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
     ----------
     data : path, Dataset or FeatureSet
     method : str, Method or function, optional
-        By which the labels are judged. The default is `elastic`, or a feature file's first.
+        The method by which the labels are judged. The default is `elastic`, or a feature file's first.
     **options
         As in `evaluate`, but for images `assess` and `skip_bad` default to True: every capture is judged, and
         unreadable files are listed. A feature file lists the captures that failed when it was made.
@@ -130,9 +128,7 @@ def inspect(data: Data, method: MethodLike | None = None, **options: Unpack[Read
     reader.announce(captures)
 
     scores = _scores(captures, chosen)
-    elastic = next((one for one in captures.features if isinstance(one, Elastic)), None)
-    aligned = scores if isinstance(chosen, Elastic) else _scores(captures, elastic) if elastic else None
-    doubtful_labels, alignment = _check_labels(scores, aligned, np.array(captures.names), captures.labels, reader.run)
+    doubtful_labels, alignment = _check_labels(captures, scores, reader.run)
     reasons = dict.fromkeys(np.flatnonzero(scores.rows.failed).tolist(), Flaw.EMPTY.value) | captures.reasons
     sizes = {} if dataset is None else _sizes(dataset)
     usual = Counter(sizes.values()).most_common(1)[0][0] if sizes else None
@@ -170,80 +166,69 @@ def _sizes(dataset: Dataset) -> dict[str, str]:
     return {name: size for name, size in sizes if size}
 
 
-class _Scored(NamedTuple):
-    """The usable images, every genuine pair of them, and the scores of a few strangers."""
+class _LabelCheck:
+    """The distances of every genuine pair of the usable images, and those of a few strangers."""
 
-    matcher: Matcher
-    images: Rows
-    genuine: Pairs
-    strangers: Array
+    def __init__(self, scores: Scores, ids: Array, usable: Array) -> None:
+        self.matcher, self.ids, self.images = scores.matcher, ids[usable], replace(scores.rows, ids=ids).take(usable)
+        self.genuine = mated_pairs(self.matcher, self.images, None)
+        sample = sample_scores(self.matcher, self.images, self.images)
+        are_strangers = self.ids[sample.rows] != self.ids[sample.columns]
+        self.strangers = sample.scores[are_strangers] if are_strangers.any() else sample.scores
 
-    @classmethod
-    def of(cls, scores: Scores, ids: Array, usable: Array) -> "_Scored":
-        images = replace(scores.rows, ids=ids).take(usable)
-        sample, ids = sample_scores(scores.matcher, images, images), ids[usable]
-        strangers = sample.scores[ids[sample.rows] != ids[sample.columns]]
-        genuine = mated_pairs(scores.matcher, images, None)
-        return cls(scores.matcher, images, genuine, strangers if len(strangers) else sample.scores)
-
-    def between(self, place: float) -> float:
+    def _limit(self, place: float) -> float:
         own, other = np.median(self.genuine.scores), np.median(self.strangers)
         return float(own + place * (other - own))
 
+    def near_other_labels(self, aligner: Aligner | None, run: Run) -> list[tuple[int, int]]:
+        """Pair images with those of another label that are as near as a mate. An `aligner` must confirm each pair."""
+        nearest = NearestNonMated(self.ids, self.ids)
+        walk(self.matcher, self.images, None, nearest, run)
+        rows = np.flatnonzero(nearest.distances <= self._limit(_SAME_HAND))
+        if aligner:
+            rows = np.sort(rows[np.argsort(nearest.distances[rows], kind="stable")[:_CHECKED]])
+        pairs = zip(rows.tolist(), nearest.rows[rows].tolist(), strict=True)
+        return [pair for pair in pairs if not aligner or aligner.is_one_hand(aligner.offset(*pair), strict=True)]
 
-def _check_labels(
-    scores: Scores, elastic: Scores | None, names: Array, labels: Array, run: Run
-) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
-    """Give the labels that `scores` make doubtful, and the alignment of mates under `elastic`."""
-    ids, usable = np.unique(labels, return_inverse=True)[1], ~scores.rows.failed
-    if not 2 <= len(np.unique(ids[usable])) < usable.sum():
+    def unmatched(self, aligner: Aligner | None) -> tuple[Array, Array]:
+        """Mark the images that match no mate at all, and those that match one only after alignment."""
+        genuine, nearest_mate = self.genuine, np.full(len(self.images), np.nan)
+        for rows in (genuine.rows, genuine.columns):
+            np.fmin.at(nearest_mate, rows, genuine.scores)
+        unmatched, badly_cut = nearest_mate > self._limit(_OTHER_HAND), np.zeros(len(self.images), bool)
+        if aligner:
+            for row in np.flatnonzero(unmatched)[:_CHECKED]:
+                own = genuine.take((genuine.rows == row) | (genuine.columns == row)).lowest(_MATES_TRIED)
+                badly_cut[row] = any(map(aligner.is_one_hand, map(aligner.offset, own.rows, own.columns)))
+            if badly_cut.sum() > _CHECKED / 2:  # the rest are then more likely to be badly cut than wrongly labelled
+                unmatched[np.flatnonzero(unmatched)[_CHECKED:]] = False
+        return unmatched & ~badly_cut, badly_cut
+
+
+def _check_labels(captures: FeatureSet, scores: Scores, run: Run) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+    """Give the labels that the scores make doubtful, and the alignment of mates under an elastic method."""
+    ids, usable = np.unique(captures.labels, return_inverse=True)[1], ~scores.rows.failed
+    names, labels = np.array(captures.names)[usable], captures.labels[usable]
+    if not 2 <= len(np.unique(labels)) < len(labels):
         return [], None
-    scored, aligner, alignment, loose = _Scored.of(scores, ids, usable), None, None, False
-    if elastic is not None:
-        coded = scored if elastic is scores else _Scored.of(elastic, ids, usable)
-        if aligner := aligner_of(coded.matcher.method, coded.images, coded.images):
-            loose = aligner.wants_reach(coded.genuine, float(np.quantile(coded.strangers, _FMR)))
-            alignment = aligner.summary(coded.genuine) | {"loose": loose}
-    names, labels = names[usable], labels[usable]
+    check, aligner, alignment, loose = _LabelCheck(scores, ids, usable), None, None, False
+    method = scores.comparison.method
+    if elastic := next((one for one in (method, *captures.features) if isinstance(one, Elastic)), None):
+        by_elastic = check if elastic is method else _LabelCheck(_scores(captures, elastic), ids, usable)
+        aligner = Aligner(elastic, by_elastic.images, by_elastic.images)
+        loose = aligner.needs_wider_search(by_elastic.genuine, float(np.quantile(by_elastic.strangers, _FMR)))
+        alignment = aligner.summary(by_elastic.genuine) | {"loose": loose}
+
     shared: dict[tuple[str, ...], list[str]] = {}
-    for row, other in _shared_hands(scored, aligner if loose else None, run):
+    # On loosely cut ROIs, many strangers are as near as a mate, so the distance alone proves nothing.
+    for row, other in check.near_other_labels(aligner if loose else None, run):
         shared.setdefault(tuple(sorted(labels[[row, other]].tolist())), []).append(str(names[row]))
     doubtful = [
         {"identities": list(pair), "images": files, "reason": "the same hand appears under both labels"}
         for pair, files in shared.items()
     ]
-    alone, far = _unmatched(scored, aligner)
-    for label in np.unique(labels[alone & ~far]).tolist():
-        files = names[alone & ~far & (labels == label)].tolist()
+    unmatched, badly_cut = check.unmatched(aligner)
+    for label in np.unique(labels[unmatched]).tolist():
+        files = names[unmatched & (labels == label)].tolist()
         doubtful.append({"identities": [label], "images": files, "reason": "matches no other image of its label"})
-    return doubtful, alignment and alignment | {"badly_cut": names[far].tolist()}
-
-
-def _shared_hands(scored: _Scored, aligner: Aligner | None, run: Run) -> list[tuple[int, int]]:
-    """Pair images with those of another label that are as near as a mate.
-
-    On loose ROIs many strangers are that near, so an `aligner` must confirm each.
-    """
-    assert scored.images.ids is not None
-    nearest = NearestNonMated(scored.images.ids, scored.images.ids)
-    walk(scored.matcher, scored.images, None, nearest, run)
-    rows = np.flatnonzero(nearest.distances <= scored.between(_SAME_HAND))
-    if aligner:
-        rows = np.sort(rows[np.argsort(nearest.distances[rows], kind="stable")[:_CHECKED]])
-    pairs = list(zip(rows.tolist(), nearest.rows[rows].tolist(), strict=True))
-    return [pair for pair in pairs if not aligner or aligner.is_certain(aligner.offset(*pair))]
-
-
-def _unmatched(scored: _Scored, aligner: Aligner | None) -> tuple[Array, Array]:
-    """Mark the images that match no mate, and those of them that merely lie out of reach of one."""
-    genuine, mate = scored.genuine, np.full(len(scored.images), np.nan)
-    for rows in (genuine.rows, genuine.columns):
-        np.fmin.at(mate, rows, genuine.scores)
-    alone, far = mate > scored.between(_OTHER_HAND), np.zeros(len(mate), bool)
-    if aligner:
-        for row in np.flatnonzero(alone)[:_CHECKED]:
-            own = genuine.take((genuine.rows == row) | (genuine.columns == row)).lowest(_MATES_TRIED)
-            far[row] = any(map(aligner.is_sure, aligner.offsets(own)))
-        if far.sum() > _CHECKED / 2:  # the rest are likelier to be badly cut than wrongly labelled
-            alone[np.flatnonzero(alone)[_CHECKED:]] = False
-    return alone, far
+    return doubtful, alignment and alignment | {"badly_cut": names[badly_cut].tolist()}

@@ -1,4 +1,4 @@
-"""Loads the data of a run from files or arrays, divides its identities, and fits the methods that learn."""
+"""The data of a run: arrays in the place of files, the split of the identities, and the methods that are fitted."""
 
 import copy
 import logging
@@ -27,8 +27,9 @@ from fastlbp.store.databases import Databases, load_databases
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source
 
+Fitter = Callable[[Method], Method]
+
 _SPLIT = re.compile(r" *([1-9][0-9]{0,8}) *: *([1-9][0-9]{0,8}) *")
-DATA_TYPES = str, os.PathLike, Dataset, FeatureSet
 _NEEDS_IMAGES = advice("cannot be fitted for split= on features: give the images")
 _IMAGE_AXES = 3  # (n, h, w)
 
@@ -73,15 +74,21 @@ def split_identities(labels: ArrayLike, split: str, *, seed: int = 0) -> tuple[A
     return first, ~first
 
 
-def labelled_arrays(array: Any, labels: Any, sessions: Any, keyword: str) -> FeatureSet:
-    """Label an array of features or of images. With no array, the labels serve for scores alone."""
-    if isinstance(array, DATA_TYPES):
-        raise InputError("labels= and gallery_labels= belong to arrays: a path or a dataset has its own labels")
-    if array is None:
+def as_database(given: Any, labels: Any, sessions: Any, name: str, keyword: str) -> Data:
+    """Check the argument `name`. If `keyword` has given it labels, it is an array of features or images, or None."""
+    is_database = isinstance(given, str | os.PathLike | Dataset | FeatureSet)
+    if labels is None:
+        if not is_database:
+            raise InputError(f"{name}= must be a path, a Dataset or a FeatureSet, or an array with {keyword}=")
+        refuse_given("belongs to an array with labels=", sessions=sessions)
+        return given
+    if is_database:
+        raise InputError(f"{keyword}= belongs to an array: a path or a dataset has its own labels")
+    if given is None:  # the labels serve for given scores
         features, count = {}, np.size(labels)
         digests = [xxh3_64_intdigest(f"{keyword} {row}".encode()) for row in range(count)]  # no two are duplicates
     else:
-        rows = image_stack(array) if len(getattr(array, "shape", ())) >= _IMAGE_AXES else as_features(array)
+        rows = image_stack(given) if len(getattr(given, "shape", ())) >= _IMAGE_AXES else as_features(given)
         features, count = {None: rows}, len(rows)
         digests = [xxh3_64_intdigest(row.tobytes()) for row in rows[:]]
 
@@ -95,41 +102,30 @@ def labelled_arrays(array: Any, labels: Any, sessions: Any, keyword: str) -> Fea
     return FeatureSet(features, names, texts(labels, keyword), visits, None, np.array(digests, np.uint64), "arrays")
 
 
-class _FirstPart:
-    """The images of one database that methods are fitted on."""
-
-    def __init__(self, source: Source, rows: Array, run: Run) -> None:
-        self.source, self.rows, self.run = source, rows, run
-        self._fits: dict[Method, Method] = {}
-
-    def fitted(self, method: Method) -> Method:
-        if method not in self._fits:
-            self._fits[method] = self._fit(method)
-        return self._fits[method]
-
-    def _fit(self, method: Method) -> Method:
-        rois, data = self.source.rois, self.source.data
-        if rois is None or data.roi is None:
-            raise InputError(f"{method.name} {_NEEDS_IMAGES}")
-        self.run.require(len(self.rows) * data.roi.size**2, f"the {len(self.rows):,} images to fit {method.name} on")
-        learner: Any = copy.deepcopy(method)  # what the user's own object learnt would leak into the next run
-        returned = learner.fit(rois(self.rows.tolist()), data.labels[self.rows])
-        fitted = learner if returned is None else returned
-        try:
-            hash((fitted, *fitted.parameters().values()))
-        except (TypeError, AttributeError):
-            raise InputError(
-                f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
-                "or in a field(default=None, repr=False, compare=False)"
-            ) from None
-        return fitted
+def _fitted(source: Source, rows: Array, run: Run, method: Method) -> Method:
+    """Give a copy of the method that is fitted on some rows of a database."""
+    rois, data = source.rois, source.data
+    if rois is None or data.roi is None:
+        raise InputError(f"{method.name} {_NEEDS_IMAGES}")
+    run.require(len(rows) * data.roi.size**2, f"the {len(rows):,} images to fit {method.name} on")
+    learner: Any = copy.deepcopy(method)  # what the user's own object learnt would leak into the next run
+    returned = learner.fit(rois(rows.tolist()), data.labels[rows])
+    fitted = learner if returned is None else returned
+    try:
+        hash((fitted, *fitted.parameters().values()))
+    except (TypeError, AttributeError):
+        raise InputError(
+            f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
+            "or in a field(default=None, repr=False, compare=False)"
+        ) from None
+    return fitted
 
 
 class RunReader(Reader):
     """A reader that also takes arrays, and that puts a fitted copy in the place of each method that learns."""
 
-    _first_parts: Callable[[], dict[int, _FirstPart]] | None = None  # with a split; by the `id` of their data
-    _reading = 0  # the `id` of the data that are being read
+    _fitters: Callable[[], dict[int, Fitter]] | None = None  # with a split, gives each database's by its `id`
+    _reading = 0  # the `id` of the database that is being read
 
     def load(
         self,
@@ -142,7 +138,7 @@ class RunReader(Reader):
     ) -> Databases:
         """Give the features of every database, gallery and setting."""
         if split:
-            self._first_parts = cache(partial(self._survey, databases, gallery, split, seed))
+            self._fitters = cache(partial(self._make_fitters, databases, gallery, split, seed))
         loaded = load_databases(self, databases, gallery, methods, settings)
         for method in loaded.whole.data.features:
             if split and _learns(method) and loaded.whole.rois is None:
@@ -151,32 +147,33 @@ class RunReader(Reader):
                 log.warning("%s is scored as it is: `fit` is called only with a split, on a `Method`", method.name)
         return loaded
 
-    def _survey(self, databases: Sequence[Data], gallery: Data | None, split: str, seed: int) -> dict[int, _FirstPart]:
+    def _make_fitters(
+        self, databases: Sequence[Data], gallery: Data | None, split: str, seed: int
+    ) -> dict[int, Fitter]:
         """Read the images with no method, to learn which of them belong to the first part."""
         plain = replace(self, parameters={}, preset=None, memory=self.run.memory)
-        survey = load_databases(plain, databases, gallery, [], [{}])
-        first, second = split_identities(survey.whole.data.labels, split, seed=seed)
-        parts = {}
-        for data, source in zip(databases, survey.parts, strict=True):
+        loaded = load_databases(plain, databases, gallery, [], [{}])
+        first, second = split_identities(loaded.whole.data.labels, split, seed=seed)
+        fitters: dict[int, Fitter] = {}
+        for data, source in zip(databases, loaded.parts, strict=True):
             # A copy of a scored image may stand under another label.
             usable = first & ~source.data.failed_rows & ~np.isin(source.data.digests, source.data.digests[second])
-            parts[id(data)] = parts[id(gallery)] = _FirstPart(source, np.flatnonzero(usable), self.run)
-        return parts
+            fitters[id(data)] = fitters[id(gallery)] = cache(partial(_fitted, source, np.flatnonzero(usable), self.run))
+        return fitters
 
     def methods(self, methods: Methods, preset: str, size: int, change: Parameters | None = None) -> list[Method]:
         chosen = super().methods(methods, preset, size, change)
-        if self._first_parts is None or not any(map(_learns, chosen)):
+        if self._fitters is None or not any(map(_learns, chosen)):
             return chosen
-        self.cache = False  # it cannot tell one fit from another
-        first_part = self._first_parts()[self._reading]
-        return [first_part.fitted(method) if _learns(method) else method for method in chosen]
+        self.cache = False  # the cache cannot tell one fit from another
+        fitted = self._fitters()[self._reading]
+        return [fitted(method) if _learns(method) else method for method in chosen]
 
     def read(self, data: Data, methods: Methods, changes: Sequence[Parameters] = ({},)) -> Source:
         self._reading = id(data)
-        if not _holds_images(data):
+        if not isinstance(data, FeatureSet) or len(getattr(data.features.get(None), "shape", ())) != _IMAGE_AXES:
             source = super().read(data, methods, changes)
             return source if source.data.features else source._replace(variants=[[] for _ in changes])
-        assert isinstance(data, FeatureSet)
         unused = {"roi": self.roi, "size": self.size, "window": self.window, "assess": self.assess}
         refuse_given("does not apply to an array of images, which are scored as they are", **unused)
         images, preset = data.features[None], self.preset or data.preset
@@ -186,10 +183,6 @@ class RunReader(Reader):
         reasons = dict.fromkeys(np.flatnonzero(~images.any(axis=(1, 2))).tolist(), "the image is black")
         described = replace(data, features=features, roi=roi, preset=preset, reasons=reasons, assessed=False)
         return Source("images", [], described, variants, None, lambda rows: images[list(rows)])
-
-
-def _holds_images(data: Data) -> bool:
-    return isinstance(data, FeatureSet) and len(getattr(data.features.get(None), "shape", ())) == _IMAGE_AXES
 
 
 def _learns(method: Any) -> bool:

@@ -1,25 +1,24 @@
 """Studies of one database after another, and `reproduce`, which tests the claims of two papers by such studies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.experiment import Experiment, SharedPCA, spans_sessions
-from fastlbp.evaluation.findings import Claim, Contest, Study
-from fastlbp.evaluation.identification import Training, identification
+from fastlbp.evaluation.experiment import require_among
+from fastlbp.evaluation.findings import Claim, Contest, Result, Study
+from fastlbp.evaluation.identification import Identification, Training
 from fastlbp.evaluation.rates import FMR_LEVELS
-from fastlbp.evaluation.verification import Verification, verification
-from fastlbp.experiments.plan import Plan
+from fastlbp.evaluation.verification import Verification
+from fastlbp.experiments.plan import Plan, later_visits
+from fastlbp.experiments.systems import Distances
 from fastlbp.keywords import checked
 from fastlbp.matching.checkpoint import keeping_tiles
-from fastlbp.matching.comparison import Comparison, Scores
-from fastlbp.matching.passes import measured
-from fastlbp.methods.choice import listed, method_names
+from fastlbp.matching.comparison import Scores
+from fastlbp.methods.choice import listed
 from fastlbp.report.document import Contents, Report, hands_of, recorded
 from fastlbp.report.sections import LOBP_HALVES, PAPER_SECTIONS, study_document
 from fastlbp.report.text import dataset_summary
@@ -56,6 +55,12 @@ class Studies(Report):
         return {"databases": databases}
 
 
+def as_study(results: Sequence[Result], notes: Sequence[str]) -> Study:
+    verifications = [result for result in results if isinstance(result, Verification)]
+    identifications = [result for result in results if isinstance(result, Identification)]
+    return Study(verifications, identifications, notes=list(dict.fromkeys(notes)))
+
+
 def databases_in(data: Data | Sequence[Data]) -> list[Data]:
     """List the databases. A mistyped path is refused now, and not when the databases before it are done."""
     if not (databases := listed(data)):
@@ -78,51 +83,43 @@ def each_database(
                 if len(titles) == 1 or title in str(error):
                     raise
                 raise InputError(f"{title}: {error}") from None
-            sources.append(source := source._replace(data=replace(source.data, features={})))
+            sources.append(source._replace(data=replace(source.data, features={})))
             studies.append(study)
     return sources, studies
 
 
-def _usual_samples(labels: Array) -> int:
+def _usual_samples(data: FeatureSet) -> int:
     """Give the median number of images of the identities that can give a probe."""
-    sizes = np.unique(labels, return_counts=True)[1]
+    sizes = np.unique(data.labels, return_counts=True)[1]
     return int(np.median(sizes[sizes > 1])) if (sizes > 1).any() else 2
 
 
-def _names(data: FeatureSet) -> dict[str, str]:
+def _systems(data: FeatureSet, name: str, metrics: Sequence[str] = ()) -> list[Scores]:
+    return Distances(metrics).scores(data, [method for method in data.features if method.name == name], {})
+
+
+def _names(study: Study) -> dict[str, str]:
     """Give each method's name in the results, which shows any changed parameter, by its plain name."""
-    assert data.roi is not None
-    if len({method.name for method in data.features}) < len(data.features):
-        raise InputError("the features hold a method twice, with different parameters, and a paper has it once")
-    return {method.name: name for method, name in method_names(list(data.features), data.preset, data.roi.size).items()}
-
-
-def _scores(data: FeatureSet, name: str, metric: str | None = None) -> Scores:
-    method = next(method for method in data.features if method.name == name)
-    return Comparison.of(method, metric).scores(data.features[method], _names(data)[name], data.failed_under(method))
+    return {result.method.name: str(result.name) for result in study.identifications if result.method}
 
 
 def _lobp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     """Run the experiments of the LOBP paper (Fei et al.)."""
-    study, samples = Study(), _usual_samples(data.labels)
-    train = list(range(1, min(_MOST_TRAINING_IMAGES + 1, samples)))
-    if len(train) < _MOST_TRAINING_IMAGES:
-        study.notes.append(
-            f"A typical identity has {samples} images, so training stops at {train[-1]}, not {_MOST_TRAINING_IMAGES}."
+    notes, pairs, samples = [], ["all"], _usual_samples(data)
+    if (most := min(_MOST_TRAINING_IMAGES, samples - 1)) < _MOST_TRAINING_IMAGES:
+        notes.append(
+            f"A typical identity has {samples} images, so training stops at {most}, not {_MOST_TRAINING_IMAGES}."
         )
-    protocols = ["all"] + ["cross-session"] * spans_sessions(data.labels, data.sessions)
-    if len(protocols) > 1:
-        study.notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
-
-    plan = Plan(protocols, Training(train), verifies=True, intervals=True, seed=seed)
-    for method in data.features:
-        for result in plan.results([_scores(data, method.name)], data, run):
-            (study.verifications if isinstance(result, Verification) else study.identifications).append(result)
-    study.claims = _lobp_claims(study, train, _names(data))
-    return study
+    if later_visits(data) is not None:
+        pairs.append("cross-session")
+        notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
+    plan = Plan([*pairs, Training(range(1, most + 1))], intervals=True, seed=seed)
+    results = [result for method in data.features for result in plan.results(_systems(data, method.name), data, run)]
+    return as_study(results, notes)
 
 
-def _lobp_claims(study: Study, train: list[int], names: Mapping[str, str]) -> list[Claim]:
+def _lobp_claims(study: Study) -> list[Claim]:
+    names = _names(study)
     lobp, coding, halves = names["lobp"], [names[name] for name in _CODING], [names[name] for name in LOBP_HALVES]
     rates = {str(result.name): result for result in study.verifications if result.protocol == "all"}
     eer = {name: result.resampled for name, result in rates.items()}
@@ -130,7 +127,7 @@ def _lobp_claims(study: Study, train: list[int], names: Mapping[str, str]) -> li
     for fmr in filter(rates[lobp].resolves, FMR_LEVELS):
         fnmr = {name: (result.resampled_fnmr or {})[fmr] for name, result in rates.items()}
         by_fmr.append(Contest.among(f"FNMR at {100 * fmr:g}% FMR", fnmr, lobp, coding))
-    for count in train:
+    for count in dict.fromkeys(result.train for result in study.identifications):
         misses = {str(result.name): result.resampled for result in study.identifications if result.train == count}
         by_train.append(Contest.among(f"Rank-1 error, train {count}", misses, lobp, coding))
     worst = max((lobp, *coding), key=lambda name: rates[name].eer)
@@ -145,39 +142,35 @@ def _lobp_claims(study: Study, train: list[int], names: Mapping[str, str]) -> li
 
 def _wdolbp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     """Run the experiments of the WDOLBP paper (Premavathi and Thangaraj)."""
-    study = Study()
-    sides: dict[str | None, Array] = {side: np.asarray(data.sides == side) for side in ("left", "right")}
-    if data.sides is None or any(len(np.unique(data.labels[rows])) < 2 for rows in sides.values()):
-        sides = {None: np.ones(len(data), bool)}
-        study.notes.append("The data do not tell enough left from right hands, so all hands are scored together.")
-    for side, rows in sides.items():
-        _wdolbp_side(study, data, side, rows, seed, run)
-    study.notes = list(dict.fromkeys(study.notes))
-    study.claims = _wdolbp_claims(study, list(sides), _names(data))
-    return study
+    notes, results = [], []
+    sides = {side: data.subset(np.flatnonzero(data.sides == side)) for side in ("left", "right")}
+    if any(len(np.unique(hands.labels)) < 2 for hands in sides.values()):
+        sides = {"together": data}
+        notes.append("The data do not tell enough left from right hands, so all hands are scored together.")
+    for side, hands in sides.items():
+        if (folds := min(_FOLDS, _usual_samples(hands))) < _FOLDS:
+            notes.append(f"A typical identity has {folds} images, so there are {folds} folds, not {_FOLDS}.")
+        if not (across := [] if later_visits(hands) is None else ["cross-session"]):
+            notes.append("EER with PCA is left out: it needs a first capture session to fit on.")
+        # Each row has a method, the variance that its PCA keeps, and the pairs that it verifies.
+        for name, pca, pairs in [
+            ("lbp", None, []),
+            ("hog", None, []),
+            ("wdolbp", None, ["all", *across]),
+            ("wdolbp", _VARIANCE_KEPT, across),
+            ("elastic", None, ["all", *across]),
+            ("elastic-wide", None, ["all", *across]),
+        ]:
+            plan = Plan([*pairs, Training(folds=folds)], side, pca=pca, pca_fits={}, intervals=True, seed=seed)
+            results += plan.results(_systems(data, name, _DISTANCES), data, run)
+    return as_study(results, notes)
 
 
-def _wdolbp_side(study: Study, data: FeatureSet, side: str | None, rows: Array, seed: int, run: Run) -> None:
-    folds = min(_FOLDS, _usual_samples(data.labels[rows]))
-    if folds < _FOLDS:
-        study.notes.append(f"A typical identity has {folds} images, so there are {folds} folds, not {_FOLDS}.")
-    across = spans_sessions(data.labels[rows], None if data.sessions is None else data.sessions[rows])
-    if not across:
-        study.notes.append("EER with PCA is left out: it needs a first capture session to fit on.")
-    descriptors = [("lbp", None), ("hog", None), ("wdolbp", None), ("wdolbp", SharedPCA(_VARIANCE_KEPT))]
-    for name, pca in [*descriptors, *((name, None) for name in _ELASTIC)]:
-        protocols = ["all"] * (pca is None) + ["cross-session"] * across
-        for metric in [None] if name in _ELASTIC else _DISTANCES:
-            experiment = Experiment(_scores(data, name, metric), data.labels, data.sessions, rows, pca, run, side)
-            study.identifications += measured([identification(experiment, Training(folds=folds), True, seed)], run)[0]
-            if name in ("wdolbp", *_ELASTIC):
-                study.verifications += measured([verification(experiment, one, True, seed) for one in protocols], run)
-
-
-def _wdolbp_claims(study: Study, sides: list[str | None], names: Mapping[str, str]) -> list[Claim]:
+def _wdolbp_claims(study: Study) -> list[Claim]:
+    names = _names(study)
     wdolbp, reduced = names["wdolbp"], f"{names['wdolbp']} with PCA"
     contests: dict[str, list[Contest]] = {}
-    for side in sides:
+    for side in dict.fromkeys(result.side for result in study.identifications):
         where = f", {side} hands" if side else ""
         misses: dict[str, dict[str, Any]] = {}
         for result in study.identifications:
@@ -209,11 +202,12 @@ class _Paper(NamedTuple):
     methods: tuple[str, ...]
     preset: str | None  # None leaves it to the data
     study: Callable[[FeatureSet, int, Run], Study]
+    claims: Callable[[Study], list[Claim]]
 
 
 _PAPERS = {
-    "lobp": _Paper(("lobp", *_CODING, "lbp", *_ELASTIC, *LOBP_HALVES), None, _lobp_study),
-    "wdolbp": _Paper(("lbp", "hog", "wdolbp", *_ELASTIC), "vein", _wdolbp_study),
+    "lobp": _Paper(("lobp", *_CODING, "lbp", *_ELASTIC, *LOBP_HALVES), None, _lobp_study, _lobp_claims),
+    "wdolbp": _Paper(("lbp", "hog", "wdolbp", *_ELASTIC), "vein", _wdolbp_study, _wdolbp_claims),
 }
 
 
@@ -275,16 +269,18 @@ def reproduce(
     'Chi-square has the lowest EER of the five distances'
     """
     record = recorded("reproduce", {"paper": paper, "data": data, "seed": seed, **options})
-    if paper not in _PAPERS:
-        raise InputError(f"paper must be {' or '.join(_PAPERS)}, not {paper!r}")
-    (methods, preset, study), databases, seed = _PAPERS[paper], databases_in(data), whole_number("seed", seed, 0)
+    require_among("paper", paper, list(_PAPERS))
+    chosen, databases, seed = _PAPERS[paper], databases_in(data), whole_number("seed", seed, 0)
 
     def study_of(number: int) -> tuple[Source, Study]:
         reader = Reader(**options)
-        reader.preset = reader.preset or preset
-        (source,) = reader.read_all([databases[number]], methods)
+        reader.preset = reader.preset or chosen.preset
+        (source,) = reader.read_all([databases[number]], chosen.methods)
         reader.announce(source.data)
-        return source, study(source.data, seed, reader.run)
+        if len(source.data.features) > len(chosen.methods):
+            raise InputError("the features hold a method twice, with different parameters, and a paper has it once")
+        study = chosen.study(source.data, seed, reader.run)
+        return source, replace(study, claims=chosen.claims(study))
 
     sources, studies = each_database(list(map(title_of, databases)), study_of)
     return Reproduction(studies, sources, record, paper)

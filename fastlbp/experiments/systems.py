@@ -1,8 +1,9 @@
-"""The systems that a run sets side by side, each as `Scores` of the same images: methods, features and scores."""
+"""The systems that a run compares. A method, given features and given scores all become `Scores` of the same images."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,18 @@ from fastlbp.matching.matchers import BlockScorer, PrecomputedMatcher, image_num
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import Metric
 from fastlbp.methods.base import call_alone
-from fastlbp.methods.choice import Methods, listed, method_names
+from fastlbp.methods.choice import listed, method_names
 from fastlbp.scores.reading import DIRECTIONS, score_matrix
 from fastlbp.store.features import FeatureSet
-from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of, title_of
+from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of
+
+Fuse = bool | Sequence[str] | Mapping[str, float]
 
 _UNUSED_METRIC = advice(
     "metric= applies to histograms and vectors; coding methods and scores have distances of their own, "
     "as do features that are given with their metric"
 )
-_WEIGHTS = 1e-6, 1e6  # the lowest and the highest
+_WEIGHT_LIMITS = 1e-6, 1e6
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,6 @@ class Distances:
         """Each metric with its power. With no metric there is one entry, which leaves it to the method."""
         names = [str(name).lower() for name in listed(self.metric)]
         return [(name, self.p if name == "minkowski" else None) for name in names] or [(None, None)]
-
-    @property
-    def cohort_title(self) -> str | None:
-        return None if self.cohort is None else title_of(self.cohort)
 
     def cohorts(self, reader: Reader, data: FeatureSet) -> Mapping[Any, Any]:
         """Give the cohort's features by method."""
@@ -83,36 +82,25 @@ class Distances:
         return [Comparison.of(method, name, power, self.normalize, cohorts.get(method)) for name, power in metrics]
 
 
-@dataclass(frozen=True)
-class Fusion:
-    """The parts of a fusion with their weights, by the names that the user gave. With no names, all are parts."""
+def fusion_weights(fuse: Fuse) -> dict[str, float]:
+    """Give the weights by the names that the user gave. `fuse=True` names nothing."""
+    given = fuse if isinstance(fuse, Mapping) else dict.fromkeys(fuse if isinstance(fuse, Sequence) else (), 1)
+    return {name: real_number(f"the weight of {name}", weight, *_WEIGHT_LIMITS) for name, weight in given.items()}
 
-    weights: Mapping[str, float]
 
-    @classmethod
-    def of(cls, fuse: bool | Sequence[str] | Mapping[str, float]) -> "Fusion | None":
-        given = fuse if isinstance(fuse, Mapping) else dict.fromkeys(fuse if isinstance(fuse, Sequence) else (), 1)
-        weights = {name: real_number(f"the weight of {name}", weight, *_WEIGHTS) for name, weight in given.items()}
-        return cls(weights) if fuse else None
-
-    def parts(self, systems: Sequence[Scores]) -> tuple[list[Scores], list[float]]:
-        """Give the systems that are fused, and their weights."""
-        weights = {} if self.weights else dict.fromkeys(range(len(systems)), 1.0)
-        for name, weight in self.weights.items():
-            if not (named := _named(name, systems)):
-                known = "; ".join(dict.fromkeys(str(system.name or "features") for system in systems))
-                raise InputError(f"{advice('fuse= names')} {name}, but this run has only: {known}")
-            if weights.keys() & named:
-                raise InputError(f"{advice('fuse= names one part twice')}, the second time as {name}")
-            weights |= dict.fromkeys(named, weight)
-        if len(weights) < 2:
-            raise InputError(advice("fuse=True needs several parts: name the methods, metrics or databases to fuse"))
-        return [systems[place] for place in sorted(weights)], [weights[place] for place in sorted(weights)]
-
-    def note(self, systems: Sequence[Scores]) -> str:
-        parts = zip(*self.parts(systems), strict=True)
-        terms = [f"{weight:g} × {part.name or 'features'} ({part.matcher.name})" for part, weight in parts]
-        return f"The fusion is {' + '.join(terms)}, with each distance standardised."
+def fusion_parts(fuse: Fuse, systems: Sequence[Scores]) -> tuple[list[Scores], list[float]]:
+    """Give the systems that are fused, and their weights."""
+    weights: dict[int, float] = {}
+    for name, weight in fusion_weights(fuse).items():
+        if not (named := _named(name, systems)):
+            known = "; ".join(dict.fromkeys(system.name or "features" for system in systems))
+            raise InputError(f"{advice('fuse= names')} {name}, but this run has only: {known}")
+        if weights.keys() & named:
+            raise InputError(f"{advice('fuse= names one part twice')}, the second time as {name}")
+        weights |= dict.fromkeys(named, weight)
+    if len(weights := weights or dict.fromkeys(range(len(systems)), 1.0)) < 2:
+        raise InputError(advice("fuse=True needs several parts: name the methods, metrics or databases to fuse"))
+    return [systems[place] for place in sorted(weights)], [weights[place] for place in sorted(weights)]
 
 
 def _named(name: str, systems: Sequence[Scores]) -> list[int]:
@@ -126,88 +114,85 @@ def _named(name: str, systems: Sequence[Scores]) -> list[int]:
     ]
 
 
-@dataclass(frozen=True)
-class Systems:
-    """The keywords of `evaluate` that say what is measured."""
+def method_systems(databases: Sequence[Source], distances: Distances, reader: Reader) -> list[list[Scores]]:
+    """Give the systems of every database's methods, under each setting of a sweep."""
+    candidates: list[list[Scores]] = [[] for _ in databases[0].variants]
+    titles_differ = len({database.title for database in databases}) == len(databases)
+    for number, database in enumerate(databases, 1):
+        cohorts = distances.cohorts(reader, database.data)
+        title = database.title if titles_differ else f"database {number}"
+        for systems, methods in zip(candidates, database.variants, strict=True):
+            for system in distances.scores(database.data, methods, cohorts):
+                named = system._replace(name=f"{system.name or 'features'} ({title})")
+                systems.append(named if len(databases) > 1 else system)
+    return candidates
 
-    methods: Methods
-    features: Mapping[str, Any]
-    scores: Mapping[str, Any]
-    distances: Distances
 
-    def __post_init__(self) -> None:
-        if self.distances.cohort is not None:
-            reason = "cannot be normalised by cohort=, which holds other images"
-            refuse_given(reason, features=dict(self.features), scores=dict(self.scores))
-
-    def gather(self, databases: Sequence[Source], reader: Reader) -> tuple[list[list[Scores]], list[Scores]]:
-        """Give the methods' systems under each setting of a sweep, and then the systems of features and scores."""
-        candidates, data = self._of_methods(databases, reader), databases[0].data
-        others = [one for name in self.features for one in self._of_features(name, data, reader)]
-        others += [self._of_scores(name, data, reader) for name in self.scores]
-
-        names = [(system.name, system.matcher.name) for system in candidates[0] + others]
-        if not names:
-            raise InputError(advice("there is nothing to evaluate: give methods=, features= or scores="))
-        if twice := [name for name, metric in names if names.count((name, metric)) > 1]:
-            raise InputError(f"two of the run's methods, features or scores are called {twice[0]}")
-        asked = {str(Metric.named(name, power)) for name, power in self.distances.metrics if name}
-        if asked - {metric for _, metric in names}:
-            raise InputError(_UNUSED_METRIC)
-        return candidates, others
-
-    def _of_methods(self, databases: Sequence[Source], reader: Reader) -> list[list[Scores]]:
-        candidates: list[list[Scores]] = [[] for _ in databases[0].variants]
-        titles = [database.title for database in databases]
-        for number, database in enumerate(databases, 1):
-            cohorts = self.distances.cohorts(reader, database.data)
-            title = database.title if len(set(titles)) == len(titles) else f"database {number}"
-            for systems, methods in zip(candidates, database.variants, strict=True):
-                for system in self.distances.scores(database.data, methods, cohorts):
-                    named = system._replace(name=f"{system.name or 'features'} ({title})")
-                    systems.append(named if len(databases) > 1 else system)
-        return candidates
-
-    def _of_features(self, name: str, data: FeatureSet, reader: Reader) -> list[Scores]:
-        """Features come as a file, a `FeatureSet` or an array in the order of `data`, alone or with their metric."""
-        source, metric = _with_word(self.features[name])
-        if isinstance(source, str | os.PathLike | FeatureSet):
-            stored = reader.features(source, labelled=False)
-            if not has_paths(stored):
-                raise InputError(f"{name} has no paths, so its rows cannot be joined to the images: save them as paths")
-            stored = stored.subset(rows_of(data.names, stored.names, name))
-            stored = replace(stored, features=reader.loaded(stored.features))
-        else:
-            source = _in_order(source, [data.names] * 2, name)
-            stored = replace(data, features={None: as_features(source)}, roi=None, reasons={})
-            if len(stored.features[None]) != len(data):
-                raise InputError(f"{name} has {len(stored.features[None]):,} rows of features for {len(data):,} images")
+def given_systems(
+    features: Mapping[str, Any], scores: Mapping[str, Any], data: FeatureSet, distances: Distances, reader: Reader
+) -> list[Scores]:
+    """Give the systems of the features and the scores that the user brings for the images of `data`."""
+    systems = []
+    for name, given in features.items():
+        source, metric = _with_word(given)
+        stored = _joined_features(name, source, data, reader)
         try:
-            distances, methods = self.distances, list(stored.features)
+            own = distances
             if metric is not None:
-                distances = replace(distances, metric=metric, p=distances.p if metric == "minkowski" else None)
-                distances.comparisons(methods, {})
-            systems = distances.scores(stored, methods, {})
+                own = replace(distances, metric=metric, p=distances.p if metric == "minkowski" else None)
+                own.comparisons(list(stored.features), {})  # refuses a metric that they cannot take
+            for system in own.scores(stored, list(stored.features), {}):
+                systems.append(system._replace(name=f"{name} {system.name}" if len(stored.features) > 1 else name))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        return [system._replace(name=f"{name} {system.name}" if len(methods) > 1 else name) for system in systems]
+    comparison, rows = Comparison.of(normalize=distances.normalize), Rows.whole(image_numbers(len(data)))
+    for name, given in scores.items():
+        matcher = PrecomputedMatcher("given", _scorer(name, given, data, reader), data.names, name)
+        systems.append(Scores(comparison, matcher, rows, None, name))
+    return systems
 
-    def _of_scores(self, name: str, data: FeatureSet, reader: Reader) -> Scores:
-        """Scores come as a file, a matrix or a function, alone or with their direction."""
-        source, direction = _with_word(self.scores[name])
-        if direction not in (None, *DIRECTIONS):
-            raise InputError(f"the scores of {name} must be called {' or '.join(DIRECTIONS)}, not {direction!r}")
-        if isinstance(source, str | os.PathLike):
-            source, direction = score_matrix(Path(source), data, direction, name, reader), "distance"
-        look_up = None if callable(source) else _matrix_lookup(source, data, name)
 
-        def block(rows: Array, columns: Array) -> Any:
-            scores = look_up(rows, columns) if look_up else call_alone(source, rows, columns)
-            return 0.0 - np.asarray(scores, float) if direction == "similarity" else scores
+def check_systems(systems: Sequence[Scores], distances: Distances) -> None:
+    """Refuse a run with no system, with two of one name, or with a metric that none of them uses."""
+    if not (names := [(system.name, system.matcher.name) for system in systems]):
+        raise InputError(advice("there is nothing to evaluate: give methods=, features= or scores="))
+    if twice := [name for name, metric in names if names.count((name, metric)) > 1]:
+        raise InputError(f"two of the run's methods, features or scores are called {twice[0]}")
+    asked = {str(Metric.named(name, power)) for name, power in distances.metrics if name}
+    if asked - {metric for _, metric in names}:
+        raise InputError(_UNUSED_METRIC)
 
-        matcher = PrecomputedMatcher("given", block, data.names, name)
-        rows = Rows.whole(image_numbers(len(data)))
-        return Scores(Comparison.of(normalize=self.distances.normalize), matcher, rows, None, name)
+
+def _with_word(given: Any) -> tuple[Any, Any]:
+    """Separate features from their metric, or scores from their direction."""
+    has_word = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str | None)
+    return given if has_word else (given, None)
+
+
+def _joined_features(name: str, source: Any, data: FeatureSet, reader: Reader) -> FeatureSet:
+    """Give the features of a file, a `FeatureSet` or an array, with their rows in the order of `data`."""
+    if isinstance(source, str | os.PathLike | FeatureSet):
+        stored = reader.features(source, labelled=False)
+        if not has_paths(stored):
+            raise InputError(f"{name} has no paths, so its rows cannot be joined to the images: save them as paths")
+        stored = stored.subset(rows_of(data.names, stored.names, name))
+        return replace(stored, features=reader.loaded(stored.features))
+    if len(rows := as_features(_in_order(source, [data.names] * 2, name))) != len(data):
+        raise InputError(f"{name} has {len(rows):,} rows of features for {len(data):,} images")
+    return replace(data, features={None: rows}, roi=None, reasons={})
+
+
+def _scorer(name: str, given: Any, data: FeatureSet, reader: Reader) -> BlockScorer:
+    """Give a function for blocks of distances, from a score file, a matrix or the user's own function."""
+    source, direction = _with_word(given)
+    if direction not in (None, *DIRECTIONS):
+        raise InputError(f"the scores of {name} must be called {' or '.join(DIRECTIONS)}, not {direction!r}")
+    if isinstance(source, str | os.PathLike):
+        return _matrix_lookup(score_matrix(Path(source), data, direction, name, reader), data, name)
+    scorer = partial(call_alone, source) if callable(source) else _matrix_lookup(source, data, name)
+    if direction == "similarity":
+        return lambda rows, columns: 0.0 - np.asarray(scorer(rows, columns), float)
+    return scorer
 
 
 def _in_order(source: Any, names: Sequence[Sequence[str]], owner: str) -> Any:
@@ -220,23 +205,19 @@ def _in_order(source: Any, names: Sequence[Sequence[str]], owner: str) -> Any:
 
 def _matrix_lookup(source: Any, data: FeatureSet, owner: str) -> BlockScorer:
     """Look up pairs in a matrix of all the images, or in one of the probes by the references of a gallery."""
-    count = len(data)
-    references = count if data.sessions is None else int(np.count_nonzero(data.sessions == "gallery"))
-    shapes = [(count, count)]
-    if 0 < references < count and (data.sessions[:references] == "gallery").all():  # type: ignore[index]
-        shapes.insert(0, (count - references, references))
-    is_oblong = len(shapes) > 1 and max(np.shape(source), default=0) < count
-    names = [data.names[references:], data.names[:references]] if is_oblong else [data.names] * 2
+    count, is_reference = len(data), np.atleast_1d(data.sessions == "gallery")
+    references = int(is_reference.sum())
+    has_gallery = 0 < references < count and is_reference[:references].all()  # a gallery comes before its probes
+    by_probe = has_gallery and max(np.shape(source), default=0) < count
+    names = [data.names[references:], data.names[:references]] if by_probe else [data.names] * 2
     matrix = np.asarray(_in_order(source, names, owner))
-    if matrix.shape not in shapes or matrix.dtype.kind not in "buif":
-        layout = ", with a row for each probe and a column for each reference" * (len(shapes) > 1)
-        raise InputError(f"the scores of {owner} must be numbers shaped {shapes[0]}{layout}, not {matrix.shape}")
-    return _probe_lookup(matrix, owner) if is_oblong else _square_lookup(matrix)
-
-
-def _probe_lookup(matrix: Array, owner: str) -> BlockScorer:
-    """The images are numbered with the references first, and then the probes."""
-    look_up, references = lookup(matrix), matrix.shape[1]
+    if matrix.shape != tuple(map(len, names)) or matrix.dtype.kind not in "buif":
+        wanted = f"{count - references, references}, with a row for each probe and a column for each reference"
+        shape = wanted if has_gallery else (count, count)
+        raise InputError(f"the scores of {owner} must be numbers shaped {shape}, not {matrix.shape}")
+    if not by_probe:
+        return _square_lookup(matrix)
+    look_up = lookup(matrix)
 
     def block(rows: Array, columns: Array) -> Any:
         if rows.min() < references or columns.max() >= references:
@@ -248,15 +229,10 @@ def _probe_lookup(matrix: Array, owner: str) -> BlockScorer:
 
 def _square_lookup(matrix: Array) -> BlockScorer:
     """If one triangle of the matrix was left as zeros or NaN, the other serves for both orders of a pair."""
-    for upper in (matrix, matrix.T):
-        if not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(upper)):
-            break
-    else:
+
+    def is_upper(square: Array) -> bool:
+        return not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(square))
+
+    if (upper := next(filter(is_upper, (matrix, matrix.T)), None)) is None:
         return lookup(matrix)
     return lambda rows, columns: upper[np.minimum.outer(rows, columns), np.maximum.outer(rows, columns)]
-
-
-def _with_word(given: Any) -> tuple[Any, Any]:
-    """Part features from their metric, or scores from their direction."""
-    has_word = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str | None)
-    return given if has_word else (given, None)

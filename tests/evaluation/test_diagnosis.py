@@ -4,7 +4,7 @@ import pytest
 
 import fastlbp
 from docs.studies.loose_rois import loosened
-from fastlbp.evaluation.diagnosis import OUT_OF_REACH, aligner_of
+from fastlbp.evaluation.diagnosis import OUT_OF_REACH, Aligner
 from fastlbp.matching.comparison import Comparison
 from tests.samples import textures
 
@@ -34,7 +34,7 @@ def test_a_known_offset_is_found(pose):
     matrix[:, 2] += dx, dy
     other = cv2.warpAffine(image, matrix, (128, 128), borderMode=cv2.BORDER_REPLICATE)
     rows = Comparison.of(ELASTIC).scores(ELASTIC.transform([image, other])).rows
-    assert (abs(np.subtract(aligner_of(ELASTIC, rows, rows).offset(0, 1)[:4], pose)) < (2, 2, 2.5, 0.04)).all()
+    assert (abs(np.subtract(Aligner(ELASTIC, rows, rows).offset(0, 1)[:4], pose)) < (2, 2, 2.5, 0.04)).all()
 
 
 @pytest.mark.slow
