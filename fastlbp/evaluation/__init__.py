@@ -1,1 +1,1 @@
-"""Protocols, rates, intervals and PCA."""
+"""Verification and identification of labelled features, with their error rates and intervals."""

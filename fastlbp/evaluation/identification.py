@@ -1,4 +1,4 @@
-"""Identification: where each probe's own identity ranks among the enrolled ones."""
+"""Identification finds the rank of each probe's own identity among the enrolled identities."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -378,7 +378,7 @@ def _search_splits(experiment: Experiment, enrolled: Array, shared: bool) -> Mea
 
     gallery, references = images.take(is_reference), roles.take(is_reference)
     if not shared and enrolled.shape[1] > 1:
-        # Images that are enrolled in some split are scored against each other once, which serves both as probes.
+        # Images that are enrolled in some split are scored against each other once, and not in both orders.
         outcome[:, is_reference] = yield from _search(matcher, gallery, None, Ranks(references, references))
         is_probe = ~is_reference
     ranks = (SharedRanks if shared else Ranks)(roles.take(is_probe), references)

@@ -1,1 +1,1 @@
-"""Whole experiments on a database: `evaluate`, `inspect`, and the two papers."""
+"""Whole experiments on databases: `evaluate`, `benchmark`, `reproduce` and `inspect`."""

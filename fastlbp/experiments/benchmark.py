@@ -1,4 +1,4 @@
-"""`benchmark`: methods against databases in one run, as the main table of a paper."""
+"""`benchmark` measures each method on each database, and gives the main table of a paper."""
 
 import math
 import time
@@ -84,7 +84,7 @@ class Benchmark(Studies):
     results : list of BenchmarkResult
         By database, then method.
     studies : list of Study
-        For each database, the whole `verifications` and `identifications` behind those.
+        For each database, the full `verifications` and `identifications` from which the results come.
 
     Examples
     --------
@@ -263,7 +263,8 @@ def benchmark(
 
     def study_of(number: int) -> tuple[Source, Study]:
         own: Any = {"pairs": protocols[number], "features": of_features[number], "scores": of_scores[number]}
-        run = evaluate(databases[number], task="both", **shared, **own | options | {"on_read": on_read})
+        own |= {**options, "on_read": on_read}
+        run = evaluate(databases[number], task="both", **shared, **own)
         source = run.source._replace(title=new_names[titles[number]])
         study = as_study([_renamed(result, new_names) for result in run.results], run.notes)
         results.extend(_results(source, study, run.systems, fars, Run(options.get("memory"))))
@@ -392,7 +393,7 @@ def _costs(system: Scores, source: Source, run: Run) -> tuple[int | None, float 
 
         extract_seconds = _seconds_each(extract, len(rois))
     most = _MOST_TIMED_PROBES
-    if method and method.own_distance:  # it is asked for far fewer pairs than the run had
+    if method and method.own_distance:  # it may be slow, so the trial stays far smaller than the run
         most = min(most, 1 + len(usable) // 4)
     return usable.row_bytes, extract_seconds, _seconds_each(match, most)
 

@@ -1,4 +1,4 @@
-"""`evaluate`: from a path or a dataset to the results of any methods, side by side, to print and to save."""
+"""`evaluate` measures any methods on one database, and gives their results as a report to print or to save."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -223,7 +223,7 @@ def evaluate(
         scores = {"scores": scores}
     reader, distances, levels = RunReader(**options), Distances(metric, p, normalize, cohort), levels_of(degrade)
     asked = Task(task, listed(pairs), pair_list, train, repeats, folds, gallery)
-    part = 1 if split or sweep else None
+    part = 1 if split or sweep else None  # both keep the first part of the identities for themselves
     plan = Plan(sides=sides, split=split, part=part, has_gallery=gallery is not None, pca=pca, fuse=fuse, seed=seed)
     settings = sweep_settings(sweep or {}, reader.parameters)
     _refuse_clashes(databases, asked, plan, distances, levels, features=dict(features or {}), scores=dict(scores or {}))

@@ -108,7 +108,7 @@ def _fitted(source: Source, rows: Array, run: Run, method: Method) -> Method:
     if rois is None or data.roi is None:
         raise InputError(f"{method.name} {_NEEDS_IMAGES}")
     run.require(len(rows) * data.roi.size**2, f"the {len(rows):,} images to fit {method.name} on")
-    learner: Any = copy.deepcopy(method)  # what the user's own object learnt would leak into the next run
+    learner: Any = copy.deepcopy(method)  # the user's own object must not carry anything into another run
     returned = learner.fit(rois(rows.tolist()), data.labels[rows])
     fitted = learner if returned is None else returned
     try:
@@ -143,7 +143,8 @@ class RunReader(Reader):
         for method in loaded.whole.data.features:
             if split and _learns(method) and loaded.whole.rois is None:
                 raise InputError(f"{method.name} {_NEEDS_IMAGES}")
-            if (_learns(method) and not split) or _learns(getattr(getattr(method, "source", method), "function", None)):
+            function = getattr(getattr(method, "source", method), "function", None)  # if the user gave a callable
+            if (_learns(method) and not split) or _learns(function):
                 log.warning("%s is scored as it is: `fit` is called only with a split, on a `Method`", method.name)
         return loaded
 
@@ -174,6 +175,7 @@ class RunReader(Reader):
         if not isinstance(data, FeatureSet) or len(getattr(data.features.get(None), "shape", ())) != _IMAGE_AXES:
             source = super().read(data, methods, changes)
             return source if source.data.features else source._replace(variants=[[] for _ in changes])
+        # The data are an array of images, whose features are made here.
         unused = {"roi": self.roi, "size": self.size, "window": self.window, "assess": self.assess}
         refuse_given("does not apply to an array of images, which are scored as they are", **unused)
         images, preset = data.features[None], self.preset or data.preset

@@ -1,4 +1,4 @@
-"""Studies of one database after another, and `reproduce`, which tests the claims of two papers by such studies."""
+"""`reproduce` tests the claims of two papers. Like `benchmark`, it makes a study of one database after another."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ from fastlbp.store.reader import Data, Reader, ReadOptions, Source, paths_of, ti
 
 _CODING = ("compcode", "ordinal", "bocv", "ebocv", "hoc", "drcc")
 _ELASTIC = ("elastic", "elastic-wide")
-_MOST_TRAINING_IMAGES = 4  # in the LOBP paper
+_MOST_TRAINING = 4  # images of each identity, in the LOBP paper
 # The settings of the WDOLBP paper.
 _DISTANCES = ("chi2", "cityblock", "euclidean", "minkowski", "chebyshev")
 _FOLDS = 5
@@ -73,7 +73,7 @@ def databases_in(data: Data | Sequence[Data]) -> list[Data]:
 def each_database(
     titles: Sequence[str], study_of: Callable[[int], tuple[Source, Study]]
 ) -> tuple[list[Source], list[Study]]:
-    """Study the databases by their numbers. Only one has its features in memory, and a killed run resumes in all."""
+    """Call `study_of` with the number of each database. A run that was killed can resume in any of them."""
     sources, studies = [], []
     with keeping_tiles():
         for number, title in enumerate(titles):
@@ -83,7 +83,8 @@ def each_database(
                 if len(titles) == 1 or title in str(error):
                     raise
                 raise InputError(f"{title}: {error}") from None
-            sources.append(source._replace(data=replace(source.data, features={})))
+            source = source._replace(data=replace(source.data, features={}))  # they need not stay in memory
+            sources.append(source)
             studies.append(study)
     return sources, studies
 
@@ -95,6 +96,7 @@ def _usual_samples(data: FeatureSet) -> int:
 
 
 def _systems(data: FeatureSet, name: str, metrics: Sequence[str] = ()) -> list[Scores]:
+    """Give a method's scores by each of the metrics, or by its own distance if it takes none."""
     return Distances(metrics).scores(data, [method for method in data.features if method.name == name], {})
 
 
@@ -106,10 +108,8 @@ def _names(study: Study) -> dict[str, str]:
 def _lobp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     """Run the experiments of the LOBP paper (Fei et al.)."""
     notes, pairs, samples = [], ["all"], _usual_samples(data)
-    if (most := min(_MOST_TRAINING_IMAGES, samples - 1)) < _MOST_TRAINING_IMAGES:
-        notes.append(
-            f"A typical identity has {samples} images, so training stops at {most}, not {_MOST_TRAINING_IMAGES}."
-        )
+    if (most := min(_MOST_TRAINING, samples - 1)) < _MOST_TRAINING:
+        notes.append(f"A typical identity has {samples} images, so training stops at {most}, not {_MOST_TRAINING}.")
     if later_visits(data) is not None:
         pairs.append("cross-session")
         notes.append("The paper's protocols mix capture sessions. Cross-session results are an addition.")
@@ -150,7 +150,8 @@ def _wdolbp_study(data: FeatureSet, seed: int, run: Run) -> Study:
     for side, hands in sides.items():
         if (folds := min(_FOLDS, _usual_samples(hands))) < _FOLDS:
             notes.append(f"A typical identity has {folds} images, so there are {folds} folds, not {_FOLDS}.")
-        if not (across := [] if later_visits(hands) is None else ["cross-session"]):
+        across = [] if later_visits(hands) is None else ["cross-session"]
+        if not across:
             notes.append("EER with PCA is left out: it needs a first capture session to fit on.")
         # Each row has a method, the variance that its PCA keeps, and the pairs that it verifies.
         for name, pca, pairs in [
@@ -161,7 +162,7 @@ def _wdolbp_study(data: FeatureSet, seed: int, run: Run) -> Study:
             ("elastic", None, ["all", *across]),
             ("elastic-wide", None, ["all", *across]),
         ]:
-            plan = Plan([*pairs, Training(folds=folds)], side, pca=pca, pca_fits={}, intervals=True, seed=seed)
+            plan = Plan([*pairs, Training(folds=folds)], sides=side, pca=pca, pca_fits={}, intervals=True, seed=seed)
             results += plan.results(_systems(data, name, _DISTANCES), data, run)
     return as_study(results, notes)
 

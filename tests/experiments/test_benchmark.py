@@ -1,6 +1,8 @@
+import gc
 import shutil
 import subprocess
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -101,6 +103,18 @@ def test_costs_are_measured_when_the_cache_served_the_features(palms):
     assert table.summary()["databases"][0]["dataset"]["computed"] == 0
     assert timed.template_bytes == 128 and timed.extract_seconds >= 0.002 and timed.match_seconds > 0
     assert given.template_bytes is given.extract_seconds is given.match_seconds is None
+
+
+def test_only_one_database_has_its_features_in_memory(palms):
+    features, held = [], []
+
+    def on_read(data):
+        gc.collect()
+        features.extend(map(weakref.ref, data.features.values()))
+        held.append(sum(rows() is not None for rows in features))
+
+    fastlbp.benchmark([palms] * 3, "lbp", on_read=on_read, cache=False)
+    assert held == [1, 1, 1]
 
 
 def test_the_command_gives_json_and_files(palm_folder, palm_copy, tmp_path, monkeypatch):
