@@ -13,6 +13,7 @@ from xxhash import xxh3_128
 Array = NDArray[Any]
 
 CACHE_LINE = 64
+_ROWS_HASHED = 256  # at a time, so that a large array is never copied whole
 
 
 class LazyRows(ABC):
@@ -24,9 +25,9 @@ class LazyRows(ABC):
     @abstractmethod
     def __getitem__(self, index: slice | Array) -> Array: ...
 
-    @abstractmethod
     def digest(self) -> str:
-        """Give a hash that changes with any value."""
+        """Give a hash that changes with any value. By default, it is that of the attributes."""
+        return digest_of(list(vars(self).values()))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -42,13 +43,19 @@ class LazyRows(ABC):
 Features = Array | LazyRows
 
 
-def digest_of(features: Features) -> str:
-    if isinstance(features, LazyRows):
-        return features.digest()
-    digest = xxh3_128(repr((features.dtype, features.shape)).encode())
-    for start in range(0, len(features), 256):
-        digest.update(features[start : start + 256].tobytes())
-    return digest.hexdigest()
+def digest_of(value: Any) -> str:
+    """Give a hash of a value. It covers all of an array, the items of a collection and the attributes of an object."""
+    if isinstance(value, np.ndarray):
+        digest = xxh3_128(repr((value.dtype, value.shape)).encode())
+        for start in range(0, len(value), _ROWS_HASHED):
+            digest.update(value[start : start + _ROWS_HASHED].tobytes())
+        return digest.hexdigest()
+    if isinstance(value, LazyRows):
+        return digest_of([value.dtype, value.shape, value.digest()])
+    if hasattr(value, "__dict__"):
+        value = type(value).__name__, *vars(value).values()
+    text = " ".join(map(digest_of, value)) if isinstance(value, list | tuple) else repr(value)
+    return xxh3_128(text.encode()).hexdigest()
 
 
 class PickedRows(LazyRows):
@@ -70,9 +77,6 @@ class PickedRows(LazyRows):
             out[inside] = source[rows[inside] - start]
         return out
 
-    def digest(self) -> str:
-        return xxh3_128("".join(map(digest_of, self._sources)).encode() + self._rows.tobytes()).hexdigest()
-
 
 class ZippedRows(LazyRows):
     """Several features of the same images, as records with a field for each."""
@@ -87,9 +91,6 @@ class ZippedRows(LazyRows):
         for k, field in enumerate(fields):
             out[str(k)] = field
         return out
-
-    def digest(self) -> str:
-        return "".join(map(digest_of, self.sources))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

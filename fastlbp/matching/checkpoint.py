@@ -1,4 +1,4 @@
-"""Keeps the finished jobs of a walk on disk, under names that depend on everything that went into them."""
+"""Keeps the finished jobs of a walk on disk, so that an interrupted run can go on from them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,10 @@ from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from fastlbp import __version__
+from fastlbp.arrays import Array, digest_of
 from fastlbp.kernels.code_cache import source_digest
-from fastlbp.matching.matchers import Matcher
-from fastlbp.matching.tiles import Job, Part, Reducer, Rows
 from fastlbp.store.cache import CacheFolder
 
 _finished: ContextVar["list[Checkpoint] | None"] = ContextVar("finished", default=None)
@@ -31,35 +29,29 @@ def keeping_tiles() -> Iterator[None]:
 
 
 class Checkpoint:
-    def __init__(self, folder: str | Path, matcher: Matcher, probes: Rows, gallery: Rows, reducer: Reducer) -> None:
-        inputs = [rows.digest() for rows in dict.fromkeys([probes, gallery])]
-        about = __version__, source_digest(), matcher.identity(), type(reducer).__name__, inputs
-        digest = xxh3_128(repr(about).encode())
-        for setting in reducer.settings():
-            array = np.asarray(setting)
-            digest.update(repr(array.shape).encode() + array.tobytes())
-        self._folder, self._prefix = CacheFolder(folder), f"tiles-{digest.hexdigest()}"
+    """The files of one walk. Their names hold a digest of its `inputs`, so a walk of other inputs never uses them."""
 
-    def _name(self, job: Job) -> str:
-        return f"{self._prefix}-{xxh3_128_hexdigest(repr(job).encode())}.npz"
+    def __init__(self, folder: str | Path, *inputs: object) -> None:
+        self._folder, self._prefix = CacheFolder(folder), f"tiles-{digest_of([__version__, source_digest(), inputs])}"
 
-    def save(self, job: Job, part: Part) -> None:
+    def _name(self, job: object) -> str:
+        return f"{self._prefix}-{digest_of(job)}.npz"
+
+    def save(self, job: object, part: tuple[Array, ...]) -> None:
         self._folder.save(self._name(job), lambda file: np.savez(file, *part, arrays=len(part)))
 
-    def restore(self, job: Job, reducer: Reducer) -> bool:
-        """Merge the job's part into the reducer if it is stored and undamaged, and say whether it was."""
+    def load(self, job: object) -> tuple[Array, ...] | None:
+        """Give the part that was saved for a job, or None if it is absent or damaged."""
         try:
             with np.load(self._folder.path / self._name(job)) as stored:
-                if stored.zip.testzip():  # NumPy stops short of the checksum if a shape is damaged
-                    return False
-                part = tuple(stored[f"arr_{k}"] for k in range(stored["arrays"]))
-        except Exception:  # absent, or damaged in one of the many ways that a zip file can be
-            return False
-        reducer.merge(job, part)
-        return True
+                if stored.zip.testzip():  # NumPy does not reach the checksum if a shape is damaged
+                    return None
+                return tuple(stored[f"arr_{k}"] for k in range(stored["arrays"]))
+        except Exception:  # a damaged zip file can raise errors of many types
+            return None
 
     def finish(self) -> None:
-        """Remove the tiles of a walk that is done, or leave that to `keeping_tiles`."""
+        """Remove the files of a walk that is done, or leave that to `keeping_tiles`."""
         if (finished := _finished.get()) is not None:
             finished.append(self)
             return

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fastlbp.arrays import Array, ZippedRows
 from fastlbp.errors import InputError
 from fastlbp.matching.comparison import Comparison, Scores
 from fastlbp.matching.matchers import FusedMatcher, Matcher
-from fastlbp.matching.pairs import Pairs, listed_pairs
+from fastlbp.matching.pairs import listed_pairs
 from fastlbp.matching.passes import Measurement, Pass
 from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Tile
 from fastlbp.resources import Run
@@ -36,12 +35,7 @@ def fused(
         sample = [_evenly_spaced(rows[~failed[rows]], int(_SAMPLED_PAIRS**0.5)) for rows in (probes, references)]
         probes, references = (grid.ravel() for grid in np.meshgrid(*sample))
     chosen = _evenly_spaced(np.flatnonzero(probes != references), _SAMPLED_PAIRS)
-    standards = np.array(
-        [
-            _median_and_mad(part, listed_pairs(part.matcher, part.rows, probes[chosen], references[chosen], run))
-            for part in parts
-        ]
-    )
+    standards = np.array([_median_and_mad(part, probes[chosen], references[chosen], run) for part in parts])
     standards[:, 1] /= weights
     cohorts = [part.cohort for part in parts if part.cohort]
     matcher = FusedMatcher([part.matcher for part in parts], standards)
@@ -54,8 +48,9 @@ def _evenly_spaced(rows: Array, most: int) -> Array:
     return rows[np.unique(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))]
 
 
-def _median_and_mad(part: Scores, sample: Pairs) -> tuple[float, float]:
-    scores = sample.scores[np.isfinite(sample.scores)]
+def _median_and_mad(part: Scores, firsts: Array, seconds: Array, run: Run) -> tuple[float, float]:
+    scores = listed_pairs(part.matcher, part.rows, firsts, seconds, run).scores
+    scores = scores[np.isfinite(scores)]
     if len(scores) == 0 or (spread := np.median(abs(scores - (centre := np.median(scores))))) == 0:
         raise InputError(f"{part.name} cannot be fused: over half of its scores are equal")
     return float(centre), float(spread)
@@ -79,14 +74,12 @@ def _finite_median(scores: Array, counts: Array) -> Array:
 
 
 class _CohortStatistics(Reducer):
+    """Finds each probe's centre, its spread, and the number of scores used. With `ids`, its mates are left out."""
+
     whole_rows = True
 
     def __init__(self, count: int, ids: Array | None) -> None:
-        self.ids = ids
-        self.standard, self.used = np.empty((count, 2)), np.zeros(count, np.int64)
-
-    def settings(self) -> tuple[Any, ...]:
-        return (self.ids is None,)
+        self.ids, self.table = ids, np.zeros((count, 3))
 
     def empty(self, job: Job) -> Array:
         return np.empty((job.rows.stop - job.rows.start, job.columns.stop))
@@ -110,7 +103,7 @@ class _CohortStatistics(Reducer):
         return (np.concatenate(thread_map(summarise, range(0, len(scores), _ROWS_A_TASK))),)
 
     def merge(self, job: Job, part: Part) -> None:
-        self.standard[job.rows], self.used[job.rows] = part[0][:, :2], part[0][:, 2]
+        self.table[job.rows] = part[0]
 
 
 def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None) -> Measurement[Rows]:
@@ -120,11 +113,12 @@ def standardised(matcher: Matcher, rows: Rows, cohort: Rows | None) -> Measureme
     statistics = _CohortStatistics(len(rows), rows.ids if cohort is None else None)
     others = rows if cohort is None else replace(cohort, standard=None)
     yield Pass(matcher, rows, others, statistics)
-    if ((statistics.used < _FEWEST_IN_COHORT) & ~rows.failed).any():
+    _, spread, used = statistics.table.T
+    if ((used < _FEWEST_IN_COHORT) & ~rows.failed).any():
         raise InputError(f"cohort normalisation needs at least {_FEWEST_IN_COHORT} images of other identities")
-    if (statistics.standard[:, 1] == 0).any():
+    if (spread == 0).any():
         raise InputError("cohort normalisation is undefined here: over half of an image's cohort scores are equal")
-    return replace(rows, standard=statistics.standard)
+    return replace(rows, standard=statistics.table[:, :2])
 
 
 def normalised(matcher: Matcher, probes: Rows, gallery: Rows, cohort: Rows | None) -> Measurement[tuple[Rows, Rows]]:

@@ -22,7 +22,7 @@ from fastlbp.methods.custom import FunctionMethod, for_templates
 from fastlbp.methods.histogram import flat_histograms
 
 _FEWEST_VALUES = 32  # a shorter row of zeros may well be a real feature vector
-_FEWEST_PIXELS = 1024
+_FEWEST_PIXELS = 1024  # a row with a smaller sum is not taken for the histograms of a flat image
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Comparison:
             raise InputError(f"the features differ in length: shapes {' and '.join(str(rows.shape) for rows in sets)}")
         if method is not None and method.own_distance:
             return OwnMatcher(method, sets), sets
-        metric = self.metric or self._usual_metric(sets)
+        metric = self.metric or self._default_metric(sets)
         if metric.name == HAMMING:
             if method is not None and method.built_in:
                 raise InputError(f"{HAMMING} compares packed bits, and {method.name} gives histograms")
@@ -85,7 +85,7 @@ class Comparison:
         dtype = np.dtype(np.uint16 if counts else np.float32 if single else np.float64)
         return VectorMatcher(metric, dtype, sets[0].shape[1], method), counts or sets
 
-    def _usual_metric(self, sets: list[Features]) -> Metric:
+    def _default_metric(self, sets: list[Features]) -> Metric:
         floats = any(rows.dtype.kind == "f" for rows in sets)
         if not floats and not any(rows.dtype.kind == "i" and np.min(rows, initial=0) < 0 for rows in sets):
             return Metric.named("chi2")
@@ -148,7 +148,7 @@ def as_features(features: Any) -> Features:
 
 def _as_counts(sets: list[Features]) -> list[Features] | None:
     """Convert the sets to uint16, or return None unless they all hold whole numbers that fit."""
-    converted: dict[int, Features] = {}
+    converted: dict[int, Features] = {}  # one array may be given twice
     for rows in sets:
         if id(rows) not in converted:
             if (counts := _counts(rows)) is None:

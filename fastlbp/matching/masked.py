@@ -7,8 +7,9 @@ masks coincide. Afterwards it is raised to what chance costs, and the distance d
 
     ½ − (½ − d − (½ − ⅓) · (1 − shared)) / shared^power
 
-where `shared` is the part of the cells that neither image masks, each counted by its worth. Strangers then come as near
-as whole images do, and no nearer. Last, the lead over chance, ½ − d, is multiplied by the larger of the two weights.
+where `shared` is the share of the cells that neither image masks, each counted by its part in the distance. Strangers
+then come no nearer than they do in whole images. Last, the margin to chance, ½ − d, is multiplied by the larger of the
+two templates' weights.
 """
 
 from functools import lru_cache
@@ -18,68 +19,52 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.distances.hamming_layout import bit_panels
-from fastlbp.matching.bit_templates import BitMatcher
-from fastlbp.matching.matchers import Packed
+from fastlbp.matching.bit_templates import BitMatcher, patch_numbers
+from fastlbp.matching.matchers import Packed, from_panels
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 from fastlbp.threads import blas_threads
 
-LEAST_OVERLAP = 0.07  # of the cells; through less, strangers do not match, and real hands' creases share that much
-LARGE_MASK = 0.27  # of the cells; so large a flaw may be in both images, though it was found in only one
+# These two are shares of the cells.
+LEAST_OVERLAP = 0.07  # a smaller shared flaw makes no strangers match, and the creases of real hands overlap this much
+LARGE_MASK = 0.27  # so large a flaw may be in both images, even if it was found in only one
 
-_BAND = 512
+_BAND = 512  # rows
 _CHANCE = 0.5
-_MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole
+_MASKED_BIT, _DIFFERING_BIT = 1, 3  # costs, which must be whole numbers
 _POWERS = {"palm": 0.5, "vein": 0.74}  # the wider the search, the more strangers lose by a mask
-_TETHERED = 0.15  # less power, since a far shift can hide more behind two masks than the upright views do
-_TAPER = -0.2  # strangers differ most at the border
-_LEAST_SHARED = 0.2  # less skin than this is not made up for
+_TETHERED = 0.15  # is taken off the power, since a far shift can hide more behind two masks than the upright views do
+_TAPER = -0.2  # the border counts a little more, because strangers differ most there
+_LEAST_SHARED = 0.2  # if less skin is shared, the distance is scaled only as for this much
 
 
-def cell_worth(grid: tuple[int, int], patches: int) -> Array:
-    """Each cell's part in the distance, row by row: inner patches lie in four blocks, and corner ones in one.
-
-    The values are whole, so that sums of them do not depend on the order.
-    """
-
-    def along(length: int) -> Array:
-        patch = (2 * np.arange(length) + 1) * patches // (2 * length)
-        blocks = np.maximum(2 - (patch == 0) - (patch == patches - 1), 1)
-        return np.rint(32 * blocks * np.sin(np.pi * (np.arange(length) + 0.5) / length) ** _TAPER)
-
-    return np.outer(*map(along, grid)).ravel()
-
-
-def _masked_symbols(planes: int) -> list[Symbol]:
-    """Three signs and the mask in each."""
-    symbols = []
-    for first in range(0, planes, 3):
-        signs = range(first, min(first + 3, planes))
-        costs = np.full((2 * 2 ** len(signs),) * 2, _MASKED_BIT * len(signs))
-        costs[: len(costs) // 2, : len(costs) // 2] = _DIFFERING_BIT * hamming_costs(len(signs))
-        symbols.append(Symbol((*signs, planes), costs))
-    return symbols
+def _cell_weights(length: int, patches: int) -> Array:
+    """Weigh the cells along an axis. The weights are whole numbers, so that their sums do not depend on the order."""
+    patch = patch_numbers(length, patches)
+    blocks = np.maximum(2 - (patch == 0) - (patch == patches - 1), 1)  # an inner patch lies in two blocks
+    return np.rint(32 * blocks * np.sin(np.pi * (np.arange(length) + 0.5) / length) ** _TAPER)
 
 
 @lru_cache(maxsize=16)
 def _masking_matcher(method: CodingMethod, grid: tuple[int, int]) -> BitMatcher:
-    return BitMatcher(method, grid, _masked_symbols(method.planes))
+    """Give the matcher that reads the masks. Each of its symbols has three planes of signs, and then the mask."""
+    symbols = []
+    for first in range(0, method.planes, 3):
+        signs = range(first, min(first + 3, method.planes))
+        unmasked = 2 ** len(signs)
+        costs = np.full((2 * unmasked, 2 * unmasked), _MASKED_BIT * len(signs))
+        costs[:unmasked, :unmasked] = _DIFFERING_BIT * hamming_costs(len(signs))
+        symbols.append(Symbol((*signs, method.planes), costs))
+    return BitMatcher(method, grid, symbols)
 
 
 def _products(first: Array, second: Array) -> Array:
     """Multiply rows of whole numbers, whose sums are exact in float32."""
-    with blas_threads(1):  # its idle threads would spin, and take the cores from the next kernel
+    with blas_threads(1):  # idle BLAS threads would spin, and take the cores from the next kernel
         return first.astype(np.float32, copy=False) @ second.T
 
 
 def _small_masks(shares: Array) -> Array:
-    """Find the templates whose masks count only if another overlaps them."""
     return np.flatnonzero((shares > LEAST_OVERLAP) & (shares <= LARGE_MASK))
-
-
-def _from_panels(panels: Array, images: Array) -> Array:
-    """Take some images out of panels, which have their images along the first axis and the last."""
-    panel, lane = np.divmod(images, panels.shape[-1])
-    return panels[panel, ..., lane]
 
 
 class _Probes(NamedTuple):
@@ -98,13 +83,13 @@ class MaskedMatcher(BitMatcher):
         super().__init__(method, grid)
         search = method.search()
         self._grid, self._upright = grid, search.views // 2
-        self._worth = cell_worth(grid, search.patches)
+        self._cell_weights = np.outer(*(_cell_weights(side, search.patches) for side in grid)).ravel()
         self._power = _POWERS[getattr(method, "preset", "palm")] - _TETHERED * search.tethered
 
     def masked_shares(self, templates: Array) -> Array:
         """Give the share of each template's cells that are masked."""
         masks = CodingMethod.packed_bits(templates)[:, self._upright, -1]
-        return np.bitwise_count(masks).sum(axis=1, dtype=np.uint32) / len(self._worth)
+        return np.bitwise_count(masks).sum(axis=1, dtype=np.uint32) / len(self._cell_weights)
 
     def probes(self, rows: Array) -> _Probes:
         return _Probes(super().probes(rows), CodingMethod.packed_bits(rows), rows["weight"], self.masked_shares(rows))
@@ -120,32 +105,30 @@ class MaskedMatcher(BitMatcher):
             columns = slice(panel * self.lanes, None)
             shares = probes.masked[rows], masked_columns[columns]
             self._use_masks(scores[rows, columns], probes.bits[rows], panels[panel:], shares)
-        light = np.flatnonzero(probes.weights[: shape[0]] < 1)
-        scores[light] += (_CHANCE - scores[light]) * (1 - np.maximum.outer(probes.weights[light], weights))
+        weak = np.flatnonzero(probes.weights[: shape[0]] < 1)
+        scores[weak] += (_CHANCE - scores[weak]) * (1 - np.maximum.outer(probes.weights[weak], weights))
         return scores
 
     def _use_masks(self, scores: Array, bits: Array, panels: Array, shares: tuple[Array, Array]) -> None:
-        """Score again the pairs whose masks count. `shares` are the masked parts of the rows and of the columns."""
+        """Score again the pairs whose masks count. `shares` are the masked shares of the rows and of the columns."""
         rows, columns = (np.flatnonzero(share > LARGE_MASK) for share in shares)
         if len(rows) and len(panels):
             scores[rows] = self._against_panels(bits[rows], panels, scores.shape[1])
         if len(columns):
-            scores[:, columns] = self._with_masks(bits, _from_panels(panels, columns))
-        if len(rows := _small_masks(shares[0])) and len(columns := _small_masks(shares[1])):
-            self._use_shared_masks(scores, bits, rows, panels, columns)
-
-    def _use_shared_masks(self, scores: Array, bits: Array, rows: Array, panels: Array, columns: Array) -> None:
-        """Score again those pairs of `rows` and `columns` whose masks overlap."""
-        masks = bits[rows, self._upright, -1], _from_panels(panels[:, self._upright, -1], columns)
-        shared = _products(*map(self._unpacked, masks)) > LEAST_OVERLAP * len(self._worth)
-        if shared.any():
-            some_rows, some_columns = shared.any(axis=1), shared.any(axis=0)
-            rows, columns, shared = rows[some_rows], columns[some_columns], shared[np.ix_(some_rows, some_columns)]
-            again, block = self._with_masks(bits[rows], _from_panels(panels, columns)), np.ix_(rows, columns)
-            scores[block] = np.where(shared, again, scores[block])
+            scores[:, columns] = self._with_masks(bits, from_panels(panels, columns))
+        # Smaller masks count only where they overlap.
+        if not len(rows := _small_masks(shares[0])) or not len(columns := _small_masks(shares[1])):
+            return
+        masks = bits[rows, self._upright, -1], from_panels(panels[:, self._upright, -1], columns)
+        overlap = _products(*map(self._unpacked, masks)) > LEAST_OVERLAP * len(self._cell_weights)
+        if overlap.any():
+            some_rows, some_columns = overlap.any(axis=1), overlap.any(axis=0)
+            rows, columns, overlap = rows[some_rows], columns[some_columns], overlap[np.ix_(some_rows, some_columns)]
+            again, block = self._with_masks(bits[rows], from_panels(panels, columns)), np.ix_(rows, columns)
+            scores[block] = np.where(overlap, again, scores[block])
 
     def _unpacked(self, masks: Array) -> Array:
-        return np.unpackbits(masks, 1, len(self._worth), "little").astype(np.float32)
+        return np.unpackbits(masks, 1, len(self._cell_weights), "little").astype(np.float32)
 
     def _with_masks(self, first: Array, second: Array) -> Array:
         """Score two sets of packed templates. The larger set fills the lanes."""
@@ -159,9 +142,10 @@ class MaskedMatcher(BitMatcher):
         raw = matcher.score(matcher.prepared(bits), Packed(matcher.lanes, (panels,)), (len(bits), count), len(bits))
         masks = panels[:, self._upright, -1].transpose(0, 2, 1).reshape(-1, panels.shape[3])[:count]
         columns = np.flatnonzero(masks.any(axis=1))
-        first, second = self._unpacked(bits[:, self._upright, -1]) * self._worth, self._unpacked(masks[columns])
-        lost = np.repeat(first.sum(axis=1, keepdims=True), count, axis=1)
-        lost[:, columns] += _products(self._worth - first, second)
-        lost /= self._worth.sum()
-        lead = _CHANCE - raw - (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * lost
-        return np.clip(_CHANCE - lead / np.maximum(1 - lost, _LEAST_SHARED) ** self._power, 0, 0.99)
+        weights = self._cell_weights
+        first, second = self._unpacked(bits[:, self._upright, -1]) * weights, self._unpacked(masks[columns])
+        hidden = np.repeat(first.sum(axis=1, keepdims=True), count, axis=1)  # becomes 1 − shared
+        hidden[:, columns] += _products(weights - first, second)
+        hidden /= weights.sum()
+        margin = _CHANCE - raw - (_CHANCE - _MASKED_BIT / _DIFFERING_BIT) * hidden
+        return np.clip(_CHANCE - margin / np.maximum(1 - hidden, _LEAST_SHARED) ** self._power, 0, 0.99)

@@ -1,7 +1,6 @@
 """A matcher scores a block of probes against a block of references.
 
-Here are its interface and the matchers that run no kernel themselves. The others are in `vectors`, `bit_templates`
-and `masked`.
+This module has the interface, and the matchers that run no kernel themselves.
 """
 
 import math
@@ -22,8 +21,8 @@ from fastlbp.methods.custom import StoredMethod, WithCode, fingerprint
 BlockScorer = Callable[[Array, Array], ArrayLike]  # from row numbers (n,) and (m,) to distances (n, m)
 
 _VALUES_A_CALL = 1 << 22  # a user's distance may broadcast its two blocks to (n, m, d)
-_ROWS_TRIED = 8
-_ROUNDING = 1e-3  # of the largest distance
+_TRIAL_ROWS = 8
+_ROUNDING = 1e-3  # the error that a user's distance may have, as a share of its largest value
 
 
 class Packed(NamedTuple):
@@ -32,7 +31,7 @@ class Packed(NamedTuple):
     lanes: int
     by_panel: tuple[Array, ...]
     by_row: tuple[Array, ...] = ()
-    plain: Array | None = None  # the rows as they were given; a copy or a cut does not keep them
+    plain: Array | None = None  # the rows as they were given, which `cut` and `room_for` do not keep
 
     def cut(self, start: int, stop: int) -> "Packed":
         """Give views of the rows from `start` to `stop`. `start` must be a multiple of the lanes."""
@@ -51,6 +50,12 @@ class Packed(NamedTuple):
         return self.by_panel + self.by_row
 
 
+def from_panels(panels: Array, images: Array) -> Array:
+    """Take some images out of panels, whose first axis counts the panels and whose last axis counts the lanes."""
+    panel, lane = np.divmod(images, panels.shape[-1])
+    return panels[panel, ..., lane]
+
+
 class Matcher(ABC):
     """A symmetric distance. A pair's score never depends on the rows that it is scored with."""
 
@@ -58,20 +63,20 @@ class Matcher(ABC):
     pair_ns: float  # roughly how many nanoseconds one pair takes
     packed_bytes: int  # the most that one prepared row takes
     lanes = 1  # how many references the kernel scores at once
-    may_overflow = False  # its scores must be checked for NaN and infinity
-    scores_in_place = False  # it keeps no prepared copy of the rows, so one tile can be of any size
-    portable = True  # it may be sent to a worker, and `identity` says all that its scores depend on
-    complete = True  # it has a score for any pair
+    may_overflow = False  # whether its scores must be checked for NaN and infinity
+    scores_in_place = False  # whether it needs no prepared copy of the rows, so that a tile can be of any size
+    portable = True  # whether it can be sent to a worker, and `identity` says all that its scores depend on
+    complete = True  # whether it has a score for every pair
     method: Method | None = None
     worst = math.inf  # the largest distance, which a matrix gives for a failed capture
 
-    @abstractmethod
     def probes(self, rows: Array) -> Any:
         """Prepare rows to be scored against many galleries."""
+        return rows
 
-    @abstractmethod
     def gallery(self, rows: Array) -> Packed:
-        """Prepare rows as references."""
+        """Prepare rows as references. By default, they are prepared as probes are."""
+        return Packed(1, (self.probes(rows),))
 
     @abstractmethod
     def score(self, probes: Any, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
@@ -90,6 +95,7 @@ class Matcher(ABC):
         return repr((self.name, self.method, self.method and self.method.parameters()))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Send a user's method with its code, which a worker may be unable to import."""
         if self.method is None or self.method.built_in:
             return vars(self)
         return vars(self) | {"method": WithCode(self.method, [self.method])}
@@ -106,11 +112,11 @@ class OwnMatcher(Matcher):
         self.pair_ns, self.packed_bytes = 50 + width, width * self.dtype.itemsize
         self._side = max(math.isqrt(_VALUES_A_CALL // width), 1)
         # A stored method has no code. It is refused only when a pair is to be scored, so that its gallery opens.
-        tried = [] if isinstance(method, StoredMethod) else [self._tried(rows[:_ROWS_TRIED]) for rows in sets]
+        tried = [] if isinstance(method, StoredMethod) else [self._trial_scores(rows[:_TRIAL_ROWS]) for rows in sets]
         self._trial = np.concatenate([np.empty(0), *tried])
 
-    def _tried(self, rows: Array) -> Array:
-        """Refuse a distance that is not symmetric, since each pair is scored in only one order."""
+    def _trial_scores(self, rows: Array) -> Array:
+        """Try the distance on a few rows. It must be symmetric, since each pair is scored in only one order."""
         if len(rows := rows[~self.method.blank(rows)].astype(self.dtype)) < 2:
             return np.empty(0)
         scores = self._distances(rows, rows)
@@ -137,9 +143,6 @@ class OwnMatcher(Matcher):
 
     def probes(self, rows: Array) -> Array:
         return np.asarray(rows, self.dtype)
-
-    def gallery(self, rows: Array) -> Packed:
-        return Packed(1, (self.probes(rows),))
 
     def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         references, scores, side, blank = gallery.by_panel[0], np.zeros(shape), self._side, self.method.blank
@@ -209,38 +212,27 @@ def lookup(matrix: Array) -> BlockScorer:
 
 
 class PrecomputedMatcher(Matcher):
-    """Distances that are looked up in a matrix or asked of a function. Each image's only feature is its number.
-
-    With `names`, the scores come from the user. They are then checked, and NaN means that a pair is missing.
-    """
+    """A user's scores, from a matrix or a function. Each image's only feature is its number. NaN is a missing score."""
 
     pair_ns = 5.0
     packed_bytes = 8
-    portable = False
+    portable = complete = False
 
-    def __init__(self, name: str, block: BlockScorer, names: Sequence[str] | None = None, owner: str = "") -> None:
+    def __init__(self, name: str, block: BlockScorer, names: Sequence[str], owner: str) -> None:
         self.name, self._block, self._names, self._owner = name, block, names, owner
-        self.complete = names is None
-
-    def probes(self, rows: Array) -> Array:
-        return rows[:, 0]
-
-    def gallery(self, rows: Array) -> Packed:
-        return Packed(1, (rows[:, 0],))
 
     def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        rows, columns = probes[: shape[0]], gallery.by_panel[0]
-        if self._names is None:
-            return np.asarray(self._block(rows, columns))
+        rows, columns = probes[: shape[0], 0], gallery.by_panel[0][:, 0]
         scores = np.array(self._block(rows.copy(), columns.copy()), float, order="C")
         if scores.shape != shape:
             raise InputError(f"{self._owner} must give scores shaped {shape}, one for each pair, not {scores.shape}")
         if not scores.min() > -np.inf:
+            missing = ~(scores > -np.inf)
             unused = np.equal.outer(rows, columns) | np.tri(*shape, -diagonal_offset, bool)
-            scores[unused & ~(scores > -np.inf)] = np.inf
-            for row, column in np.argwhere(~(scores > -np.inf))[:1]:
+            for row, column in np.argwhere(missing & ~unused)[:1]:
                 raise InputError(
                     f"{self._owner} has no score for {self._names[rows[row]]} against {self._names[columns[column]]}, "
                     "which this protocol needs: choose the pairs= or pair_list= that it was made with"
                 )
+            scores[missing] = np.inf
         return scores

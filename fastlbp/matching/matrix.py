@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -26,30 +27,19 @@ _DirectScorer = Callable[[Array, Array], Array | None]
 
 _ONE_TILE = 1 << 14  # pairs
 _MOST_DIRECT_PAIRS = 1 << 20  # a larger matrix is checked against the free memory
-
 _TYPES = {np.dtype(kind) for kind in (np.uint16, np.float32, np.float64)}
-_INFINITY = float("inf")
 
 
-class _Matrix(Reducer):
+class _EachTile(Reducer):
+    """Hands each tile to a function, which copies it into the result."""
+
     portable = False
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.scores = np.empty(shape)
+    def __init__(self, store: Callable[[Tile], None]) -> None:
+        self.store = store
 
     def add(self, job: Job, part: Part, tile: Tile) -> Part:
-        self.scores[tile.rows, tile.columns] = tile.scores
-        return part
-
-
-class _Condensed(Reducer):
-    portable = False
-
-    def __init__(self, count: int) -> None:
-        self.count, self.scores = count, np.empty(count * (count - 1) // 2)
-
-    def add(self, job: Job, part: Part, tile: Tile) -> Part:
-        condense(tile.scores, tile.rows.start, tile.columns.start, self.count, self.scores)
+        self.store(tile)
         return part
 
 
@@ -93,9 +83,9 @@ def cdist(
     if n and m and in_memory and (matcher.scores_in_place or n * m <= _ONE_TILE):
         scores = Scorer(matcher, probes).score(gallery, n, n)
     else:
-        matrix = _Matrix((n, m))
-        walk(matcher, probes, gallery, matrix, run)
-        scores = matrix.scores
+        scores = np.empty((n, m))
+        fill = _EachTile(lambda tile: np.copyto(scores[tile.rows, tile.columns], tile.scores))
+        walk(matcher, probes, gallery, fill, run)
     return _bounded(np.ascontiguousarray(scores.T) if swapped else scores, matcher, probes, gallery)
 
 
@@ -121,11 +111,12 @@ def pdist(
     [6.0, 1.0, 5.0]
     """
     matcher, (rows,) = _rows(Comparison.of(method, metric, p), features)
-    run = Run()
-    run.require(4 * len(rows) * (len(rows) - 1), f"a vector of every distance among {len(rows):,} rows")
-    condensed = _Condensed(len(rows))
-    walk(matcher, rows, None, condensed, run)
-    return _bounded(condensed.scores, matcher, rows)
+    run, n = Run(), len(rows)
+    run.require(4 * n * (n - 1), f"a vector of every distance among {n:,} rows")
+    scores = np.empty(n * (n - 1) // 2)
+    fill = _EachTile(lambda tile: condense(tile.scores, tile.rows.start, tile.columns.start, n, scores))
+    walk(matcher, rows, None, fill, run)
+    return _bounded(scores, matcher, rows)
 
 
 def _rows(comparison: Comparison, *features: Any) -> tuple[Matcher, list[Rows]]:
@@ -159,7 +150,7 @@ def _direct_distances(a: Array, b: Array, metric: str | None, method: Method | N
 
 def _at_once(matcher: Matcher, probes: Array, gallery: Array) -> Array | None:
     scores = matcher.at_once(probes, gallery)
-    return None if matcher.may_overflow and not scores.max() < _INFINITY else scores
+    return None if matcher.may_overflow and not scores.max() < inf else scores
 
 
 @lru_cache(maxsize=16)
@@ -178,21 +169,22 @@ def _row_scorer(method: Method | None, name: str | None, dtype: np.dtype[Any], b
 
 
 def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
+    """Choose the kernels and their arguments once, because a call on one pair takes only a few microseconds."""
     metric, dtype, bins, term, work = matcher.metric, matcher.dtype, matcher.bins, matcher.term, matcher.work
-    fixed, floats, cubic = isinstance(term, terms.FixedChiSquare), dtype.kind == "f", metric.power == 3
-    finishes = {"chebyshev": streaming.LARGEST, "euclidean": streaming.ROOT}
+    rounded, floats, cubic = isinstance(term, terms.FixedChiSquare), dtype.kind == "f", metric.power == 3
     kernel = streaming.streamed_cosine if metric.name == "cosine" else streaming.streamed
-    finish = finishes.get(metric.name, streaming.SUM)
+    finish = {"chebyshev": streaming.LARGEST, "euclidean": streaming.ROOT}.get(metric.name, streaming.SUM)
     total_type, whole = dense.total_type_of(term, work), dense.whole_terms(term, dtype, work)
-    bin_ns, rows = 2 * dense.bin_ns(term, work), np.empty((1, 1), dtype)
-    serial = kernel.direct(term, finish, rows, rows, rows.astype(work), total_type, whole, np.empty((1, 1)))
-    sized, tallies = lru_cache(maxsize=8)(matcher.sized), np.empty(1, np.int64)
-    unscale = fixed and rounding.unscale.direct(term, rows, rows, tallies, tallies, 0, np.empty((1, 1)), tallies)
+    bin_ns, sized = 2 * dense.bin_ns(term, work), lru_cache(maxsize=8)(matcher.sized)
+    # These arrays only show `direct` the types of the arguments.
+    rows, sums, counters = np.empty((1, 1), dtype), np.empty((1, 1)), np.empty(1, np.int64)
+    serial = kernel.direct(term, finish, rows, rows, rows.astype(work), total_type, whole, sums)
+    unscale = rounded and rounding.unscale.direct(term, rows, rows, counters, counters, 0, sums, counters)
 
     def score(probes: Array, gallery: Array) -> Array | None:
         n, m = len(probes), len(gallery)
         if floats and not (probes.item(0) % 1 or gallery.item(-1) % 1 or gallery.item(m * bins // 2) % 1):
-            return None  # they may be counts
+            return None  # they may all be whole numbers, which are scored as counts
         if n > streaming.FEW:
             if m > streaming.FEW:
                 return _at_once(sized(n, m), probes, gallery) if floats and n * m <= _ONE_TILE else None
@@ -204,11 +196,12 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
         else:
             kernel.run(m, row_ns, term, finish, probes, gallery, Scratch(64, work), total_type, whole, out)
         if unscale:
+            # One array holds the probes' tallies, their numbers of unsure pairs, and the gallery's tallies.
             known = np.zeros(2 * n + m, np.int64)
             unscale(n, n, (term, probes, gallery, known, known[2 * n :], n, out, known[n:]))
             if any(known[n : 2 * n].tolist()):
                 matcher.rescore(out, np.flatnonzero(known[n : 2 * n]), probes, Packed(1, (gallery,)))
-        elif not (out.item() if n * m == 1 else out.max()) < _INFINITY:
+        elif not (out.item() if n * m == 1 else out.max()) < inf:
             return None
         return np.cbrt(out, out=out) if cubic else out
 

@@ -1,8 +1,9 @@
 """The scores of chosen pairs: the mated ones, a sample of the others, or those of a list."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from fastlbp.matching.tiles import Job, Part, Reducer, Rows, Scorer, Tile
 from fastlbp.resources import Run
 from fastlbp.threads import get_num_threads, thread_map
 
-_CALL_NS = 4e5  # identities are scored together until their pairs outweigh a call's overhead
+_CALL_NS = 4e5  # identities are scored together until their pairs take this long, which repays the cost of a call
 _MOST_ROWS = 512
-_SAMPLE = 16
+_SAMPLE = 16  # rows, and as many columns
 _POSITION = np.int32  # the mated pairs can be many, and are all held in memory
 _SPARSEST_BLOCK = 16  # a block is scored whole if at least one in this many of its pairs is wanted
 
@@ -37,14 +38,19 @@ class Pairs(NamedTuple):
         return self.take(np.lexsort((self.columns, self.rows, self.scores))[:count])
 
 
+def _tiles(matcher: Matcher, probes: Rows, gallery: Rows, width: int, triangle: bool = False) -> Iterator[Tile]:
+    """Score a small block at once, without the planning of a walk."""
+    job = Job(slice(0, len(probes)), slice(0, len(gallery)), triangle)
+    return Scorer(matcher.sized(len(probes), len(gallery)), probes).tiles(job, replace(gallery, grouped=False), width)
+
+
 def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
     """Score every mated pair. With no gallery, these are the pairs among the probes with row < column."""
     triangle, gallery = gallery is None, probes if gallery is None else gallery
     assert probes.ids is not None and gallery.ids is not None
     probe_ids, gallery_ids = probes.ids, gallery.ids
     probe_order, gallery_order = (np.argsort(ids, kind="stable") for ids in (probe_ids, gallery_ids))
-    sorted_gallery, sorted_probe_ids = gallery.by_identity(), probe_ids[probe_order]
-    alone = matcher.sized(2, 2)
+    sorted_probe_ids = probe_ids[probe_order]
 
     def score(block: slice) -> list[Pairs]:
         columns = gallery_order[block]
@@ -53,30 +59,27 @@ def mated_pairs(matcher: Matcher, probes: Rows, gallery: Rows | None) -> Pairs:
         for first in range(low, high, _MOST_ROWS):
             rows = probe_order[first : min(first + _MOST_ROWS, high)]
             others = columns[first - low :] if triangle else columns
-            job = Job(slice(0, len(rows)), slice(0, len(others)), triangle)
-            scorer = Scorer(matcher.sized(len(rows), len(others)), probes.take(rows))
-            for tile in scorer.tiles(job, replace(gallery.take(others), grouped=False), _MOST_ROWS):
+            for tile in _tiles(matcher, probes.take(rows), gallery.take(others), _MOST_ROWS, triangle):
                 mates = np.equal.outer(probe_ids[rows[tile.rows]], gallery_ids[others[tile.columns]])
                 i, j = np.nonzero(mates & tile.counted())
                 positions = rows.astype(_POSITION)[i], others[tile.columns].astype(_POSITION)[j]
                 parts.append(Pairs(*positions, tile.scores[i, j]))
         return parts
 
-    size = max(alone.lanes, int((_CALL_NS / alone.pair_ns) ** 0.5), 1)
-    return Pairs.joined([pairs for parts in thread_map(score, sorted_gallery.blocks(size)) for pairs in parts])
+    small = matcher.sized(2, 2)
+    blocks = gallery.by_identity().blocks(max(small.lanes, int((_CALL_NS / small.pair_ns) ** 0.5)))
+    return Pairs.joined([pairs for parts in thread_map(score, blocks) for pairs in parts])
 
 
 def sample_scores(matcher: Matcher, probes: Rows, gallery: Rows) -> Pairs:
     """Score a few pairs that are spread over the whole matrix."""
     rows, columns = (np.arange(1 % size, size, -(-size // _SAMPLE)) for size in map(len, (probes, gallery)))
     rows -= rows[0]  # other positions than the columns, since both may be the same images
-    job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
-    scorer = Scorer(matcher.sized(len(rows), len(columns)), probes.take(rows))
-    (tile,) = scorer.tiles(job, gallery.take(columns), len(columns))
+    (tile,) = _tiles(matcher, probes.take(rows), gallery.take(columns), len(columns))
     return Pairs(np.repeat(rows, len(columns)), np.tile(columns, len(rows)), tile.scores.ravel())
 
 
-def is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
+def _is_dense(matcher: Matcher, pairs: int, rows: int, columns: int) -> bool:
     """Say whether so many of a block's pairs are wanted that it is quicker to score all of them."""
     return matcher.complete and rows * columns <= _SPARSEST_BLOCK * pairs
 
@@ -90,15 +93,14 @@ def listed_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, 
     starts = np.append(np.unique(firsts[order], return_index=True)[1], len(firsts))
 
     def score(edges: Array) -> None:
+        """Score the pairs of several first images as one block or, if that is sparse, one image at a time."""
         wanted = order[edges[0] : edges[-1]]
         (rows, i), (columns, j) = (np.unique(ends[wanted], return_inverse=True) for ends in (firsts, seconds))
-        if len(rows) > 1 and not is_dense(matcher, len(wanted), len(rows), len(columns)):
+        if len(rows) > 1 and not _is_dense(matcher, len(wanted), len(rows), len(columns)):
             for edge in pairwise(edges):
                 score(np.array(edge))
             return
-        scorer = Scorer(matcher.sized(len(rows), len(columns)), images.take(rows))
-        job = Job(slice(0, len(rows)), slice(0, len(columns)), False)
-        for tile in scorer.tiles(job, images.take(columns), block):
+        for tile in _tiles(matcher, images.take(rows), images.take(columns), block):
             inside = (tile.columns.start <= j) & (j < tile.columns.stop)
             scores[wanted[inside]] = tile.scores[i[inside], j[inside] - tile.columns.start]
 
@@ -111,10 +113,7 @@ class _Listed(Reducer):
 
     def __init__(self, rows: Array, columns: Array) -> None:
         self.order = np.argsort(columns, kind="stable")
-        self.rows, self.columns, self.scores = rows[self.order], columns[self.order], np.empty(len(rows))
-
-    def settings(self) -> tuple[Any, ...]:
-        return self.order, self.rows, self.columns
+        self.rows, self.columns, self.scores = rows[self.order], columns[self.order], np.zeros(len(rows))
 
     def empty(self, job: Job) -> list[Part]:
         return []
@@ -133,9 +132,9 @@ class _Listed(Reducer):
 
 
 def measuring_pairs(matcher: Matcher, images: Rows, firsts: Array, seconds: Array, run: Run) -> Measurement[Pairs]:
-    """Score a list of pairs, by a walk if it is dense. A sparse list's features take longer to send than to score."""
+    """Score a list of pairs. A dense list is walked, so that it can use a cluster and a checkpoint."""
     (rows, i), (columns, j) = (np.unique(ends, return_inverse=True) for ends in (firsts, seconds))
-    if not is_dense(matcher, len(firsts), len(rows), len(columns)):
+    if not _is_dense(matcher, len(firsts), len(rows), len(columns)):
         return listed_pairs(matcher, images, firsts, seconds, run)
     listed = _Listed(i, j)
     yield Pass(matcher, images.take(rows), images.take(columns), listed)

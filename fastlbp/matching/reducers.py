@@ -12,13 +12,13 @@ from fastlbp.matching.pairs import Pairs
 from fastlbp.matching.tiles import Job, Part, Reducer, Tile
 from fastlbp.threads import get_num_threads
 
-HARDEST = 20
+HARDEST = 20  # how many of the hardest pairs a result lists
 
 _EVEN_STEPS = 4096
 _CELLS_A_THRESHOLD = 4
 _MOST_CELLS = 1 << 22
 _WIDEST = 1e150  # keeps the range of the cells, and its inverse, finite
-_COUNTERS_BYTES = 1 << 27
+_COUNTERS_BYTES = 1 << 27  # the most that the threads' counters may take together
 
 
 def place_thresholds(genuine: Array, sample: Array, by_identity: bool) -> tuple[Thresholds, Array]:
@@ -38,18 +38,18 @@ def place_thresholds(genuine: Array, sample: Array, by_identity: bool) -> tuple[
     with np.errstate(over="ignore"):
         cell_of = np.clip((values[:-1] - start) * scale * cells, 0, cells - 1).astype(np.int64)
     cell_starts = np.concatenate([[0], np.cumsum(np.bincount(cell_of, minlength=cells))])
-    few = np.empty(0)
+    coarse = np.empty(0)
     if by_identity:
         from_top = np.unique(np.geomspace(1, len(genuine), 128).astype(int))
-        few = np.unique(np.concatenate([genuine[-from_top], even[::32]]))
-    levels = np.searchsorted(few, values).astype(np.uint16)
-    return Thresholds(values, cell_starts.astype(np.uint32), start, scale, levels), few
+        coarse = np.unique(np.concatenate([genuine[-from_top], even[::32]]))
+    levels = np.searchsorted(coarse, values).astype(np.uint16)
+    return Thresholds(values, cell_starts.astype(np.uint32), start, scale, levels), coarse
 
 
 class _Tally(NamedTuple):
-    counts: Array  # (workers, 2 × thresholds)
+    counts: Array  # (threads, 2 × thresholds)
     by_identity: Array
-    moments: list[Array]
+    moments: list[Array]  # for each tile: the number of scores, their sum, and the sum of their squares
     hardest: Pairs
 
 
@@ -70,10 +70,7 @@ class NonMatedCounts(Reducer):
         self.counts = np.zeros(2 * len(thresholds.values), np.int64)
         self.by_identity = np.zeros((identities, levels), np.int64)
         self.hardest = Pairs.joined([])
-        self._moments, self._moments_overflow = [0, 0, 0], False
-
-    def settings(self) -> tuple[Any, ...]:
-        return *self.thresholds, self.by_identity.shape, self.best_of_identity
+        self._moments: list[int] | None = [0, 0, 0]  # integers, so that the order of the parts does not matter
 
     def empty(self, job: Job) -> _Tally:
         workers = max(1, min(get_num_threads(), _COUNTERS_BYTES // self.counts.nbytes))
@@ -89,6 +86,7 @@ class NonMatedCounts(Reducer):
         return part._replace(hardest=self._with_hardest(part.hardest, tile, lowest_by_row))
 
     def _count(self, part: _Tally, scores: Array, diagonal_offset: int, row_ids: Array, column_ids: Array) -> Array:
+        """Count some scores, and give the lowest non-mated score of each row."""
         by_row = np.empty((len(scores), 4))
         arguments = scores, diagonal_offset, row_ids, column_ids, self.thresholds, part.counts, part.by_identity, by_row
         count_non_mated.run(len(scores), 5 * scores.shape[1], *arguments, most_workers=len(part.counts))
@@ -129,15 +127,15 @@ class NonMatedCounts(Reducer):
         counts, by_identity, moments, *hardest = part
         self.counts += counts
         self.by_identity += by_identity
-        self._moments_overflow |= not (abs(moments) < _WIDEST).all()
-        if not self._moments_overflow:
-            sums = [sum(map(int, column)) for column in moments.T]
-            self._moments = [total + more for total, more in zip(self._moments, sums, strict=True)]
+        if self._moments and (abs(moments) < _WIDEST).all():
+            self._moments = [total + sum(map(int, new)) for total, new in zip(self._moments, moments.T, strict=True)]
+        else:
+            self._moments = None
         self.hardest = Pairs.joined([self.hardest, Pairs(*hardest)]).lowest(HARDEST)
 
     def mean_and_deviation(self) -> tuple[float, float]:
         """Give the mean and deviation of the finite scores, or NaN if some are too large to be summed."""
-        if self._moments_overflow:
+        if self._moments is None:
             return np.nan, np.nan
         count, total, squares = self._moments
         mean, mean_square = (moment / max(count, 1) / MOMENT_STEPS for moment in (total, squares))
@@ -169,20 +167,10 @@ class Streamed(Reducer):
     def __init__(self, counts: NonMatedCounts, sink: ScoreSink, probe_rows: Array, gallery_rows: Array) -> None:
         self.counts, self.sink, self.probe_rows, self.gallery_rows = counts, sink, probe_rows, gallery_rows
 
-    def empty(self, job: Job) -> Any:
+    def empty(self, job: Job) -> _Tally:
         return self.counts.empty(job)
 
-    def add(self, job: Job, part: Any, tile: Tile) -> Any:
-        self._write(tile)
-        return self.counts.add(job, part, tile)
-
-    def finished(self, job: Job, part: Any) -> Part:
-        return self.counts.finished(job, part)
-
-    def merge(self, job: Job, part: Part) -> None:
-        self.counts.merge(job, part)
-
-    def _write(self, tile: Tile) -> None:
+    def add(self, job: Job, part: _Tally, tile: Tile) -> _Tally:
         column_ids = self.counts.column_ids[tile.columns]
         if self.counts.best_of_identity:
             edges = [*np.unique(column_ids, return_index=True)[1], len(column_ids)]
@@ -192,6 +180,10 @@ class Streamed(Reducer):
             i, j = np.nonzero(tile.counted())
         genuine = self.counts.row_ids[tile.rows][i] == column_ids[j]
         self.sink.write(self.probe_rows[tile.rows][i], self.gallery_rows[tile.columns][j], tile.scores[i, j], genuine)
+        return self.counts.add(job, part, tile)
+
+    def merge(self, job: Job, part: Any) -> None:
+        self.counts.merge(job, self.counts.finished(job, part))
 
 
 class Nearest(Reducer):
@@ -202,12 +194,9 @@ class Nearest(Reducer):
 
     def __init__(self, probes: int, gallery: int, k: int, groups: Array | None) -> None:
         self.gallery, self.k = gallery, k
-        # The extra group is that of an empty place.
+        # An empty place in a list points one past the gallery, and has a group of its own.
         self.groups = np.empty(0, np.int64) if groups is None else np.append(groups, -1)
         self.nearest = self.empty(Job(slice(0, probes), slice(0, gallery), False))
-
-    def settings(self) -> tuple[Any, ...]:
-        return self.k, self.groups
 
     def empty(self, job: Job) -> Part:
         shape = job.rows.stop - job.rows.start, self.k
@@ -232,19 +221,19 @@ class NearestNonMated(Reducer):
         self.probe_ids, self.gallery_ids = probe_ids, gallery_ids
         self.distances, self.rows = np.full(len(probe_ids), np.inf), np.zeros(len(probe_ids), np.int64)
 
-    def empty(self, job: Job) -> list[Part]:
-        return [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    def empty(self, job: Job) -> list[Pairs]:
+        return []
 
-    def add(self, job: Job, part: list[Part], tile: Tile) -> list[Part]:
+    def add(self, job: Job, part: list[Pairs], tile: Tile) -> list[Pairs]:
         non_mated = tile.counted() & np.not_equal.outer(self.probe_ids[tile.rows], self.gallery_ids[tile.columns])
         scores = np.where(non_mated, tile.scores, np.inf)
-        ways = (tile.rows, tile.columns, scores), (tile.columns, tile.rows, scores.T)
-        for own, other, lines in ways[: 1 + job.triangle]:
-            part.append((np.arange(own.start, own.stop), other.start + lines.argmin(axis=1), lines.min(axis=1)))
+        part.append(Pairs(np.r_[tile.rows], tile.columns.start + scores.argmin(axis=1), scores.min(axis=1)))
+        if job.triangle:
+            part.append(Pairs(np.r_[tile.columns], tile.rows.start + scores.argmin(axis=0), scores.min(axis=0)))
         return part
 
-    def finished(self, job: Job, part: list[Part]) -> Part:
-        return tuple(map(np.concatenate, zip(*part, strict=True)))
+    def finished(self, job: Job, part: list[Pairs]) -> Part:
+        return tuple(Pairs.joined(part))
 
     def merge(self, job: Job, part: Part) -> None:
         rows, others, distances = part
@@ -276,9 +265,6 @@ class Ranks(Reducer):
         self.probes, self.gallery = probes, gallery
         self.outranking, self.nearest = self._empty(slice(0, len(probes.ids)))
 
-    def settings(self) -> tuple[Any, ...]:
-        return *self.probes, *self.gallery
-
     def _empty(self, rows: slice) -> Part:
         shape = rows.stop - rows.start, self.probes.mates.shape[1]
         return np.zeros(shape, np.int64), np.full(shape, np.inf)
@@ -289,10 +275,12 @@ class Ranks(Reducer):
     def add(self, job: Job, part: Part, tile: Tile) -> Part:
         height, width = tile.scores.shape
         rows, columns = self.probes.take(tile.rows), self.gallery.take(tile.columns)
-        _count(tile.scores, (width, 1), np.arange(height) - tile.diagonal_offset + 1, width, rows, columns, part[:2])
+        first_counted = np.arange(height) - tile.diagonal_offset + 1
+        _count_outranking(tile.scores, (width, 1), (first_counted, width), rows, columns, part[:2])
         if job.triangle:
-            kept = tuple(array[tile.columns.start - job.columns.start :] for array in part[2:])
-            _count(tile.scores, (1, width), 0, np.arange(width) + tile.diagonal_offset, columns, rows, kept)
+            totals = tuple(array[tile.columns.start - job.columns.start :] for array in part[2:])
+            beyond_counted = np.arange(width) + tile.diagonal_offset
+            _count_outranking(tile.scores, (1, width), (0, beyond_counted), columns, rows, totals)
         return part
 
     def merge(self, job: Job, part: Part) -> None:
@@ -318,10 +306,11 @@ class SharedRanks(Ranks):
         super().merge(job._replace(rows=slice(None)), part)
 
 
-def _count(
-    scores: Array, strides: tuple[int, int], first: Any, beyond: Any, probes: Roles, others: Roles, kept: Part
+def _count_outranking(
+    scores: Array, strides: tuple[int, int], counted: tuple[Any, Any], probes: Roles, others: Roles, totals: Part
 ) -> None:
-    ranges = np.stack(np.broadcast_arrays(first, beyond), axis=1).clip(0, len(others.ids))
+    """Add a tile to the probes' `totals`. `counted` has the start and the stop of the others that each probe meets."""
+    ranges = np.stack(np.broadcast_arrays(*counted), axis=1).clip(0, len(others.ids))
     roles = probes.ids, others.ids, others.enrolled.view(np.uint8), probes.mates
     scratch = Scratch(probes.mates.shape[1], np.int64)
-    count_outranking.run(len(probes.ids), 3 * len(others.ids), scores, strides, ranges, *roles, *kept, scratch)
+    count_outranking.run(len(probes.ids), 3 * len(others.ids), scores, strides, ranges, *roles, *totals, scratch)

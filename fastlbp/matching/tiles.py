@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128
 
-from fastlbp.arrays import Array, Features, digest_of
+from fastlbp.arrays import Array, Features
 from fastlbp.errors import InputError
 from fastlbp.matching.matchers import Matcher, Packed
 
@@ -33,7 +32,7 @@ class Rows:
     index: Array  # the rows of the source
     failed: Array  # the captures that match nothing
     ids: Array | None = None  # identities, as numbers from 0
-    grouped: bool = False  # the rows are sorted by identity, and no block may split one
+    grouped: bool = False  # whether the rows are sorted by identity, and each identity must stay in one block
     standard: Array | None = None  # (rows, 2): the centre and spread that normalise each row's scores
     packed: Packed | None = None
 
@@ -54,10 +53,6 @@ class Rows:
         ids, standard = (None if array is None else array[rows] for array in (self.ids, self.standard))
         return Rows(self.source, self.index[rows], self.failed[rows], ids, self.grouped, standard, self.packed)
 
-    def plain(self) -> "Rows":
-        """Give the same rows with no failures and no normalisation, so that their scores are the matcher's own."""
-        return replace(self, failed=np.zeros_like(self.failed), standard=None)
-
     def by_identity(self) -> "Rows":
         assert self.ids is not None
         return replace(self.take(np.argsort(self.ids, kind="stable")), grouped=True)
@@ -67,10 +62,6 @@ class Rows:
         index = self.index
         in_sequence = len(index) == 1 or (len(index) > 1 and (index[1:] - index[:-1] == 1).all())
         return self.source[slice(index[0], index[-1] + 1) if in_sequence else index]
-
-    def detached(self) -> "Rows":
-        """Give the same rows without the rest of their source, so that they can be sent to a worker."""
-        return replace(self, source=self.load(), index=np.arange(len(self)))
 
     @property
     def row_bytes(self) -> int:
@@ -87,13 +78,6 @@ class Rows:
                     break
             edges.append(end)
         return [slice(low, high) for low, high in zip(edges, [*edges[1:], stop], strict=True) if low < high]
-
-    def digest(self) -> str:
-        assert self.source is not None
-        digest = xxh3_128(repr((digest_of(self.source), self.source.dtype, self.grouped)).encode())
-        for array in (self.index, self.failed, self.ids, self.standard):
-            digest.update(b"-" if array is None else array.tobytes())
-        return digest.hexdigest()
 
 
 class Job(NamedTuple):
@@ -122,7 +106,6 @@ class Tile(NamedTuple):
     diagonal_offset: int  # only scores with row < column + diagonal_offset count, where both start from 0 in the tile
 
     def counted(self) -> Array:
-        """Mark the scores that count."""
         height, width = self.scores.shape
         return ~np.tri(height, width, -self.diagonal_offset, bool)
 
@@ -133,7 +116,7 @@ class Tile(NamedTuple):
 
 
 class Scorer:
-    """Scores one block of probes."""
+    """Prepares a block of probes once, and scores it against any references."""
 
     def __init__(self, matcher: Matcher, probes: Rows) -> None:
         self._matcher, self._probes, self._prepared = matcher, probes, matcher.probes(probes.load())
@@ -150,15 +133,14 @@ class Scorer:
 
     def score(self, gallery: Rows, height: int, diagonal_offset: int) -> Array:
         """Score the first `height` probes against all of `gallery`."""
-        matcher, probes = self._matcher, self._probes
         if gallery.packed is None:
-            packed = matcher.gallery(gallery.load())
+            packed = self._matcher.gallery(gallery.load())
         else:
             packed = gallery.packed.cut(gallery.index[0], gallery.index[-1] + 1)
-        scores = matcher.score(self._prepared, packed, (height, len(gallery)), diagonal_offset)
-        if matcher.may_overflow and not math.isfinite(scores.max()):
-            raise _not_finite(probes, gallery)
-        return final_scores(scores, probes, slice(height), gallery, slice(None))
+        scores = self._matcher.score(self._prepared, packed, (height, len(gallery)), diagonal_offset)
+        if self._matcher.may_overflow and not math.isfinite(scores.max()):
+            raise _not_finite(self._probes, gallery)
+        return final_scores(scores, self._probes, slice(height), gallery, slice(None))
 
 
 def final_scores(scores: Array, probes: Rows, rows: slice | Array, gallery: Rows, columns: slice | Array) -> Array:
@@ -181,14 +163,15 @@ def _not_finite(*both: Rows) -> InputError:
 class Reducer(ABC):
     """Keeps what is wanted of the tiles, whichever machine computes them.
 
-    Each job has a part, which starts `empty` and to which its tiles are added. The parts are then merged.
+    Each job has a part, which starts `empty` and to which its tiles are added. The parts are then merged. All the
+    attributes go into the name of a checkpoint, so they must be the same whenever the same walk begins.
     """
 
     # Whether `add` leaves the reducer as it is, so that its part can come from a worker or a checkpoint.
     portable = True
     # Whether a job must span the whole gallery.
     whole_rows = False
-    # Whether a tile's `rows` and `columns` may be arrays of positions, so that it can be cut from another walk's.
+    # Whether a tile's `rows` and `columns` may be arrays of positions, as in a tile that is cut from a shared walk.
     takes_any_tile = False
 
     def empty(self, job: Job) -> Any:
@@ -199,6 +182,7 @@ class Reducer(ABC):
         """Add a tile to the part, and return the part."""
 
     def finished(self, job: Job, part: Any) -> Part:
+        """Turn the part into arrays that can be saved, or sent from a worker."""
         return part
 
     def collect(self, job: Job, tiles: Iterable[Tile]) -> Part:
@@ -209,7 +193,3 @@ class Reducer(ABC):
 
     def merge(self, job: Job, part: Part) -> None:  # noqa: B027
         """Add a part to the result. The order of the parts must not matter."""
-
-    def settings(self) -> tuple[Any, ...]:
-        """The arrays and numbers that a part depends on, besides the rows. They go into a checkpoint's name."""
-        return ()

@@ -13,7 +13,7 @@ from fastlbp.kernels.distances.dense import bin_ns, dense_sums, finish_cosines, 
 from fastlbp.kernels.distances.packed_bits import as_words, differing_shares
 from fastlbp.kernels.distances.rounding import tally, unscale
 from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
-from fastlbp.matching.matchers import Matcher, Packed
+from fastlbp.matching.matchers import Matcher, Packed, from_panels
 from fastlbp.methods.base import Method
 from fastlbp.threads import thread_map
 
@@ -49,12 +49,12 @@ class Metric:
     def __str__(self) -> str:
         return self.name if self.power == _POWERS.get(self.name) else f"{self.name} p={self.power:g}"
 
-    def term(self, dtype: np.dtype[Any], bins: int, fineness: int) -> tuple[Any, type]:
+    def term(self, dtype: np.dtype[Any], bins: int, precision: int) -> tuple[Any, type]:
         """Give the kernel's term for rows of this type, and the type in which it is computed."""
         counts = dtype == np.uint16
         floats = np.float64 if counts else dtype.type
-        if self.name == "chi2" and counts and fineness < _UNROUNDED:
-            return terms.fixed_chi_square(bins, fineness == _COARSE), np.float32
+        if self.name == "chi2" and counts and precision < _UNROUNDED:
+            return terms.fixed_chi_square(bins, precision == _COARSE), np.float32
         if self.name == "chi2":
             return terms.ChiSquare(float(np.finfo(floats).tiny)), floats
         if self.name == "chebyshev":
@@ -69,54 +69,50 @@ class Metric:
 
 
 class _Probes(NamedTuple):
+    """Prepared probes. Each matcher fills in what it needs."""
+
     rows: Array
-    norms: Array | None = None
-    tallies: Array | None = None  # kept by `unscale` from one tile to the next
+    norms: Array | None = None  # the squared lengths, for cosine
+    tallies: Array | None = None  # what `unscale` has counted, which it keeps from one tile to the next
     lists: tables.ProbeLists | None = None
     order: Array | None = None  # of the bins in `rows`
-    peaks: Array | None = None
+    peaks: Array | None = None  # the highest count in each bin
 
 
 class VectorMatcher(Matcher):
-    """Scores rows as they are. uint16 rows are counts, and their sums are exact."""
+    """Scores rows as they are. uint16 rows are counts, and their sums are exact. The subclasses suit larger jobs."""
+
+    scores_in_place = True
 
     def __init__(
-        self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None, fineness: int = _COARSE
+        self, metric: Metric, dtype: np.dtype[Any], bins: int, method: Method | None, precision: int = _COARSE
     ) -> None:
         self.metric, self.dtype, self.bins, self.method = metric, dtype, bins, method
-        self.name, self.fineness = str(metric), max(fineness, _COARSE if bins >= _BINS_FOR_COARSE_TERMS else _FINE)
-        self.term, self.work = metric.term(dtype, bins, self.fineness)
+        self.name, self.precision = str(metric), max(precision, _COARSE if bins >= _BINS_FOR_COARSE_TERMS else _FINE)
+        self.term, self.work = metric.term(dtype, bins, self.precision)
         self.pair_ns = 5 + bins * bin_ns(self.term, self.work)
         self.packed_bytes = bins * dtype.itemsize
         self.may_overflow = dtype.kind == "f"
-        self.scores_in_place = type(self) is VectorMatcher
 
     def sized(self, probes: int, gallery: int) -> "VectorMatcher":
-        kind = self._quickest(probes, gallery)
-        return self if type(self) is kind else kind(self.metric, self.dtype, self.bins, self.method, self.fineness)
-
-    def _quickest(self, probes: int, gallery: int) -> "type[VectorMatcher]":
-        additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
-        exact_in_float64 = (self.metric.power or 1) <= 3
-        if self.dtype == np.uint16 and additive and exact_in_float64 and probes >= 24 and gallery >= 24:
-            return TableMatcher
-        if isinstance(self.term, terms.LargestCount) and probes >= 128 and gallery >= 128 and self.bins > 2048:
-            return PeaksFirstMatcher
-        by_products = self.metric.name == "cosine" or self.metric.power == 2
-        repays_blas = probes * gallery * self.bins * bin_ns(self.term, self.work) > products.WORTH_BLAS_NS
-        if (
-            self.dtype.kind == "f"
-            and by_products
-            and repays_blas
-            and min(probes, gallery, self.bins) >= products.FEWEST
-        ):
-            return ProductMatcher
-        return VectorMatcher
+        kind: type[VectorMatcher] = VectorMatcher
+        fewest = min(probes, gallery)
+        if self.dtype == np.uint16:
+            additive = isinstance(self.term, terms.FixedChiSquare | terms.WholePower | terms.Product)
+            if additive and (self.metric.power or 1) <= 3 and fewest >= 24:  # higher powers are not exact in float64
+                kind = TableMatcher
+            elif self.metric.name == "chebyshev" and fewest >= 128 and self.bins > 2048:
+                kind = PeaksFirstMatcher
+        elif self.metric.name == "cosine" or self.metric.power == 2:
+            repays_blas = probes * gallery * self.bins * bin_ns(self.term, self.work) > products.WORTH_BLAS_NS
+            if repays_blas and min(fewest, self.bins) >= products.FEWEST:
+                kind = ProductMatcher
+        return self if type(self) is kind else kind(self.metric, self.dtype, self.bins, self.method, self.precision)
 
     def identity(self) -> str:
         return repr((self.metric, self.dtype))
 
-    def _prepared(self, rows: Array) -> _Probes:
+    def probes(self, rows: Array) -> _Probes:
         rows = np.ascontiguousarray(rows, self.dtype)
         if self.metric.name != "cosine":
             return _Probes(rows, tallies=np.zeros(len(rows), np.int64))
@@ -128,11 +124,8 @@ class VectorMatcher(Matcher):
             norms = squared_lengths(rows, self.work)
         return _Probes(rows, norms)
 
-    def probes(self, rows: Array) -> _Probes:
-        return self._prepared(rows)
-
     def gallery(self, rows: Array) -> Packed:
-        rows, norms, *_ = self._prepared(rows)
+        rows, norms, *_ = VectorMatcher.probes(self, rows)
         return Packed(1, (rows,), () if norms is None else (norms,))
 
     def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
@@ -142,40 +135,34 @@ class VectorMatcher(Matcher):
             return dense_sums(self.term, np.float64, *both, diagonal_offset)  # the squares have left float32's range
         return sums
 
-    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
-        return gallery.by_panel[0][columns]
-
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        sums = self._sums(probes, gallery, shape, diagonal_offset)
+        sums, rows, (n, m) = self._sums(probes, gallery, shape, diagonal_offset), probes.rows, shape
         if isinstance(self.term, terms.FixedChiSquare):
-            self._unscale(sums, probes, gallery, diagonal_offset)
+            # A gallery in panels comes with its tallies, so that `unscale` does not read its rows.
+            others = rows if gallery.by_row else gallery.by_panel[0]
+            tallies, unsure = gallery.by_row[0] if gallery.by_row else np.zeros(m, np.int64), np.zeros(n, np.int64)
+            unscale.run(n, m, self.term, rows, others, probes.tallies, tallies, diagonal_offset, sums, unsure)
+            if unsure.any():
+                self.rescore(sums, np.flatnonzero(unsure), rows, gallery)
         elif probes.norms is not None:
             floats = gallery.by_panel[0] if self.dtype.kind == "f" else None
-            finish_cosines.run(len(sums), shape[1], probes.rows, floats, (probes.norms, gallery.by_row[0]), sums)
+            finish_cosines.run(n, m, rows, floats, (probes.norms, gallery.by_row[0]), sums)
         elif (power := self.metric.power) not in (None, 1):
-            thread_map(lambda part: _root(sums[part], power), _row_chunks(sums))
+            thread_map(lambda part: _take_root(sums[part], power), _row_chunks(sums))
         return sums
 
-    def _unscale(self, sums: Array, probes: _Probes, gallery: Packed, diagonal_offset: int) -> None:
-        (n, m), rows = sums.shape, probes.rows
-        others, tallies = (rows, *gallery.by_row) if gallery.by_row else (gallery.by_panel[0], np.zeros(m, np.int64))
-        unsure = np.zeros(n, np.int64)
-        unscale.run(n, m, self.term, rows, others, probes.tallies, tallies, diagonal_offset, sums, unsure)
-        if unsure.any():
-            self.rescore(sums, np.flatnonzero(unsure), rows, gallery)
-
-    def rescore(self, scores: Array, lines: Array, probes: Array, gallery: Packed) -> None:
-        """Score with finer terms the pairs that `unscale` has left NaN in some lines."""
-        finer = VectorMatcher(self.metric, self.dtype, probes.shape[1], self.method, self.fineness + 1)
-        columns = np.flatnonzero(np.isnan(scores[lines]).any(axis=0))
-        others, block = self._gallery_rows(gallery, columns), np.ix_(lines, columns)
-        together, near = finer.sized(len(lines), len(columns)), scores[block]
+    def rescore(self, scores: Array, rows: Array, probes: Array, gallery: Packed) -> None:
+        """Score with finer terms the pairs in some rows of `scores` that `unscale` has left as NaN."""
+        finer = VectorMatcher(self.metric, self.dtype, probes.shape[1], self.method, self.precision + 1)
+        columns = np.flatnonzero(np.isnan(scores[rows]).any(axis=0))
+        others, block = _plain_rows(gallery, columns), np.ix_(rows, columns)
+        together, near = finer.sized(len(rows), len(columns)), scores[block]
         unsure = np.isnan(near)
-        preparing_ns = 10 * finer.pair_ns * sum(near.shape)
-        if near.size * together.pair_ns + preparing_ns < unsure.sum() * finer.pair_ns + len(lines) * _CALL_NS:
-            np.copyto(near, together.at_once(probes[lines], others), where=unsure)
+        as_block_ns = near.size * together.pair_ns + 10 * finer.pair_ns * sum(near.shape)
+        if as_block_ns < unsure.sum() * finer.pair_ns + len(rows) * _CALL_NS:
+            np.copyto(near, together.at_once(probes[rows], others), where=unsure)
         else:
-            for row, line, wanted in zip(lines, near, unsure, strict=True):
+            for row, line, wanted in zip(rows, near, unsure, strict=True):
                 line[wanted] = finer.at_once(probes[row : row + 1], others[wanted])[0]
         scores[block] = near
 
@@ -185,7 +172,7 @@ class ProductMatcher(VectorMatcher):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.pair_ns, self.scores_in_place = products.product_ns(self.bins, self.dtype), True
+        self.pair_ns = products.product_ns(self.bins, self.dtype)
 
     def score(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         if shape[1] < products.LANES or shape[0] <= FEW:
@@ -199,6 +186,8 @@ class ProductMatcher(VectorMatcher):
 class PeaksFirstMatcher(VectorMatcher):
     """Scores counts by Chebyshev. The highest bins go first, so a pair is done once no later bin can differ by more."""
 
+    scores_in_place = False
+
     def probes(self, rows: Array) -> _Probes:
         peaks = rows.max(axis=0)
         order = np.argsort(~peaks, kind="stable")
@@ -211,7 +200,51 @@ class PeaksFirstMatcher(VectorMatcher):
         return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset, limits)
 
 
-def _root(sums: Array, power: float) -> None:
+class TableMatcher(VectorMatcher):
+    """Computes the same sums of counts from tables, which is many times faster when there are enough rows."""
+
+    lanes = tables.PANEL
+    scores_in_place = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.pair_ns = 3 + self.bins / 160
+
+    def _padded(self, rows: Array) -> Array:
+        spare = -self.bins % tables.GROUP
+        return np.pad(rows, ((0, 0), (0, spare))) if spare else rows
+
+    def probes(self, rows: Array) -> _Probes:
+        plain = super().probes(self._padded(rows))
+        return plain._replace(lists=tables.probe_lists(self.term, plain.rows))
+
+    def gallery(self, rows: Array) -> Packed:
+        plain = super().gallery(self._padded(rows))
+        rows, by_row = plain.by_panel[0], plain.by_row
+        if isinstance(self.term, terms.FixedChiSquare):
+            by_row = (np.zeros(len(rows), np.int64),)
+            tally.run(len(rows), self.bins / 20, rows, self.term.exact, *by_row)
+        return Packed(self.lanes, tables.gallery_panels(self.term, rows), by_row, rows)
+
+    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
+        assert probes.lists is not None
+        panels = tables.Panels(*gallery.by_panel)
+        if self.metric.power is not None:
+            # The tables subtract large sums from one another, which is exact only while those sums are exact.
+            most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
+            if most >= _EXACT_IN_FLOAT64:
+                rows = _plain_rows(gallery, np.arange(shape[1]))
+                return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset)
+        return tables.table_sums(self.term, probes.lists, probes.rows, panels, shape, diagonal_offset)
+
+
+def _plain_rows(gallery: Packed, columns: Array) -> Array:
+    """Give some of a gallery's rows as they were before they were packed."""
+    rows = gallery.by_panel[0] if gallery.lanes == 1 else gallery.plain
+    return np.ascontiguousarray(from_panels(gallery.by_panel[0], columns)) if rows is None else rows[columns]
+
+
+def _take_root(sums: Array, power: float) -> None:
     if power == 3:
         np.cbrt(sums, out=sums)
     else:
@@ -230,51 +263,8 @@ def _row_chunks(array: Array) -> list[slice]:
     return [slice(start, min(start + step, len(array))) for start in range(0, len(array), step)]
 
 
-class TableMatcher(VectorMatcher):
-    """Computes the same sums of counts from tables, which is many times faster when there are enough rows."""
-
-    lanes = tables.PANEL
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.pair_ns = 3 + self.bins / 160
-
-    def _prepared(self, rows: Array) -> _Probes:
-        spare = -self.bins % tables.GROUP
-        return super()._prepared(np.pad(rows, ((0, 0), (0, spare))) if spare else rows)
-
-    def probes(self, rows: Array) -> _Probes:
-        plain = self._prepared(rows)
-        return plain._replace(lists=tables.probe_lists(self.term, plain.rows))
-
-    def gallery(self, rows: Array) -> Packed:
-        plain = super().gallery(rows)
-        rows, by_row = plain.by_panel[0], plain.by_row
-        if isinstance(self.term, terms.FixedChiSquare):
-            by_row = (np.zeros(len(rows), np.int64),)
-            tally.run(len(rows), self.bins / 20, rows, self.term.exact, *by_row)
-        return Packed(self.lanes, tables.gallery_panels(self.term, rows), by_row, rows)
-
-    def _sums(self, probes: _Probes, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
-        assert probes.lists is not None
-        panels = tables.Panels(*gallery.by_panel)
-        if self.metric.power is not None:
-            # The tables subtract large sums from one another, which is exact only while those sums are exact.
-            most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
-            if most >= _EXACT_IN_FLOAT64:
-                rows = self._gallery_rows(gallery, np.arange(shape[1]))
-                return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset)
-        return tables.table_sums(self.term, probes.lists, probes.rows, panels, shape, diagonal_offset)
-
-    def _gallery_rows(self, gallery: Packed, columns: Array) -> Array:
-        if gallery.plain is not None:
-            return gallery.plain[columns]
-        panels, lanes = np.divmod(columns, self.lanes)
-        return np.ascontiguousarray(gallery.by_panel[0][panels, :, lanes])
-
-
 class PackedBitMatcher(Matcher):
-    """The metric "hamming" for the user's own binary codes, which is the share of the bits that differ."""
+    """Scores a user's own binary codes by the metric "hamming", which is the share of the bits that differ."""
 
     name = "hamming"
     scores_in_place = True
@@ -292,9 +282,6 @@ class PackedBitMatcher(Matcher):
 
     def probes(self, rows: Array) -> Array:
         return as_words(rows)
-
-    def gallery(self, rows: Array) -> Packed:
-        return Packed(1, (as_words(rows),))
 
     def score(self, probes: Array, gallery: Packed, shape: tuple[int, int], diagonal_offset: int) -> Array:
         return differing_shares(probes[: shape[0]], gallery.by_panel[0], self.bits, diagonal_offset)

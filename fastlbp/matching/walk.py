@@ -2,12 +2,17 @@
 
 import logging
 import math
+import operator
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastlbp.arrays import round_up
 from fastlbp.errors import InputError, cluster_errors
@@ -23,14 +28,13 @@ _JOB_NS = 3e10  # the work of a job on one core, which is the most that a killed
 _TILE_SCORES = 1 << 21
 _STRIP_BYTES = 1 << 25
 _JOBS_A_WORKER = 8
-
 _ATTEMPTS = 4
 _CONNECT_SECONDS = 10
 
 
 class _Plan(NamedTuple):
     jobs: list[Job]
-    width: int  # of a strip
+    width: int  # the number of references in a strip
 
 
 def walk(matcher: Matcher, probes: Rows, gallery: Rows | None, reducer: Reducer, run: Run) -> None:
@@ -43,18 +47,23 @@ def walk(matcher: Matcher, probes: Rows, gallery: Rows | None, reducer: Reducer,
     jobs, width = _plan(matcher, probes, gallery, triangle, reducer, run, workers)
     checkpoint = None
     if run.checkpoint is not None and portable and len(jobs) > 1:
-        checkpoint = Checkpoint(run.checkpoint, matcher, probes, gallery, reducer)
+        checkpoint = Checkpoint(run.checkpoint, matcher.identity(), reducer, *dict.fromkeys([probes, gallery]))
+    remaining = []
+    for job in jobs:
+        if checkpoint and (saved := checkpoint.load(job)):
+            reducer.merge(job, saved)
+        else:
+            remaining.append(job)
 
     def keep(job: Job, part: Part) -> None:
         if checkpoint:
             checkpoint.save(job, part)
         reducer.merge(job, part)
 
-    remaining = [job for job in jobs if not (checkpoint and checkpoint.restore(job, reducer))]
     with run.progress_bar("Matching", sum(job.pairs for job in remaining), "pairs") as progress:
         if run.client and portable:
-            parts = _scattered_parts(run.client, matcher, probes, gallery, reducer, remaining, width)
-            with cluster_errors(), closing(parts):
+            task = partial(_collect_on_worker, matcher, reducer, remaining, width)
+            with cluster_errors(), closing(_parts_from_cluster(run.client, task, remaining, probes, gallery)) as parts:
                 for job, part in parts:
                     keep(job, part)
                     progress(job.pairs)
@@ -73,7 +82,7 @@ def _walk_here(
     progress: Callable[[int], object],
     keep: Callable[[Job, Part], None],
 ) -> None:
-    def watched(tiles: Iterator[Tile]) -> Iterator[Tile]:
+    def with_progress(tiles: Iterator[Tile]) -> Iterator[Tile]:
         for tile in tiles:
             yield tile
             progress(tile.pairs)
@@ -81,8 +90,8 @@ def _walk_here(
     for rows, jobs in groupby(plan.jobs, lambda job: job.rows):
         scorer = Scorer(matcher, probes.take(rows))
         for job in jobs:
-            keep(job, reducer.collect(job, watched(scorer.tiles(job, gallery.take(job.columns), plan.width))))
-        del scorer  # before the next block is loaded
+            keep(job, reducer.collect(job, with_progress(scorer.tiles(job, gallery.take(job.columns), plan.width))))
+        del scorer  # frees these probes before the next ones are loaded
 
 
 def _plan(
@@ -100,8 +109,10 @@ def _plan(
     run.require(_FEWEST_PROBES * probe_bytes + 4 * narrowest * row_bytes, "the smallest tile")
     most_probes = min(n, _MOST_PROBES)
     wanted = most_probes * probe_bytes + min(m * row_bytes, _STRIP_BYTES) + 24 * min(n * m, _TILE_SCORES)
-    share = run.allowance(wanted + wanted // 4) / (wanted + wanted // 4)
+    wanted += wanted // 4
+    share = run.allowance(wanted) / wanted
 
+    # The jobs are about square, unless the gallery is narrow or a job must span it.
     job_pairs = _JOB_NS / matcher.pair_ns
     if workers:
         job_pairs = min(job_pairs, n * m / (1 + triangle) / (_JOBS_A_WORKER * workers))
@@ -143,55 +154,46 @@ def connect(address: str) -> Any:
     return client
 
 
-def _collect(work: "_Work", probes: Rows, gallery: Rows, number: int) -> Part:
-    job = work.jobs[number]
+def _collect_on_worker(
+    matcher: Matcher, reducer: Reducer, jobs: list[Job], width: int, number: int, probes: Rows, gallery: Rows
+) -> Part:
     # Dask gives a task one thread of a worker, and runs as many tasks as the worker has threads.
     with single_threaded():
-        return work.reducer.collect(job, Scorer(work.matcher, probes).tiles(job, gallery, work.width))
+        return reducer.collect(jobs[number], Scorer(matcher, probes).tiles(jobs[number], gallery, width))
 
 
-class _Work:
-    """What every task of a walk needs. It is sent to the cluster once, and is no tuple, which Dask would take apart."""
-
-    def __init__(self, matcher: Matcher, reducer: Reducer, jobs: list[Job], width: int) -> None:
-        self.matcher, self.reducer, self.jobs, self.width = matcher, reducer, jobs, width
-
-
-def _scattered_parts(
-    client: Any, matcher: Matcher, probes: Rows, gallery: Rows, reducer: Reducer, jobs: list[Job], width: int
+def _parts_from_cluster(
+    client: Any, task: Callable[[int, Rows, Rows], Part], jobs: list[Job], probes: Rows, gallery: Rows
 ) -> Generator[tuple[Job, Part], None, None]:
-    """Yield the part of each job once, in any order.
+    """Run `task` on the number, the probes and the references of each job. Yield each part once, in any order.
 
-    Dask runs the tasks of a lost worker again, but cannot bring back the blocks that only it held. The jobs
-    that needed those blocks are sent again.
+    Dask runs the tasks of a lost worker again, but cannot bring back the blocks that only that worker held. So the
+    jobs that needed those blocks are sent again.
     """
     from distributed import as_completed
 
+    def send(rows: Rows, block: slice) -> Any:
+        if (key := (rows, block.start, block.stop)) not in sent:
+            rows = rows.take(block)
+            sent[key] = client.scatter(replace(rows, source=rows.load(), index=np.arange(len(rows))), hash=False)
+        return sent[key]
+
     # Early jobs need few blocks, so the workers start while the rest is still being sent.
-    order = sorted(range(len(jobs)), key=lambda number: (jobs[number].columns.start, jobs[number].rows.start))
-    remaining = dict.fromkeys(order)
+    remaining = dict(sorted(enumerate(jobs), key=lambda item: (item[1].columns.start, item[1].rows.start)))
     failures = 0
     while remaining:
         sent: dict[Any, Any] = {}
         futures = {}
-
-        def send(rows: Rows, block: slice, sent: dict[Any, Any] = sent) -> Any:
-            if (key := (rows, block.start, block.stop)) not in sent:
-                sent[key] = client.scatter(rows.take(block).detached(), hash=False)
-            return sent[key]
-
         try:
-            work = client.scatter(_Work(matcher, reducer, jobs, width), hash=False)
-            for number in remaining:
-                blocks = send(probes, jobs[number].rows), send(gallery, jobs[number].columns)
+            sent_task = client.scatter(task, hash=False)
+            for number, job in remaining.items():
+                arguments = sent_task, number, send(probes, job.rows), send(gallery, job.columns)
                 key = f"tiles-{uuid.uuid4()}"
-                futures[client.submit(_collect, work, *blocks, number, key=key, priority=jobs[number].pairs)] = number
+                futures[client.submit(operator.call, *arguments, key=key, priority=job.pairs)] = number
             for future in as_completed(list(futures), loop=client.loop):
                 if not future.cancelled():
-                    part, number = future.result(), futures.pop(future)
-                    del remaining[number]
-                    failures = 0
-                    yield jobs[number], part
+                    part, failures = future.result(), 0
+                    yield remaining.pop(futures.pop(future)), part
         except (OSError, CancelledError):  # a worker died while a block or a part was on its way
             if failures + 1 == _ATTEMPTS:
                 raise

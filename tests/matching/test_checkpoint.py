@@ -5,6 +5,7 @@ import pytest
 
 import fastlbp
 from fastlbp import FeatureSet
+from fastlbp.arrays import PickedRows, ZippedRows, digest_of
 from fastlbp.captures.roi import Roi
 from fastlbp.experiments.plan import Plan
 from fastlbp.matching import walk
@@ -101,6 +102,16 @@ def test_tiles_of_other_inputs_are_never_used(jobs, tmp_path, name, change):
     right = jobs.of(other)
     jobs.kill_after(5, lambda: CALLS[name](FEATURES, LABELS, checkpoint=tmp_path))
     assert jobs.of(other) == right
+
+
+def test_a_digest_covers_all_that_lazy_rows_give():
+    def digests():
+        others = FEATURES + (np.arange(64) == 63), FEATURES.view(np.int16), FEATURES.reshape(240, 32)
+        picked = [PickedRows([FEATURES], np.array(rows)) for rows in ([0, 1], [1, 0])]
+        lazy = [kind([FEATURES, one]) for kind in (PickedRows, ZippedRows) for one in (FEATURES.copy(), *others)]
+        return list(map(digest_of, picked + lazy))
+
+    assert digests() == digests() and len(set(digests())) == 10
 
 
 def test_damaged_tiles_are_computed_again(jobs, tmp_path):
