@@ -12,9 +12,9 @@ from typing import Any, TypedDict
 from fastlbp.errors import InputError
 
 _PREFIXES = "kmgt"
-_ALWAYS_FITS = 1 << 27
+_ALWAYS_FITS = 1 << 27  # bytes, for which the free memory is not looked up
 _PROGRAM_BYTES = 400_000_000  # Python, the libraries and the compiler, before any feature is loaded
-_QUIET_SECONDS = 0.3
+_QUIET_SECONDS = 0.3  # a shorter job shows no progress bar
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -126,7 +126,7 @@ class Run:
         return wanted if wanted <= _ALWAYS_FITS else min(wanted, max(free_memory() // 2, _ALWAYS_FITS))
 
     def require(self, size: int, what: str) -> None:
-        """Refuse at once what cannot fit."""
+        """Refuse at once to do `what`, if its `size` bytes do not fit in the memory."""
         if self.memory is None and size <= _ALWAYS_FITS:
             return
         limit = free_memory() if self.memory is None else int(self.memory)

@@ -11,12 +11,12 @@ from fastlbp.methods.lbp import Labeller, apply_mapping, label_uniform, riu2, un
 
 __all__ = ["local_binary_pattern"]
 
-_TIES_COUNT = -np.finfo(np.float64).tiny  # as the least excess over the centre, it lets a tie set the bit
+_TIES_COUNT = -np.finfo(np.float64).tiny  # a neighbour must exceed the centre by more than this, so a tie sets the bit
 _MOST_CHANNELS = 4
 
 
 def _nri_uniform(codes: Array, points: int) -> Array:
-    """Label no ones as 0, then each number of ones by its `points` rotations, then all ones, and then the rest."""
+    """Number the patterns as scikit-image does: all zeros, each rotation of each run of ones, all ones, the rest."""
     patterns = uniform_patterns(points).astype(np.int64)
     ones = np.bitwise_count(patterns).astype(np.int64)
     run_start = patterns & ~(patterns << 1 | patterns >> points - 1)

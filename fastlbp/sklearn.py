@@ -1,8 +1,7 @@
 """The methods and nearest-neighbour search as scikit-learn estimators. Needs the `sklearn` extra."""
 
-import inspect
 import math
-from dataclasses import fields
+from dataclasses import fields, make_dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.matching.comparison import Comparison, takes_metric
 from fastlbp.matching.search import search
-from fastlbp.methods import METHODS, method_class
+from fastlbp.methods import method_class
 from fastlbp.methods.base import Method
 
 
@@ -29,23 +28,6 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     _method: ClassVar[type[Method]]
     image_shape: tuple[int, int] | None
-
-    def __init_subclass__(cls, method: str | None = None, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        if method is None:
-            return
-        cls._method, cls.__doc__ = method_class(method), _Transformer.__doc__
-        defaults = {field.name: field.default for field in fields(cls._method) if field.repr} | {"image_shape": None}
-
-        def initialise(self: Any, **parameters: Any) -> None:
-            signature.bind(self, **parameters)
-            vars(self).update(defaults | parameters)
-
-        # scikit-learn finds an estimator's parameters in the signature of its __init__.
-        named = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=v) for name, v in defaults.items()]
-        signature = inspect.Signature([inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY), *named])
-        initialise.__signature__ = signature  # type: ignore[attr-defined]
-        cls.__init__ = initialise  # type: ignore[method-assign]
 
     def _configured(self) -> Method:
         return self._method(**{field.name: getattr(self, field.name) for field in fields(self._method) if field.repr})
@@ -83,24 +65,32 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
 
-# The loop below makes these classes. They are declared for type checkers and editors.
-LOBP: type[Any]
-OBP: type[Any]
-CBP: type[Any]
-LBP: type[Any]
-WLD: type[Any]
-WDOLBP: type[Any]
-HOG: type[Any]
-CompCode: type[Any]
-OrdinalCode: type[Any]
-BOCV: type[Any]
-EBOCV: type[Any]
-HOC: type[Any]
-DRCC: type[Any]
-Elastic: type[Any]
-ElasticWide: type[Any]
-for _name, (_, _class) in METHODS.items():
-    globals()[_class] = type(_class, (_Transformer,), {"__module__": __name__}, method=_name)
+def _transformer(name: str) -> type[Any]:
+    """Make a method's transformer. It is a dataclass, since scikit-learn finds parameters in a class's signature."""
+    method = method_class(name)
+    parameters = [(field.name, Any, field.default) for field in fields(method) if field.repr]
+    parameters.append(("image_shape", Any, None))
+    namespace = {"_method": method, "__module__": __name__, "__doc__": _Transformer.__doc__}
+    return make_dataclass(
+        method.__name__, parameters, bases=(_Transformer,), namespace=namespace, repr=False, eq=False, kw_only=True
+    )
+
+
+LOBP = _transformer("lobp")
+OBP = _transformer("obp")
+CBP = _transformer("cbp")
+LBP = _transformer("lbp")
+WLD = _transformer("wld")
+WDOLBP = _transformer("wdolbp")
+HOG = _transformer("hog")
+CompCode = _transformer("compcode")
+OrdinalCode = _transformer("ordinal")
+BOCV = _transformer("bocv")
+EBOCV = _transformer("ebocv")
+HOC = _transformer("hoc")
+DRCC = _transformer("drcc")
+Elastic = _transformer("elastic")
+ElasticWide = _transformer("elastic-wide")
 
 
 class NearestNeighbor(ClassifierMixin, BaseEstimator):

@@ -59,7 +59,7 @@ def get_num_threads() -> int:
 
 @cache
 def _cpu_quota() -> int | None:
-    """A container shows all the cores of the machine, but threads beyond its quota of time would only wait."""
+    """Give a container's quota of cores. It shows all the cores of the machine, but more threads would only wait."""
     cores = None if "NUMBA_NUM_THREADS" in os.environ else cgroup_cores()  # the user's own choice comes first
     return None if cores is None else math.ceil(cores)
 
@@ -76,7 +76,7 @@ def single_threaded() -> Iterator[None]:
 
 @cache
 def _blas_controller(scipy_is_loaded: bool) -> Any:
-    """Finding the libraries takes milliseconds, so it is done again only when SciPy has added its own BLAS."""
+    """Find the BLAS libraries. That takes milliseconds, so it is done again only when SciPy has added its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -99,7 +99,7 @@ def blas_threads(count: int) -> Iterator[None]:
 
 
 def stop_if_abandoned() -> None:
-    """A long task of `thread_map` calls this now and then, because Ctrl-C reaches only the main thread."""
+    """End a task whose `thread_map` has failed. A long task calls this, since Ctrl-C reaches only the main thread."""
     if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise CancelledError
 
