@@ -5,5 +5,5 @@ ROI_MODES = ("none", "palm", "photo", "centroid")
 
 
 def usual_preset(roi: str | None) -> str:
-    """The preset of images that no known layout speaks for."""
+    """Give the preset for images that do not come from a known database."""
     return "vein" if roi == "centroid" else "palm"

@@ -1,8 +1,8 @@
-"""The one route from a capture to the pixels that a method is given: decode, cut the ROI, look for skin, judge."""
+"""Turns captures into the pixels that a method is given. Each is decoded, cut to its ROI, and then judged."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -12,7 +12,7 @@ from fastlbp.captures import PRESETS
 from fastlbp.captures.decoding import decode_colour
 from fastlbp.captures.degrading import Degradation
 from fastlbp.captures.quality.assessment import Flaw, Judgement, flat_images, judge, lack_of_skin
-from fastlbp.captures.quality.covers import filled
+from fastlbp.captures.quality.skin import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
 from fastlbp.errors import InputError
 from fastlbp.threads import stop_if_abandoned
@@ -21,13 +21,10 @@ _NO_SKIN = (Flaw.EMPTY, Flaw.WHOLE_HAND)
 
 
 class Tolerance(Protocol):
-    """What a method says about the captures that it can use."""
+    """The part of a `Method` that is needed here. The methods import this package, so it cannot import them."""
 
-    @property
-    def tolerates(self) -> frozenset[str]: ...
-
-    @property
-    def masks(self) -> bool: ...
+    tolerates: ClassVar[frozenset[str]]
+    masks: ClassVar[bool]
 
 
 class Capture(NamedTuple):
@@ -47,22 +44,22 @@ class Acquired(NamedTuple):
     rois: Array  # (n, size, size), as they were cut
     reasons: list[str | None]  # why a capture has no region of skin
     judgements: list[Judgement | None]  # None where the capture was not judged
-    digests: list[int]
-    unreadable: dict[int, str]
+    digests: list[int]  # of the pixels, to find repeated images
+    unreadable: dict[int, str]  # the error for each row that could not be read
 
     @classmethod
     def joined(cls, parts: Sequence["Acquired"]) -> "Acquired":
         """Join batches that have no unreadable capture."""
         return cls(
             np.concatenate([part.rois for part in parts]),
-            [failure for part in parts for failure in part.reasons],
+            [reason for part in parts for reason in part.reasons],
             [judgement for part in parts for judgement in part.judgements],
             [digest for part in parts for digest in part.digests],
             {},
         )
 
     def take(self, rows: list[int]) -> "Acquired":
-        """Pick readable captures."""
+        """Pick some rows, which must be readable."""
         reasons, judgements = [self.reasons[row] for row in rows], [self.judgements[row] for row in rows]
         return Acquired(self.rois[rows], reasons, judgements, [self.digests[row] for row in rows], {})
 
@@ -77,8 +74,8 @@ class Acquired(NamedTuple):
     def images(self, method: Tolerance | None = None) -> Array:
         """Give the ROIs as this method is to see them.
 
-        A capture that it cannot use is black, which matches nothing. A cover that the judgement found is filled, unless
-        the method masks covers itself.
+        A capture that the method cannot use is made black, so that it matches nothing. A cover is filled, unless the
+        method masks covers itself.
         """
         images = self.rois
         for row, (reason, judgement) in enumerate(zip(self.refusals(method), self.judgements, strict=True)):
@@ -95,7 +92,7 @@ class Acquisition:
 
     roi: Roi
     preset: str = "palm"
-    assess: bool | None = True  # True judges each capture, None only looks for skin, and False only for a flat image
+    assess: bool | None = True  # True judges fully, None only looks for skin, and False only refuses a flat image
     whole_hands: bool = False  # whether a whole hand may stand for an ROI
     degradation: Degradation | None = None
 
@@ -119,14 +116,14 @@ class Acquisition:
         rois = np.array(images).reshape(-1, self.roi.size, self.roi.size)
         if not regions:
             return Acquired(rois, [], [], [], {})
-        # With no gate, a degraded ROI has skin if it had some before. So every level of degradation is measured.
+        # Unless captures are judged, skin is looked for before the degradation, so that every level is measured.
         undegraded = np.array([region.image for region in regions]) if self.degradation and not self.assess else rois
         examined = self.examine(undegraded)
         reasons = [region.reason or reason for region, reason in zip(regions, examined.reasons, strict=True)]
         return examined._replace(rois=rois, reasons=reasons, digests=digests, unreadable=unreadable)
 
     def examine(self, rois: Array) -> Acquired:
-        """Do what `assess` asks for with ROIs that are cut already."""
+        """Examine ROIs that are already cut, as thoroughly as `assess` asks."""
         judgements: Sequence[Judgement | None] = [None] * len(rois)
         if self.assess:
             judgements = judged = judge(rois, self.preset)
@@ -141,7 +138,7 @@ class Acquisition:
         return Acquired(rois, [flaw and flaw.value for flaw in flaws], list(judgements), [0] * len(rois), {})
 
     def refuse_whole_hands(self, names: Sequence[str], reasons: Sequence[str | None]) -> None:
-        """A few whole hands among ROIs are failed captures. If half or more are whole hands, no ROI was cut."""
+        """Raise an error if no ROI was chosen and half or more show whole hands. Fewer are only failed captures."""
         whole = [name for name, reason in zip(names, reasons, strict=True) if reason == Flaw.WHOLE_HAND]
         if self.roi.mode is None and whole and 2 * len(whole) >= len(names):
             more = f" and {len(whole) - 1:,} more show whole hands" if len(whole) > 1 else " shows a whole hand"

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache, wraps
-from itertools import chain
 from typing import Any, ClassVar, Self
 
 import cv2
@@ -23,14 +22,14 @@ from fastlbp.methods import METHODS, method_class
 from fastlbp.threads import thread_map
 
 _CHUNK_PIXELS = 1 << 20
-OWN_DISTANCE = "own"  # in place of a metric's name
-# Two steps have a second name, which the manual of 0.2.0 asked users to write.
-_SECOND_NAMES = {"_codes": "pixel_codes", "_bits": "binarise"}
-# The steps from images to features that a subclass may define. Each kind of method calls only some of them.
-_HOOKS = ("_encode", "describe", "codes", "filters", "raw_filters", "orientation", *chain(*_SECOND_NAMES.items()))
+OWN_DISTANCE = "own"  # this stands in place of a metric's name
+
+# A subclass may define these steps from images to features. Each kind of method calls only some of them.
+_HOOKS = ("_encode", "describe", "codes", "filters", "raw_filters", "orientation", "pixel_codes", "binarise")
+_OLD_HOOKS = {"_codes": "pixel_codes", "_bits": "binarise"}  # the names that version 0.2.0 asked users to write
 
 _locks: dict[str, Any] = {}
-if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not live on in a child
+if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not exist in a forked child
     os.register_at_fork(after_in_child=_locks.clear)
 
 
@@ -44,8 +43,12 @@ def call_alone(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
         return np.array(result) if hasattr(result, "__array__") else result
 
 
+def is_users_code(code: Any) -> bool:
+    return str(code.__module__).partition(".")[0] != "fastlbp"
+
+
 def _guarded(hook: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """Wrap a hook of a user's class, so that it is safe to call and notes that it was called."""
+    """Wrap a hook of a user's class, so that it is safe to call from threads and records that it was called."""
 
     @wraps(hook)
     def call(self: "Method", /, *arguments: Any, **keywords: Any) -> Any:
@@ -86,24 +89,23 @@ class Method(ABC):
     name: ClassVar[str]
     metric: ClassVar[str | None] = None
     thread_safe: ClassVar[bool] = False
-    # Part of the cache key: raise it whenever the same image and parameters give other features.
+    # This is part of the cache key. Raise it whenever the same image and parameters give other features.
     version: ClassVar[int] = 1
-    # Parameters that change the distance but not the features.
+    # These parameters change the distance but not the features.
     matching_parameters: ClassVar[tuple[str, ...]] = ()
     # Whether the method itself masks the parts that are not skin. For any other method, those parts are filled in.
     masks: ClassVar[bool] = False
-    # The flaws that cannot make strangers match under this method, so that no decision refuses them.
+    # These flaws cannot make strangers match under this method, so a decision does not refuse them.
     tolerates: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        for name in ("transform", *_HOOKS):
+        for name in ("transform", *_HOOKS, *_OLD_HOOKS):
             hook = inspect.getattr_static(cls, name, None)
-            is_users = inspect.isfunction(hook) and str(hook.__module__).partition(".")[0] != "fastlbp"
-            if is_users and not hasattr(hook, "was_called"):
+            if inspect.isfunction(hook) and is_users_code(hook) and not hasattr(hook, "was_called"):
                 setattr(cls, name, _guarded(hook, name))
-        for names in _SECOND_NAMES.items():
+        for names in _OLD_HOOKS.items():  # either name overrides both, so that `super()` works with either
             for given, other in (names, names[::-1]):
                 if given in vars(cls) and other not in vars(cls):
                     setattr(cls, other, vars(cls)[given])
@@ -138,7 +140,7 @@ class Method(ABC):
 
     def _refuse_unused_hooks(self) -> None:
         """Refuse a subclass whose own hook was never called, since its features would be those of its parent."""
-        for name in _HOOKS:
+        for name in (*_OLD_HOOKS, *_HOOKS):
             if not getattr(hook := getattr(type(self), name, None), "was_called", True):
                 raise InputError(
                     f"{type(self).__name__} defines {vars(hook)['hook_name']}(), but the class that it inherits from "
@@ -182,7 +184,7 @@ class Method(ABC):
     def _from_code(self, bits: Array) -> Array:
         raise InputError(
             f"{self.name} gives planes of bits. Subclass fastlbp.methods.coding.CodingMethod to match them over "
-            "shifts, or set its metric to compare them where they lie"
+            "shifts, or set its metric to compare them with no shifts"
         )
 
     def _is_code(self, features: Array) -> bool:
@@ -204,6 +206,8 @@ class Method(ABC):
         features = np.array([row.reshape(rows[0].shape) for row in rows])
         features[failed] = 0
         return features
+
+    # These check one parameter, and store it as a plain int or float.
 
     def _whole(self, name: str, low: int, high: int) -> None:
         object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))

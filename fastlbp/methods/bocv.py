@@ -1,7 +1,6 @@
 """Binary orientation co-occurrence vector (Guo, Zhang, Zhang and Zuo, 2009)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from fastlbp.methods.coding import CodingMethod
 from fastlbp.methods.gabor import GaborMethod
@@ -26,8 +25,6 @@ class BOCV(GaborMethod, CodingMethod):
     >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
     (2, 1, 6, 32, 32)
     """
-
-    name: ClassVar[str] = "bocv"
 
     @property
     def planes(self) -> int:

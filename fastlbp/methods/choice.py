@@ -54,17 +54,17 @@ def stored_methods(
         by_name = isinstance(method, str) and ":" not in method
         kind = None if by_name else resolved(method, size)
         name = kind.name if kind else str(method).strip()
-        if not (namesakes := [stored for stored in held if stored.name.lower() == name.lower()]):
+        if not (same_name := [stored for stored in held if stored.name.lower() == name.lower()]):
             raise InputError(f"it holds {', '.join(stored.name for stored in held)}, not {name}")
-        if isinstance(kind, FunctionCoding) and not isinstance(namesakes[0], CodingMethod):
-            kind = replace(kind.source, metric=namesakes[0].metric or "chi2")  # as its bits were stored
+        if isinstance(kind, FunctionCoding) and not isinstance(same_name[0], CodingMethod):
+            kind = replace(kind.source, metric=same_name[0].metric or "chi2")  # its bits were stored as a vector
         elif isinstance(kind, FunctionCoding) and not isinstance(method, FunctionCoding):
-            kind = kind.changed(**namesakes[0].parameters())
+            kind = kind.changed(**same_name[0].parameters())
         if isinstance(kind, Method):
             scoring = kind.adapted(preset, size)
-            pairs.append((next((one for one in namesakes if same_features(one, scoring)), namesakes[0]), scoring))
-        else:  # a user's class is given its code back
-            pairs += [(one, kind(**one.parameters()) if kind and not one.built_in else one) for one in namesakes]
+            pairs.append((next((one for one in same_name if same_features(one, scoring)), same_name[0]), scoring))
+        else:  # a user's class is made again with the stored parameters
+            pairs += [(one, kind(**one.parameters()) if kind and not one.built_in else one) for one in same_name]
     pairs = pairs or [(stored, stored) for stored in held]
     changes = _changes([scoring for _, scoring in pairs], parameters)
     pairs = [(stored, scoring.changed(**change)) for (stored, scoring), change in zip(pairs, changes, strict=True)]
@@ -110,9 +110,9 @@ def _parameter_names(kind: Kind) -> list[str]:
 
 
 def changed_parameters(method: Method, preset: str, size: int) -> dict[str, Any]:
-    """Give the parameters that tell a method from the usual one of its class, for images of this preset and size.
+    """Give the parameters in which a method differs from the usual one for images of this preset and size.
 
-    One that only follows from another, as a filter's side follows from its sigma, is left out.
+    A parameter that only follows from another, as a filter's side follows from its sigma, is left out.
     """
     if isinstance(method, StoredMethod):  # its defaults are in code that the file does not hold
         return {}
@@ -137,11 +137,11 @@ def method_names(methods: Sequence[Method], preset: str, size: int) -> dict[Meth
     methods, names = list(dict.fromkeys(methods)), []
     for method in methods:
         changed = changed_parameters(method, preset, size)
-        namesakes = [other.parameters() for other in methods if other.name == method.name]
+        same_name = [other.parameters() for other in methods if other.name == method.name]
         shown = [
             f"{name}={value}"
             for name, value in method.parameters().items()
-            if value is not None and (name in changed or any(other.get(name) != value for other in namesakes))
+            if value is not None and (name in changed or any(other.get(name) != value for other in same_name))
         ]
         names.append(" ".join([method.name, *shown]))
     return {

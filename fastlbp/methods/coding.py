@@ -17,7 +17,7 @@ from xxhash import xxh32_hexdigest
 from fastlbp.arrays import Array
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.errors import InputError
-from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_points, grid_responses
+from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_responses
 from fastlbp.methods.base import Method, image_stack, in_chunks
 
 MOST_SHIFT = 32
@@ -33,9 +33,9 @@ class Symbol(NamedTuple):
 class Search(NamedTuple):
     """The poses in which two templates are compared. A pose is a pair of views and a shift.
 
-    The grid is cut into `patches` × `patches`, and each 2×2 of them is a block that finds its own best pose. If the
-    blocks are `tethered`, the hand takes one pose and each block shifts by at most a cell from it. A cell that is then
-    not on both templates costs as much as random bits do, and no block costs more than random bits.
+    The grid is cut into `patches` × `patches` parts. Each 2×2 of them is a block, which finds its own best pose. If the
+    blocks are `tethered`, the whole hand takes one pose, and each block shifts by at most a cell from it. A cell that
+    then leaves the other template costs as much as random bits do, and no block costs more than that.
     """
 
     shifts: list[tuple[int, int]]  # in cells, (0, 0) first
@@ -47,7 +47,7 @@ class Search(NamedTuple):
     tethered: bool = False
 
     def meetings(self) -> Sequence[tuple[int, int]]:
-        """Give the pairs of views. By default, view i of one template meets view `views − 1 − i` of the other."""
+        """Give the pairs of views. By default, view i of one template is paired with `views − 1 − i` of the other."""
         return self.view_pairs or [(view, self.views - 1 - view) for view in range(self.views)]
 
 
@@ -92,17 +92,6 @@ def template_form(dtype: np.dtype[Any]) -> tuple[str, int, tuple[int, int]] | No
     return (parts[1], dtype[0].shape[1], (int(parts[2]), int(parts[3]))) if parts else None
 
 
-@lru_cache(maxsize=32)
-def _grid_of(method: "CodingMethod", dtype: np.dtype[Any]) -> tuple[int, int]:
-    if not (form := template_form(dtype)):
-        raise InputError(f"{method.name} compares the bit templates from its own transform, not {dtype} features")
-    name, _, grid = form
-    if dtype != template_type(method, grid):
-        maker = f"{method.name} with other parameters" if name == method.name else name
-        raise InputError(f"these templates were made by {maker}: pass the method that made them")
-    return grid
-
-
 @dataclass(frozen=True, kw_only=True)
 class CodingMethod(Method):
     """A method that keeps bits at every `step`-th pixel, and takes the least distance, from 0 to 1, over shifts.
@@ -114,7 +103,7 @@ class CodingMethod(Method):
 
     metric: ClassVar[str | None] = "hamming"
     matching_parameters: ClassVar[tuple[str, ...]] = ("shift",)
-    # These flaws make bits random, which brings no stranger nearer.
+    # These flaws make bits random, and random bits do not make strangers match.
     tolerates: ClassVar[frozenset[str]] = frozenset({Flaw.NOISE, Flaw.DARK, Flaw.COARSE})
 
     step: int = 4
@@ -155,9 +144,16 @@ class CodingMethod(Method):
     def search(self) -> Search:
         return Search(square_shifts(self.shift))
 
+    @lru_cache(maxsize=32)  # noqa: B019  (a method is a small, frozen value)
     def grid_of(self, dtype: np.dtype[Any]) -> tuple[int, int]:
         """Give the rows and columns of cells in templates of this type. Those of another method are refused."""
-        return _grid_of(self, dtype)
+        if not (form := template_form(dtype)):
+            raise InputError(f"{self.name} compares the bit templates from its own transform, not {dtype} features")
+        name, _, grid = form
+        if dtype != template_type(self, grid):
+            maker = f"{self.name} with other parameters" if name == self.name else name
+            raise InputError(f"these templates were made by {maker}: pass the method that made them")
+        return grid
 
     @staticmethod
     def packed_bits(templates: Array) -> Array:
@@ -173,43 +169,39 @@ class CodingMethod(Method):
         bits = np.unpackbits(self.packed_bits(templates), axis=-1, count=rows * columns, bitorder="little")
         return bits.reshape(*bits.shape[:-1], rows, columns).view(bool)
 
-    def _template_type(self, height: int, width: int) -> np.dtype[Any]:
-        rows, columns = (len(grid_points(side, self.step)) for side in (height, width))
-        if rows * columns == 0:
-            raise InputError(f"an image of {height}×{width} is too small for a step of {self.step}")
-        return template_type(self, (rows, columns))
-
     def _encode(self, images: Array) -> Array:
         if type(self).filters is CodingMethod.filters:
             return self.templates_of(self._described(images))
-        dtype = self._template_type(*images.shape[1:])
-        return in_chunks(lambda chunk: self._templates(chunk, dtype), images)
+        return in_chunks(self._templates, images)
 
     def templates_of(self, bits: Array) -> Array:
-        """Pack bits shaped (n, planes, rows, columns) into templates."""
+        """Check the bits that a user's code gave, shaped (n, planes, rows, columns), and pack them into templates."""
         if bits.dtype != bool or bits.ndim != 4 or bits.shape[1] != self.planes:
             raise InputError(
                 f"{self.name} must give booleans shaped ({self.planes}, rows, columns), "
                 f"not {bits.dtype} {bits.shape[1:]}"
             )
-        return self._packed(bits, template_type(self, bits.shape[2:]))
+        return self._packed(bits)
 
-    def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
-        return self._packed(self._filtered(images), dtype)
+    def _templates(self, images: Array) -> Array:
+        return self._packed(self._filtered(images))
 
     def _filtered(self, images: Array) -> Array:
+        _, height, width = images.shape
+        if min(height, width) <= self.step // 2:  # this is where the grid starts
+            raise InputError(f"an image of {height}×{width} is too small for a step of {self.step}")
         return self.binarise(grid_responses(images, _folded(self), self.step))
 
-    def _packed(self, bits: Array, dtype: np.dtype[Any]) -> Array:
+    def _packed(self, bits: Array) -> Array:
         """Make templates of bits that are shaped (n, ..., rows, columns), with the views and planes in between."""
-        templates = np.zeros(len(bits), dtype)
+        templates = np.zeros(len(bits), template_type(self, bits.shape[-2:]))
         planes = self.packed_bits(templates)[:, :, : self.planes]
         planes[:] = packed_cells(bits).reshape(planes.shape)
         return templates
 
     def blank(self, features: Array) -> Array:
         cells, bits = math.prod(self.grid_of(features.dtype)), self.packed_bits(features)
-        # Two bytes rule out nearly every row.
+        # Each plane of a flat image is all 0 or all 1. Comparing two bytes first rules out nearly every row.
         flat = bits[:, 0, 0, 0] == bits[:, 0, 0, max(bits.shape[3] // 2 - 1, 0)]
         if np.count_nonzero(flat):
             likely, ones = bits[flat], np.packbits(np.ones(cells, bool), bitorder="little")

@@ -1,7 +1,6 @@
 """Competitive code (Kong and Zhang, 2004)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -29,8 +28,6 @@ class CompCode(GaborMethod, CodingMethod):
     >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
     (2, 1, 3, 32, 32)
     """
-
-    name: ClassVar[str] = "compcode"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,13 +19,13 @@ from xxhash import xxh3_128
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.methods import method_class
-from fastlbp.methods.base import OWN_DISTANCE, Method, call_alone, specimens
+from fastlbp.methods.base import OWN_DISTANCE, Method, call_alone, is_users_code, specimens
 from fastlbp.methods.coding import MOST_SHIFT, CodingMethod, Search, Symbol, template_form
 from fastlbp.methods.histogram import HistogramMethod, flat_histograms
 
 MethodLike = str | Method | type[Method] | Callable[[Array], ArrayLike]
 
-_BASELINE_CELLS = 32  # along a side of their grid, in an ROI of the usual size
+_BASELINE_CELLS = 32  # the side of the built-in coding methods' grid, in an ROI of the usual size
 
 log = logging.getLogger("fastlbp")
 
@@ -76,7 +76,7 @@ class FunctionMethod(Method):
         return FunctionCoding.of(self, *bits.shape[1:]).templates_of(bits)
 
     def for_size(self, size: int) -> Method:
-        """Give the coding method that this is on ROIs of a size, or itself if the function gives no planes of bits."""
+        """Try the function on an ROI of this size. If it gives planes of bits, give a coding method in its place."""
         if self.metric or self.distance:
             return self
         features = self._described(specimens(size, size)[:1])
@@ -107,7 +107,7 @@ class FunctionCoding(CodingMethod):
 
     @classmethod
     def of(cls, source: FunctionMethod, planes: int, rows: int, columns: int) -> Self:
-        """A fine grid is shifted as far as the baselines' 32 cells are, and a coarse one by at most a quarter."""
+        """Make the method for this grid. It shifts as far as the baselines do, but by at most a quarter of its side."""
         if planes == rows > columns:
             raise InputError(
                 f"{source.name} gives bits shaped {planes, rows, columns}, which seem to have their planes last: "
@@ -162,9 +162,11 @@ def _imported(target: str) -> Any:
 
 def own_code(method: Method) -> list[Any]:
     """List the function or the classes of a method that are not the package's."""
-    if isinstance(method := method.source if isinstance(method, FunctionCoding) else method, FunctionMethod):
+    if isinstance(method, FunctionCoding):
+        method = method.source
+    if isinstance(method, FunctionMethod):
         return [method.function, method.distance] if method.distance else [method.function]
-    return [kind for kind in type(method).__mro__[:-1] if kind.__module__.partition(".")[0] not in ("fastlbp", "abc")]
+    return [kind for kind in type(method).__mro__[:-1] if is_users_code(kind) and kind.__module__ != "abc"]
 
 
 def fingerprint(method: Method, results: Array) -> str | None:
@@ -178,7 +180,7 @@ def fingerprint(method: Method, results: Array) -> str | None:
         for code in own_code(method):
             digest.update(code.__qualname__.encode() + Path(inspect.getfile(code)).read_bytes())
             if getattr(code, "__closure__", None) or "<lambda>" in code.__qualname__:
-                return None  # its source does not say which it is, or what it holds
+                return None  # the source does not show which lambda it is, or what a closure holds
     except (OSError, TypeError, AttributeError):
         return None
     return digest.hexdigest()

@@ -33,7 +33,6 @@ class DRCC(GaborMethod, CodingMethod):
     (2, 1, 4, 32, 32)
     """
 
-    name: ClassVar[str] = "drcc"
     planes: ClassVar[int] = 4
 
     blur: float = 4.0

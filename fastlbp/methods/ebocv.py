@@ -1,7 +1,6 @@
 """E-BOCV (Zhang, Li and Niu, 2012)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -31,8 +30,6 @@ class EBOCV(GaborMethod, CodingMethod):
     >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
     (2, 1, 12, 32, 32)
     """
-
-    name: ClassVar[str] = "ebocv"
 
     fragile: float = 0.08
 

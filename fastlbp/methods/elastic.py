@@ -11,14 +11,14 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.quality.assessment import Flaw, Judgement, judge, judging_filters
-from fastlbp.captures.quality.covers import smoothed_over
+from fastlbp.captures.quality.skin import smoothed_over
 from fastlbp.kernels.features.grid import grid_points
 from fastlbp.kernels.images.rotation import rotated
 from fastlbp.kernels.images.survey import CELLS
 from fastlbp.methods.bocv import BOCV
-from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_type
+from fastlbp.methods.coding import Search, packed_cells, square_shifts, template_form, template_type
 
-LEFT_OUT: Any = None  # the default of a parameter that the preset gives
+LEFT_OUT: Any = None  # the default of each parameter that the preset gives
 
 _SIDE, _STEP = 128, 4  # the presets are for this side and step
 _PENALTY_PIXELS = 16
@@ -54,7 +54,6 @@ class Elastic(BOCV):
     (2, 3, 6, 32, 32)
     """
 
-    name: ClassVar[str] = "elastic"
     version: ClassVar[int] = 2
     masks: ClassVar[bool] = True
     tolerates: ClassVar[frozenset[str]] = BOCV.tolerates | {Flaw.BLUR}
@@ -127,6 +126,7 @@ class Elastic(BOCV):
     def _bits_of_views(self, images: Array, judgements: Sequence[Judgement]) -> Array:
         """Give the bits, shaped (n, views, planes, rows, columns)."""
         views, middle = self._views(), len(self._views()) // 2
+        # The judgement has already filtered the upright view, so its signs are used if the filters are the same.
         upright = [judgement.signs for judgement in judgements if judgement.signs is not None]
         known = len(upright) == len(images) and len(views) > 1 and _has_judging_filters(self)
         turned = rotated(images, *zip(*(views[:middle] + views[middle + known :]), strict=True))
@@ -135,16 +135,16 @@ class Elastic(BOCV):
         return np.insert(bits, middle, upright, axis=1) if known else bits
 
     def transform_judged(self, images: Array, judgements: Sequence[Judgement | None]) -> Array:
-        """Do as `transform`, for a batch of ROIs that may have been judged already."""
+        """Give the same result as `transform`, for a batch of ROIs that may have been judged already."""
         known = [judgement for judgement in judgements if judgement and judgement.preset == self.preset]
         if len(known) < len(images):
             return self.transform(images)
-        return self._judged_templates(images, known, self._template_type(*images.shape[1:]))
+        return self._judged_templates(images, known)
 
-    def _templates(self, images: Array, dtype: np.dtype[Any]) -> Array:
-        return self._judged_templates(images, judge(images, self.preset), dtype)
+    def _templates(self, images: Array) -> Array:
+        return self._judged_templates(images, judge(images, self.preset))
 
-    def _judged_templates(self, images: Array, judgements: Sequence[Judgement], dtype: np.dtype[Any]) -> Array:
+    def _judged_templates(self, images: Array, judgements: Sequence[Judgement]) -> Array:
         images = images.copy()
         for image, judgement in zip(images, judgements, strict=True):
             if Flaw.EMPTY in judgement.flaws:
@@ -152,8 +152,8 @@ class Elastic(BOCV):
             elif judgement.cover is not None:
                 image[:] = smoothed_over(image, judgement.cover)
         bits, blank = self._bits_of_views(images, judgements), ~np.asarray(images.any(axis=(1, 2)))
-        bits[blank] = bits[blank, :1]  # the judgement saw them before they were blacked out
-        templates = self._packed(bits, dtype)
+        bits[blank] = bits[blank, :1]  # their upright signs date from before they were made black
+        templates = self._packed(bits)
         templates["weight"] = [judgement.weight for judgement in judgements]
         if rows := [row for row, one in enumerate(judgements) if one.mask is not None and not blank[row]]:
             masks = np.array([judgements[row].mask for row in rows]).reshape(len(rows), -1)
@@ -161,14 +161,13 @@ class Elastic(BOCV):
         return templates
 
     def mask(self, templates: Array) -> Array:
-        """Give the cells that say nothing of the hand, shaped (n, views, rows, columns)."""
+        """Mark the cells that say nothing about the hand, shaped (n, views, rows, columns)."""
         return self._unpacked(templates)[:, :, -1]
 
     def upgraded(self, features: Array, version: int) -> Array:
-        if version == self.version:
+        if version == self.version or not (form := template_form(features.dtype)):
             return features
-        rows, columns = map(int, str(features.dtype.names).split()[1].split("x"))
-        templates = np.zeros(len(features), template_type(self, (rows, columns)))
+        templates = np.zeros(len(features), template_type(self, form[2]))  # version 1 had no masks or weights
         self.packed_bits(templates)[:, :, :-1], templates["weight"] = self.packed_bits(features), 1
         return templates
 
@@ -185,7 +184,6 @@ class Elastic(BOCV):
 
 @lru_cache(maxsize=8)
 def _has_judging_filters(method: Elastic) -> bool:
-    """Say whether the signs that a judgement holds are this method's bits, which then need not be computed again."""
     return method.built_in and method.step == _STEP and np.array_equal(method.filters(), judging_filters(method.preset))
 
 

@@ -44,7 +44,6 @@ class ElasticWide(Elastic):
     """
 
     name: ClassVar[str] = "elastic-wide"
-    version: ClassVar[int] = Elastic.version  # it makes each view in the same way
     _presets: ClassVar[dict[str, dict[str, Any]]] = {
         "palm": Elastic._presets["palm"] | _BOTH_PRESETS | {"turn": 6.0, "shift": 9},
         "vein": Elastic._presets["vein"] | _BOTH_PRESETS | {"shift": 11},

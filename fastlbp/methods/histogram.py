@@ -11,15 +11,15 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.features.histograms import Blocks, histograms
 from fastlbp.methods import METHODS
-from fastlbp.methods.base import Method, image_stack, in_chunks, map_stack, specimens
+from fastlbp.methods.base import Method, image_stack, in_chunks, is_users_code, map_stack, specimens
 
 _MOST_BINS = 1 << 26
-_MOST_MAPS = 2  # LOBP counts OBP and CBP
+_MOST_MAPS = 2  # LOBP has histograms of two maps, OBP and CBP
 
 
 def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid: int | None = None) -> Blocks:
     """Lay out squares of `block` pixels, or a `grid` × `grid` division. Pixels left over are dropped."""
-    height, width = shape[-2:]
+    (height, width), bins = shape[-2:], whole_number("bins", bins, 1)
     if grid is None:
         side = whole_number("block", block, 1)
         blocks = Blocks(height // side, width // side, side, side, bins)
@@ -34,8 +34,8 @@ def lay_blocks(shape: tuple[int, ...], bins: int, block: int | None = None, grid
     return blocks
 
 
-def _within(codes: Array, bins: int, what: str) -> Array:
-    """Give the codes in a type that the kernel takes. It would count a code outside the bins into other memory."""
+def _checked_bins(codes: Array, bins: int, what: str) -> Array:
+    """Check the codes, and give them in the kernel's type. A code outside the bins would overwrite other memory."""
     if codes.dtype.kind == "f":
         raise InputError(f"{what} must be integers, not {codes.dtype}")
     if codes.dtype == np.uint8 and bins >= 256:
@@ -67,9 +67,8 @@ def block_histograms(codes: ArrayLike, block: int = 16, *, bins: int = 256, grid
     [1, 3]
     """
     stack, shape = map_stack(codes, "codes")
-    bins = whole_number("bins", bins, 1)
     blocks = lay_blocks(shape, bins, block, grid)
-    counts = histograms(_within(stack, bins, "codes"), blocks)
+    counts = histograms(_checked_bins(stack, bins, "codes"), blocks)
     return counts.reshape(*shape[:-2], counts.shape[1])
 
 
@@ -81,7 +80,7 @@ def flat_histograms(features: Array, bins: int) -> Array:
     flat = np.count_nonzero(features[:, :bins], axis=1) <= 1
     if not np.count_nonzero(flat):
         return flat
-    # So does any image in blocks of one pixel, but not with the same bin throughout each of its maps.
+    # In blocks of one pixel, every image does that. But only a flat one fills the same bin throughout each map.
     filled = features[flat].reshape(-1, features.shape[1] // bins, bins) != 0
     flat[flat] = (filled.sum(axis=2) <= 1).all(axis=1) & (filled.any(axis=1).sum(axis=1) <= _MOST_MAPS)
     return flat
@@ -95,8 +94,8 @@ class HistogramMethod(Method):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        # A built-in kernel that makes its own codes would count them outside a smaller number of bins.
-        if "bins" in vars(cls) and "_encode" not in vars(cls) and cls.__module__.partition(".")[0] != "fastlbp":
+        # A built-in kernel makes its own codes, and with fewer bins it would write outside the histograms.
+        if "bins" in vars(cls) and "_encode" not in vars(cls) and is_users_code(cls):
             from_built_in = any(getattr(parent, "name", None) in METHODS for parent in cls.__mro__[1:])
             if from_built_in and getattr(cls, "_count", None) is not BlockMethod._count:
                 raise InputError(f"{cls.__name__} cannot change the bins of its parent: subclass BlockMethod instead")
@@ -150,13 +149,10 @@ class BlockMethod(HistogramMethod):
         codes, shape = map_stack(self.pixel_codes(images.copy()), f"the codes of {self.name}")
         if shape != images.shape:
             raise InputError(f"{self.name} must give a code for each pixel: shape {images.shape}, not {shape}")
-        return _within(codes, self.bins, f"the codes of {self.name}")
+        return _checked_bins(codes, self.bins, f"the codes of {self.name}")
 
     def _encode(self, images: Array) -> Array:
-        blocks = lay_blocks(images.shape, whole_number("bins", self.bins, 1), self.block, self.grid)
-        return self._histograms(images, blocks)
-
-    def _histograms(self, images: Array, blocks: Blocks) -> Array:
+        blocks = lay_blocks(images.shape, self.bins, self.block, self.grid)
         return in_chunks(lambda chunk: self._count(chunk, blocks), images)
 
     def _count(self, images: Array, blocks: Blocks) -> Array:

@@ -1,7 +1,6 @@
 """Half-orientation code (Fei, Xu and Zhang, 2016)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -28,8 +27,6 @@ class HOC(GaborMethod, CodingMethod):
     >>> method.bits(method.transform(fastlbp.synthetic_palms(1, 1).images)).shape
     (2, 1, 6, 32, 32)
     """
-
-    name: ClassVar[str] = "hoc"
 
     def __post_init__(self) -> None:
         super().__post_init__()

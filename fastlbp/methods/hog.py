@@ -1,7 +1,6 @@
 """Histograms of oriented gradients (Dalal and Triggs, 2005), a baseline of the WDOLBP paper."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,8 +37,6 @@ class HOG(BlockMethod):
     >>> fastlbp.HOG().transform(fastlbp.synthetic_palms(1, 1).images).shape
     (2, 324)
     """
-
-    name: ClassVar[str] = "hog"
 
     orientations: int = 9
 

@@ -86,7 +86,6 @@ class LBP(BlockMethod):
     (2, 16384)
     """
 
-    name: ClassVar[str] = "lbp"
     _default_division: ClassVar[tuple[str, int]] = ("block", 16)
 
     points: int | None = None

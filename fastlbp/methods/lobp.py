@@ -93,7 +93,6 @@ class LOBP(GaborMethod, HistogramMethod):
     (2, 32768)
     """
 
-    name: ClassVar[str] = "lobp"
     # Its codes compare the responses of large filters, which are seldom equal even where the pixels are.
     tolerates: ClassVar[frozenset[str]] = frozenset({Flaw.DARK, Flaw.COARSE})
     bins: ClassVar[int] = 256
@@ -111,7 +110,7 @@ class LOBP(GaborMethod, HistogramMethod):
         return lobp_counts(images, separable_bank(self), blocks, self._with_obp, self._with_cbp)
 
     def orientation(self, images: ArrayLike) -> tuple[Array, Array]:
-        """Do as `gabor_orientation`, with this method's filters."""
+        """Compute `gabor_orientation` with this method's filters."""
         grey = as_grey(images)
         orientation, confidence = orientation_maps(grey.reshape(-1, *grey.shape[-2:]), separable_bank(self))
         return orientation.reshape(grey.shape), confidence.reshape(grey.shape)
@@ -141,8 +140,7 @@ class OBP(LOBP):
     (2, 16384)
     """
 
-    name: ClassVar[str] = "obp"
-    _with_cbp: ClassVar[bool] = False
+    _with_cbp = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,5 +158,4 @@ class CBP(LOBP):
     (2, 16384)
     """
 
-    name: ClassVar[str] = "cbp"
-    _with_obp: ClassVar[bool] = False
+    _with_obp = False

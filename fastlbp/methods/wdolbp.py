@@ -1,18 +1,16 @@
 """WDOLBP (Premavathi and Thangaraj, 2017): the Weber descriptor's orientation jointly with uniform LBP."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.features.gradients import JointCode, weber_codes
 from fastlbp.kernels.features.histograms import Blocks
-from fastlbp.methods.lbp import LBP, label_table, u2
+from fastlbp.methods.lbp import label_table, lbp, u2
 from fastlbp.methods.wld import WeberMethod, even_sectors, wld_orientation
 
-_UNIFORM = LBP(mapping="u2")
-_CLASSES = 59
+_CLASSES = 59  # of uniform LBP with 8 points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +30,6 @@ class WDOLBP(WeberMethod):
     (2, 7552)
     """
 
-    name: ClassVar[str] = "wdolbp"
-
     sectors: int = 8
 
     def __post_init__(self) -> None:
@@ -49,7 +45,7 @@ class WDOLBP(WeberMethod):
 
     def stages(self, image: ArrayLike) -> dict[str, Array]:
         orientation = wld_orientation(image, self.sectors)
-        return {"Orientation": orientation, **_UNIFORM.stages(image), "WDOLBP": self.codes(image)}
+        return {"Orientation": orientation, "LBP": lbp(image, mapping="u2"), "WDOLBP": self.codes(image)}
 
 
 def wdolbp(images: ArrayLike, sectors: int = 8) -> Array:

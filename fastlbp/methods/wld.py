@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.kernels.features.gradients import JointCode, weber_codes
 from fastlbp.kernels.features.histograms import Blocks
 from fastlbp.methods.base import image_stack
-from fastlbp.methods.histogram import BlockMethod
+from fastlbp.methods.histogram import BlockMethod, lay_blocks
 
 
 def even_sectors(sectors: int) -> int:
@@ -67,9 +66,10 @@ class WeberMethod(BlockMethod):
     def pixel_codes(self, images: Array, blocks: Blocks | None = None) -> Array:
         """Give the code of each pixel or, with `blocks`, the histograms."""
 
-    def _histograms(self, images: Array, blocks: Blocks) -> Array:
-        # A user's subclass may make its codes in another way, so they are checked and then counted.
-        return self.pixel_codes(images, blocks) if self.built_in else super()._histograms(images, blocks)
+    def _encode(self, images: Array) -> Array:
+        if not self.built_in:  # a user's subclass may make its codes in another way, so they are checked first
+            return super()._encode(images)
+        return self.pixel_codes(images, lay_blocks(images.shape, self.bins, self.block, self.grid))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,8 +90,6 @@ class WLD(WeberMethod):
     >>> fastlbp.WLD().transform(fastlbp.synthetic_palms(1, 1).images).shape
     (2, 3072)
     """
-
-    name: ClassVar[str] = "wld"
 
     segments: int = 6
     segment_bins: int = 4

@@ -7,7 +7,7 @@ from skimage import data
 
 import fastlbp
 from fastlbp import InputError, hand_landmarks, palm_roi
-from fastlbp.captures.palm import locating, photo
+from fastlbp.captures.palm import locating, networks
 from fastlbp.captures.palm.square import FINGERTIPS, JOINTS, KNUCKLES, PLACES, distortion
 from fastlbp.keywords import in_options
 from tests.cli.running import document
@@ -116,9 +116,9 @@ class TestWithTheNetworks:
         alone = hand_landmarks(frames, channels="rgb")
         np.testing.assert_array_equal(hand_landmarks(frames[::-1], channels="rgb")[::-1], alone)
         np.testing.assert_allclose(hand_landmarks(frames, "rgb", burst=True)[:, KNUCKLES], alone[:, KNUCKLES], atol=10)
-        used, run = [], photo.run
-        monkeypatch.setattr(photo, "run", lambda network, image: used.append(network) or run(network, image))
-        assert in_photo(frames[:3], burst=True).found.all() and used.count(photo.DETECTOR) == 1
+        used, run = [], networks.run
+        monkeypatch.setattr(networks, "run", lambda network, image: used.append(network) or run(network, image))
+        assert in_photo(frames[:3], burst=True).found.all() and used.count(networks.DETECTOR) == 1
 
     def test_the_cache_files_galleries_and_pictures_carry_the_mode(self, hand_folder, tmp_path):
         paths = fastlbp.load_dataset(hand_folder).paths

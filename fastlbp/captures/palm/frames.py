@@ -8,18 +8,16 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastlbp.captures.grey import as_grey
-from fastlbp.captures.palm.locating import locate, locate_in_photo
-from fastlbp.captures.palm.photo import find_points
-from fastlbp.captures.palm.square import POINTS, cut
-from fastlbp.captures.roi import MAX_SIZE
-from fastlbp.errors import InputError, whole_number
+from fastlbp.captures.grey import picture_levels
+from fastlbp.captures.palm.networks import find_points
+from fastlbp.captures.palm.square import POINTS
+from fastlbp.captures.roi import Region, Roi
+from fastlbp.errors import InputError
 from fastlbp.threads import thread_map
 
-CHANNELS = ("rgb", "bgr", "rgba", "bgra")
-
-_OTHER_PILLOW_MODES = ("P", "PA", "CMYK", "YCbCr", "LAB", "HSV")  # whose arrays would pass for grey or RGB
-_BURST_RUN = 8  # frames, after which the whole picture is searched again. Runs can go to different cores.
+_CHANNELS = ("rgb", "bgr", "rgba", "bgra")
+_OTHER_PILLOW_MODES = ("P", "PA", "CMYK", "YCbCr", "LAB", "HSV")  # their arrays could be mistaken for grey or RGB
+_BURST_RUN = 8  # after this many frames the whole picture is searched again, so each run can go to another core
 
 Result = TypeVar("Result")
 
@@ -53,32 +51,33 @@ def palm_roi(
 ) -> PalmRois:
     """Find and cut the palm's region of interest in pictures of whole hands, on all cores.
 
-    Either hand may lie at any angle. Fingers point up in the ROI, and no hand is mirrored.
+    Either hand may lie at any angle. The fingers point up in the ROI, and no hand is mirrored.
 
     Parameters
     ----------
     images : array or list of arrays
         One image (h, w) or (h, w, 3 or 4), a stack of them, or a list of images of any sizes.
     landmarks : array, optional
-        (21, 2) for one image, or one such for each: x and y in pixels, in MediaPipe's order. They replace the search
-        for a silhouette. None or NaN in place of an image's points means that it has no hand.
+        Your own points, shaped (21, 2) for each image: x and y in pixels, in MediaPipe's order. The hand is then not
+        searched for. None or NaN in place of an image's points means that it has no hand.
     size : int
         The side of an ROI in pixels.
     channels : {"rgb", "bgr"}, optional
-        The order of colour channels, which colour images must state: OpenCV's is "bgr". Alpha is ignored.
+        The order of the channels, which must be given for colour images. OpenCV's is "bgr". Alpha is ignored.
     roi : {"palm", "photo"}
-        "palm" finds the outline of a hand with its fingers apart, on a ground that is darker or less red than the skin.
-        "photo" finds a hand in any photograph, as `hand_landmarks` does.
+        "palm" finds the outline of a hand with its fingers apart, on a background that is darker or less red than the
+        skin. "photo" finds a hand in any photograph, as `hand_landmarks` does.
     burst : bool
         As in `hand_landmarks`. It needs roi="photo".
 
     Returns
     -------
     rois : (n, size, size) array
-        Grey: uint8 if every image is 8-bit, and otherwise float32. Zeros where not found. For one image, n is 1.
+        They are uint8 if every image has 8 bits, and otherwise float32. For one image, n is 1.
     corners : (n, 4, 2) array
-        x and y in the image of each ROI's top left, top right, bottom right and bottom left. NaN where not found.
+        The x and y in the image of each ROI's top left, top right, bottom right and bottom left corners.
     found : (n,) bool array
+        Where it is false, the ROI is black and its corners are NaN.
     reasons : list of str or None
         Why each hand was not found, or None if it was.
 
@@ -88,26 +87,25 @@ def palm_roi(
     >>> palms.rois[palms.found].shape
     (4, 128, 128)
     """
-    size = whole_number("size", size, 1, MAX_SIZE)
     if roi not in ("palm", "photo"):
         raise InputError(f'roi must be "palm" or "photo", not {roi!r}')
     if roi == "photo" and landmarks is not None:
         raise InputError('landmarks= give the palm\'s ROI, and do not go with roi="photo"')
     if burst and roi != "photo":
         raise InputError('burst=True needs roi="photo"')
-    frames = as_frames(images)
+    chosen, frames = Roi(roi, size), as_frames(images)
     given = landmarks_by_frame(landmarks, len(frames))
 
-    def find(index: int, picture: NDArray, before: NDArray | None) -> tuple[tuple[NDArray, str | None, NDArray], Any]:
-        located, points = locate_in_photo(picture, before) if roi == "photo" else (locate(picture, given[index]), None)
-        if located.corners is None:
-            return (np.full((4, 2), np.nan), located.reason, np.zeros((size, size), picture.dtype)), points
-        return (located.corners, None, cut(picture, located.corners, size)), points
+    def find(index: int, picture: NDArray, before: Region | None) -> Region:
+        region = chosen.palm(picture, given[index], before.points if before else None)
+        if region.corners is None:
+            return region._replace(image=region.image.astype(picture.dtype), corners=np.full((4, 2), np.nan))
+        return region
 
-    results = _map_frames(find, frames, channels, burst)
-    rois = np.stack([region for _, _, region in results]) if results else np.empty((0, size, size), np.uint8)
-    corners = np.array([corners for corners, _, _ in results]).reshape(-1, 4, 2)
-    return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [reason for _, reason, _ in results])
+    regions = _map_frames(find, frames, channels, burst)
+    rois = np.stack([region.image for region in regions]) if regions else np.empty((0, size, size), np.uint8)
+    corners = np.array([region.corners for region in regions]).reshape(-1, 4, 2)
+    return PalmRois(rois, corners, ~np.isnan(corners[:, 0, 0]), [region.reason for region in regions])
 
 
 def hand_landmarks(
@@ -116,7 +114,7 @@ def hand_landmarks(
     """Find the 21 points of the largest hand in each photograph, on all cores.
 
     This runs two networks of MediaPipe. They are downloaded on first use, or read from the folder that the environment
-    variable FASTLBP_MODELS names. If they cannot be had, an OSError says how to get them.
+    variable FASTLBP_MODELS names. If that fails, an OSError says how to get them.
 
     Parameters
     ----------
@@ -124,7 +122,7 @@ def hand_landmarks(
         As in `palm_roi`.
     burst : bool
         Whether the images are one camera's frames, in order. A frame then starts from the points of the one before,
-        which takes under half the time. Otherwise, no image's points depend on another image.
+        which takes less than half the time. Otherwise each image is searched by itself.
 
     Returns
     -------
@@ -136,61 +134,52 @@ def hand_landmarks(
     >>> fastlbp.hand_landmarks(fastlbp.synthetic_hands(2, 1).images).shape  # doctest: +SKIP
     (4, 21, 2)
     """
-
-    def find(index: int, picture: NDArray, before: NDArray | None) -> tuple[NDArray, NDArray]:
-        points = find_points(picture, before)
-        return points, points
-
-    return np.array(_map_frames(find, as_frames(images), channels, burst), np.float64).reshape(-1, POINTS, 2)
+    frames = as_frames(images)
+    points: list[NDArray] = _map_frames(lambda _, image, before: find_points(image, before), frames, channels, burst)
+    return np.array(points, np.float64).reshape(-1, POINTS, 2)
 
 
 def _map_frames(
-    find: Callable[[int, NDArray, NDArray | None], tuple[Result, NDArray | None]],
-    frames: Sequence[Any],
-    channels: str | None,
-    burst: bool,
+    find: Callable[[int, NDArray, Result | None], Result], frames: Sequence[Any], channels: str | None, burst: bool
 ) -> list[Result]:
-    """Apply `find` to each frame. It gives a result, and the landmarks from which the next frame of a burst starts."""
+    """Call `find` with each frame's index and picture. In a burst, it also gets its result for the frame before."""
     checked_channels(channels)
     length = _BURST_RUN if burst else 1
 
     def run(start: int) -> list[Result]:
-        results, points = [], None
+        results: list[Result] = []
         for index in range(start, min(start + length, len(frames))):
             try:
-                result, points = find(index, as_picture(frames[index], channels), points)
+                results.append(find(index, as_picture(frames[index], channels), results[-1] if results else None))
             except InputError as error:
                 raise InputError(f"image {index}: {error}" if len(frames) > 1 else str(error)) from None
-            results.append(result)
         return results
 
     return [result for results in thread_map(run, range(0, len(frames), length)) for result in results]
 
 
 def checked_channels(channels: str | None) -> str | None:
-    if channels is not None and (not isinstance(channels, str) or channels.lower() not in CHANNELS):
+    if channels is not None and (not isinstance(channels, str) or channels.lower() not in _CHANNELS):
         raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}')
     return channels
 
 
 def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
-    """One image as `locate` takes it: grey or RGB, with the levels of `as_grey`."""
+    """Turn one image into a contiguous grey or RGB picture, with the levels of `as_grey`."""
     if frame is None or isinstance(frame, str | os.PathLike):
         raise InputError(f"expected an array of pixels, not {frame!r}")
     image = _array(frame)
     if image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 1):
-        return as_grey(image.reshape(image.shape[:2]))
+        return picture_levels(image)
     if image.ndim != 3 or image.shape[2] not in (3, 4) or not image.size:
         raise InputError(f"expected a grey image (h, w) or a colour image (h, w, 3 or 4), not shape {image.shape}")
     if channels is None:
         raise InputError(
             f'shape {image.shape} is a colour image: state its order, channels="bgr" (OpenCV) or channels="rgb"'
         )
-    if image.dtype != np.uint8:
-        image = as_grey(image[..., :3].reshape(len(image), -1)).reshape(*image.shape[:2], 3)
-    if channels.lower().startswith("bgr"):
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)  # which also drops alpha
-    return np.ascontiguousarray(image) if image.shape[2] == 3 else cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
+    picture = picture_levels(image)
+    is_bgr = channels.lower().startswith("bgr")
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) if is_bgr else np.ascontiguousarray(picture)
 
 
 def _array(values: Any) -> NDArray:
@@ -203,7 +192,7 @@ def _array(values: Any) -> NDArray:
 
 
 def as_frames(images: Any) -> Sequence[Any]:
-    """One image, a stack of images or any other collection of them, as a list of images."""
+    """Turn one image, a stack of images or any other collection of them into a list of images."""
     if isinstance(images, str | bytes | os.PathLike | Mapping) or images is None:
         raise InputError(f"images must be arrays of pixels, not {type(images).__name__}")
     if isinstance(images, Iterable) and not hasattr(images, "shape"):
@@ -218,7 +207,7 @@ def as_frames(images: Any) -> Sequence[Any]:
 
 
 def landmarks_by_frame(landmarks: Any, count: int) -> list[Any]:
-    """The points of each of `count` images: NaN where it has no hand, or None if no landmarks were given at all."""
+    """List the points of each of `count` images. They are NaN for no hand, or None if no landmarks were given."""
     if landmarks is None:
         return [None] * count
     if isinstance(landmarks, str | os.PathLike | Mapping) or not isinstance(landmarks, Iterable):

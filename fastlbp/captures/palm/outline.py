@@ -1,8 +1,9 @@
-"""Finding a hand of any size, at any angle, by its outline.
+"""Finds a hand of any size, at any angle, by its outline.
 
 The picture is reduced to a small grey view in which the skin is bright. Several silhouettes of that view are tried in
-turn. Among the concave places of each, three are chosen that fit the valleys between four fingers. Their floors are
-measured on the grey levels, so that no threshold moves the square, and the view is checked for what else a hand shows.
+turn. Among the concave places of each, the three are chosen that best fit the valleys between four fingers. Their
+floors, which are their deepest points, are then measured on the grey levels, so that no threshold moves the square.
+Finally, the view must also look like a hand in other ways.
 
 A point is x + iy. A spacing is the distance between the two outer valleys. A cost is a sum of squared deviations from
 the usual hand.
@@ -28,18 +29,18 @@ class View(NamedTuple):
 
     grey: NDArray
     origin: complex  # where its first pixel lies in the picture
-    pitch: float  # pixels of the picture for each of its own
+    pitch: float  # the size of one of its pixels, in pixels of the picture
 
     def in_picture(self, point: complex) -> complex:
         return self.origin + self.pitch * point
 
 
 class Silhouette(NamedTuple):
-    """One way to tell the hand from the ground."""
+    """One way to tell the hand from the background."""
 
     mask: NDArray
     body: NDArray  # the mask without its dark lines
-    depth: NDArray[np.float32]  # the distance from the body to the ground, in a smaller copy
+    depth: NDArray[np.float32]  # the distance from the body to the background, in a smaller copy
     centre: complex  # of the largest circle on the mask
     radius: float
 
@@ -49,8 +50,8 @@ class Fit(NamedTuple):
 
     view: View
     mask: NDArray
-    floors: list[complex]  # the deepest point of each valley, in the view
-    ways: list[complex]  # the direction in which each opens, or 0 if it is unseen and was placed by the other two
+    floors: list[complex]  # in the view
+    ways: list[complex]  # the direction in which each opens, or 0 if it was not seen and was placed by the other two
     square: Square  # in the picture
     cost: float
 
@@ -66,15 +67,15 @@ _FULL_REDNESS = 0.9  # as a share of the skin's median
 
 
 def brightness_view(picture: NDArray) -> View:
-    """The grey picture, or its red channel, in which skin is brightest and its lines are faintest."""
+    """Reduce the grey picture, or its red channel, in which skin is brightest and its lines are faintest."""
     small, origin, pitch = _resized(picture if picture.ndim == 2 else cv2.extractChannel(picture, 0))
     return View(eight_bit(small), origin, pitch)
 
 
 def colour_view(picture: NDArray) -> View:
-    """The red channel, dimmed wherever the picture is less red than skin, so that a white ground turns black.
+    """Dim the red channel wherever the picture is less red than skin, so that a white background turns black.
 
-    Redness alone would not do: the dark line between two fingers is as red as they are.
+    Redness alone is not enough, because the dark line between two fingers is as red as they are.
     """
     small, origin, pitch = _resized(picture)
     small = eight_bit(small)
@@ -86,7 +87,7 @@ def colour_view(picture: NDArray) -> View:
 
 
 def eight_bit(image: NDArray) -> NDArray:
-    """A deeper image is stretched first, since it often uses little of its range."""
+    """Convert an image to 8 bits. A deeper one is stretched first, since it often uses little of its range."""
     if image.dtype == np.uint8:
         return image
     low, high = min(float(image.min()), 0), float(np.quantile(image[::_SPARSE, ::_SPARSE], 0.99))
@@ -95,7 +96,7 @@ def eight_bit(image: NDArray) -> NDArray:
 
 
 def quantile(grey: NDArray, share: float) -> int:
-    """A quantile of 8-bit levels, many times quicker than NumPy's."""
+    """Find a quantile of 8-bit levels, many times faster than NumPy does."""
     return int(cv2.calcHist([grey], [0], None, [256], [0, 256]).cumsum().searchsorted(share * grey.size))
 
 
@@ -104,7 +105,7 @@ def _resized(image: NDArray) -> tuple[NDArray, complex, float]:
     pitch: float
     if max(height, width) < _ENLARGED_UNDER:
         pitch, image = 0.5, cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_CUBIC)
-    else:  # only a whole factor is quick
+    else:  # reducing is only fast by a whole factor
         pitch = step = max(min(math.ceil(max(height, width) / _LONGEST_VIEW), min(height, width) // _SHORTEST_VIEW), 1)
         rows, columns = height // step, width // step
         image = cv2.resize(image[: rows * step, : columns * step], (columns, rows), interpolation=cv2.INTER_AREA)
@@ -114,47 +115,48 @@ def _resized(image: NDArray) -> tuple[NDArray, complex, float]:
 # Silhouettes
 
 _ROOTS = np.rint(255 * np.sqrt(np.arange(256) / 255)).astype(np.uint8)
-# Thresholds, as shares of the way from the ground's level to Otsu's. A low one keeps fingers that are in shadow.
+# Thresholds, as shares of the way from the background's level to Otsu's. A low one keeps fingers in shadow.
 _USUAL_LEVEL, _OTHER_LEVELS, _FILLED_LEVEL, _DIMMEST_LEVEL = 0.5, (1.0, 0.25, 1.5, 0.1, 2.0), 0.75, 0.2
 _LINE_WIDTH, _LINE_LEVELS = np.ones((7, 7), np.uint8), (0.6, 0.8)  # shares of the skin on both sides of a dark line
 _LIGHT_WIDTH, _LIGHT_LEVELS = np.ones((9, 9), np.uint8), (0.45, 0.7)  # shares of the brightest level nearby
 
 
 def silhouettes(grey: NDArray) -> Iterator[Silhouette]:
-    """The likeliest silhouette comes first, and each is made only when it is asked for. A blank image has none."""
+    """Yield the silhouettes of a view, with the likeliest first. A blank view has none."""
     height, width = grey.shape
     if min(height, width) < _SHORTEST_VIEW:
         return
     sparse = cv2.resize(grey, (width // _SPARSE, height // _SPARSE), interpolation=cv2.INTER_NEAREST)
-    # On square roots, Otsu's split falls between the ground and the skin, and not between shadow and highlight.
+    # On square roots, Otsu's threshold falls between background and skin, and not between shadow and highlight.
     otsu = (_otsu(cv2.LUT(sparse, _ROOTS)) + 0.5) ** 2 / 255
     darker = np.count_nonzero(sparse <= int(otsu)) / sparse.size
     if not 0 < darker < 1:
         return
-    ground = quantile(sparse, darker / 4)
-    rise = max(otsu - ground, 2)
+    background = quantile(sparse, darker / 4)
+    rise = max(otsu - background, 2)
 
-    yield (usual := _silhouette(_above(grey, ground + _USUAL_LEVEL * rise)))
+    yield (usual := _silhouette(_above(grey, background + _USUAL_LEVEL * rise)))
     smooth = cv2.blur(grey, (3, 3))
     for share in _OTHER_LEVELS:
-        yield _silhouette(_above(smooth if share < _USUAL_LEVEL else grey, ground + share * rise))
+        yield _silhouette(_above(smooth if share < _USUAL_LEVEL else grey, background + share * rise))
     # Fingers that touch leave only a dark line.
     closed = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, _LINE_WIDTH)
     for share in _LINE_LEVELS:
         yield usual._replace(mask=usual.mask & above_light(grey, closed, 0, share))
-    # Deep lines or henna make holes in the palm, and a woven ground makes specks.
-    plain, level = cv2.medianBlur(grey, 5), ground + _FILLED_LEVEL * rise
+    # Deep lines or henna make holes in the palm, and a woven background makes specks.
+    plain, level = cv2.medianBlur(grey, 5), background + _FILLED_LEVEL * rise
     filled = _silhouette(_above(cv2.morphologyEx(plain, cv2.MORPH_CLOSE, _LINE_WIDTH), level))
     yield filled._replace(mask=_above(plain, level))
-    # Where the light is uneven, the ground in one place is brighter than the skin in another.
+    # Where the light is uneven, the background in one place is brighter than the skin in another.
     light = cv2.resize(cv2.blur(cv2.dilate(cv2.medianBlur(sparse, 3), _LIGHT_WIDTH), (7, 7)), (width, height))
     for share in _LIGHT_LEVELS:
-        yield _silhouette(_above(smooth, ground + _DIMMEST_LEVEL * rise) & above_light(smooth, light, ground, share))
+        mask = above_light(smooth, light, background, share)
+        yield _silhouette(mask & _above(smooth, background + _DIMMEST_LEVEL * rise))
 
 
-def above_light(grey: NDArray, light: NDArray, ground: float, share: float) -> NDArray:
-    """The mask of the pixels that are more than `share` of the way from `ground` to their own level in `light`."""
-    return cv2.compare(grey, cv2.convertScaleAbs(light, alpha=share, beta=ground * (1 - share)), cv2.CMP_GT)
+def above_light(grey: NDArray, light: NDArray, dark: float, share: float) -> NDArray:
+    """Mark the pixels that are more than `share` of the way from `dark` to their own level in `light`."""
+    return cv2.compare(grey, cv2.convertScaleAbs(light, alpha=share, beta=dark * (1 - share)), cv2.CMP_GT)
 
 
 def _above(grey: NDArray, level: float) -> NDArray:
@@ -202,22 +204,24 @@ SHAPE = kernels.Shape(
     bridged_cost=6.0,
     outside_cost=6.0,
 )
-_SHORTEST_ARM, _WIDEST_DEGREES = 5, 120
-_MOST_VALLEYS = 32  # the fit tries every three of them
-_FEW_VALLEYS, _CLUTTER_COST = 10, 0.3  # the cost of each further valley, since chance then fits better
+_SHORTEST_ARM, _WIDEST_DEGREES = 5, 120  # the length of a valley's two sides in pixels, and the angle between them
+_MOST_VALLEYS = 32  # every combination of three is tried
+_FEW_VALLEYS, _CLUTTER_COST = 10, 0.3  # each further valley costs this, since more of them fit better by chance
 
-_RISE = 0.3  # an edge lies this far from the ground's level to the skin's, since skin darkens where it curves away
-# Spacings before, beyond and beside a floor, and the rise. The first search looks for more of the gap, behind a ring.
+# An edge lies this far from the background's level to the skin's, since skin darkens where it curves away.
+_RISE = 0.3
+# Each search for a floor has its reach before, beyond and beside the floor in spacings, and its rise. The first one
+# reaches far, in case the gap goes on behind a ring.
 _FLOOR_SEARCHES = ((0.1, 0.45, 0.1, 0.35), (0.12, 0.18, 0.08, _RISE))
 _SIDE_DEPTHS = (0.3, 0.4, 0.5)  # spacings behind the valleys: past the fingers' roots, and short of the thumb
 _OUTSIDE, _INSIDE, _BESIDE = 1.3, 0.6, 0.03  # the search for a side, in spacings from the hand's axis, and its width
-_TRUSTED, _IGNORED = 0.2, 0.32  # how far a side may be from its usual place
+_TRUSTED, _IGNORED = 0.2, 0.32  # a side counts less and less as its offset from the usual place grows between these
 _LEAST_SIDE_CONTRAST = 0.3
 _WIDTH_WEIGHT = 0.9  # the valleys move as the fingers spread, and the palm's width varies less than half as much
 
 
 def _valleys(silhouette: Silhouette, arm: float, most: float) -> tuple[float, list[complex], list[complex]] | None:
-    """The cost, floors and directions of the three valleys that fit best, if they cost under `most`."""
+    """Give the cost, floors and directions of the three valleys that fit best, if they cost less than `most`."""
     mask, body, depth, _, radius = silhouette
     reach = max(round(arm * radius), _SHORTEST_ARM)
     # Holes count too, since a ring can close a valley.
@@ -232,7 +236,7 @@ def _valleys(silhouette: Silhouette, arm: float, most: float) -> tuple[float, li
 
 
 def _refined(grey: NDArray, floors: list[complex], ways: list[complex]) -> tuple[list[complex], float]:
-    """The floors where the grey levels put them, and the contrast of the second clearest valley, from 0 to 1."""
+    """Place the floors by the grey levels. Also give the contrast of the second clearest valley, from 0 to 1."""
     span = floors[-1] - floors[0]
     axes = [way * abs(span) - 1j * span for way in ways]  # half-way from the valley's direction to the hand's
     axes = [axis * abs(span) / (abs(axis) or 1) for axis in axes]
@@ -242,15 +246,15 @@ def _refined(grey: NDArray, floors: list[complex], ways: list[complex]) -> tuple
             (floor + before * axis, floor - beyond * axis, beside * 1j * axis, rise)
             for floor, axis in zip(floors, axes, strict=True)
         ]
-        for valley, (share, ground, skin) in enumerate(kernels.edges(grey, searches)):
+        for valley, (share, background, skin) in enumerate(kernels.edges(grey, searches)):
             if ways[valley] and not math.isnan(share):
                 floors[valley] += (before - share * (before + beyond)) * axes[valley]
-                contrasts[valley] = 1 - ground / skin
+                contrasts[valley] = 1 - background / skin
     return floors, sorted(contrasts)[-2]
 
 
 def _width_ratio(grey: NDArray, midpoint: complex, span: complex) -> tuple[float, int]:
-    """The hand's size by its palm's width, over its size by its spacing; and how many sides of the palm are seen.
+    """Give the factor by which the palm's width corrects the spacing, and the number of its sides that are seen.
 
     A side that is out of the frame, or hidden by the thumb or by something bright, counts as being in its usual place.
     """
@@ -262,7 +266,7 @@ def _width_ratio(grey: NDArray, midpoint: complex, span: complex) -> tuple[float
     ]
     edges, usual, excess, sides = kernels.edges(grey, searches), SHAPE.side[0], 0.0, 0
     for side in (edges[: len(rows)], edges[len(rows) :]):
-        shares = [share for share, ground, skin in side if share >= 0 and ground < (1 - _LEAST_SIDE_CONTRAST) * skin]
+        shares = [share for share, dark, skin in side if share >= 0 and dark < (1 - _LEAST_SIDE_CONTRAST) * skin]
         if shares:
             offset = _OUTSIDE + median(shares) * (_INSIDE - _OUTSIDE) - usual
             excess += offset * min(max((_IGNORED - abs(offset)) / (_IGNORED - _TRUSTED), 0), 1)
@@ -270,29 +274,29 @@ def _width_ratio(grey: NDArray, midpoint: complex, span: complex) -> tuple[float
     return 1 + _WIDTH_WEIGHT * excess / (2 * usual), sides
 
 
-# What else a hand shows
+# The appearance of the hand
 
-# Each is a limit that nearly every real hand keeps, and a deviation beyond it, negative for a lower limit.
+# Each is a limit that nearly every real hand keeps, and the deviation beyond it, which is negative for a lower limit.
 _CONTRAST = (0.65, -0.1)  # of a valley's floor
 _BLACKNESS = (0.82, -0.05)  # the same, with the darkest part of the view as black
-_ROUGHNESS = (0.05, 0.012)  # the palm's mean difference from its surroundings, over its level
-_DARKEST_SPOT = (0.65, -0.06)  # of the palm, over its surroundings
-_GAP_ROWS, _PLAIN_GAP_ROWS = (6, -1.3), (7, -1.3)  # the length of the second longest gap
+_ROUGHNESS = (0.05, 0.012)  # the mean difference of the palm's cells from their surroundings, divided by its level
+_DARKEST_SPOT = (0.65, -0.06)  # the level of the palm's darkest cell, divided by that of its surroundings
+_GAP_ROWS, _PLAIN_GAP_ROWS = (6, -1.3), (7, -1.3)  # the length of the second longest gap between fingers
 
-_ROW = 0.04  # spacings
+_ROW = 0.04  # the height of a gap's row, in spacings
 _GAP_LEVEL, _PLAIN_GAP_LEVEL = 0.8, 0.6  # shares of the level of the fingers beside the gap
 _DIMMEST_FINGER = 0.15  # as a share of the palm's level
-_LEAST_ROWS, _LEAST_SHARE = 2, 0.6  # of its rows in the frame, that a gap must show to count as going on beyond it
+_LEAST_ROWS, _LEAST_SHARE = 2, 0.6  # a gap that shows in this many of its rows is taken to go on beyond the frame
 _LEAST_CONTRAST = 0.25  # the lines of a palm are only a little darker than the skin
-_MOST_MARK_COST = 10.0  # a clear outline is a hand's even with henna on the palm, or on a pale ground
+_MOST_MARK_COST = 10.0  # a clear outline counts even with henna on the palm, or on a pale background
 _SHORTEST_FINGER, _FINGER_SAMPLES, _FINGER_LEANS = 0.7, 14, (0, -0.25, 0.25)  # a length in spacings, and slopes
 _LEAST_FINGER_SKIN = 0.75  # of that length; a ring may cover the rest
 _PALM_SIDE, _PALM_BEHIND, _PALM_CELLS = 0.95, 0.15, 16
-_PALM_LIFT = 4  # grey levels, without which the ratio of two dark cells would be noise
+_PALM_LIFT = 4  # grey levels that are added, since the ratio of two dark cells would be only noise
 
 
 def _appearance_cost(grey: NDArray, floors: list[complex], ways: list[complex], contrast: float) -> float:
-    """The cost of a rough palm, of pale valleys, and of gaps that do not go on between fingers.
+    """Add up the costs of a rough palm, of pale valleys, and of gaps that do not go on between fingers.
 
     Among the many concave places of a face or a room, some three always fit, so the outline alone is not enough.
     """
@@ -307,7 +311,7 @@ def _appearance_cost(grey: NDArray, floors: list[complex], ways: list[complex], 
     cost += min(_beyond(contrast, _CONTRAST), _MOST_MARK_COST)
 
     gap_level, gap_rows = _GAP_LEVEL, _GAP_ROWS
-    if not all(ways):  # the two valleys that are seen must show the ground itself, and not a shadow on a face
+    if not all(ways):  # the two valleys that are seen must show the background itself, and not a shadow on a face
         gap_level, gap_rows = _PLAIN_GAP_LEVEL, _PLAIN_GAP_ROWS
         on_black = cv2.addWeighted(grey, 1, grey, 0, -quantile(grey, 0.02))
         cost += _beyond(_refined(on_black, floors, ways)[1], _BLACKNESS)
@@ -320,7 +324,7 @@ def _appearance_cost(grey: NDArray, floors: list[complex], ways: list[complex], 
 
 
 def _shows_fingers(fit: Fit) -> bool:
-    """Whether the two middle fingers are in the frame for some length, as the beads of a bracelet are not."""
+    """Say whether the two middle fingers have some length in the frame. The beads of a bracelet do not."""
     ahead = -1j * (fit.floors[-1] - fit.floors[0]) * _SHORTEST_FINGER / _FINGER_SAMPLES
     for root in np.convolve(fit.floors, (0.5, 0.5), "valid"):
         steps = [ahead * complex(1, lean) for lean in _FINGER_LEANS]
@@ -343,10 +347,10 @@ def _beyond(value: float, limit: tuple[float, float]) -> float:
 
 # The search
 
-_GOOD_FIT = 10.0  # this is under the cost of an unseen valley, so that other silhouettes are searched for that valley
+_GOOD_FIT = 10.0  # an unseen valley costs more, so that the other silhouettes are searched for it
 _WORST_FIT, _WORST_WITH_THREE_VALLEYS, _WORST_IN_COLOUR = 21.0, 18.0, 12.0
 _NO_SIDE_COST = 7.0
-_UNSEEN_FACTOR = 3  # with one valley unseen, the rest of the hand must be plain to see
+_UNSEEN_FACTOR = 3  # with one valley unseen, the rest of the hand must be very clear
 _SMALL_RADIUS, _SMALLEST_RADIUS = 30, 3  # pixels of the view
 _HAND_REACH = 4.5  # radii from the palm's centre
 
@@ -356,7 +360,7 @@ def _is_trusted(fit: Fit) -> bool:
 
 
 def _is_trusted_in_colour(fit: Fit) -> bool:
-    """Shadows, sleeves and bracelets can be as red as skin, so only a hand that is plain to see counts."""
+    """Shadows, sleeves and bracelets can be as red as skin, so only a very clear hand counts."""
     return fit.cost < _WORST_IN_COLOUR and all(fit.ways) and _shows_fingers(fit)
 
 
@@ -379,7 +383,7 @@ _PASSES = (
 
 
 def find_hand(picture: NDArray) -> Fit | None:
-    """The first good fit in a grey or RGB picture, or else the best fit that can be trusted."""
+    """Give the first good fit in a grey or RGB picture, or else the best fit that can be trusted."""
     best, lowest = None, _WORST_FIT
     whole_view = cache(lambda make_view: make_view(picture))
     for make_view, is_trusted, arm, extra_cost, most_silhouettes in _PASSES:
@@ -399,7 +403,7 @@ def find_hand(picture: NDArray) -> Fit | None:
 def _views_and_silhouettes(
     picture: NDArray, view: View, make_view: Callable[[NDArray], View]
 ) -> Iterator[tuple[View, Silhouette]]:
-    """The silhouettes of the whole picture. If the hand is small in it, those of a closer view come first."""
+    """Yield the silhouettes of the whole picture. If the hand is small in it, those of a closer view come first."""
     magnified = False
     for silhouette in silhouettes(view.grey):
         if not magnified and view.pitch >= 1 and _SMALLEST_RADIUS <= silhouette.radius < _SMALL_RADIUS:
@@ -413,7 +417,7 @@ def _views_and_silhouettes(
 
 
 def _fit(view: View, silhouette: Silhouette, arm: float, most: float) -> Fit | None:
-    """The hand in one silhouette, if it costs under `most`."""
+    """Find the hand in one silhouette, if it costs less than `most`."""
     if (valleys := _valleys(silhouette, arm, most)) is None:
         return None
     cost, floors, ways = valleys

@@ -1,4 +1,8 @@
-"""The square on the palm: where it lies, its pixels, and how the 21 points of MediaPipe's hand model place it."""
+"""The square on the palm: where it lies, how its pixels are cut, and how MediaPipe's 21 landmarks place it.
+
+A point is x + iy, and the middle of the picture's first pixel is 0. A spacing is the distance between the two outer
+finger valleys.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,27 +13,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.errors import InputError
 
-SIDE = 1.4  # in spacings of the outer finger valleys
-BEHIND = 0.7  # from their tangent to the square's centre, so that its top lies on the tangent
+SIDE = 1.4  # in spacings
+BEHIND = 0.7  # spacings from the line through the outer valleys to the centre, so that the top lies on that line
 
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
-_WIDEST_PITCH = 1.4  # pixels between bilinear samples, beyond which some pixels would hardly count
+_WIDEST_PITCH = 1.4  # pixels between two bilinear samples; with more, some pixels would hardly count
 _FARTHEST = 4  # the greatest coordinate of a point of a palm, in lengths of the picture's longer side
 
 
 class Square(NamedTuple):
-    """A square in a picture. Points are x + iy, where the middle of the picture's first pixel is 0."""
-
     centre: complex
     top: complex  # from the top left corner to the top right
 
     @classmethod
     def behind(cls, midpoint: complex, span: complex) -> "Square":
-        """The square of a hand whose outer valleys are `span` apart, from left to right with the fingers up."""
+        """Place the square of a hand whose outer valleys are `span` apart, from left to right with the fingers up."""
         return cls(midpoint + BEHIND * 1j * span, SIDE * span)
 
     def corners(self) -> NDArray[np.float64]:
-        return (self.centre + self.top * _CORNERS).view(np.float64).reshape(4, 2)
+        return as_pairs(self.centre + self.top * _CORNERS)
 
     def share_outside(self, height: int, width: int) -> float:
         reach = (abs(self.top.real) + abs(self.top.imag)) / 2
@@ -39,24 +41,26 @@ class Square(NamedTuple):
         return 1 - cv2.intersectConvexConvex(self.corners().astype(np.float32), frame)[0] / abs(self.top) ** 2
 
 
+def as_pairs(points: NDArray[np.complex128]) -> NDArray[np.float64]:
+    """Turn n points into rows of x and y. The way back is `pairs @ (1, 1j)`."""
+    return points.view(np.float64).reshape(-1, 2)
+
+
 def is_near(points: NDArray, picture: NDArray) -> bool:
-    """Whether all points are finite, and near enough to the picture to belong to a palm in it."""
+    """Say whether all points are finite, and near enough to the picture to belong to a palm in it."""
     return bool(np.abs(points).max() <= _FARTHEST * max(picture.shape[:2]))
 
 
 def cut(picture: NDArray, corners: NDArray, size: int) -> NDArray:
-    """The grey (size, size) ROI of a grey or RGB picture, area-averaged, in the picture's type.
+    """Cut the grey (size, size) ROI with these corners out of a grey or RGB picture, in the picture's type.
 
-    `corners` are those of `locate`. A part beyond the frame is filled by reflection, since a blank or a streak
-    would look the same in every hand.
+    A part beyond the frame is filled by reflection, because a blank or a streak would look the same in every hand.
     """
     if not is_near(corners, picture):
         raise InputError("the corners of the ROI must be finite, and must lie in or near the picture")
-    points = corners.tolist()
-    first, second, _, last = (complex(*point) for point in points)
-    (left, right), (top, bottom) = (
-        _extent(values, length) for values, length in zip(zip(*points, strict=True), picture.shape[1::-1], strict=True)
-    )
+    first, second, _, last = (complex(*point) for point in corners.tolist())
+    left, right = _extent(corners[:, 0].tolist(), picture.shape[1])
+    top, bottom = _extent(corners[:, 1].tolist(), picture.shape[0])
     grey = picture[top:bottom, left:right]
     if grey.ndim == 3:
         grey = cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY)
@@ -68,14 +72,14 @@ def cut(picture: NDArray, corners: NDArray, size: int) -> NDArray:
 
 
 def sampled(grey: NDArray, origin: complex, across: complex, down: complex, count: int, border: int) -> NDArray:
-    """The bilinear samples at origin + column · across + row · down, for `count` rows and columns."""
+    """Sample bilinearly at origin + column · across + row · down, for `count` rows and columns."""
     matrix = np.array([(across.real, down.real, origin.real), (across.imag, down.imag, origin.imag)])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(grey, matrix, (count, count), flags=flags, borderMode=border)
 
 
-def _extent(values: tuple[float, ...], length: int) -> tuple[int, int]:
-    """The pixels along one axis that the samples or their reflections can touch."""
+def _extent(values: list[float], length: int) -> tuple[int, int]:
+    """Give the range of pixels along one axis that the samples or their reflections can touch."""
     low, high = math.floor(min(values)) - 1, math.ceil(max(values)) + 2
     return max(min(low, 2 * length - high), 0), min(max(high, -low), length)
 
@@ -85,17 +89,17 @@ def _extent(values: tuple[float, ...], length: int) -> tuple[int, int]:
 POINTS = 21
 WRIST, KNUCKLES, FINGERTIPS = 0, [5, 9, 13, 17], [8, 12, 16, 20]  # from the index finger to the little finger
 
-# The joints that do not move with the fingers: the wrist, the thumb's root and the four knuckles. Their usual places
-# are from the midpoint of the outer valleys, in spacings of those, with the fingers up and the thumb on the right.
+# These joints do not move with the fingers: the wrist, the thumb's root and the four knuckles. Their usual places are
+# measured in spacings from the midpoint of the outer valleys, with the fingers up and the thumb on the right.
 JOINTS = [WRIST, 1, *KNUCKLES]
 PLACES = np.array([-0.36 + 2.05j, 0.38 + 1.88j, 0.65 + 0.32j, 0.22 + 0.14j, -0.22 + 0.15j, -0.68 + 0.29j])
-_DEVIATION = 0.05
+_DEVIATION = 0.05  # of a joint from its usual place
 _ACROSS = np.array([0, 0, 1, 1, -1, -1])  # these weights give a line across the palm
-_UPRIGHT_DISTORTION = 0.06  # which most hands that face the camera stay under
+_UPRIGHT_DISTORTION = 0.06  # most hands that face the camera have less
 _KNUCKLES_TO_CENTRE = 0.35  # in sides of the square
-_LEAST_REACH = 0.1  # of a straight finger beyond its knuckle, in lengths of the palm; it is usually over 0.5
+_LEAST_REACH = 0.1  # in lengths of the palm; a straight finger usually reaches over 0.5 beyond its knuckle
 _SMALLEST_SPAN = 1e-3  # pixels; under this the joints are all at one point
-_NORMALISED_UNDER = 2.0  # shares of the image pass 1 where a finger leaves the frame
+_NORMALISED_UNDER = 2.0  # normalised coordinates exceed 1 where a finger leaves the frame
 
 
 def as_landmarks(points: ArrayLike) -> NDArray[np.float64]:
@@ -117,25 +121,25 @@ def as_landmarks(points: ArrayLike) -> NDArray[np.float64]:
 
 
 def square_of_landmarks(points: NDArray) -> tuple[Square, float]:
-    """The square, and the mean of the joints' squared errors in deviations, for the hand that fits: left or right."""
+    """Fit a left and a right hand. Give the better one's square, and its joints' mean squared error in deviations."""
     joints = points[JOINTS] @ (1, 1j)
     return min(_fit(joints, PLACES), _fit(joints, -PLACES.conj()), key=lambda fit: fit[1])
 
 
 def _fit(joints: NDArray, places: NDArray) -> tuple[Square, float]:
     centred, middle = places - places.mean(), joints.mean()
-    span = complex(np.vdot(centred, joints) / np.vdot(centred, centred))  # the least-squares turn and zoom
+    span = complex(np.vdot(centred, joints) / np.vdot(centred, centred))  # the least-squares rotation and scale
     if abs(span) < _SMALLEST_SPAN:
         return Square(middle, 0j), math.inf
     cost = float(np.mean(np.abs((joints - middle) / span - centred) ** 2)) / _DEVIATION**2
-    # That zoom is mostly the palm's length, which a bent wrist shortens. The knuckles give its width.
+    # That scale is mostly the palm's length, which a bent wrist shortens. The knuckles give its width.
     span *= math.sqrt(abs(joints @ _ACROSS / (places @ _ACROSS) / span))
     knuckles = joints[2:].mean() - places[2:].mean() * span
     return Square.behind(complex(knuckles), span), cost
 
 
 def distortion(landmarks: NDArray) -> complex:
-    """How a tilt has squeezed the palm: the m for which the joints best fit z + m z̄, turned and zoomed.
+    """Measure how a tilt has squeezed the palm, as the m for which the joints best fit z + m z̄, rotated and scaled.
 
     Here z are their usual places. A flat palm that is tilted by an angle t has |m| = tan²(t / 2).
     """
@@ -145,23 +149,22 @@ def distortion(landmarks: NDArray) -> complex:
 
 
 def corners_on_tilted_palm(square: Square, squeeze: complex) -> NDArray[np.float64]:
-    """The square's corners, squeezed as the palm is, about the line of the knuckles.
+    """Squeeze the square's corners as the palm is squeezed, about the line of the knuckles.
 
-    Hands differ in shape and the points wander, so only the `distortion` beyond that of an upright hand is followed.
+    Hands differ in shape and the points are noisy, so only the `distortion` beyond that of an upright hand is followed.
     """
     squeeze *= 1 - _UPRIGHT_DISTORTION / max(abs(squeeze), _UPRIGHT_DISTORTION)
     corners = square.corners() @ (1, 1j)
     from_knuckles = (corners - square.centre) / square.top + 1j * _KNUCKLES_TO_CENTRE
-    corners += square.top * squeeze * from_knuckles.conj()
-    return np.column_stack([corners.real, corners.imag])
+    return as_pairs(corners + square.top * squeeze * from_knuckles.conj())
 
 
 def upwards(points: NDArray[np.complex128]) -> complex:
-    """From the wrist to the knuckle of the middle finger, for points that are x + iy."""
+    """Give the vector from the wrist to the knuckle of the middle finger."""
     return complex(points[KNUCKLES[1]] - points[WRIST])
 
 
 def curled_fingers(landmarks: NDArray) -> int:
-    """How many fingertips are bent back as far as their knuckles."""
+    """Count the fingertips that are bent back as far as their knuckles."""
     points = landmarks @ (1, 1j)
     return int(np.sum(((points[FINGERTIPS] - points[KNUCKLES]) / upwards(points)).real < _LEAST_REACH))

@@ -1,9 +1,10 @@
-"""The judgement of a capture: which flaws it has, which of its cells are not skin, and what its agreement is worth."""
+"""Judges a capture: which flaws it has, and which of its cells are not skin. `limits` explains the terms."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -12,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
 from fastlbp.captures.grey import as_grey
-from fastlbp.captures.quality.covers import masks_of, percentiles, plain_covers, skin_value, smoothed_over
+from fastlbp.captures.quality import skin
 from fastlbp.captures.quality.limits import LIMITS, Limits
-from fastlbp.captures.quality.skin import Spectrum, empty_frames, whole_hands
+from fastlbp.captures.quality.skin import Spectrum
 from fastlbp.errors import InputError
 from fastlbp.kernels.features.gabor import gabor_filters, gabor_waves
 from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_responses
@@ -22,8 +23,8 @@ from fastlbp.kernels.images.survey import CELLS, SIDE, Survey, redundancy, surve
 from fastlbp.threads import thread_map
 
 _IMAGES_A_TASK = 64
-_LEAST_JUDGED_SIDE = 24  # a smaller image has too little texture to tell anything by
-_NOISE_GRAIN = 3.2  # the grain of white noise, over the amplitude of its waves among the cells
+_LEAST_JUDGED_SIDE = 24  # a smaller image has too little texture to be judged
+_NOISE_GRAIN = 3.2  # the grain of white noise, divided by the amplitude of its waves among the cells
 
 Verdict = TypeVar("Verdict")
 
@@ -48,12 +49,12 @@ class Judgement(NamedTuple):
     """What was found in one image."""
 
     preset: str
-    flaws: tuple[Flaw, ...] = ()  # the gravest first
+    flaws: tuple[Flaw, ...] = ()  # with the most serious first
     weight: float = 1.0  # from 0 to 1; it is low where the bits repeat each other, so that they agree more by chance
     mask: Array | None = None  # (32, 32): the cells that say nothing of the hand
-    flawed: Array | None = None  # (32, 32): those of them that are certainly not skin, which other methods get filled
+    flawed: Array | None = None  # (32, 32): those of them that are certainly not skin, and so may be filled
     cover: Array | None = None  # (32, 32): a large plain cover, which was smoothed over before the rest was judged
-    signs: Array | None = None  # (6, 32, 32): those of the filters' responses, if the image was judged as it is
+    signs: Array | None = None  # (6, 32, 32): the signs of the filters' responses, if the image was judged as it is
 
     def reason(self, tolerated: Collection[str] = ()) -> str | None:
         return next((flaw.value for flaw in self.flaws if flaw not in tolerated), None)
@@ -71,9 +72,9 @@ class Assessment:
     Attributes
     ----------
     usable : ndarray of bool
-        Whether every method may match the capture. `elastic` also takes blurred, dark and noisy ones.
+        Whether every method may match the capture. `elastic` also accepts blurred, dark and noisy ones.
     reasons : list of str or None
-        Why it may not, in words that a person at the sensor can act on.
+        Why the capture is not usable, in words that a person at the sensor can act on.
     covered : ndarray of float
         The share of the ROI that shows no skin, from 0 to 1.
 
@@ -172,32 +173,34 @@ def shows_whole_hands(images: Array) -> Array:
 
 
 def _lack_of_skin(cells: Survey, spectrum: Spectrum) -> list[Flaw | None]:
-    marks = zip(empty_frames(cells, spectrum, Limits()), whole_hands(cells.level, Limits()), strict=True)
+    marks = zip(skin.empty_frames(cells, spectrum, Limits()), skin.whole_hands(cells.level, Limits()), strict=True)
     return [Flaw.EMPTY if empty else Flaw.WHOLE_HAND if whole else None for empty, whole in marks]
 
 
 def judge(images: Array, preset: str) -> list[Judgement]:
     """Judge a stack (n, h, w) that is small enough to stay in the CPU's cache."""
     if min(images.shape[1:]) < _LEAST_JUDGED_SIDE:
-        return [Judgement(preset, (flaw,) if flaw else ()) for flaw in lack_of_skin(images)]
+        return [Judgement(preset, (flaw,) if flaw else ()) for flaw in flat_images(images)]
     limits, surveyed = LIMITS[preset], _as_surveyed(images)
     pixels = surveyed.copy()
     cells = survey(pixels)
-    spectrum, covers = Spectrum.of(cells.level), plain_covers(cells, limits)
-    no_skin = _lack_of_skin(cells, spectrum)
+    spectrum, level = Spectrum.of(cells.level), skin.skin_value(cells.level)
+
+    # Large plain covers are smoothed away first, because their edges would disturb the filters.
+    covers = skin.plain_covers(cells, limits)
     covered, clipped = covers.mean(axis=(1, 2)), (cells.level > limits.clipped).mean(axis=(1, 2))
     smoothed = (covered >= limits.least_smoothed) & (covered <= limits.most_masked)
-    for row in np.flatnonzero(smoothed):
-        pixels[row] = smoothed_over(pixels[row], covers[row])
+    for index in np.flatnonzero(smoothed):
+        pixels[index] = skin.smoothed_over(pixels[index], covers[index])
 
     responses = _responses(pixels, preset)
     energy = np.sqrt(np.einsum("npyx,npyx->nyx", responses, responses) / responses.shape[1])
-    level = skin_value(cells.level)
-    masks = flawed = masks_of(energy, level, covers, smoothed, limits)
+    masks = flawed = skin.masks_of(energy, level, covers, smoothed, limits)
     masked = masks.mean(axis=(1, 2))
     if (rows := masked > 0).any():
         flawed = masks.copy()
-        flawed[rows] = masks_of(energy[rows], level[rows], covers[rows], smoothed[rows], limits, limits.certain)
+        flawed[rows] = skin.masks_of(energy[rows], level[rows], covers[rows], smoothed[rows], limits, limits.certain)
+
     repeats = _relative_redundancy(responses, masks, limits)
     weights, repetitive = 1 / np.maximum(repeats, 1), repeats > limits.most_redundancy
     strong = energy.mean(axis=(1, 2)) > limits.vein_contrast * level
@@ -206,21 +209,21 @@ def judge(images: Array, preset: str) -> list[Judgement]:
         repeats = _relative_redundancy(_responses(pixels[rows], "vein"), masks[rows], LIMITS["vein"])
         repetitive[rows] = repeats > LIMITS["vein"].most_redundancy
 
-    signs = responses > 0 if surveyed is images else [None] * len(images)
     hidden = masked > limits.most_masked
-    marks = {Flaw.GLARE: hidden & (clipped > covered / 2), Flaw.COVERED: hidden}
-    marks |= _flaws_of_texture(cells, spectrum, energy * ~masks, repetitive, covered, limits)
+    tests = {Flaw.GLARE: hidden & (clipped > covered / 2), Flaw.COVERED: hidden}
+    tests |= _flaws_of_texture(cells, spectrum, energy * ~masks, repetitive, covered, limits)
+    no_skin, signs = _lack_of_skin(cells, spectrum), responses > 0 if surveyed is images else [None] * len(images)
     return [
         Judgement(
             preset,
-            (*filter(None, [no_skin[row]]), *(flaw for flaw, mark in zip(marks, own, strict=True) if mark)),
-            float(weights[row]),
-            masks[row] if masked[row] else None,
-            flawed[row] if masked[row] and flawed[row].any() else None,
-            covers[row] if smoothed[row] else None,
-            signs[row],
+            flaws=tuple(filter(None, [no_skin[row], *compress(tests, failed)])),
+            weight=float(weights[row]),
+            mask=masks[row] if masked[row] else None,
+            flawed=flawed[row] if masked[row] and flawed[row].any() else None,
+            cover=covers[row] if smoothed[row] else None,
+            signs=signs[row],
         )
-        for row, own in enumerate(np.transpose(list(marks.values())).tolist())
+        for row, failed in enumerate(np.transpose(list(tests.values())).tolist())
     ]
 
 
@@ -230,13 +233,13 @@ def _flaws_of_texture(
     """Mark the images that have each flaw. Cells that are masked have no energy here."""
     unmasked = np.maximum(np.count_nonzero(energy, axis=(1, 2)), 1)
     mean, square = energy.sum(axis=(1, 2)) / unmasked, np.square(energy).sum(axis=(1, 2)) / unmasked
-    low, level, high = np.maximum(percentiles(cells.level, 0.3, 0.6, 0.9), 1)
+    low, level, high = np.maximum(skin.quantiles(cells.level, 0.3, 0.6, 0.9), 1)
     ties = (cells.ties - covered) / np.maximum(1 - covered, 1e-3)
     noisy = cells.grain**2 / (_NOISE_GRAIN * np.maximum(spectrum.short, 1e-3)) > limits.most_noise * level
     smooth = np.minimum(spectrum.slope, spectrum.whole_slope) > limits.blurred_slope
     even = square < (1 + limits.least_variation**2) * mean**2
     waves = (unmasked == CELLS**2) & ~noisy & (even | (spectrum.whole_slope < limits.least_slope))
-    repetitive = repetitive | ((covered == 0) & (spectrum.tone() > limits.most_tone))  # a cover's edge is a tone too
+    repetitive = repetitive | ((covered == 0) & (spectrum.tone() > limits.most_tone))  # a cover's edge has one too
     return {
         Flaw.PIXELATED: (ties > limits.pixelated_ties) & (cells.step.max(axis=(1, 2)) > limits.pixelated_step),
         Flaw.UNEVEN: (np.minimum(high / level, level / low) > limits.most_falloff) & (covered < limits.least_smoothed),
@@ -249,9 +252,9 @@ def _flaws_of_texture(
 
 
 def _relative_redundancy(responses: Array, masks: Array, limits: Limits) -> Array:
-    """By Bartlett's formula, the variance of chance agreement between two images grows with this.
+    """Measure how much the responses repeat each other. By Bartlett's formula, chance agreement then varies more.
 
-    Fewer cells give noisier correlations, which alone must not raise it.
+    Fewer cells give noisier correlations, so the result is corrected for the cells that are masked.
     """
     return redundancy(responses, masks) * np.sqrt(1 - masks.mean(axis=(1, 2))) / limits.usual_redundancy
 
@@ -261,7 +264,7 @@ def _responses(pixels: Array, preset: str) -> Array:
 
 
 def judging_filters(preset: str) -> Array:
-    """Give six Gabor filters that reach three deviations."""
+    """Give six Gabor filters, which extend to three standard deviations."""
     limits = LIMITS[preset]
     return gabor_filters(*gabor_waves(limits.frequency, limits.sigma, 2 * round(3 * limits.sigma) + 1, 6))
 
