@@ -11,11 +11,11 @@ from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.experiments.systems import Distances
 from fastlbp.gallery.file import is_gallery_file
-from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery, opened
+from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery
 from fastlbp.gallery.match import Match, Matches, matches_in
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.risk import checked_rate, decoys_of, evenly
-from fastlbp.gallery.settings import GalleryOptions, only_one
+from fastlbp.gallery.settings import GalleryOptions
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.search import References
@@ -141,7 +141,7 @@ def compare_by_each(
         assert method is not None
         _, templates, reasons = made[method]
         references = References.of(comparison, templates[1:], None, reader.run, templates[:1])
-        nearest = references.nearest(references.probes(templates[:1], reader.run), 1, False, reader.run)
+        nearest = references.nearest(templates[:1], 1, False, reader.run)
         distance = float(references.reported(nearest).distances[0, 0])
         reason = reasons[0] or reasons[1]
         about: Any = {"image": acquired.names[0], "method": names[method], "metric": references.matcher.name}
@@ -250,11 +250,10 @@ def _kept_gallery(
     if distances.normalize == "cohort":
         raise InputError(advice("normalize= does not apply to a gallery, which keeps its own distance"))
     refuse_given("does not apply to a gallery, which is searched in this process", client=reader.client)
-    if isinstance(given, Gallery):
-        method, metric = only_one(methods, "method"), only_one(distances.metric, "metric")
-        given._for_images().agreed(method, metric, distances.p, reader)
-        return given
-    return opened(given, methods, distances.metric, distances.p, reader)
+    if not isinstance(given, Gallery):
+        return Gallery._opened(given, methods, distances.metric, distances.p, reader)
+    given._for_images().agreed(methods, distances.metric, distances.p, reader)
+    return given
 
 
 def _database(data: Data, methods: Methods, reader: Reader) -> tuple[FeatureSet, Run]:
@@ -315,7 +314,7 @@ def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) 
     decoys = decoys_of(roi, _IMAGE_ROLLS)
     templates, run = method.transform(np.array([roi, *decoys])), Run()
     references = References.of(comparison, templates[1:], None, run, templates[:1])
-    distances = references.nearest(references.probes(templates[:1], run), len(decoys), False, run).distances
+    distances = references.nearest(templates[:1], len(decoys), False, run).distances
     if np.count_nonzero(distances <= threshold) > len(decoys) / 2:
         raise _refusal(
             threshold,

@@ -10,7 +10,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -113,23 +113,17 @@ def _new_file(path: Path) -> Iterator[Path]:
         os.close(descriptor)
         try:
             yield Path(partial)
-            _give_name(Path(partial), path)
+            try:
+                os.link(partial, path)
+            except OSError:  # the file system has no links, or the name has just been taken
+                path.touch(0o600, exist_ok=False)
+                Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
     except FileExistsError:
         raise InputError(f"{path} exists: open it, remove it or choose another name") from None
     except (OSError, sqlite3.Error) as error:
         raise GalleryError(f"{path} cannot be written: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _give_name(partial: Path, path: Path) -> None:
-    try:
-        os.link(partial, path)
-    except FileExistsError:
-        raise
-    except OSError:  # a file system without links
-        path.touch(0o600, exist_ok=False)
-        partial.replace(path)
 
 
 def _checksum(*parts: bytes) -> bytes:
@@ -152,40 +146,42 @@ class GalleryFile:
         self._place, self._uri = path.absolute(), f"{path.absolute().as_uri()}?mode=rw"
         self._seen = self._place.stat()  # when memory last agreed with the file
         self._state: bytes | None = None  # the checksum of the state that memory has
-        self._blocks = self._loaded = np.empty(0, _CHECKSUMS)  # the checksums in the file, and of what memory has
-        self._forms: dict[int, dict[str, Any]] = {}
-        self.cut: str | None = None  # how the members' squares were found, as `Settings.cut` names it
+        self._loaded = np.empty(0, _CHECKSUMS)  # the checksums of the blocks that memory has, or 0 for a missing part
+        self._forms: dict[int, dict[str, Any]] = {}  # of the templates of each block
         with _no_fork, self._connection() as db:
-            db.execute("BEGIN")
             self._settings = self._read_settings(db)
         self.stored_settings = json.loads(self._settings)
 
-    def read(self, members: Members, settings: Settings, templates: bool) -> None:
-        """Bring `members` up to date with the file. Without `templates`, only their labels are."""
+    @contextmanager
+    def reading(self, members: Members, settings: Settings, templates: bool) -> Iterator[None]:
+        """Bring `members` up to date for the block. Without `templates`, only their labels are."""
         with self._connection() as db:
-            db.execute("BEGIN")
             self._load(db, members, settings, templates)
+        yield
+        if templates and members.rescored:
+            # The next process need not repeat those searches. A file that is busy or read-only stays as it is.
+            members.rescored = False
+            with suppress(GalleryError), self._connection(_BEGIN_WRITING, wait=False) as db:
+                if self._read_state(db)[2] == self._state:
+                    self._commit(db, self._loaded, members.last_nearest)
 
     @contextmanager
     def writing(self, members: Members, settings: Settings) -> Iterator[None]:
         """Keep other writers out while the block changes `members`. Then store all of its changes, or none."""
-        with self._connection() as db:
-            db.executescript(_BEGIN_WRITING)
+        with self._connection(_BEGIN_WRITING) as db:
             self._load(db, members, settings, templates=True)
             count, state, self._state = len(members), self._state, None  # memory differs until the commit
             try:
                 yield
                 if len(members.changed):
                     self._require_untouched()
-                    blocks, state = self._save(db, members, settings)
-                    self._require_untouched()
-                    db.execute("COMMIT")
-                    self._blocks, self._loaded, members.changed = blocks, blocks.copy(), members.changed[:0]
-                self._state = state
+                    self._commit(db, self._write_blocks(db, members, settings), members.nearest)
+                    members.changed, members.rescored = members.changed[:0], False
+                else:
+                    self._state = state
             finally:
-                unsaved = members.changed // BLOCK_ROWS
+                unsaved, members.changed = members.changed // BLOCK_ROWS, members.changed[:0]
                 self._loaded[unsaved[unsaved < len(self._loaded)]] = 0
-                members.changed = members.changed[:0]
             db.rollback()
             # Another tool may have chosen a write-ahead log, which keeps old pages. In other modes this does nothing.
             log_is_kept, self._seen = self._one(db, "PRAGMA wal_checkpoint(TRUNCATE)")[0], self._status()
@@ -195,10 +191,15 @@ class GalleryFile:
                     "contents stay on the disk until that program closes it"
                 )
 
+    def _commit(self, db: sqlite3.Connection, blocks: Array, nearest: Array) -> None:
+        state = _write_state(db, blocks.tobytes(), nearest.tobytes())
+        self._require_untouched()
+        db.execute("COMMIT")
+        self._state, self._loaded, self._seen = state, blocks, self._status()
+
     def check(self) -> None:
         """Read everything again, and also check SQLite's own structure, which no checksum covers."""
         with self._connection() as db:
-            db.execute("BEGIN")
             blocks = self._read_state(db)[0]
             if (outcome := self._one(db, "PRAGMA quick_check(1)")[0]) != "ok":
                 raise self._damaged(" ".join(str(outcome).split()))
@@ -211,7 +212,6 @@ class GalleryFile:
         with _new_file(path) as partial:
             # This is not the gallery's own lock, so that its other threads go on searching.
             with lock_of(self), self._connection() as db, closing(sqlite3.connect(partial)) as target:
-                db.execute("BEGIN")
                 self._read_state(db)  # which waits for a commit, and holds off the next one
                 target.execute("PRAGMA journal_mode = OFF")
                 db.backup(target)
@@ -230,7 +230,7 @@ class GalleryFile:
         if state != self._state:
             self._state = None
             self._load_labels(db, members, blocks)
-            self._state, self._blocks, members.nearest = state, blocks, nearest
+            self._state, members.last_nearest = state, nearest
         for number in np.flatnonzero(self._loaded["templates"] != blocks["templates"]).tolist() if templates else ():
             self._loaded["templates"][number] = 0
             rows = decoded(settings.method, self._forms[number], self._read_part(db, "templates", number, blocks))
@@ -238,8 +238,7 @@ class GalleryFile:
             self._loaded["templates"][number] = blocks["templates"][number]
 
     def _load_labels(self, db: sqlite3.Connection, members: Members, blocks: Array) -> None:
-        loaded, parts = np.zeros(len(blocks), _CHECKSUMS), [Labels.of([], [])]
-        loaded[: len(self._loaded)] = self._loaded[: len(blocks)]
+        loaded, parts = _resized(self._loaded, len(blocks)), [Labels.of([], [])]
         same = (loaded["labels"] == blocks["labels"]) & (loaded["digests"] == blocks["digests"])
         for number, is_same in enumerate(same.tolist()):
             if is_same:
@@ -248,27 +247,28 @@ class GalleryFile:
             labels = json.loads(self._read_part(db, "labels", number, blocks))
             digests = np.frombuffer(self._read_part(db, "digests", number, blocks), DIGESTS)
             parts.append(Labels.of(labels["identities"], labels["images"])._replace(digests=digests))
-            self._forms[number], self.cut = labels["form"], labels.get("cut") if number == 0 else self.cut
+            self._forms[number] = labels["form"]
+            if number == 0:
+                members.cut = labels.get("cut")
         loaded["labels"], loaded["digests"] = blocks["labels"], blocks["digests"]
         members.relabel(Labels.joined(parts))
         self._loaded = loaded
 
-    def _save(self, db: sqlite3.Connection, members: Members, settings: Settings) -> tuple[Array, bytes]:
-        """Give the checksums of the blocks and of the state."""
-        blocks = np.zeros(-(-len(members) // BLOCK_ROWS), _CHECKSUMS)
-        blocks[: len(self._blocks)] = self._blocks[: len(blocks)]
-        for number in np.unique(members.changed // BLOCK_ROWS).tolist():
-            if len(rows := np.arange(number * BLOCK_ROWS, min((number + 1) * BLOCK_ROWS, len(members)))):
-                own, self._forms[number] = members.labels.take(rows), settings.form
-                labels: dict[str, Any] = {"identities": own.identities.tolist(), "images": own.images.tolist()}
-                labels |= {"form": settings.form, "cut": self.cut}
-                text = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
-                templates = members.templates(rows).astype(settings.prototype.dtype, copy=False)
-                parts = text, own.digests.tobytes(), templates.tobytes()
-                db.execute(f"REPLACE INTO blocks VALUES (?, {_PADDING}, ?, ?, ?)", (number, *parts))
-                blocks[number] = tuple(map(xxh3_64_intdigest, parts))
+    def _write_blocks(self, db: sqlite3.Connection, members: Members, settings: Settings) -> Array:
+        """Write the blocks that have changed, and give the checksums of all."""
+        blocks, changed = _resized(self._loaded, -(-len(members) // BLOCK_ROWS)), members.changed // BLOCK_ROWS
+        for number in np.unique(changed[changed < len(blocks)]).tolist():
+            rows = np.arange(number * BLOCK_ROWS, min((number + 1) * BLOCK_ROWS, len(members)))
+            own, self._forms[number] = members.labels.take(rows), settings.form
+            labels = {"identities": own.identities.tolist(), "images": own.images.tolist()}
+            labels |= {"form": settings.form, "cut": members.cut}
+            text = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
+            templates = members.templates(rows).astype(settings.prototype.dtype, copy=False)
+            parts = text, own.digests.tobytes(), templates.tobytes()
+            db.execute(f"REPLACE INTO blocks VALUES (?, {_PADDING}, ?, ?, ?)", (number, *parts))
+            blocks[number] = tuple(map(xxh3_64_intdigest, parts))
         db.execute("DELETE FROM blocks WHERE id >= ?", (len(blocks),))
-        return blocks, _write_state(db, blocks.tobytes(), members.nearest.tobytes())
+        return blocks
 
     def _read_settings(self, db: sqlite3.Connection) -> bytes:
         if self._one(db, "PRAGMA application_id")[0] != APPLICATION_ID:
@@ -328,30 +328,34 @@ class GalleryFile:
         return GalleryError(f"{self.path}: the gallery is damaged ({what}); restore it from a backup")
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        """Closing it rolls back whatever was not committed."""
+    def _connection(self, begin: str = "BEGIN", wait: bool = True) -> Iterator[sqlite3.Connection]:
+        """Start a transaction. Whatever the block does not commit is rolled back."""
         if self.closed:
             raise InputError(f"{self.path}: the gallery has been closed")
         self._status()
+        timeout = _WAIT_SECONDS if wait else 0
         try:
-            with closing(sqlite3.connect(self._uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
-                db.execute("PRAGMA trusted_schema = OFF")
+            with closing(sqlite3.connect(self._uri, timeout=timeout, isolation_level=None, uri=True)) as db:
+                db.executescript(f"PRAGMA trusted_schema = OFF; {begin}")
                 yield db
         except UnicodeDecodeError:  # SQLite's message quotes a damaged schema
             raise self._damaged("its schema cannot be read") from None
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_BUSY:
-                raise GalleryError(
-                    f"{self.path}: another process has locked it for {_WAIT_SECONDS:g} seconds"
-                ) from None
-            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise GalleryError(f"{self.path}: the disk is full or failing ({error})") from None
-            if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
-                raise GalleryError(f"{self.path}: {error}; check the permissions of the file and its folder") from None
-            if code == sqlite3.SQLITE_NOTADB:
-                raise self._foreign() from None
-            raise self._damaged(error) from None
+            raise self._explained(error) from None
+
+    def _explained(self, error: sqlite3.Error) -> GalleryError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return GalleryError(f"{self.path}: another process has locked it for {_WAIT_SECONDS:g} seconds")
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return GalleryError(f"{self.path}: the disk is full or failing ({error})")
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+            return GalleryError(f"{self.path}: {error}; check the permissions of the file and its folder")
+        return self._foreign() if code == sqlite3.SQLITE_NOTADB else self._damaged(error)
+
+
+def _resized(blocks: Array, count: int) -> Array:
+    return np.append(blocks, np.zeros(count, _CHECKSUMS))[:count]
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:

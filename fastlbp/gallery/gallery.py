@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
+from statistics import mode
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -14,15 +15,15 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
 from fastlbp.errors import EnrolmentError, InputError, whole_number
-from fastlbp.gallery.enrolment import Application, Enrolment, checked_name, enrol, from_database, from_images
+from fastlbp.gallery.enrolment import Enrolment, NewHands, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of
-from fastlbp.gallery.match import Match, Matches, best_of, health, matches_in
+from fastlbp.gallery.match import Match, Matches, matches_in
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.risk import checked_rate
-from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings, only_one
+from fastlbp.gallery.risk import checked_rate, evenly
+from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison, as_features
-from fastlbp.matching.search import References, Searchable
+from fastlbp.matching.search import References
 from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
@@ -40,6 +41,9 @@ _TOO_STRICT = "this gallery can accept nobody at so low a risk: enrol more peopl
 _FIRST_TEMPLATES = 20  # until a gallery has this many, its images are searched for whole hands, which takes time
 _CUTS = {"landmarks": "were cut by landmarks, so give landmarks=", "outline": "were cut without landmarks="}
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
+_SAMPLED_MEMBERS, _SAMPLED_MATES = 100, 16
+_MOST_LOCKED_OUT = 0.2  # loosely cut ROIs lose up to a tenth
+_MOST_SUSPECTS = 20
 
 log = logging.getLogger("fastlbp")
 
@@ -56,7 +60,7 @@ class DatabaseOptions(GalleryOptions, total=False):
     progress: bool
 
 
-class Gallery(Searchable):
+class Gallery:
     """Enrolled hands, to search and to decide against.
 
     `Gallery.create` and `Gallery.open` give one that is kept in a file, and is a context manager. `Gallery(features,
@@ -117,9 +121,8 @@ class Gallery(Searchable):
         else:
             refuse_given("is for images, so it needs the method= that made the features", channels=channels, **options)
         rows = np.arange(len(references.rows))
-        known = Labels.of(rows if labels is None else np.array(labels), rows, rows.astype(np.uint64) * _SCATTER)
-        self._members = Members(references, known._replace(failed=references.rows.failed))
-        self._members.pack()
+        identities, digests = rows if labels is None else np.array(labels), rows.astype(np.uint64) * _SCATTER
+        self._members = Members.packed(references, Labels.of(identities, rows, digests))
 
     @classmethod
     @checked
@@ -183,27 +186,32 @@ class Gallery(Searchable):
         cache : bool or path
             The feature cache that `remove` clears of a person: a folder, True for the user's, or False.
         """
-        reader, channels, file = Reader(**options), checked_channels(channels), GalleryFile(Path(path))
+        return cls._opened(path, method, metric, p, Reader(**options), checked_channels(channels), cache)
+
+    @classmethod
+    def _opened(cls, path: FilePath, method: Any, metric: Any, p: float | None, reader: Reader, *rest: Any) -> Self:
+        file = GalleryFile(Path(path))
         try:
             settings = Settings.read(file.stored_settings).agreed(method, metric, p, reader)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        return cls._in_file(file, settings, channels, cache)
+        return cls._in_file(file, settings, *rest)
 
     @classmethod
-    def _in_file(cls, file: GalleryFile, settings: Settings, channels: str | None, cache: bool | FilePath) -> Self:
+    def _in_file(
+        cls, file: GalleryFile, settings: Settings, channels: str | None = None, cache: bool | FilePath = True
+    ) -> Self:
         gallery = cls.__new__(cls)
-        gallery._members, gallery._settings = Members.empty(settings.comparison, settings.like), settings
+        gallery._members, gallery._settings = settings.no_members(), settings
         gallery._file, gallery._channels, gallery._cache = file, channels, cache
         len(gallery)  # which reads the names, and so finds damage to them at once
         return gallery
 
     def close(self) -> None:
         """Close the file, if there is one. Every change is on the disk already."""
-        if self._file and self._settings:
+        if self._file:
             with lock_of(self):
-                self._file.closed = True
-                self._members = Members.empty(self._settings.comparison, self._settings.like)
+                self._file.closed, self._members = True, self._for_images().no_members()
 
     def __enter__(self) -> Self:
         return self
@@ -216,10 +224,9 @@ class Gallery(Searchable):
         """Give the members as they are now. They stay so until the block ends, and no other process waits for it."""
         if self._file is None:
             yield self._members
-            return
-        with lock_of(self):
-            self._file.read(self._members, self._for_images(), templates)
-            yield self._members
+        else:
+            with lock_of(self), self._file.reading(self._members, self._for_images(), templates):
+                yield self._members
 
     @contextmanager
     def _writing(self) -> Iterator[Members]:
@@ -235,6 +242,7 @@ class Gallery(Searchable):
 
     @contextmanager
     def _references(self) -> Iterator[References]:
+        """Give what `search` needs."""
         with self._reading() as members:
             if not len(members):
                 raise InputError("the gallery is empty")
@@ -290,10 +298,10 @@ class Gallery(Searchable):
         about = {key: stored.get(key) for key in ("method", "parameters", "roi", "preset")}
         with self._reading() as members:
             counts = Counter(members.identities() if self._labelled else [])
-            about |= {"metric": members.matcher.name, "cut": self._file.cut if self._file and counts else None}
+            about |= {"metric": members.matcher.name, "cut": members.cut if counts else None}
             about |= {"threshold": None, "locked_out": None, "warning": None, "suspects": []}
             with suppress(InputError):  # the gallery is too small for a threshold, or lacks the code of its distance
-                about |= health(members, DEFAULT_FPIR) if counts else {}
+                about |= _health(members) if counts else {}
         return about | {"identities": {name: counts[name] for name in _in_order(counts)}}
 
     def check(self) -> None:
@@ -349,8 +357,8 @@ class Gallery(Searchable):
         {'ann': 2}
         """
         name, first = self._name(identity), len(self) < _FIRST_TEMPLATES
-        application = from_images(self._for_images(), name, images, channels or self._channels, landmarks, first)
-        return self._enrol(application, True, exhaustive, replace)
+        new = from_images(self._for_images(), name, images, channels or self._channels, landmarks, first)
+        return self._enrol(new, True, exhaustive, replace)
 
     @checked
     def enrol_database(
@@ -369,29 +377,23 @@ class Gallery(Searchable):
             `layout`, `pattern`, `landmarks`, `skip_bad`, `memory`, `client` and `progress`, as in `evaluate`.
         """
         reader = Reader(**options, cache=False)  # a copy in the cache would outlive `remove`
-        application = from_database(self._for_images().agreed(None, None, None, reader), data, reader)
-        return self._enrol(application, check, exhaustive)
+        new = from_database(self._for_images().agreed(None, None, None, reader), data, reader)
+        return self._enrol(new, check, exhaustive)
 
-    def _enrol(self, application: Application, check: bool, exhaustive: bool, replacing: bool = False) -> Enrolment:
+    def _enrol(self, new: NewHands, check: bool, exhaustive: bool, replacing: bool = False) -> Enrolment:
         with self._writing() as members:
-            rows = members.rows_of(application.labels.identities[0]) if replacing else np.empty(0, np.int64)
+            rows = members.rows_of(new.labels.identities[0]) if replacing else np.empty(0, np.int64)
             digests = members.labels.digests[rows]
             if len(rows):
-                application.labels.identities[:] = members.identities(rows)[0]
+                new.labels.identities[:] = members.identities(rows)[0]
                 members.drop(rows)
-            if self._file and not len(members):
-                self._file.cut = application.cut
-            if reason := self._other_cut(members, application.cut):
+            if not len(members):
+                members.cut = new.cut
+            if reason := _other_cut(members, new.cut):
                 raise EnrolmentError(reason, "foreign")
-            enrolment = enrol(members, application, check, exhaustive)
+            enrolment = enrol(members, new, check, exhaustive)
             self._forget(digests)
             return enrolment
-
-    def _other_cut(self, members: Members, cut: str | None) -> str | None:
-        """The outline and the landmarks give different squares of one palm, which seldom match."""
-        if self._file and len(members) and cut and (own := self._file.cut) not in (None, cut):
-            return advice(f"these palms cannot be compared with the gallery's, which {_CUTS[str(own)]}")
-        return None
 
     def _name(self, identity: Any) -> str:
         """Check a name, and keep its spelling. Features in memory may be labelled with numbers."""
@@ -407,9 +409,7 @@ class Gallery(Searchable):
                 raise InputError(f"{_NOBODY} as {name}")
             if len(np.setdiff1d(members.rows_of(new), rows)):
                 raise InputError(f"somebody else is enrolled as {new}")
-            identities, keys = members.labels.identities.astype(object), members.labels.keys.copy()
-            identities[rows], keys[rows], members.changed = new, 0, np.append(members.changed, rows)
-            members.relabel(members.labels._replace(identities=identities, keys=keys))
+            members.rename(rows, new)
 
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
@@ -419,7 +419,7 @@ class Gallery(Searchable):
         if not (names := list(dict.fromkeys(map(self._name, identities)))):
             return
         with self._writing() as members:
-            known = members.known_among(names)
+            known = members.rows_by_name(names)
             if unknown := [name for name in names if name not in known]:
                 raise InputError(f"{_NOBODY} as {', '.join(unknown)}")
             rows = np.unique(np.concatenate(list(known.values())))
@@ -461,7 +461,7 @@ class Gallery(Searchable):
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
         frames = self._search(each_image(image), channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
-        return self._explained(best_of(frames), "it matches no enrolled hand", _NOBODY)
+        return self._best_of(frames, "it matches no enrolled hand", _NOBODY)
 
     def verify(
         self,
@@ -486,7 +486,7 @@ class Gallery(Searchable):
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
         frames = self._search(each_image(image), channels, landmarks, 0, fmr, burst=True, claim=name)
-        return self._explained(best_of(frames), f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
+        return self._best_of(frames, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
         """Give the largest distance that `identify` would now take for a match at this risk."""
@@ -507,19 +507,54 @@ class Gallery(Searchable):
             rate /= max(probes.reasons.count(None), 1)
         self._need_labels()
         with self._reading() as members:
-            if reason := self._other_cut(members, settings.cut(landmarks is not None)):
+            if reason := _other_cut(members, settings.cut(landmarks is not None)):
                 raise InputError(reason)
             return matches_in(members, probes, k, settings.method_name, rate=rate, **how)
 
-    def _explained(self, match: Match, rejected: str, nobody: str) -> Match:
-        """Say why a usable capture is not accepted."""
-        if match.reason:
-            return match
-        if match.threshold is None:
-            return replace(match, reason=nobody)
-        if match.threshold < 0 and not self._members.normalised:
-            return replace(match, reason=_TOO_STRICT)
-        return match if match else replace(match, reason=rejected)
+    def _best_of(self, frames: Matches, rejected: str, nobody: str) -> Match:
+        """Make one decision of those on the frames of a burst, and say why if it is a rejection."""
+        best = min(frames, key=lambda frame: (not frame, not frame.usable, frame.distance))
+        best = replace(best, reasons=[frame.reason for frame in frames])
+        if not best.usable:
+            return replace(best, reason=mode(best.reasons), threshold=None)
+        if len({frame.identity for frame in frames if frame}) > 1:
+            return replace(best, identity=None, reason="the frames show the hands of several people", threshold=None)
+        if best.threshold is None:
+            return replace(best, reason=nobody)
+        if best.threshold < 0 and not self._members.normalised:
+            return replace(best, reason=_TOO_STRICT)
+        return best if best else replace(best, reason=rejected)
+
+
+def _other_cut(members: Members, cut: str | None) -> str | None:
+    """The outline and the landmarks give different squares of one palm, which seldom match."""
+    if len(members) and cut and members.cut and members.cut != cut:
+        return advice(f"these palms cannot be compared with the gallery's, which {_CUTS[members.cut]}")
+    return None
+
+
+def _health(members: Members) -> dict[str, Any]:
+    """Say whether the default threshold locks members out. `Gallery.summary` describes the keys."""
+    threshold, ids, usable, missed = members.threshold(DEFAULT_FPIR), members.ids, members.usable, []
+    with_mates = usable[np.bincount(ids[usable])[ids[usable]] > 1]
+    for row in with_mates[evenly(len(with_mates), _SAMPLED_MEMBERS)]:
+        mates = np.setdiff1d(np.flatnonzero(ids == ids[row]), row)[:_SAMPLED_MATES]
+        missed.append(members.scores([row], mates).min() > threshold)
+    locked_out, warning, suspects = float(np.mean(missed)) if missed else None, None, []
+    decoys = members.risk_with_decoys.decoys
+    if decoys and threshold < decoys.lowest_sound_threshold(DEFAULT_FPIR, len(usable), members.matcher.method):
+        nearest_first = np.sort(members.nearest, order="distance")["row"]
+        suspects = list(dict.fromkeys(members.identities(nearest_first)))[:_MOST_SUSPECTS]
+        warning = (
+            f"Members may be locked out: strangers lie so near that the threshold is down to {threshold:.4g}. A flaw "
+            "of the sensor does this, and so do hands under two names. Clean the sensor, and enrol those people again."
+        )
+    elif locked_out and locked_out > _MOST_LOCKED_OUT:
+        warning = (
+            f"Members may be locked out: at the threshold of {threshold:.4g}, {locked_out:.0%} of the enrolled images "
+            "miss their own hand. The sensor may have a flaw, or the method may not suit it."
+        )
+    return {"threshold": threshold, "locked_out": locked_out, "warning": warning, "suspects": suspects}
 
 
 def _in_order(labels: Any) -> list[Any]:
@@ -534,11 +569,10 @@ def enrol_in_file(
 
     A gallery that does not exist is made once they have been read, so that a wrong option leaves no file that keeps it.
     """
-    method, metric = only_one(method, "method"), only_one(metric, "metric")
     if reader.assess is False:
         raise InputError(ALWAYS_JUDGES)
 
-    def read(settings: Settings) -> Application:
+    def read(settings: Settings) -> NewHands:
         if identity is None:
             return from_database(settings, sources, reader)
         refuse_folder_options(reader, "single images")
@@ -546,19 +580,13 @@ def enrol_in_file(
 
     if not path.exists():
         settings = Settings.chosen(method, metric, p, reader, sources)
-        application = read(settings)
+        new = read(settings)
         try:
             create_file(path, settings)
         except InputError:
             if not path.exists():  # otherwise another process has just made it
                 raise
         else:
-            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(application, **how)
-    with opened(path, method, metric, p, reader) as gallery:
+            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(new, **how)
+    with Gallery._opened(path, method, metric, p, reader) as gallery:
         return gallery._enrol(read(gallery._for_images()), **how)
-
-
-def opened(path: FilePath, method: Any, metric: Any, p: float | None, reader: Reader) -> Gallery:
-    """Open a gallery file with the keywords of a reader."""
-    options = {name: getattr(reader, name) for name in GalleryOptions.__annotations__}
-    return Gallery.open(path, only_one(method, "method"), metric=only_one(metric, "metric"), p=p, **options)

@@ -1,22 +1,20 @@
-"""The result of a decision, the search among a gallery's members that gives it, and whom its threshold locks out."""
+"""The result of a decision, and the search among the members of a gallery that gives it."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field, replace
-from statistics import mode
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlbp.arrays import Array
 from fastlbp.errors import InputError
 from fastlbp.gallery.members import Members
-from fastlbp.gallery.risk import evenly, is_patterned
 from fastlbp.keywords import advice
+from fastlbp.methods.coding import CodingMethod
 from fastlbp.resources import Run
 from fastlbp.store.probes import ProbeTemplates
 
-_SAMPLED_MEMBERS, _SAMPLED_MATES = 100, 16
-_MOST_LOCKED_OUT = 0.2  # loosely cut ROIs lose up to a tenth
-_MOST_NAMED = 20
+_MOST_PATTERN = 2.0  # on six sensors, 99% of mates differ by less than 1.2 to 1.7 times
 
 _UNDECIDED = advice(
     "this result is neither true nor false, since nothing was decided: give threshold= or, in a search, fpir="
@@ -130,17 +128,6 @@ class Matches(list[Match]):
         return Matches(self)
 
 
-def best_of(frames: Matches) -> Match:
-    """Make one decision of those on the frames of a burst."""
-    best = min(frames, key=lambda frame: (not frame, not frame.usable, frame.distance))
-    best = replace(best, reasons=[frame.reason for frame in frames])
-    if not best.usable:
-        return replace(best, reason=mode(best.reasons), threshold=None)
-    if len({frame.identity for frame in frames if frame}) > 1:
-        return replace(best, identity=None, reason="the frames show the hands of several people", threshold=None)
-    return best
-
-
 def matches_in(
     members: Members,
     probes: ProbeTemplates,
@@ -153,25 +140,32 @@ def matches_in(
     exhaustive: bool = False,
     run: Run | None = None,
 ) -> Matches:
-    """Search everyone, or the identity that is claimed. Decide at a `rate` of errors, at a `threshold`, or not."""
+    """Search all members, or the identity that is claimed.
+
+    The matches are decided at a `rate` of errors or at a `threshold`. With neither, nothing is decided.
+    """
     decided, among = rate is not None or threshold is not None, None if claim is None else members.rows_of(claim)
-    nearest = [(np.empty(0), np.empty(0, np.int64))] * len(probes.rows)
+    screened, run = not exhaustive and among is None and members.screen is not None, run or members.run
+    distances = indices = np.empty((len(probes.rows), 0), np.int64)
     if len(members if among is None else among):
         if rate is not None:
             threshold = members.threshold(rate, None if among is None else len(among))
-        limit = None if rate is None else threshold
-        nearest = members.search(probes.rows, max(k, 1), among, run or members.run, exhaustive, limit)
-    matches, metric = Matches(), members.matcher.name
-    for probe, (distances, rows) in enumerate(nearest):
-        limit, reason = threshold, probes.reasons[probe]
-        if rate is not None and limit is not None and len(accepted := distances[distances <= limit]):
-            # A threshold that was measured on the gallery does not hold for two hands of an unusual texture.
-            template = probes.rows[probe : probe + 1]
-            lowered = limit - members.margin(template, rows[0])
-            if not members.normalised and is_patterned(members.matcher.method, members.templates(rows[:1]), template):
-                lowered = 0
+        distances, indices = members.references.nearest(probes.rows, max(k, 1), True, run, not screened, among)
+    if screened and rate is not None and threshold is not None:
+        # The margin depends on the nearest row, which a screen may miss. So a probe that would be accepted with one
+        # margin and not with another is searched again in full.
+        accepted = np.flatnonzero(distances[:, 0] <= threshold)
+        margins = np.array([members.largest_margin(probes.rows[[probe]]) for probe in accepted])
+        if len(again := accepted[distances[accepted, 0] > threshold - margins]):
+            distances[again], indices[again] = members.references.nearest(probes.rows[again], max(k, 1), True, run)
+    matches = Matches()
+    for probe, (name, reason) in enumerate(zip(probes.names, probes.reasons, strict=True)):
+        compared, limit = distances[probe] < np.inf, threshold
+        nearest, rows = distances[probe, compared], indices[probe, compared]
+        if rate is not None and limit is not None and len(accepted := nearest[nearest <= limit]):
+            lowered = _lowered(limit, members, probes.rows[[probe]], rows[0])
             limit = lowered if accepted[-1] > lowered else limit
-        listed = zip(members.identities(rows), distances.tolist(), map(str, members.labels.images[rows]), strict=True)
+        listed = zip(members.identities(rows), nearest.tolist(), map(str, members.labels.images[rows]), strict=True)
         candidates = [Candidate(*one, None if limit is None else one[1] <= limit) for one in listed]
         match = Match(
             identity=candidates[0].identity if candidates and candidates[0].match is not False else None,
@@ -181,35 +175,29 @@ def matches_in(
             usable=reason is None,
             candidates=candidates[:k],
             reasons=[reason],
-            image=probes.names[probe],
+            image=name,
             method=method_name,
-            metric=metric,
+            metric=members.matcher.name,
             decided=decided,
         )
         matches.append(match)
     return matches
 
 
-def health(members: Members, fpir: float) -> dict[str, Any]:
-    """Say whether the threshold for this risk locks members out. `Gallery.summary` describes the keys."""
-    threshold, ids, usable, missed = members.threshold(fpir), members.ids, members.usable, []
-    with_mates = usable[np.bincount(ids[usable])[ids[usable]] > 1]
-    for row in with_mates[evenly(len(with_mates), _SAMPLED_MEMBERS)]:
-        mates = np.setdiff1d(np.flatnonzero(ids == ids[row]), row)[:_SAMPLED_MATES]
-        missed.append(members.scores(np.array([row]), mates).min() > threshold)
-    locked_out, warning = float(np.mean(missed)) if missed else None, None
-    decoys, nearest = members.measured_risk(modelled=math.inf).decoys, np.sort(members.nearest, order="distance")
-    lowest = decoys.lowest_sound_threshold(fpir, len(usable), members.matcher.method) if decoys else -math.inf
-    suspects = []
-    if threshold < lowest:
-        suspects = list(dict.fromkeys(members.identities(nearest["row"])))[:_MOST_NAMED]
-        warning = (
-            f"Members may be locked out: strangers lie so near that the threshold is down to {threshold:.4g}. A flaw "
-            "of the sensor does this, and so do hands under two names. Clean the sensor, and enrol those people again."
-        )
-    elif locked_out and locked_out > _MOST_LOCKED_OUT:
-        warning = (
-            f"Members may be locked out: at the threshold of {threshold:.4g}, {locked_out:.0%} of the enrolled images "
-            "miss their own hand. The sensor may have a flaw, or the method may not suit it."
-        )
-    return {"threshold": threshold, "locked_out": locked_out, "warning": warning, "suspects": suspects}
+def _lowered(threshold: float, members: Members, probe: Array, row: int) -> float:
+    """Lower a threshold that was measured on the gallery, where it does not hold for the texture of this pair.
+
+    A template that shows a pattern, such as a mesh, far more strongly than the probe does was made without judgement.
+    It attracts every probe that has a trace of the pattern, so it must match none. A method that `masks` has judged
+    its own templates.
+    """
+    method = members.matcher.method
+    if isinstance(method, CodingMethod) and not method.masks and not members.normalised:
+        pair = np.concatenate([members.templates([row]), probe])
+        bits = method.bits(pair)[:, method.search().views // 2].astype(np.float32)
+        power = np.square(abs(np.fft.fft2(bits - bits.mean(axis=(2, 3), keepdims=True)))).sum(axis=1)
+        # This is 1 where all waves have the same power, and grows as a few take it all.
+        enrolled, own = np.square(power).mean(axis=(1, 2)) / np.square(power.mean(axis=(1, 2)) + 1e-9)
+        if enrolled > _MOST_PATTERN * own:
+            return 0
+    return threshold - members.margin(probe, row)

@@ -1,11 +1,11 @@
-"""What a threshold risks: how often a stranger would come within it of some hand in a gallery.
+"""The risk of a threshold: how often a stranger would come within it of some hand in a gallery.
 
-A gallery measures that on itself: each template is searched as a stranger, with its own identity left out. Rates too
-small for that are extrapolated along a tail that is heavier than real hands have. A gallery of a few hands has no tail
-to go by, so its templates are compared with decoys. A method that has no decoys is refused there.
+A gallery measures that on itself. Each template is searched as a stranger, with its own identity left out. Rates that
+are too small to measure are extrapolated along a tail that is heavier than that of real hands.
 
-A decoy is a hand turned upside down and rolled. It has the sensor's texture and none of the hand's lines in their
-places. So its distance follows the sensor, the method and its search as a stranger's does, and needs no second hand.
+A gallery of a few hands shows no tail, so its templates are compared with decoys. A decoy is a hand turned upside down
+and rolled. It has the sensor's texture, but none of the hand's lines in their places. So its distance depends on the
+sensor and the method as a stranger's does, and no second hand is needed.
 
 The constants were chosen on the first half of the identities of each database in `docs/studies/gallery_risk.py`.
 """
@@ -23,10 +23,8 @@ from fastlbp.matching.matchers import Matcher
 from fastlbp.methods.base import Method
 from fastlbp.methods.coding import CodingMethod, packed_cells
 
-MOST_SEARCHED = 2000  # templates that are searched as strangers
-MOST_DECOYED = 16  # templates that decoys are made of
-FEWEST_IDENTITIES = 20  # that show a tail
-MODELLED_IDENTITIES = 100  # with fewer, decoys have a say
+FEWEST_IDENTITIES = 20  # from which a tail can be measured
+MODELLED_IDENTITIES = 100  # a gallery with fewer also uses decoys
 
 _DECOYS_ALONE = 50  # with fewer identities, decoys tell more than the tail does
 _FEWEST_ERRORS = 12  # identities within a threshold, for its rate to count as measured
@@ -36,11 +34,8 @@ _TAIL_ERROR = 40  # and heavier again by this over the identities, for the error
 _DECOY_OFFSET, _DECOY_TAIL = 1.5, 2.0  # in the decoys' deviations: how much nearer and wider strangers may lie
 _CHANCE, _LEAST_DEVIATION = 0.5, 0.07
 _MOST_SOUND_GAP = 1.4  # times the modelled gap between decoys and threshold; sound sensors have up to 1.2
-_MOST_PATTERN = 2.0  # on six sensors, 99% of mates differ by less than 1.2 to 1.7 times
 _ROLLS = 8  # along each axis
 _MOST_FPIR_FOR_A_CLAIM = 0.1
-_USUAL_SPREAD = 0.005  # twice the deviation of the decoys' mean distance among the palms of one sensor
-_TAIL_PER_MEAN = 4.0  # how much further the nearest strangers move than the decoys' mean does
 
 
 def checked_rate(name: str, rate: float) -> float:
@@ -71,7 +66,7 @@ def has_decoys(method: Method | None) -> bool:
 
 @lru_cache(maxsize=16)
 def _same_upside_down(method: CodingMethod) -> bool:
-    """Only then is a turned template that of the turned image. HOC's strangers lie far nearer than such decoys."""
+    """A turned template is that of the turned image only if the filters are symmetric. Those of HOC are not."""
     return bool(np.allclose(filters := method.filters(), filters[:, ::-1, ::-1], atol=1e-6))
 
 
@@ -85,7 +80,7 @@ def decoy_distances(matcher: Matcher, templates: Array) -> Array:
         planes = packed_cells(decoys_of(bits.reshape(*bits.shape[:-1], rows, columns)))
         one, decoys = templates[row : row + 1], np.repeat(templates[row : row + 1], len(planes))
         method.packed_bits(decoys)[:] = planes
-        distances.append(matcher.score(matcher.probes(one), matcher.gallery(decoys), (1, len(decoys)), 1)[0])
+        distances.append(matcher.at_once(one, decoys)[0])
     return np.array(distances)
 
 
@@ -97,33 +92,6 @@ def at_full_weight(templates: Array) -> Array:
     return templates
 
 
-def coarseness_margin(matcher: Matcher, templates: Array, usual: float) -> float:
-    """Say how much lower the threshold must be between some templates, in a gallery whose decoys lie at `usual`.
-
-    A coarser texture, such as veins among palms, has fewer independent bits, so two strangers who both have it agree
-    more by chance. The gallery's own scores cannot show that while it holds only one such hand. Their decoys do.
-    """
-    if "weight" in (templates.dtype.names or ()):
-        templates["weight"] = templates["weight"].max()  # as when they are scored against each other
-    excess = usual - _USUAL_SPREAD - float(decoy_distances(matcher, templates).mean(axis=1).max())
-    return _TAIL_PER_MEAN * max(excess, 0)
-
-
-def is_patterned(method: Method | None, template: Array, probe: Array) -> bool:
-    """Say whether a template shows a pattern, such as a mesh, far more strongly than a probe that has been judged.
-
-    Such a template was made without judgement. It is not of the probe's hand as the probe shows it, but it draws every
-    probe that has a trace of the pattern. A method that `masks` has judged its own templates, and weighs them.
-    """
-    if not isinstance(method, CodingMethod) or method.masks:
-        return False
-    bits = method.bits(np.concatenate([template, probe]))[:, method.search().views // 2].astype(np.float32)
-    power = np.square(abs(np.fft.fft2(bits - bits.mean(axis=(2, 3), keepdims=True)))).sum(axis=1)
-    # This is 1 where all waves have the same power, and grows as a few take it all.
-    own, probes = np.square(power).mean(axis=(1, 2)) / np.square(power.mean(axis=(1, 2)) + 1e-9)
-    return bool(own > _MOST_PATTERN * probes)
-
-
 class Decoys(NamedTuple):
     """How far a gallery's templates lie from their own decoys."""
 
@@ -132,13 +100,14 @@ class Decoys(NamedTuple):
 
     @classmethod
     def of(cls, matcher: Matcher, templates: Array) -> "Decoys":
-        distances = decoy_distances(matcher, at_full_weight(templates))  # or a blur would count against it twice
+        distances = decoy_distances(matcher, at_full_weight(templates))  # or else a blur would count twice
         mean, deviation = float(distances.mean()), float(np.sqrt(distances.var(axis=1).mean()))
-        # A wide search finds one pose in several decoys, which hides their spread. Its gain on chance shows it.
+        # A wide search finds the same pose in several decoys, which hides their spread. So the distance of their
+        # mean from chance sets a lower bound on it.
         return cls(mean, max(deviation, _LEAST_DEVIATION * (_CHANCE - mean)))
 
     def threshold(self, fpir: float, templates: int) -> float:
-        """Take each template for a try of its own, though those of one hand are alike."""
+        """Count each template as a separate try, although those of one hand are alike."""
         z = -NormalDist().inv_cdf(min(max(fpir / templates, 1e-300), 0.5))
         return self.mean - self.deviation * (_DECOY_OFFSET + _DECOY_TAIL * z)
 
@@ -180,14 +149,14 @@ class Risk(NamedTuple):
         measured, beyond = self._measured(fpir)
         if self.decoys is None or not beyond:
             return measured - beyond
-        # A short tail is extrapolated so cautiously that many mates fail. Decoys may take back half of the way.
+        # A short tail is extrapolated so cautiously that many mates fail. Decoys may undo half of the extrapolation.
         return float(np.clip(self._modelled(fpir), measured - beyond, measured - beyond / 2))
 
     def claim_threshold(self, fmr: float, templates: int) -> float:
         """Give the threshold for strangers who claim one identity, which has this many templates."""
         if not self.has_tail:
             return self._modelled(fmr * self.templates / templates)
-        # Twice its share of the gallery's errors: those overlap, and one hand draws more of them than another.
+        # It gets twice its share of the gallery's errors, because those overlap and some hands attract more strangers.
         share = max(2 * max(templates / self.templates, 1 / self.identities), fmr / _MOST_FPIR_FOR_A_CLAIM)
         return self.threshold(fmr / min(share, 1))
 
@@ -215,8 +184,8 @@ class Risk(NamedTuple):
         first = int(np.searchsorted(self.errors, min(_FEWEST_ERRORS, seen // 2)))
         if len(safe := np.flatnonzero(rates[first:] <= fpir)):
             return float(np.nextafter(distances[first + safe[-1]], -np.inf)), 0
-        # An exponential tail, which halves as the nearest few identities and the nearer half do. By ranks, so that
-        # one hand under two names does not lock everybody out.
+        # The tail is exponential. The distance over which it halves is taken from the nearest few identities and from
+        # the nearer half. Ranks are used, so that one hand under two names does not lock everybody out.
         few = distances[np.searchsorted(self.errors, self.errors[first] // 2)]
         halving = (distances[first] - few + distances[count // 2] - distances[count // 4]) / 2
         beyond = halving * (_TAIL + _TAIL_ERROR / seen) * math.log2(rates[first] / fpir)

@@ -14,19 +14,20 @@ from fastlbp.captures.acquiring import Acquisition
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import with_landmarks
 from fastlbp.errors import InputError
+from fastlbp.gallery.members import Labels, Members
 from fastlbp.keywords import advice
 from fastlbp.matching.comparison import Comparison, takes_metric
+from fastlbp.matching.search import References
+from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import HAMMING
 from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, specimens
-from fastlbp.methods.choice import Parameters, listed, method_names, stored_methods
-from fastlbp.methods.custom import MethodLike, description, stored_method
+from fastlbp.methods.choice import Methods, Parameters, listed, method_names, stored_methods
+from fastlbp.methods.custom import description, stored_method
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.probes import Image, Probes, captures_of, usual_roi
-from fastlbp.store.reader import Data, Reader, holds_features
+from fastlbp.store.reader import Reader, holds_features
 from fastlbp.store.signatures import is_edited, signature_of
-
-DEFAULT_METHOD = "elastic"
 
 
 class RoiOptions(TypedDict, total=False):
@@ -62,10 +63,9 @@ class Settings:
         return method_names([self.method], self.preset, self.roi.size)[self.method]
 
     @classmethod
-    def chosen(
-        cls, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader, like: Data | list[Any]
-    ) -> "Settings":
-        """Take what was not asked for from a database, from a feature file, or from the names of some images."""
+    def chosen(cls, method: Methods, metric: Any, p: float | None, reader: Reader, like: Any) -> "Settings":
+        """Take what was not asked for from `like`, which is a database, a feature file or a list of images."""
+        method, metric = only_one(method, "method"), only_one(metric, "metric")
         if not isinstance(like, list) and holds_features(like):
             data = reader.read(like, method).data
             if data.roi is None:
@@ -73,9 +73,9 @@ class Settings:
             methods, roi, preset = list(data.features), data.roi, data.preset
             rows = data.features[methods[0]][:2]
         else:
-            dataset = None if isinstance(like, list) else reader.dataset(like)  # type: ignore[arg-type]
-            roi, preset = usual_roi(listed(like), reader) if dataset is None else (dataset.roi, dataset.preset)
-            methods = reader.methods(method or DEFAULT_METHOD, preset, roi.size)
+            dataset = None if isinstance(like, list) else reader.dataset(like)
+            roi, preset = usual_roi(like, reader) if dataset is None else (dataset.roi, dataset.preset)
+            methods = reader.methods(method or "elastic", preset, roi.size)
             prototype_of(methods[0], roi.size)  # which checks a user's method
             rows = methods[0].transform(specimens(roi.size, roi.size))
         own, *others = methods
@@ -118,18 +118,16 @@ class Settings:
         dtype, shape = self.prototype.dtype, self.prototype.shape[1:]
         return {"version": self.method.version, "type": dtype_to_descr(dtype), "shape": shape}
 
-    @property
-    def comparison(self) -> Comparison:
-        return Comparison.of(self.method, self.metric, self.p)
-
-    @property
-    def like(self) -> Array:
-        """Features that are scored in a type that suits any template: as counts only if no other value can occur."""
-        dtype = self.prototype.dtype
-        as_they_are = not takes_metric(self.method) or (self.metric or self.method.metric) == HAMMING
-        if as_they_are or dtype.names or np.can_cast(dtype, np.uint16):
-            return self.prototype
-        return np.full((1, self.prototype.shape[1]), 0.5, dtype if dtype.kind == "f" else float)
+    def no_members(self) -> Members:
+        """Give an empty gallery. Its templates are scored as counts only if no other value can occur in them."""
+        like, dtype = self.prototype, self.prototype.dtype
+        takes_numbers = takes_metric(self.method) and (self.metric or self.method.metric) != HAMMING
+        if takes_numbers and not dtype.names and not np.can_cast(dtype, np.uint16):
+            like = np.full((1, like.shape[1]), 0.5, dtype if dtype.kind == "f" else float)
+        comparison = Comparison.of(self.method, self.metric, self.p)
+        matcher, (scored,) = comparison.matcher(like)
+        references = References(comparison, matcher, scored[:0], Rows.whole(scored[:0]), None)
+        return Members.packed(references, Labels.of([], []))
 
     def probes(self, images: list[Image], channels: str | None, landmarks: Any) -> Probes:
         """Read captures, to be cut as the enrolled ones were. A gallery always judges them."""
@@ -144,8 +142,9 @@ class Settings:
             return None
         return "landmarks" if by_landmarks else "outline"
 
-    def agreed(self, method: MethodLike | None, metric: str | None, p: float | None, reader: Reader) -> "Settings":
+    def agreed(self, method: Methods, metric: Any, p: float | None, reader: Reader) -> "Settings":
         """Give the settings with the code of a user's `method`. Whatever else is stated must be as it is here."""
+        method, metric = only_one(method, "method"), only_one(metric, "metric")
         made = {"roi": self.roi.mode or "none", "size": self.roi.size, "window": self.roi.window, "preset": self.preset}
         for name, value in made.items():
             if getattr(reader, name) not in (None, value):
@@ -155,7 +154,8 @@ class Settings:
             raise InputError(f"the gallery was made with other parameters of {own.name}, and keeps them")
         if own is not self.method:
             self.check_unedited(own)
-        if Comparison.of(own, metric or self.metric, self.p if p is None else p).metric != self.comparison.metric:
+        stated = Comparison.of(own, metric or self.metric, self.p if p is None else p)
+        if stated.metric != Comparison.of(self.method, self.metric, self.p).metric:
             power = "" if self.p is None else f" and p={self.p:g}"
             raise InputError(advice(f'the gallery was made with metric="{self.metric}"{power}, and keeps that'))
         return replace(self, method=own)

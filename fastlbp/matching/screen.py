@@ -40,14 +40,17 @@ _ROWS_A_BLOCK = 16 * PANEL
 _SCORES_A_BATCH, _MOST_PROBES = 1 << 22, 8
 
 
-def screen_for(matcher: Matcher, like: Array, count: int) -> "Screen | None":
-    """Give the screen for a gallery of `count` templates of this type, or None if it is to be scored in full."""
-    if count <= MOST_UNSCREENED or type(matcher.method) is not Elastic:
+def screen_for(matcher: Matcher, like: Array, count: int, normalised: bool = False) -> "Screen | None":
+    """Give the screen for a gallery of `count` templates of this type, or None if it is to be scored in full.
+
+    Normalised scores have no screen, since they rank the templates in another order.
+    """
+    if count <= MOST_UNSCREENED or type(matcher.method) is not Elastic or normalised:
         return None
     if isinstance(matcher, Screen):
         return matcher
     fits = all(side in _SIDES for side in matcher.method.grid_of(like.dtype))
-    return _screen(matcher.sized(count, count), like.dtype) if fits else None
+    return _cached_screen(matcher.sized(count, count), like.dtype) if fits else None
 
 
 def _places(method: Elastic, dtype: np.dtype[Any], poses: Array) -> Array:
@@ -81,8 +84,8 @@ def _poses(method: Elastic) -> Array:
 class Screen(Matcher):
     """Holds a large gallery for short lists, and scores it as the `full` matcher does.
 
-    One template lies on thousands of cache lines of a panel, so that picking a hundredth of them from panels would read
-    nearly all. Here the templates stay in their rows, and only the screen's symbols are in panels.
+    In a panel, one template is spread over thousands of cache lines, so reading a short list from panels would touch
+    nearly all of the memory. The templates therefore stay in their rows, and only the screen's symbols are in panels.
     """
 
     lanes = PANEL
@@ -106,8 +109,8 @@ class Screen(Matcher):
         return self.full.probes(rows)
 
     def gallery(self, rows: Array) -> Packed:
-        summary, as_bytes = self._summary(rows), rows.view(f"V{rows.itemsize}")  # NumPy copies records slowly
-        return summary._replace(by_row=(*summary.by_row, as_bytes))
+        symbols, masked = self._summary(rows)
+        return Packed(PANEL, (symbols,), (masked, rows.view(f"V{rows.itemsize}")))  # NumPy copies records slowly
 
     def templates(self, gallery: Packed, rows: Array | slice) -> Array:
         return gallery.by_row[-1][rows].view(self._dtype)
@@ -120,19 +123,13 @@ class Screen(Matcher):
             part[:] = self.full.score(probes, packed, part.shape, diagonal_offset + left)
         return scores
 
-    def _summary(self, templates: Array) -> Packed:
+    def _summary(self, templates: Array) -> tuple[Array, Array]:
         """Give the symbols in panels, and the masked share of each template."""
         upright = self.method.views // 2
         panels = bit_panels(self.method.packed_bits(templates)[:, upright : upright + 1, :-1], PANEL)
         symbols = aligned_empty((len(panels), SYMBOLS, PANEL), np.uint8)
         pick_symbols.run(len(panels), SYMBOLS * SYMBOL_BITS, panels, self._kept, symbols)
-        return Packed(PANEL, (symbols,), (self.full.masked_shares(templates),))
-
-    def _summary_of(self, gallery: Rows) -> Packed:
-        """Give what `short_lists` needs of a gallery that was not packed by this screen, and which may be on disk."""
-        parts = [self._summary(gallery.take(block).load()).arrays for block in gallery.blocks(_ROWS_A_BLOCK)]
-        symbols, masked = map(np.concatenate, zip(*parts, strict=True))
-        return Packed(PANEL, (symbols,), (masked,))
+        return symbols, self.full.masked_shares(templates)
 
     def distances(self, probes: Array, panels: Array) -> Array:
         """Give the rough distances of some templates to every lane of the panels."""
@@ -143,26 +140,27 @@ class Screen(Matcher):
     def short_lists(self, probes: Rows, gallery: Rows, share: float, barred: Callable[[int], Array]) -> Iterator[Array]:
         """Give each probe's list: the nearest `share` of the gallery, without the rows that `barred(probe)` marks.
 
-        The screen reads no masks. So a pair with a large mask is always listed. And templates whose masks may overlap
-        the probe's take no other's place on the list, since a flaw that they share brings them all near.
+        The screen reads no masks, so a pair with a large mask is always listed. Templates whose masks may overlap the
+        probe's do not count towards the length of the list, since a flaw that they share brings them all near.
         """
         count = len(gallery)
-        packed = (gallery.packed or self._summary_of(gallery)).cut(0, count)
-        panels, masked = packed.by_panel[0], packed.by_row[0]
+        if gallery.packed:
+            panels, masked, _ = gallery.packed.cut(0, count).arrays
+        else:  # the templates may be on disk
+            parts = [self._summary(gallery.take(block).load()) for block in gallery.blocks(_ROWS_A_BLOCK)]
+            panels, masked = map(np.concatenate, zip(*parts, strict=True))
         last = min(max(math.ceil(share * count), SHORTEST_LIST), count) - 1
-        hidden = np.flatnonzero(masked > LARGE_MASK)
+        large_masks = np.flatnonzero(masked > LARGE_MASK)
         for batch in probes.blocks(int(np.clip(_SCORES_A_BATCH // count, 1, _MOST_PROBES))):
             templates = probes.take(batch).load()
             rough = self.distances(templates, panels)[:, :count]
             for probe, (distances, own) in enumerate(zip(rough, self.full.masked_shares(templates), strict=True)):
-                distances[slice(None) if own > LARGE_MASK else hidden] = 0
+                distances[slice(None) if own > LARGE_MASK else large_masks] = 0
                 distances[barred(batch.start + probe)] = _BARRED
                 ranked = distances.copy()
-                ranked[masked > LEAST_OVERLAP if own > LEAST_OVERLAP else hidden] = _BARRED
+                ranked[masked > LEAST_OVERLAP if own > LEAST_OVERLAP else large_masks] = _BARRED
                 ranked.partition(last)
                 yield np.flatnonzero(distances <= min(ranked[last], _BARRED - 1))
 
 
-@lru_cache(maxsize=8)
-def _screen(matcher: MaskedMatcher, dtype: np.dtype[Any]) -> Screen:
-    return Screen(matcher, dtype)
+_cached_screen = lru_cache(maxsize=8)(Screen)

@@ -1,8 +1,6 @@
 """Finds the nearest gallery images, without holding the matrix of scores."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -16,7 +14,7 @@ from fastlbp.matching.comparison import Comparison, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import measured
 from fastlbp.matching.reducers import Nearest
-from fastlbp.matching.screen import SEARCH_SHARE, Screen, screen_for
+from fastlbp.matching.screen import SEARCH_SHARE, screen_for
 from fastlbp.matching.tiles import Rows
 from fastlbp.matching.walk import walk
 from fastlbp.methods.base import Method
@@ -80,65 +78,53 @@ class References(NamedTuple):
             raise InputError("this gallery holds counts, so its probes must be whole numbers from 0 to 65,535")
         return rows  # type: ignore[return-value]
 
-    def probes(self, features: Any, run: Run) -> Rows:
-        """Prepare the features that are to be looked for."""
-        probes = self.comparison.rows(self.scorable(features))
+    def nearest(
+        self, features: Any, k: int, distinct: bool, run: Run, exhaustive: bool = True, among: Array | None = None
+    ) -> Neighbours:
+        """Find the `k` nearest rows or, if `distinct`, identities. A failed capture is infinitely far.
+
+        `among` limits the search to some rows.
+        """
+        probes, rows = self.comparison.rows(self.scorable(features)), self.rows
         if self.comparison.normalize:
-            (probes,) = measured([standardised(self.matcher, probes, self.cohort or self.rows)], run)
-        return probes
-
-    def among(self, rows: Array) -> "References":
-        """Give some of the rows, which are packed as they are scored."""
-        return self._replace(rows=replace(self.rows.take(rows), packed=None))
-
-    @property
-    def screen(self) -> Screen | None:
-        """The screen that suits these rows, if any. Normalised scores have none, since they rank in another order."""
-        return None if self.comparison.normalize else screen_for(self.matcher, self.like, len(self.rows))
-
-    def nearest(self, probes: Rows, k: int, distinct: bool, run: Run, exhaustive: bool = True) -> Neighbours:
-        """Find the `k` nearest rows or, if `distinct`, identities. A failed capture is infinitely far."""
-        if distinct and self.rows.ids is None:
+            (probes,) = measured([standardised(self.matcher, probes, self.cohort or rows)], run)
+        if distinct and rows.ids is None:
             raise InputError("distinct=True needs the gallery's labels")
-        groups = self.rows.ids if distinct else None
-        k = min(k, len(self.rows) if groups is None else int(groups.max()) + 1)
-        what = f"a list of {k:,} neighbours for each of {len(probes):,} probes"
-        run.require(_BYTES_A_NEIGHBOUR * len(probes) * k, what)
-        if not exhaustive and (screen := self.screen):
-            return self._screened(screen, probes, k, distinct, run)
-        reducer = Nearest(len(probes), len(self.rows), k, groups if k > 1 else None)
-        walk(self.matcher, probes, self.rows, reducer, run)
-        return Neighbours(*reducer.nearest)
+        groups = rows.ids if distinct else None
+        k = min(k, len(rows) if groups is None else int(groups.max()) + 1)
+        run.require(_BYTES_A_NEIGHBOUR * len(probes) * k, f"a list of {k:,} neighbours for {len(probes):,} probes")
+        screen = screen_for(self.matcher, self.like, len(rows), self.comparison.normalize)
+        if exhaustive or among is not None or not screen:
+            return self._nearest_among(among, probes, k, distinct, run)
 
-    def _screened(self, screen: Screen, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
-        """Search each probe's short list, or all rows if that does not hold `k` neighbours."""
-        rows, here = self.rows, Run(run.memory)
         if rows.packed is None:
             run.require(len(rows) * screen.summary_bytes, f"the screen of {len(rows):,} templates")
-        neighbours = Neighbours(np.empty((len(probes), k)), np.empty((len(probes), k), np.int64))
+        distances, indices = np.empty((len(probes), k)), np.empty((len(probes), k), np.int64)
         with run.progress_bar("Matching", len(probes), "probes") as progress:
             for probe, listed in enumerate(screen.short_lists(probes, rows, SEARCH_SHARE, lambda probe: rows.failed)):
-                one = probes.take(slice(probe, probe + 1))
-                nearest = self.among(listed).nearest(one, k, distinct, here) if len(listed) >= k else None
-                if nearest is None or nearest.indices.shape[1] < k or nearest.indices.max() == len(listed):
-                    nearest, listed = self.nearest(one, k, distinct, here), np.arange(len(rows))
-                neighbours.distances[probe], neighbours.indices[probe] = nearest.distances, listed[nearest.indices]
+                enough = len(listed if groups is None else set(groups[listed].tolist())) >= k
+                distances[probe], indices[probe] = self._nearest_among(
+                    listed if enough else None, probes.take(slice(probe, probe + 1)), k, distinct, Run(run.memory)
+                )
                 progress(1)
-        return neighbours
+        return Neighbours(distances, indices)
+
+    def _nearest_among(self, among: Array | None, probes: Rows, k: int, distinct: bool, run: Run) -> Neighbours:
+        rows = self.rows if among is None else self.among(among)
+        reducer = Nearest(len(probes), len(rows), k, rows.ids if distinct and k > 1 else None)
+        walk(self.matcher, probes, rows, reducer, run)
+        distances, places = reducer.nearest
+        return Neighbours(distances, rows.index[places])
+
+    def among(self, rows: Array) -> Rows:
+        """Choose some of the rows. They are packed again as they are scored."""
+        return replace(self.rows.take(rows), packed=None)
 
     def reported(self, neighbours: Neighbours) -> Neighbours:
         """Give a failed capture the largest distance that the matcher has, as a matrix of scores does."""
         if self.comparison.normalize:
             return neighbours
         return neighbours._replace(distances=neighbours.distances.clip(max=self.matcher.worst))
-
-
-class Searchable(ABC):
-    """What `search` needs of a `Gallery`."""
-
-    @abstractmethod
-    def _references(self) -> AbstractContextManager[References]:
-        """Give the references, which stay as they are until the block ends."""
 
 
 @checked
@@ -194,9 +180,9 @@ def search(
     [[1, 2]]
     """
     run, k = Run(**options), whole_number("k", k, 1)
-    if not isinstance(gallery, Searchable):
+    if not hasattr(gallery, "_references"):  # it is no `Gallery`, whose module imports this one
         references = References.of(Comparison.of(method, metric, p, normalize, cohort), gallery, labels, run, probes)
-        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run, exhaustive))
+        return references.reported(references.nearest(probes, k, distinct, run, exhaustive))
     with gallery._references() as references:
         own, own_metric = references.comparison, references.matcher.name
         same_metric = (metric, p) in ((None, None), (own_metric, None)) or (
@@ -209,6 +195,7 @@ def search(
             "normalize": normalize not in ((None, "cohort") if own.normalize else (None, "none")),
             "cohort": cohort is not None,
         }
-        if name := next((name for name, differs in differing.items() if differs), None):
-            raise InputError(f"{name}= does not apply: a Gallery keeps the distance and labels that it was made with")
-        return references.reported(references.nearest(references.probes(probes, run), k, distinct, run, exhaustive))
+        for name, differs in differing.items():
+            if differs:
+                raise InputError(f"{name}= does not apply: a Gallery keeps the distance and labels it was made with")
+        return references.reported(references.nearest(probes, k, distinct, run, exhaustive))

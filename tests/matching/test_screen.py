@@ -8,11 +8,12 @@ import fastlbp
 from fastlbp import Gallery, cdist, search
 from fastlbp.arrays import PickedRows
 from fastlbp.gallery import members
+from fastlbp.gallery.match import matches_in
 from fastlbp.matching import screen
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.masked import MaskedMatcher
 from fastlbp.methods.coding import template_type
-from fastlbp.resources import Run
+from fastlbp.store.probes import ProbeTemplates
 from tests.gallery.hands import feature_set, palms
 from tests.naive.screen import rough_distance
 
@@ -165,7 +166,11 @@ def test_a_margin_is_not_escaped_by_missing_the_nearest_row(small, hands, monkey
     probe, rows = hands[0][:1], hands[1]
     own = Gallery(rows, np.arange(400), method=METHOD)._members
     monkeypatch.setattr(screen.Screen, "short_lists", lambda *arguments: [np.arange(8)])
-    (((distance,), _),) = own.search(probe, 1, None, Run())
-    monkeypatch.setattr(members, "coarseness_margin", lambda *arguments: 0.01)
-    listed = [own.search(probe, 1, None, Run(), limit=distance + more)[0][1][0] < 8 for more in (-0.001, 0.005, 0.02)]
-    assert listed == [True, False, True]
+
+    def nearest_at(threshold):
+        monkeypatch.setattr(own, "threshold", lambda *arguments: threshold)
+        return matches_in(own, ProbeTemplates([""], probe, [None]), 1, "elastic", rate=0.01)[0].candidates[0]
+
+    distance = nearest_at(0).distance
+    monkeypatch.setattr(own, "largest_margin", lambda *arguments: 0.01)
+    assert [nearest_at(distance + more).identity < 8 for more in (-0.001, 0.005, 0.02)] == [True, False, True]
