@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.experiments.systems import Distances
-from fastlbp.gallery.file import is_gallery_file
+from fastlbp.gallery.file import is_gallery_file, open_file
 from fastlbp.gallery.gallery import ALWAYS_JUDGES, DEFAULT_FPIR, Gallery
 from fastlbp.gallery.match import Match, Matches, matches_in
 from fastlbp.gallery.members import Labels, Members
@@ -251,7 +252,7 @@ def _kept_gallery(
         raise InputError(advice("normalize= does not apply to a gallery, which keeps its own distance"))
     refuse_given("does not apply to a gallery, which is searched in this process", client=reader.client)
     if not isinstance(given, Gallery):
-        return Gallery._opened(given, methods, distances.metric, distances.p, reader)
+        return Gallery._in_file(open_file(Path(given), methods, distances.metric, distances.p, reader))
     given._for_images().agreed(methods, distances.metric, distances.p, reader)
     return given
 

@@ -23,6 +23,7 @@ from fastlbp.errors import GalleryError, InputError
 from fastlbp.gallery.members import BLOCK_ROWS, DIGESTS, NEAREST, Labels, Members
 from fastlbp.gallery.settings import Settings, decoded
 from fastlbp.store.probes import is_path
+from fastlbp.store.reader import Reader
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"fLBP")
@@ -90,14 +91,27 @@ def is_gallery_file(path: Any) -> bool:
         return False
 
 
-def create_file(path: Path, settings: Settings) -> None:
-    """Make an empty gallery."""
+def open_file(path: Path, method: Any, metric: Any, p: float | None, reader: Reader) -> "GalleryFile":
+    """Open a gallery, whose settings must agree with whatever is stated."""
+    file = GalleryFile(path)
+    try:
+        file.settings = Settings.read(json.loads(file.stored_settings)).agreed(method, metric, p, reader)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return file
+
+
+def create_file(path: Path, settings: Settings) -> "GalleryFile":
+    """Make an empty gallery, and open it."""
     text = json.dumps(settings.stored()).encode()
     with _new_file(path) as partial, _no_fork, closing(sqlite3.connect(partial)) as db:
         db.executescript(_SCHEMA)
         db.execute("INSERT INTO settings VALUES (?, ?)", (text, _checksum(text)))
         _write_state(db, b"", b"")
         db.commit()
+    file = GalleryFile(path)
+    file.settings = settings
+    return file
 
 
 @contextmanager
@@ -139,6 +153,8 @@ def _write_state(db: sqlite3.Connection, blocks: bytes, nearest: bytes) -> bytes
 class GalleryFile:
     """Keeps `Members` and a file the same. Only the blocks that differ are read or written."""
 
+    settings: Settings  # with the code of a user's method, if that was given
+
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"{path} is a folder, not a gallery file" if path.is_dir() else f"{path}: no such file")
@@ -149,14 +165,13 @@ class GalleryFile:
         self._loaded = np.empty(0, _CHECKSUMS)  # the checksums of the blocks that memory has, or 0 for a missing part
         self._forms: dict[int, dict[str, Any]] = {}  # of the templates of each block
         with _no_fork, self._connection() as db:
-            self._settings = self._read_settings(db)
-        self.stored_settings = json.loads(self._settings)
+            self.stored_settings = self._read_settings(db)
 
     @contextmanager
-    def reading(self, members: Members, settings: Settings, templates: bool) -> Iterator[None]:
+    def reading(self, members: Members, templates: bool) -> Iterator[None]:
         """Bring `members` up to date for the block. Without `templates`, only their labels are."""
         with self._connection() as db:
-            self._load(db, members, settings, templates)
+            self._load(db, members, templates)
         yield
         if templates and members.rescored:
             # The next process need not repeat those searches. A file that is busy or read-only stays as it is.
@@ -166,16 +181,16 @@ class GalleryFile:
                     self._commit(db, self._loaded, members.last_nearest)
 
     @contextmanager
-    def writing(self, members: Members, settings: Settings) -> Iterator[None]:
+    def writing(self, members: Members) -> Iterator[None]:
         """Keep other writers out while the block changes `members`. Then store all of its changes, or none."""
         with self._connection(_BEGIN_WRITING) as db:
-            self._load(db, members, settings, templates=True)
+            self._load(db, members, templates=True)
             count, state, self._state = len(members), self._state, None  # memory differs until the commit
             try:
                 yield
                 if len(members.changed):
                     self._require_untouched()
-                    self._commit(db, self._write_blocks(db, members, settings), members.nearest)
+                    self._commit(db, self._write_blocks(db, members), members.nearest)
                     members.changed, members.rescored = members.changed[:0], False
                 else:
                     self._state = state
@@ -221,10 +236,11 @@ class GalleryFile:
             with lock_of(copy):
                 copy.check()
 
-    def _load(self, db: sqlite3.Connection, members: Members, settings: Settings, templates: bool) -> None:
+    def _load(self, db: sqlite3.Connection, members: Members, templates: bool) -> None:
         (blocks, nearest, state), status = self._read_state(db), self._status()
         if state == self._state and _stamp(status) != _stamp(self._seen):
-            # Something else wrote it. An old write-ahead log may hide a copy's own state, so everything is read again.
+            # Another program has written the file. If it was copied over, an old write-ahead log may hide the state
+            # of the copy, so everything is read again.
             self._state, self._loaded = None, self._loaded[:0]
         self._seen = status
         if state != self._state:
@@ -232,8 +248,8 @@ class GalleryFile:
             self._load_labels(db, members, blocks)
             self._state, members.last_nearest = state, nearest
         for number in np.flatnonzero(self._loaded["templates"] != blocks["templates"]).tolist() if templates else ():
-            self._loaded["templates"][number] = 0
-            rows = decoded(settings.method, self._forms[number], self._read_part(db, "templates", number, blocks))
+            data, self._loaded["templates"][number] = self._read_part(db, "templates", number, blocks), 0
+            rows = decoded(self.settings.method, self._forms[number], data)
             members.write(number * BLOCK_ROWS + np.arange(len(rows)), rows)
             self._loaded["templates"][number] = blocks["templates"][number]
 
@@ -254,16 +270,16 @@ class GalleryFile:
         members.relabel(Labels.joined(parts))
         self._loaded = loaded
 
-    def _write_blocks(self, db: sqlite3.Connection, members: Members, settings: Settings) -> Array:
+    def _write_blocks(self, db: sqlite3.Connection, members: Members) -> Array:
         """Write the blocks that have changed, and give the checksums of all."""
         blocks, changed = _resized(self._loaded, -(-len(members) // BLOCK_ROWS)), members.changed // BLOCK_ROWS
         for number in np.unique(changed[changed < len(blocks)]).tolist():
             rows = np.arange(number * BLOCK_ROWS, min((number + 1) * BLOCK_ROWS, len(members)))
-            own, self._forms[number] = members.labels.take(rows), settings.form
+            own, self._forms[number] = members.labels.take(rows), self.settings.form
             labels = {"identities": own.identities.tolist(), "images": own.images.tolist()}
-            labels |= {"form": settings.form, "cut": members.cut}
+            labels |= {"form": self.settings.form, "cut": members.cut}
             text = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
-            templates = members.templates(rows).astype(settings.prototype.dtype, copy=False)
+            templates = members.templates(rows).astype(self.settings.prototype.dtype, copy=False)
             parts = text, own.digests.tobytes(), templates.tobytes()
             db.execute(f"REPLACE INTO blocks VALUES (?, {_PADDING}, ?, ?, ?)", (number, *parts))
             blocks[number] = tuple(map(xxh3_64_intdigest, parts))
@@ -284,7 +300,7 @@ class GalleryFile:
 
     def _read_state(self, db: sqlite3.Connection) -> tuple[Array, Array, bytes]:
         """Give the checksums of the blocks, the nearest strangers, and the checksum of both."""
-        if self._read_settings(db) != self._settings:
+        if self._read_settings(db) != self.stored_settings:
             raise self._replaced()
         blocks, nearest, checksum = self._one(db, "SELECT blocks, nearest, checksum FROM state")
         if not (isinstance(blocks, bytes) and isinstance(nearest, bytes)) or _checksum(blocks, nearest) != checksum:

@@ -4,10 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from statistics import mode
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -16,8 +14,8 @@ from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
 from fastlbp.errors import EnrolmentError, InputError, whole_number
 from fastlbp.gallery.enrolment import Enrolment, NewHands, checked_name, enrol, from_database, from_images
-from fastlbp.gallery.file import GalleryFile, create_file, lock_of
-from fastlbp.gallery.match import Match, Matches, matches_in
+from fastlbp.gallery.file import GalleryFile, create_file, lock_of, open_file
+from fastlbp.gallery.match import Match, Matches, best_of, matches_in
 from fastlbp.gallery.members import Labels, Members
 from fastlbp.gallery.risk import checked_rate, evenly
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings
@@ -36,8 +34,6 @@ DEFAULT_FMR = 0.0001
 
 ALWAYS_JUDGES = advice("a gallery judges every capture, so assess=False does not apply")
 
-_NOBODY = "nobody is enrolled"
-_TOO_STRICT = "this gallery can accept nobody at so low a risk: enrol more people, or allow a higher risk"
 _FIRST_TEMPLATES = 20  # until a gallery has this many, its images are searched for whole hands, which takes time
 _CUTS = {"landmarks": "were cut by landmarks, so give landmarks=", "outline": "were cut without landmarks="}
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
@@ -155,8 +151,7 @@ class Gallery:
         """
         checked_channels(channels)
         settings = Settings.chosen(method, metric, p, Reader(**options), [] if like is None else like)
-        create_file(Path(path), settings)
-        return cls._in_file(GalleryFile(Path(path)), settings, channels, cache)
+        return cls._in_file(create_file(Path(path), settings), channels, cache)
 
     @classmethod
     @checked
@@ -186,23 +181,13 @@ class Gallery:
         cache : bool or path
             The feature cache that `remove` clears of a person: a folder, True for the user's, or False.
         """
-        return cls._opened(path, method, metric, p, Reader(**options), checked_channels(channels), cache)
+        checked_channels(channels)
+        return cls._in_file(open_file(Path(path), method, metric, p, Reader(**options)), channels, cache)
 
     @classmethod
-    def _opened(cls, path: FilePath, method: Any, metric: Any, p: float | None, reader: Reader, *rest: Any) -> Self:
-        file = GalleryFile(Path(path))
-        try:
-            settings = Settings.read(file.stored_settings).agreed(method, metric, p, reader)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        return cls._in_file(file, settings, *rest)
-
-    @classmethod
-    def _in_file(
-        cls, file: GalleryFile, settings: Settings, channels: str | None = None, cache: bool | FilePath = True
-    ) -> Self:
+    def _in_file(cls, file: GalleryFile, channels: str | None = None, cache: bool | FilePath = True) -> Self:
         gallery = cls.__new__(cls)
-        gallery._members, gallery._settings = settings.no_members(), settings
+        gallery._members, gallery._settings = file.settings.no_members(), file.settings
         gallery._file, gallery._channels, gallery._cache = file, channels, cache
         len(gallery)  # which reads the names, and so finds damage to them at once
         return gallery
@@ -211,7 +196,7 @@ class Gallery:
         """Close the file, if there is one. Every change is on the disk already."""
         if self._file:
             with lock_of(self):
-                self._file.closed, self._members = True, self._for_images().no_members()
+                self._file.closed, self._members = True, self._file.settings.no_members()
 
     def __enter__(self) -> Self:
         return self
@@ -225,7 +210,7 @@ class Gallery:
         if self._file is None:
             yield self._members
         else:
-            with lock_of(self), self._file.reading(self._members, self._for_images(), templates):
+            with lock_of(self), self._file.reading(self._members, templates):
                 yield self._members
 
     @contextmanager
@@ -237,7 +222,7 @@ class Gallery:
                 yield (members := self._members.copy())
                 self._members = members
             else:
-                with self._file.writing(self._members, self._for_images()):
+                with self._file.writing(self._members):
                     yield self._members
 
     @contextmanager
@@ -406,7 +391,7 @@ class Gallery:
         name, new = self._name(identity), checked_name(self._name(new))
         with self._writing() as members:
             if not len(rows := members.rows_of(name)):
-                raise InputError(f"{_NOBODY} as {name}")
+                raise InputError(f"nobody is enrolled as {name}")
             if len(np.setdiff1d(members.rows_of(new), rows)):
                 raise InputError(f"somebody else is enrolled as {new}")
             members.rename(rows, new)
@@ -421,7 +406,7 @@ class Gallery:
         with self._writing() as members:
             known = members.rows_by_name(names)
             if unknown := [name for name in names if name not in known]:
-                raise InputError(f"{_NOBODY} as {', '.join(unknown)}")
+                raise InputError(f"nobody is enrolled as {', '.join(unknown)}")
             rows = np.unique(np.concatenate(list(known.values())))
             # The cache goes first: once the digests are gone, nothing could find these people in it.
             self._forget(members.labels.digests[rows])
@@ -461,7 +446,7 @@ class Gallery:
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
         frames = self._search(each_image(image), channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
-        return self._best_of(frames, "it matches no enrolled hand", _NOBODY)
+        return best_of(frames, None, self._members.normalised)
 
     def verify(
         self,
@@ -486,14 +471,14 @@ class Gallery:
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
         frames = self._search(each_image(image), channels, landmarks, 0, fmr, burst=True, claim=name)
-        return self._best_of(frames, f"it does not match the hand of {name}", f"{_NOBODY} as {name}")
+        return best_of(frames, name, self._members.normalised)
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
         """Give the largest distance that `identify` would now take for a match at this risk."""
         self._need_labels()
         with self._reading() as members:
             if not len(members):
-                raise InputError(_NOBODY)
+                raise InputError("nobody is enrolled")
             return members.threshold(checked_rate("fpir", fpir))
 
     def _search(
@@ -510,20 +495,6 @@ class Gallery:
             if reason := _other_cut(members, settings.cut(landmarks is not None)):
                 raise InputError(reason)
             return matches_in(members, probes, k, settings.method_name, rate=rate, **how)
-
-    def _best_of(self, frames: Matches, rejected: str, nobody: str) -> Match:
-        """Make one decision of those on the frames of a burst, and say why if it is a rejection."""
-        best = min(frames, key=lambda frame: (not frame, not frame.usable, frame.distance))
-        best = replace(best, reasons=[frame.reason for frame in frames])
-        if not best.usable:
-            return replace(best, reason=mode(best.reasons), threshold=None)
-        if len({frame.identity for frame in frames if frame}) > 1:
-            return replace(best, identity=None, reason="the frames show the hands of several people", threshold=None)
-        if best.threshold is None:
-            return replace(best, reason=nobody)
-        if best.threshold < 0 and not self._members.normalised:
-            return replace(best, reason=_TOO_STRICT)
-        return best if best else replace(best, reason=rejected)
 
 
 def _other_cut(members: Members, cut: str | None) -> str | None:
@@ -582,11 +553,11 @@ def enrol_in_file(
         settings = Settings.chosen(method, metric, p, reader, sources)
         new = read(settings)
         try:
-            create_file(path, settings)
+            file = create_file(path, settings)
         except InputError:
             if not path.exists():  # otherwise another process has just made it
                 raise
         else:
-            return Gallery._in_file(GalleryFile(path), settings, None, False)._enrol(new, **how)
-    with Gallery._opened(path, method, metric, p, reader) as gallery:
-        return gallery._enrol(read(gallery._for_images()), **how)
+            return Gallery._in_file(file, cache=False)._enrol(new, **how)
+    file = open_file(path, method, metric, p, reader)
+    return Gallery._in_file(file)._enrol(read(file.settings), **how)

@@ -1,7 +1,8 @@
 """The result of a decision, and the search among the members of a gallery that gives it."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,6 +183,25 @@ def matches_in(
         )
         matches.append(match)
     return matches
+
+
+def best_of(frames: Matches, claim: str | None, normalised: bool) -> Match:
+    """Make one decision of those on the frames of a burst. If it is a rejection, give it a reason."""
+    best = min(frames, key=lambda frame: (not frame, not frame.usable, frame.distance))
+    best = replace(best, reasons=[frame.reason for frame in frames])
+    if not best.usable:
+        return replace(best, reason=mode(best.reasons), threshold=None)
+    if len({frame.identity for frame in frames if frame}) > 1:
+        return replace(best, identity=None, reason="the frames show the hands of several people", threshold=None)
+    if best:
+        return best
+    if best.threshold is None:
+        reason = f"nobody is enrolled as {claim}" if claim else "nobody is enrolled"
+    elif best.threshold < 0 and not normalised:
+        reason = "this gallery can accept nobody at so low a risk: enrol more people, or allow a higher risk"
+    else:
+        reason = f"it does not match the hand of {claim}" if claim else "it matches no enrolled hand"
+    return replace(best, reason=reason)
 
 
 def _lowered(threshold: float, members: Members, probe: Array, row: int) -> float:

@@ -182,6 +182,22 @@ def test_stored_scores_of_another_release_are_made_again(path, monkeypatch):
         assert gallery.threshold(0.3) == pytest.approx(threshold / 2)
 
 
+@pytest.mark.parametrize("busy", [False, True])
+def test_scores_that_were_made_again_are_stored_unless_the_file_is_busy(path, monkeypatch, busy):
+    with Gallery.create(path, "bocv") as gallery:
+        gallery.enrol_database(crowd(120))
+    pairs, score = [], BitMatcher.score
+    monkeypatch.setattr(BitMatcher, "score", lambda self, *a: pairs.append(np.prod(a[2])) or score(self, *a) / 2)
+    with Gallery.open(path) as gallery, closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE" if busy else "BEGIN")
+        threshold = gallery.threshold(0.3)
+        pairs.clear()
+        assert gallery.threshold(0.3) == threshold and not pairs
+    with Gallery.open(path) as gallery:
+        gallery.check()
+        assert gallery.threshold(0.3) == threshold and (sum(pairs) >= 120**2) == busy
+
+
 def test_histograms_need_twenty_identities(path, caplog):
     with door(path, 3, method="lobp") as gallery:
         assert "Only copies" in caplog.text

@@ -1,6 +1,7 @@
 """A gallery in memory does what one in a file does."""
 
 import pickle
+from copy import copy
 
 import numpy as np
 import pytest
@@ -68,6 +69,25 @@ def test_a_search_in_progress_does_not_see_a_change():
         before = references.rows.load()
         gallery.remove(name(0))
         assert_array_equal(references.rows.load(), before)
+
+
+def test_an_enrolment_does_not_copy_the_templates():
+    gallery, panels = in_memory(3), []
+    for person in range(3, 6):
+        gallery.enrol(name(person), palms()[person, 0])
+        panels.append(gallery._members.references.rows.packed.by_panel[0])
+    assert np.shares_memory(panels[0], panels[2])
+
+
+def test_copies_of_a_gallery_change_separately():
+    gallery = in_memory(3)
+    gallery.enrol(name(3), palms()[3, 0])
+    copies = [copy(gallery), copy(gallery), gallery]
+    copies[1].remove(name(3))
+    for person, one in enumerate(copies, 4):
+        one.enrol(name(person), palms()[person, 0])
+    known = [[person for person in range(3, 7) if one.identify(palms()[person, 2])] for one in copies]
+    assert known == [[3, 4], [5], [3, 6]]
 
 
 @pytest.mark.parametrize("method", METHODS)
