@@ -43,7 +43,7 @@ _MOST_FPIR = 0.15
 _FEWEST_IDENTITIES = 100  # with fewer, a threshold for one pair admits few more
 _SAMPLED_PAIRS = 2_000_000
 _SAMPLED_ROWS = 32, 256
-_SOURCE = "take it from `verify` with the same options"
+_TAKE_IT = "take it from `verify` with the same options"
 
 
 class CompareOptions(GalleryOptions, RunOptions, total=False):
@@ -209,9 +209,10 @@ def recognise(
     if fpir is not None and threshold is not None:
         raise InputError(advice("give fpir= or threshold=, not both"))
     if isinstance(gallery, Gallery) or is_gallery_file(gallery):
-        gallery = _kept_gallery(gallery, method, threshold, distances, reader)
-        how: Any = {"burst": False, "exhaustive": exhaustive, "run": reader.run}
-        return gallery._search(images, channels, reader.landmarks, k, fpir or DEFAULT_FPIR, **how)
+        gallery = _opened_gallery(gallery, method, threshold, distances, reader)
+        return gallery._search(
+            images, channels, reader.landmarks, k, fpir or DEFAULT_FPIR, exhaustive=exhaustive, run=reader.run
+        )
 
     enrolled, run = _database(gallery, method, reader)
     assert enrolled.roi is not None
@@ -240,10 +241,10 @@ def recognise(
     return matches
 
 
-def _kept_gallery(
+def _opened_gallery(
     given: Any, methods: Methods, threshold: float | None, distances: Distances, reader: Reader
 ) -> Gallery:
-    """Give a gallery that has its own settings, and refuse the keywords that it cannot obey."""
+    """Give a `Gallery`, or open its file. It has its own settings, so keywords that it cannot obey are refused."""
     refuse_folder_options(reader, "a gallery")
     if reader.assess is False:
         raise InputError(ALWAYS_JUDGES)
@@ -258,7 +259,7 @@ def _kept_gallery(
 
 
 def _database(data: Data, methods: Methods, reader: Reader) -> tuple[FeatureSet, Run]:
-    """Read the hands that are to be searched. Also give the run, less the memory that they take."""
+    """Read the hands that are to be searched. Also give the run, with the memory that they leave."""
     if holds_features(data):
         refuse_folder_options(reader, "a feature file")
         reader = replace(reader, landmarks=None, assess=None)  # these are for the probes
@@ -281,7 +282,7 @@ def _comparisons(distances: Distances, reader: Reader, data: FeatureSet, thresho
 def _check_threshold(
     threshold: float, references: References, acquired: AcquiredProbes, templates: ProbeTemplates, matches: list[Match]
 ) -> None:
-    """Refuse a threshold that has been carried to where it admits strangers. `matches` are what it has decided."""
+    """Refuse a threshold that belongs to another method or setting. `matches` are what it has decided."""
     method = references.comparison.method
     assert method is not None
     if references.comparison.normalize:
@@ -289,7 +290,7 @@ def _check_threshold(
             raise _refusal(
                 threshold,
                 "would admit strangers, whose normalised scores lie around 0, where a raw distance means nothing; "
-                f'{_SOURCE}, normalize="cohort" among them',
+                f'{_TAKE_IT}, normalize="cohort" among them',
             )
         return
     largest = min(references.matcher.worst, _LARGEST_COSINE if references.matcher.name == "cosine" else math.inf)
@@ -297,7 +298,7 @@ def _check_threshold(
     if counts and None in templates.reasons:  # they sum to the same for every image
         largest = min(largest, 2.0 * int(templates.rows[templates.reasons.index(None)].sum()))
     if not (math.isfinite(threshold) and 0 <= threshold <= largest):
-        raise _refusal(threshold, f"is outside the range of {method.name}, 0 to {largest:g}; {_SOURCE}")
+        raise _refusal(threshold, f"is outside the range of {method.name}, 0 to {largest:g}; {_TAKE_IT}")
     if counts and 0 < threshold < 1 and largest > _LARGEST_COSINE:
         raise _refusal(
             threshold,
@@ -320,7 +321,7 @@ def _check_against_decoys(threshold: float, comparison: Comparison, roi: Array) 
         raise _refusal(
             threshold,
             f"would admit strangers: under {method.name} at size={len(roi)} they lie at about "
-            f"{np.median(distances):.4g}; {_SOURCE}",
+            f"{np.median(distances):.4g}; {_TAKE_IT}",
         )
 
 

@@ -33,7 +33,7 @@ from fastlbp.methods.coding import packed_cells, template_type
 from fastlbp.methods.elastic import Elastic
 from fastlbp.methods.elastic_wide import ElasticWide
 from fastlbp.store.features import FeatureSet
-from fastlbp.store.probes import each_image, faults_of, refuse_folder_options
+from fastlbp.store.probes import faults_of, refuse_folder_options
 from fastlbp.store.reader import Reader, holds_features, title_of
 
 _LONGEST_NAME = 256
@@ -125,7 +125,7 @@ def from_images(
 
     The `first` images of a gallery are also searched for whole hands, which takes time.
     """
-    identity, probes = checked_name(identity), settings.probes(each_image(images), channels, landmarks)
+    identity, probes = checked_name(identity), settings.probes(images, channels, landmarks)
     try:
         acquired = probes.acquired(burst=True)
         _refuse_photographs(probes.acquisition, probes.captures[:_LOOKED_AT] if first else [])
@@ -142,7 +142,7 @@ def from_images(
 
 
 def _refuse_photographs(acquisition: Acquisition, captures: Iterable[Capture]) -> None:
-    """Where no ROI mode was stated, look more closely for whole hands than the judgement can afford to."""
+    """Where no ROI mode was stated, search for whole hands more thoroughly than the judgement has time to."""
     names, reasons = [], []
     for capture in captures if acquisition.roi.mode is None else ():
         with suppress(InputError):  # the capture has been listed as unreadable
@@ -180,7 +180,7 @@ def from_database(settings: Settings, data: Any, reader: Reader) -> NewHands:
 
 
 class _DatasetForDecisions(Dataset):
-    """No threshold holds for a whole hand that stands for an ROI, so here it fails."""
+    """Here a whole hand that is given in place of an ROI fails, because no threshold suits it."""
 
     @property
     def acquisition(self) -> Acquisition:

@@ -26,7 +26,7 @@ from fastlbp.methods.base import Method
 from fastlbp.methods.custom import MethodLike
 from fastlbp.resources import Run
 from fastlbp.store.cache import CacheFolder, forget
-from fastlbp.store.probes import Image, checked_channels, each_image, refuse_folder_options
+from fastlbp.store.probes import Image, checked_channels, refuse_folder_options
 from fastlbp.store.reader import Data, FilePath, Reader
 
 DEFAULT_FPIR = 0.001
@@ -36,7 +36,7 @@ ALWAYS_JUDGES = advice("a gallery judges every capture, so assess=False does not
 
 _FIRST_TEMPLATES = 20  # until a gallery has this many, its images are searched for whole hands, which takes time
 _CUTS = {"landmarks": "were cut by landmarks, so give landmarks=", "outline": "were cut without landmarks="}
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # its multiples stand for the digests of features that come with none
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # given features have no digests, so multiples of this are used
 _SAMPLED_MEMBERS, _SAMPLED_MATES = 100, 16
 _MOST_LOCKED_OUT = 0.2  # loosely cut ROIs lose up to a tenth
 _MOST_SUSPECTS = 20
@@ -445,7 +445,7 @@ class Gallery:
             As in `enrol`.
         """
         fpir, k = checked_rate("fpir", fpir), whole_number("k", k, 0)
-        frames = self._search(each_image(image), channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
+        frames = self._search(image, channels, landmarks, k, fpir, burst=True, exhaustive=exhaustive)
         return best_of(frames, None, self._members.normalised)
 
     def verify(
@@ -470,7 +470,7 @@ class Gallery:
             As in `enrol`.
         """
         name, fmr = self._name(identity), checked_rate("fmr", fmr)
-        frames = self._search(each_image(image), channels, landmarks, 0, fmr, burst=True, claim=name)
+        frames = self._search(image, channels, landmarks, 0, fmr, burst=True, claim=name)
         return best_of(frames, name, self._members.normalised)
 
     def threshold(self, fpir: float = DEFAULT_FPIR) -> float:
@@ -482,7 +482,7 @@ class Gallery:
             return members.threshold(checked_rate("fpir", fpir))
 
     def _search(
-        self, images: list[Image], channels: str | None, landmarks: Any, k: int, rate: float, burst: bool, **how: Any
+        self, images: Any, channels: str | None, landmarks: Any, k: int, rate: float, burst: bool = False, **how: Any
     ) -> Matches:
         """Decide on some captures at a rate of errors. `how` has further keywords of `matches_in`."""
         settings = self._for_images()

@@ -25,7 +25,7 @@ from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Methods, Parameters, listed, method_names, stored_methods
 from fastlbp.methods.custom import description, stored_method
 from fastlbp.store.extraction import prototype_of
-from fastlbp.store.probes import Image, Probes, captures_of, usual_roi
+from fastlbp.store.probes import Probes, captures_of, each_image, usual_roi
 from fastlbp.store.reader import Reader, holds_features
 from fastlbp.store.signatures import is_edited, signature_of
 
@@ -47,7 +47,7 @@ class GalleryOptions(RoiOptions, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """All that turns a capture into a template, and two templates into a distance."""
+    """Everything that is needed to turn a capture into a template, and two templates into a distance."""
 
     method: Method
     roi: Roi
@@ -88,7 +88,7 @@ class Settings:
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Settings":
-        """Undo `stored`. No code is imported because the file names it."""
+        """Do the reverse of `stored`. A name in the file never causes code to be imported."""
         name, parameters, form = stored["method"], stored["parameters"], stored["form"]
         if stored["custom"] is None:
             method = method_class(name)(**parameters)
@@ -114,7 +114,7 @@ class Settings:
 
     @property
     def form(self) -> dict[str, Any]:
-        """All that a later release needs to read the templates."""
+        """What a later release needs to know to read the templates."""
         dtype, shape = self.prototype.dtype, self.prototype.shape[1:]
         return {"version": self.method.version, "type": dtype_to_descr(dtype), "shape": shape}
 
@@ -129,9 +129,9 @@ class Settings:
         references = References(comparison, matcher, scored[:0], Rows.whole(scored[:0]), None)
         return Members.packed(references, Labels.of([], []))
 
-    def probes(self, images: list[Image], channels: str | None, landmarks: Any) -> Probes:
+    def probes(self, images: Any, channels: str | None, landmarks: Any) -> Probes:
         """Read captures, to be cut as the enrolled ones were. A gallery always judges them."""
-        if not images:
+        if not (images := each_image(images)):
             raise InputError("there are no images")
         with_landmarks(self.roi.mode or "none", landmarks)
         return Probes(captures_of(images, channels, landmarks), Acquisition(self.roi, self.preset))

@@ -120,7 +120,7 @@ class Probes(NamedTuple):
         return cls(captures, Acquisition(roi, preset, reader.assess is not False, roi.mode == "none"))
 
     def acquired(self, deciding: bool = False, burst: bool = False) -> "AcquiredProbes":
-        """Cut the ROIs. No threshold holds for a whole hand that stands for an ROI, so in a decision it fails.
+        """Cut the ROIs. When `deciding`, a whole hand that is given in place of an ROI fails, as no threshold suits it.
 
         A capture that cannot be read is an error. In a `burst` it only fails, unless none can be read.
         """
@@ -146,6 +146,8 @@ class ProbeTemplates(NamedTuple):
 
 
 class AcquiredProbes(NamedTuple):
+    """The ROIs of some captures, which serve any method."""
+
     names: list[str]
     regions: Acquired
 
