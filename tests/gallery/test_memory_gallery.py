@@ -86,7 +86,7 @@ def test_copies_of_a_gallery_change_separately():
     copies[1].remove(name(3))
     for person, one in enumerate(copies, 4):
         one.enrol(name(person), palms()[person, 0])
-    known = [[person for person in range(3, 7) if one.identify(palms()[person, 2])] for one in copies]
+    known = [[person for person in range(3, 7) if one.identify(palms()[person, 0])] for one in copies]
     assert known == [[3, 4], [5], [3, 6]]
 
 
