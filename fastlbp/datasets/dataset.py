@@ -24,17 +24,7 @@ from fastlbp.captures.roi import Roi, is_camera_frame
 from fastlbp.datasets.folders import compile_pattern, label_by_folders, label_by_pattern, mixture, pick
 from fastlbp.datasets.labels import Labelled
 from fastlbp.datasets.layouts import LAYOUT_NAMES, Layout, recognise
-from fastlbp.datasets.listing import (
-    NOT_LISTED,
-    Listing,
-    as_on_disk,
-    find_root,
-    flatten,
-    list_images,
-    places,
-    printable,
-    some,
-)
+from fastlbp.datasets.listing import NOT_LISTED, as_on_disk, find_root, flatten, list_images, places, printable, some
 from fastlbp.datasets.manifest import read_landmarks, read_manifest
 from fastlbp.datasets.tables import errors_in
 from fastlbp.errors import InputError
@@ -46,7 +36,6 @@ MAX_FILE_BYTES = 512 * 2**20
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not hang
 _FILES_PER_TASK = 128
 _ROI_EXAMPLES = 5
-
 _IMAGES_TO_LOOK_AT = 5
 _SMALLEST_WHOLE_HAND = 160  # pixels
 
@@ -138,40 +127,38 @@ class Dataset:
         is black too, and covers are filled unless the method masks them itself.
         """
         regions = np.empty((len(self), self.roi.size, self.roi.size), np.uint8)
-        deep: list[tuple[list[int], NDArray]] = []
+        deep: dict[range, NDArray] = {}
         problems: dict[int, str] = {}
         reasons: list[str | None] = [None] * len(self)
         acquisition, step = self.acquisition, min(_FILES_PER_TASK, 1 + len(self) // (4 * get_num_threads()))
 
+        def captures(rows: range) -> Iterator[Capture]:
+            for row in rows:
+                try:
+                    yield self.capture(row)
+                except InputError as error:
+                    problems[row] = str(error)
+                    yield Capture(self.names[row], b"")  # this keeps the later captures in their places
+
         def read(start: int) -> None:
-            rows: list[int] = []
-
-            def captures() -> Iterator[Capture]:
-                for row in range(start, min(start + step, len(self))):
-                    try:
-                        yield self.capture(row)
-                        rows.append(row)
-                    except InputError as error:
-                        problems[row] = str(error)
-
-            acquired = acquisition.acquire(captures())
-            problems.update({rows[place]: problem for place, problem in acquired.unreadable.items()})
-            for row, reason in zip(rows, acquired.refusals(method), strict=True):
-                reasons[row] = reason
+            rows = range(len(self))[start : start + step]
+            acquired = acquisition.acquire(captures(rows))
+            for place, problem in acquired.unreadable.items():
+                problems.setdefault(start + place, problem)
+            reasons[start : rows.stop] = acquired.refusals(method)
             if (images := acquired.images(method)).dtype == np.uint8:
-                regions[rows] = images
+                regions[start : rows.stop] = images
             else:
-                deep.append((rows, images))
+                deep[rows] = images
 
         thread_map(read, range(0, len(self), step))
         if problems:
             raise unreadable_error([problems[row] for row in sorted(problems)])
         acquisition.refuse_whole_hands(self.names, reasons)
         vars(self)["failed"] = {name: reason for name, reason in zip(self.names, reasons, strict=True) if reason}
-        if any(len(rows) for rows, _ in deep):
-            regions = regions.astype(np.float32)
-            for rows, images in deep:
-                regions[rows] = images
+        for rows, images in deep.items():
+            regions = regions.astype(np.float32, copy=False)
+            regions[rows] = images
         return regions
 
 
@@ -204,7 +191,7 @@ def unreadable_error(problems: list[str]) -> InputError:
     if len(problems) == 1:
         return InputError(problems[0])
     lines = [problem for problem in problems if 'roi="' not in problem]
-    # A wrong ROI mode fails every file alike, and thousands of names would bury the damaged ones.
+    # A wrong ROI mode fails every file in the same way, and so many names would hide the damaged files.
     wrong_roi = [problem for problem in problems if 'roi="' in problem]
     lines += wrong_roi[:_ROI_EXAMPLES]
     if len(wrong_roi) > _ROI_EXAMPLES:
@@ -266,33 +253,29 @@ def load_dataset(
     except OSError as error:
         raise InputError(f"{printable(str(source))}: {error.strerror}") from None
     expression = None if pattern is None else compile_pattern(pattern)
-    if is_folder:
-        labelled_by = "pattern" if expression and expression.groups else None
-    elif path.suffix[1:].lower() in EXTENSIONS:
+    if not is_folder and path.suffix[1:].lower() in EXTENSIONS:
         raise InputError(f"{printable(str(source))} is one image; give a folder of images or a manifest")
-    elif pattern is not None:
+    if not is_folder and expression:
         raise InputError("a pattern applies to a folder; a manifest brings its own labels")
-    else:
-        labelled_by = "manifest"
+    labelled_by = "manifest" if not is_folder else "pattern" if expression and expression.groups else None
     if labelled_by and layout not in (None, labelled_by):
         raise InputError(f"give either a layout or a {labelled_by}, not both")
     if layout not in (None, labelled_by, *LAYOUT_NAMES):
         raise InputError(f"layout must be one of {', '.join(LAYOUT_NAMES)}, not {layout!r}")
 
-    root, known, ignored = path, None, []
     if is_folder:
-        listing = list_images(path)
+        root, listing = path, list_images(path)
         with errors_in(source):
             known, images = _label_folder(path, listing, layout, expression)
-        kept = set(images.names or ())
+        files = images.names or []
+        kept = set(files)
         ignored = [printable(file) for file in flatten(listing) if file not in kept]
     else:
-        images = read_manifest(path)
+        known, images, ignored = None, read_manifest(path), []
         root = find_root(path, images.names or [])
-        images = images._replace(names=as_on_disk(root, images.names or []))
+        files = as_on_disk(root, images.names or [])
     if labelled_by:
-        _warn_of_mixtures(images)
-    files = images.names or []
+        _warn_of_mixtures(files, images.labels.tolist())
     region = replace(region, mode=roi or default_roi(known, [root / file for file in files[:: len(files) // 50 + 1]]))
     if region.mode != "centroid":
         refuse_given('belongs to roi="centroid"', window=window)
@@ -314,7 +297,7 @@ def load_dataset(
 def default_roi(layout: Layout | None, paths: Sequence[Path]) -> str | None:
     """Choose the ROI mode when the user has not.
 
-    A palm database names its ROIs and its whole hands alike, so a few of the images are looked at.
+    A palm database gives the same names to its ROIs and to its whole hands, so a few of the images are looked at.
     """
     if layout is None or layout.generic or layout.roi:
         return layout.roi if layout else None
@@ -343,19 +326,18 @@ def landmarks_of(paths: list[Path], table: str | os.PathLike[str]) -> Array:
     hands, names = read_landmarks(table), [os.path.abspath(path) for path in paths]  # noqa: PTH100
     beside = [os.path.abspath(Path(table).parent / name) for name in hands]  # noqa: PTH100
     rows = np.where((rows := places(names, beside)) == NOT_LISTED, places(names, list(hands)), rows)
+    shown = printable(str(table))
     lacking = [name for name, row in zip(names, rows, strict=True) if row == NOT_LISTED]
     if len(lacking) == len(names):
-        raise InputError(
-            f"{some([str(table)])} lists none of the images, such as {some(names[:1])}, but {some(hands, 2)}"
-        )
+        raise InputError(f"{shown} lists none of the images, such as {some(names[:1])}, but {some(hands, 2)}")
     if lacking:
-        log.warning("%s has no row for %s", some([str(table)]), some(lacking, 3))
+        log.warning("%s has no row for %s", shown, some(lacking, 3))
     points = list(hands.values())
     return np.array([*points, np.full_like(points[0], np.nan)])[rows]
 
 
 def _label_folder(
-    root: Path, listing: Listing, layout: str | None, expression: re.Pattern[str] | None
+    root: Path, listing: dict[str, list[str]], layout: str | None, expression: re.Pattern[str] | None
 ) -> tuple[Layout | None, Labelled]:
     if not listing:
         raise InputError(f"no images ({FORMATS}) in this folder or below it")
@@ -368,12 +350,12 @@ def _label_folder(
     return None, label_by_folders(listing, chosen=layout == "folders")
 
 
-def _warn_of_mixtures(images: Labelled) -> None:
-    """Warn if the file names show several hands under one label. The user's own labels are kept all the same."""
-    files: dict[str, list[str]] = {}
-    for label, name in zip(images.labels.tolist(), images.names or (), strict=True):
-        files.setdefault(label, []).append(name)
-    for label, names in files.items():
+def _warn_of_mixtures(files: list[str], labels: list[str]) -> None:
+    """Warn if the file names show several hands under one label. The user's own labels are still used."""
+    by_label: dict[str, list[str]] = {}
+    for label, file in zip(labels, files, strict=True):
+        by_label.setdefault(label, []).append(file)
+    for label, names in by_label.items():
         if mixed := mixture(names):
             log.warning("The identity %s seems to hold %s, which should not be pooled", some([label]), mixed)
             return

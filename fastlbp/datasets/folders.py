@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from fastlbp.datasets.labels import Labelled, Part, labelled, name_key, part_in, part_named, plain_name, words
 from fastlbp.datasets.listing import Listing, flatten, some
@@ -58,20 +57,18 @@ _SETTING = re.compile(
     r"|(?:sensor|camera|cam|device|scanner|(?:smart)?phone|lighting|illumination|illum)(?: (?:[^\W\d]+|\d\d?))?)\b"
 )
 
-_T = TypeVar("_T")
-
 
 def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
     """Label each image by its folder. Folders that seem not to be hands are refused, unless `chosen` by the user."""
-    sessions: list[str] = []
+    sessions = [""] * len(listing)
     parts: list[Part] = [{} for _ in listing]
     levels, others = _levels(listing), []
-    # Names such as train, s1 or index are taken at their word only if another level can be the identities.
+    # Names such as train, s1 or index give a session or a finger only if another level can be the identities.
     people = max((_count(level) for level in levels if not _like_sessions(level) and not _parts(level)), default=0)
     for level in levels:
         named = _parts(level)
         kinds = {kind for part in named for kind in part}
-        if not sessions and _are_sessions(level, people):
+        if not any(sessions) and _are_sessions(level, people):
             sessions = [str(int(match[1])) if (match := _SESSION.fullmatch(name)) else name for name in level]
         elif named and kinds.isdisjoint(parts[0]) and (kinds == {"side"} or min(_count(level), people) > 1):
             parts = [part | more for part, more in zip(parts, named, strict=True)]
@@ -91,11 +88,9 @@ def label_by_folders(listing: Listing, *, chosen: bool) -> Labelled:
             f"{objection}. Point at one set of images, or {_ADVICE.lower()}. "
             'Give layout="folders" if each folder really is one hand'
         )
-
-    def for_each_file(values: list[_T]) -> list[_T]:
-        return [value for value, names in zip(values, listing.values(), strict=False) for _ in names]
-
-    return labelled(flatten(listing), for_each_file(identities), for_each_file(sessions), for_each_file(parts))
+    rows = [row for row, names in enumerate(listing.values()) for _ in names]
+    identities, sessions, parts = [identities[k] for k in rows], [sessions[k] for k in rows], [parts[k] for k in rows]
+    return labelled(flatten(listing), identities, sessions, parts)
 
 
 def _count(level: list[str]) -> int:
@@ -129,10 +124,7 @@ def _levels(listing: Listing) -> list[list[str]]:
             f"most images lie in folders like {some([example])}, but these do not: {some(flatten(strays))}. "
             f"Move them away, or {_ADVICE.lower()}"
         )
-    return [
-        [plain_name(name) for name in level]
-        for level in zip(*(folder.split("/")[:-1] for folder in listing), strict=True)
-    ]
+    return [list(map(plain_name, level)) for level in zip(*(folder.split("/")[:-1] for folder in listing), strict=True)]
 
 
 def _no_identities(listing: Listing) -> str:
@@ -161,19 +153,17 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 def pick(listing: Listing, expression: re.Pattern[str]) -> Listing:
     """Keep the files whose paths hold a match of `expression`."""
-    picked = {
-        folder: [name for name in names if _search(expression, folder + name)] for folder, names in listing.items()
-    }
+    picked = {folder: [n for n in names if _search(expression, folder + n)] for folder, names in listing.items()}
     if not any(picked.values()):
         raise InputError(f"the pattern matches no image: found {some(flatten(listing), 3)}")
     return {folder: names for folder, names in picked.items() if names}
 
 
 def label_by_pattern(files: list[str], expression: re.Pattern[str]) -> Labelled:
-    """Label the `files` that hold a match of `expression` by the groups of that match."""
-    matches = {file: match for file in files if (match := _search(expression, file))}
-    identities, sessions = ([_group(match, group) for match in matches.values()] for group in ("identity", "session"))
-    return labelled(list(matches), identities, sessions, list(map(_part_by_groups, matches.values())))
+    """Label `files`, which `expression` has picked, by the groups of its match."""
+    matches = [match for file in files if (match := _search(expression, file))]
+    identities, sessions = ([_group(match, group) for match in matches] for group in ("identity", "session"))
+    return labelled(files, identities, sessions, list(map(_part_by_groups, matches)))
 
 
 def _search(expression: re.Pattern[str], file: str) -> re.Match[str] | None:
@@ -230,16 +220,16 @@ def mixture(files: list[str]) -> str | None:
             if value:
                 examples[kind].setdefault(value, file)
     for before, values in _varying_words(stems.values()):
-        # Letters and numbers mean something only as a set. If f1, f2, … occur once each, they are frames, not fingers.
+        # A letter or a number is judged together with the others. If f1, f2, … occur once each, they are frames.
         first = dict(zip(values[::-1], files[::-1], strict=True))
         if _are_bands(set(values)):
             examples["band"] |= first
         elif before == "finger" or (before == "f" and values[0].isdigit() and len(first) <= min(10, len(values) / 2)):
             examples["finger"] |= first
-    return next(
-        (f"{_MIXTURES[kind]} ({some(sorted(names.values()))})" for kind, names in examples.items() if len(names) > 1),
-        None,
-    )
+    for kind, names in examples.items():
+        if len(names) > 1:
+            return f"{_MIXTURES[kind]} ({some(sorted(names.values()))})"
+    return None
 
 
 def _are_bands(names: set[str]) -> bool:
@@ -250,7 +240,7 @@ def _not_people(names: list[str]) -> list[str]:
     """List the folders among `names` that stand for a band, a finger, a light or a part of the database."""
     if _are_bands({name.lower() for name in names}) or (len(names) > 1 and all(map(part_named, names))):
         return names
-    # One Mr Green is a person, and so are nir_001 and nir_002.
+    # Most folders must name a condition, and not all the same one: Green can be a surname, and nir_001 a person.
     conditions = {name: said for name in names if (said := _condition_in(name) or _wavelength(name))}
     if len(set(conditions.values())) > 1 and 2 * len(conditions) > len(names):
         return list(conditions)
@@ -281,6 +271,7 @@ def _hands_in_file_names(listing: Listing, names: list[str]) -> list[str]:
             distinct = set(values)
             if before in _CAPTURE_WORDS or 2 * len(distinct) > len(values) or any(map(_condition_in, distinct)):
                 continue
+            # A field numbers hands if it is padded with zeros, or has many values that recur in the other folders.
             padded = all(re.fullmatch(r"0\d{2,4}", value) for value in sorted(distinct)[:2])
             many = len(distinct) > (max(len(names), 4) if numbered else 3) and not _DATE.fullmatch(values[0])
             if (padded and (not numbered or len(distinct) > max(len(names), 2))) or (many and recurring):

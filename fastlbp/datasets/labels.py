@@ -14,11 +14,12 @@ from fastlbp.datasets.listing import printable, some
 from fastlbp.datasets.sessions import same_sessions
 
 MISSING = re.compile(r"|nan|NaN|NaT|None|NA|<NA>|NULL|null|#?N/A|n/a|#[A-Z/0]+[!?]|[-?]+")
-"""What tables hold in place of a value. As a label, it would pool strangers."""
+"""What tables hold in place of a value. As a label, it would make different hands one identity."""
 
 _LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
+_POINT_ZERO = re.compile(r"^([0-9]+)\.0+$")
 _FULL_OR_HALF_WIDTH = re.compile("[\uff01-\uffee]+")
-# A soft hyphen, a space of no width, marks of direction and a byte order mark come along when a name is pasted.
+# A pasted name can bring a soft hyphen, a zero-width space, direction marks or a byte order mark with it.
 # U+200C and U+200D are not among them, since Persian and Indian scripts spell with those.
 _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 
@@ -83,62 +84,42 @@ class Labelled(NamedTuple):
 def labelled(
     names: list[str] | None, identities: Sequence[str], sessions: Sequence[str], parts: Sequence[Part]
 ) -> Labelled:
-    """Give each person and session one spelling, and each hand, finger and aspect a label of its own.
-
-    Empty columns become None.
-    """
-    labels = _respelled(identities, _same_people)
-    sides = [part.get("side", "") for part in parts]
-    if any(sides):
-        labels = _joined(labels, sides)
-    for kind in ("finger", "aspect"):
+    """Give each person and session one spelling, and each hand, finger and aspect a label of its own."""
+    warn_of_alike_identities(identities)
+    labels = _respelled(identities, _same_names)
+    for kind in ("side", "finger", "aspect"):
         values = _respelled([part.get(kind, "") for part in parts], _same_names)
-        if len(set(values)) > 1:
-            labels = _joined(labels, values)
-    return Labelled(
-        names,
-        np.array(labels, str),
-        np.array(_respelled(sessions, same_sessions), str) if any(sessions) else None,
-        np.array(sides, str) if any(sides) else None,
-    )
-
-
-def _joined(labels: list[str], values: list[str]) -> list[str]:
-    return [f"{label}_{value}" if value else label for label, value in zip(labels, values, strict=True)]
+        if len(set(values)) > 1 or (kind == "side" and any(values)):
+            labels = [f"{label}_{value}" if value else label for label, value in zip(labels, values, strict=True)]
+    sessions, sides = _respelled(sessions, same_sessions), [part.get("side", "") for part in parts]
+    session_array, side_array = (np.array(values, str) if any(values) else None for values in (sessions, sides))
+    return Labelled(names, np.array(labels, str), session_array, side_array)
 
 
 def _respelled(values: Sequence[str], choose: Callable[[list[str]], dict[str, str]]) -> list[str]:
-    clean = {value: plain_name(value) for value in dict.fromkeys(values)}
-    chosen = choose(list(dict.fromkeys(clean.values())))
-    return [chosen[clean[value]] for value in values]
+    plain = {value: plain_name(value) for value in dict.fromkeys(values)}
+    chosen = choose(list(plain.values()))
+    return [chosen[plain[value]] for value in values]
 
 
 def identity_key(name: str) -> str:
     """Give the key by which a table's identities are compared: the `name_key` without the ".0" of a float."""
-    return _without_point_zero(name_key(name))
-
-
-def warn_of_alike_identities(names: list[str]) -> None:
-    """Warn of distinct `names` that may be typing errors, and say whether they are read as one identity."""
-    if merged := _alike(names, name_key):
-        log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
-    if apart := _alike(dict.fromkeys(_same_names(names).values()), lambda name: _LEADING_ZEROS.sub("", name)):
-        log.warning("Labels that differ only in leading zeros are different identities: %s", some(apart, 3))
-
-
-def _without_point_zero(name: str) -> str:
-    return re.sub(r"^([0-9]+)\.0+$", r"\1", name)
+    return _POINT_ZERO.sub(r"\1", name_key(name))
 
 
 def _same_names(names: list[str]) -> dict[str, str]:
     """Map each name to the first of its spellings."""
     first: dict[str, str] = {}
-    return {name: first.setdefault(identity_key(name), _without_point_zero(name)) for name in names}
+    return {name: first.setdefault(identity_key(name), _POINT_ZERO.sub(r"\1", name)) for name in names}
 
 
-def _same_people(names: list[str]) -> dict[str, str]:
-    warn_of_alike_identities(names)
-    return _same_names(names)
+def warn_of_alike_identities(identities: Iterable[str]) -> None:
+    """Warn of `identities` that may differ by a typing error, and say whether they are read as one."""
+    names = list(dict.fromkeys(map(plain_name, dict.fromkeys(identities))))
+    if merged := _alike(names, name_key):
+        log.warning("Labels that differ only in case are read as one: %s", some(merged, 3))
+    if apart := _alike(dict.fromkeys(_same_names(names).values()), lambda name: _LEADING_ZEROS.sub("", name)):
+        log.warning("Labels that differ only in leading zeros are different identities: %s", some(apart, 3))
 
 
 def _alike(names: Iterable[str], key: Callable[[str], str]) -> list[str]:
@@ -157,7 +138,7 @@ def words(name: str) -> tuple[str, ...]:
 
 def part_in(name: str) -> Part:
     """Give the side, finger and aspect that any of the words of `name` mention."""
-    # The surest comes last: a whole word counts for more than a letter, and Li may be a surname.
+    # Later words override earlier ones, so a whole word overrides a letter, or a surname such as Li.
     known = sorted(filter(_PARTS.__contains__, words(name)), key=lambda word: (-len(_PARTS[word]), len(word)))
     return {kind: value for word in known for kind, value in _PARTS[word].items()}
 

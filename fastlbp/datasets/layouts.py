@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from fastlbp.datasets.labels import Labelled, labelled, part_named
 from fastlbp.datasets.listing import Listing, flatten, natural_key, some
 from fastlbp.datasets.sessions import SPLIT
 from fastlbp.errors import InputError
+
+_SIDE = r"(?P<side>left|right)(?:[ _-]?hand)?"
+_BAND = r"(?:multispectral[ _-]?)?(?:[rgbi]|red|green|blue|nir)"
+_FLAGS = re.IGNORECASE | re.ASCII
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Layout:
 
     name: str
     file: str
-    folder: str | None = None
+    folder: str | None = None  # "" if all files lie in one folder, and None if folders do not matter
     identity: Callable[[int], str] = "{:03d}".format
     roi: str | None = None
     preset: str = "palm"
@@ -41,10 +46,6 @@ def _flat(file: str, *, only_if_named: bool) -> list[Layout]:
     return [
         Layout("flat", file, folder, "{:04d}".format, only_if_named=only_if_named, generic=True) for folder in folders
     ]
-
-
-_SIDE = r"(?P<side>left|right)(?:[ _-]?hand)?"
-_BAND = r"(?:multispectral[ _-]?)?(?:[rgbi]|red|green|blue|nir)"
 
 
 def _synthetic(kind: str, roi: str | None = None, preset: str = "palm") -> Layout:
@@ -84,137 +85,105 @@ LAYOUTS = (
 LAYOUT_NAMES = (*dict.fromkeys(layout.name for layout in LAYOUTS), "folders")
 
 
-class _Capture(NamedTuple):
-    """What a file's name says. Two files that agree in all of it are the same capture."""
+class _Entry(NamedTuple):
+    """What the path of one file says."""
 
+    layout: Layout
     number: int
     session: str
     side: str
     sample: int
-
-
-class _Recognised(NamedTuple):
-    layout: Layout
-    capture: _Capture
-    collection: str | None  # the folder that holds this copy of the database, where folders carry meaning
     band: str
+    image_set: str  # differs between the files of sets that must not be pooled, such as ROIs and whole hands
 
 
 def recognise(root: Path, listing: Listing, name: str | None) -> tuple[Layout, Labelled] | None:
     """Find the known database in `listing`, or give None. If a layout's `name` is given, other files are left out."""
-    rows = [row for row in LAYOUTS if (row.name == name if name else not row.only_if_named)]
-    recognised = _find([row for row in rows if not row.generic], root, listing)
-    if not recognised:
-        recognised = _find([row for row in rows if row.generic], root, listing)
-        if name is None and not _is_one_set(recognised, listing):
+    layouts = [layout for layout in LAYOUTS if (layout.name == name if name else not layout.only_if_named)]
+    files = flatten(listing)
+    entries = _entries([layout for layout in layouts if not layout.generic], root, listing)
+    if not entries:
+        entries = _entries([layout for layout in layouts if layout.generic], root, listing)
+        # Files in a folder for each hand can have generic names too, so these count only if they are one whole set.
+        in_every_folder = len(set(map(posixpath.dirname, entries))) == len(listing)
+        is_one_set = len({entry.image_set for entry in entries.values()}) == 1
+        if name is None and not (in_every_folder and is_one_set and 2 * len(entries) > len(files)):
             return None
-    if not recognised:
-        if name:
-            raise InputError(f"no image is named as in the {name} layout: found {some(flatten(listing), 3)}")
-        return None
-    everything = flatten(listing)
-    files = [file for file in everything if file in recognised]
-    _refuse_mixtures(recognised)
-    layout = recognised[files[0]].layout
-    if name is None and len(files) < len(everything):
+    if not entries:
+        raise InputError(f"no image is named as in the {name} layout: found {some(files, 3)}")
+    _refuse_mixtures(entries)
+    kept = [entries[file] for file in files if file in entries]
+    layout = kept[0].layout
+    if name is None and len(kept) < len(files):
         raise InputError(
-            f"{len(files):,} images follow the {layout.name} layout, but these do not: "
-            f"{some(file for file in everything if file not in recognised)}. Move them away, give "
+            f"{len(kept):,} images follow the {layout.name} layout, but these do not: "
+            f"{some(file for file in files if file not in entries)}. Move them away, give "
             f'layout="{layout.name}" to leave them out, or say how to read all with layout="folders" or pattern='
         )
-    numbers, sessions, sides, _ = zip(*(recognised[file].capture for file in files), strict=True)
-    identities = {number: layout.identity(number) for number in set(numbers)}
-    return layout, labelled(files, [identities[number] for number in numbers], sessions, list(map(part_named, sides)))
+    identities, sessions = [layout.identity(entry.number) for entry in kept], [entry.session for entry in kept]
+    parts = [part_named(entry.side) for entry in kept]
+    return layout, labelled([file for file in files if file in entries], identities, sessions, parts)
 
 
 def layout_of(image: Path) -> Layout | None:
     """Give the known database that one file's name belongs to, or None."""
-    recognised = recognise(image.absolute().parent, {"": [image.name]}, None)
-    return recognised[0] if recognised and not recognised[0].generic else None
+    layouts = [layout for layout in LAYOUTS if not layout.generic and not layout.only_if_named]
+    entry = _entries(layouts, image.absolute().parent, {"": [image.name]}).get(image.name)
+    return entry.layout if entry else None
 
 
-def _find(rows: list[Layout], root: Path, listing: Listing) -> dict[str, _Recognised]:
-    recognised: dict[str, _Recognised] = {}
-    for folder, names in listing.items():
-        above = f"{root.as_posix().rstrip('/')}/{folder}"
-        for row in rows:
-            if names := [file for file in names if folder + file not in recognised]:
-                recognised.update(_matches(row, above, folder, names))
-    return recognised
+def _entries(layouts: list[Layout], root: Path, listing: Listing) -> dict[str, _Entry]:
+    """Read each file's path by the first of `layouts` that it follows."""
+    entries: dict[str, _Entry] = {}
+    for (folder, names), layout in product(listing.items(), layouts):
+        path = f"{root.as_posix().rstrip('/')}/{folder}"
+        if not (place := re.search(f"(?<=/){layout.folder}/$" if layout.folder else "$", path, _FLAGS)):
+            continue
+        # Where folders have a meaning, the one above them holds one copy of the database.
+        home = path[: path.rindex("/", 0, -1) + 1] if layout.folder else path if layout.folder == "" else None
+        defaults = {"session": "", "side": "", "band": "", "sample": "0"} | place.groupdict()
+        unread = [name for name in names if folder + name not in entries]
+        for match in filter(None, map(re.compile(rf"{layout.file}\.\w+", _FLAGS).fullmatch, unread)):
+            fields = defaults | match.groupdict()
+            number, sample, side = int(fields["number"]), int(fields["sample"]), fields["side"][:1].lower()
+            session = _session(layout.session(sample) if layout.session else fields["session"])
+            image_set = f"{home} {bool(session)} {bool(side)}"
+            entry = _Entry(layout, number, session, side, sample, fields["band"], image_set)
+            entries[folder + match.string] = entry
+    return entries
 
 
-def _is_one_set(recognised: dict[str, _Recognised], listing: Listing) -> bool:
-    """Say whether generic names can be trusted to give the labels. Files in a folder for each hand have them too."""
-    folders = {file[: file.rfind("/") + 1] for file in recognised}
-    return (
-        folders == set(listing)
-        and 2 * len(recognised) > len(flatten(listing))
-        and len(set(map(_set_of, recognised.values()))) == 1
-    )
+def _session(name: str) -> str:
+    return str(int(name)) if name.isdigit() else name.upper() if len(name) == 1 else name.lower()
 
 
-def _set_of(entry: _Recognised) -> str:
-    return f"{entry.collection} {bool(entry.capture.session)} {bool(entry.capture.side)}"
-
-
-def _matches(layout: Layout, above: str, folder: str, names: list[str]) -> dict[str, _Recognised]:
-    inherited = {"session": "", "side": "", "band": "", "sample": "0"}
-    collection = None
-    if layout.folder == "":
-        collection = above
-    elif layout.folder:
-        place = re.search(rf"(?<=/){layout.folder}/$", above, re.IGNORECASE | re.ASCII)
-        if not place:
-            return {}
-        inherited |= place.groupdict()
-        collection = above[: above.rindex("/", 0, -1) + 1]
-    pattern = re.compile(rf"{layout.file}\.\w+", re.IGNORECASE | re.ASCII)
-    recognised = {}
-    for match in filter(None, map(pattern.fullmatch, names)):
-        fields = inherited | match.groupdict()
-        sample = int(fields["sample"])
-        session = layout.session(sample) if layout.session else fields["session"]
-        session = str(int(session)) if session.isdigit() else session.upper() if len(session) == 1 else session.lower()
-        capture = _Capture(int(fields["number"]), session, part_named(fields["side"]).get("side", ""), sample)
-        recognised[folder + match.string] = _Recognised(layout, capture, collection, fields["band"])
-    return recognised
-
-
-def _refuse_mixtures(recognised: dict[str, _Recognised]) -> None:
-    if len({entry.layout.name for entry in recognised.values()}) > 1:
-        choices = _places((entry.layout.name, file) for file, entry in recognised.items())
-        databases = some(f"{name} in {place}" for name, place in choices.items())
+def _refuse_mixtures(entries: dict[str, _Entry]) -> None:
+    if len(databases := _places(entries, lambda entry: entry.layout.name)) > 1:
+        listed = some(f"{name} in {place}" for name, place in databases.items())
+        raise InputError(f"this folder holds several databases: {listed}. Point at one of them, or choose with layout=")
+    if len(bands := sorted({entry.band.upper(): entry.band for entry in entries.values()}.values())) > 1:
         raise InputError(
-            f"this folder holds several databases: {databases}. Point at one of them, or choose with layout="
+            f"this folder holds several bands, which must not be pooled: {some(bands)}. "
+            f'Choose one, as with pattern="_{bands[0]}_"'
         )
-    if len(bands := {entry.band.upper(): entry.band for entry in recognised.values()}) > 1:
-        names = sorted(bands.values())
-        raise InputError(
-            f"this folder holds several bands, which must not be pooled: {some(names)}. "
-            f'Choose one, as with pattern="_{names[0]}_"'
-        )
-    if len(set(map(_set_of, recognised.values()))) > 1:
-        choices = _places((_set_of(entry), file) for file, entry in recognised.items())
+    if len(sets := _places(entries, lambda entry: entry.image_set)) > 1:
         raise InputError(
             "this folder holds several sets of images that must not be pooled (bands, copies, or ROIs beside "
-            f"whole hands): {some(sorted(choices.values(), key=natural_key), 12)}. "
+            f"whole hands): {some(sorted(sets.values(), key=natural_key), 12)}. "
             "Point at one of them, or choose with pattern="
         )
-    first: dict[_Capture, str] = {}
-    for file, entry in recognised.items():
-        if (other := first.setdefault(entry.capture, file)) != file:
+    first: dict[tuple, str] = {}
+    for file, entry in entries.items():
+        if (other := first.setdefault((entry.number, entry.session, entry.side, entry.sample), file)) != file:
             raise InputError(
                 f"{some([other])} and {some([file])} name the same capture (copies, or ROIs beside whole "
                 "hands). Point at the folder of one set, or choose with pattern="
             )
 
 
-def _places(files: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Say in words where each group lies, given pairs of a group and a file."""
+def _places(entries: dict[str, _Entry], group_of: Callable[[_Entry], str]) -> dict[str, str]:
+    """Say in which folder each group of files lies."""
     folders: dict[str, set[str]] = {}
-    for group, file in files:
-        folders.setdefault(group, set()).add(file.rpartition("/")[0])
-    return {
-        group: posixpath.commonpath(members) or " + ".join(folder or "." for folder in sorted(members)[:2])
-        for group, members in folders.items()
-    }
+    for file, entry in entries.items():
+        folders.setdefault(group_of(entry), set()).add(file.rpartition("/")[0] or ".")
+    return {group: posixpath.commonpath(own) or " + ".join(sorted(own)[:2]) for group, own in folders.items()}

@@ -8,7 +8,6 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +21,9 @@ Listing = dict[str, list[str]]
 
 _NUMBER = re.compile(r"([0-9]{1,100})")
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_SAMPLE = 200  # of a manifest's paths, which are looked for in each folder that they may start from
 
 NOT_LISTED = -1
-
-_SAMPLE = 200  # paths that are looked for in each folder
 
 
 def natural_key(text: str) -> tuple[list, str]:
@@ -137,16 +135,11 @@ def places(names: Sequence[str], listed: Sequence[str]) -> NDArray[np.int64]:
 def as_on_disk(root: Path, names: list[str]) -> list[str]:
     """Spell `names` as the files under `root` do. An accent can be joined to its letter or, as on macOS, separate."""
 
-    @cache
-    def spellings(folder: Path) -> dict[str, str]:
-        with suppress(OSError, ValueError):
-            return {unicodedata.normalize("NFC", entry.name): entry.name for entry in folder.iterdir()}
-        return {}
-
     def respelled(name: str) -> str:
         path = Path()
         for part in Path(name).parts:
-            path /= part if part.isascii() else spellings(root / path).get(unicodedata.normalize("NFC", part), part)
+            forms = part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part)
+            path /= next((form for form in forms if os.path.lexists(root / path / form)), part)
         return path.as_posix()
 
     return [name if name.isascii() or os.path.lexists(root / name) else respelled(name) for name in names]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.errors import InputError
 
-_LONGEST_VISIT = 600  # seconds: a camera stamps each image with a time of its own
+_LONGEST_VISIT = 600  # seconds between the images of one visit, where each image has its own time
 
 _GALLERIES = "train training enrol enroll enrolment enrollment enrolled register registration reference ref gallery"
 _PROBES = "test testing eval evaluation verify verification probe probes query queries"
@@ -21,6 +21,7 @@ _ROLES = f"{_GALLERIES} dev val valid validation {_PROBES}"
 SPLIT = rf"(?:{'|'.join(_ROLES.split())})(?:[ _-]?(?:set|data|images))?"
 """A regular expression for the name of a gallery or a probe set."""
 
+# Words that have an order among themselves.
 _SEQUENCES = [
     sequence.split()
     for sequence in (
@@ -36,18 +37,13 @@ _SEQUENCES = [
     )
 ]
 _EARLIEST = {"baseline", "initial"}
-_NUMBERS = {
-    word: number
-    for words in (
-        "first second third fourth fifth sixth seventh eighth ninth tenth",
-        "one two three four five six seven eight nine ten",
-    )
-    for number, word in enumerate(words.split(), 1)
-}
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth"
+_CARDINALS = "one two three four five six seven eight nine ten"
+_NUMBERS = {word: number for words in (_ORDINALS, _CARDINALS) for number, word in enumerate(words.split(), 1)}
 _HOURS = {"hour": 1, "day": 24, "week": 168, "month": 730, "year": 8766}
 _UNIT = "|".join(_HOURS)
 _TERM = re.compile(
-    r"(?:session|sess|ses|visit|set)(?![a-z])|[sv][ _-]?(?=[0-9])"  # these say nothing: S1 is 1
+    r"(?:session|sess|ses|visit|set)(?![a-z])|[sv][ _-]?(?=[0-9])"  # these are skipped, so S1 is 1
     rf"|(?P<unit>{_UNIT})[ _-]?(?P<count>[0-9]+)|(?P<count_first>[0-9]+)[ _-]?(?P<unit_last>{_UNIT})s?"
     r"|(?P<number>[0-9]+)(?:\.0+(?![0-9])|(?:st|nd|rd|th)(?![a-z]))?"
     r"|(?P<word>[^\W_0-9]+?)(?:session|visit|set)?(?![^\W_0-9])"
@@ -84,7 +80,7 @@ _DATE_FORMS = [
 
 
 class _Term(NamedTuple):
-    """One part of a session's name. A word is its own `kind`, and has no value."""
+    """One part of a session's name. Its `kind` is #number, #hours or #time, or else the word itself."""
 
     kind: str
     value: float = 0
@@ -95,7 +91,7 @@ _Meaning = tuple[_Term, ...]
 
 def session_order(names: Sequence[str] | ArrayLike) -> list[str]:
     """Put the distinct `names` into capture order, as text. If the order cannot be known, an InputError says why."""
-    meanings = _meanings(_distinct(names)[0])
+    meanings = _meanings(sorted(set(_session_names(names))))
     return sorted(meanings, key=_in_time(meanings))
 
 
@@ -105,72 +101,59 @@ def first_visits(labels: ArrayLike, sessions: ArrayLike) -> NDArray[np.bool_]:
     A hand that came once is enrolled too, unless its session is a probe set, or is only ever a later visit of
     the hands that came back.
     """
-    hands = np.unique(_texts(labels), return_inverse=True)[1]
-    names, numbers = _distinct(sessions)
-    if hands.shape != numbers.shape:
-        raise InputError(f"there are {len(hands):,} labels but {len(numbers):,} capture sessions")
-    meanings = _meanings(names)
-    pairs, rows = np.unique(hands * len(names) + numbers, return_inverse=True)
-    attended = [(pair // len(names), names[pair % len(names)]) for pair in pairs.tolist()]
-    visits: dict[int, list[str]] = {}
-    for hand, name in attended:
-        visits.setdefault(hand, []).append(name)
+    hands, names = _texts(labels), _session_names(sessions)
+    if len(hands) != len(names):
+        raise InputError(f"there are {len(hands):,} labels but {len(names):,} capture sessions")
+    meanings = _meanings(sorted(set(names)))
+    attended: dict[str, list[str]] = {}
+    for hand, name in dict.fromkeys(zip(hands, names, strict=True)):
+        attended.setdefault(hand, []).append(name)
 
     in_time = _in_time(meanings)
-    first: dict[int, set[_Meaning]] = {}
-    returned: set[int] = set()
-    later: set[_Meaning] = set()
-    for hand, own in visits.items():
-        ordered = [meanings[name] for name in sorted(own, key=in_time)]
+    first: dict[str, set[_Meaning]] = {}
+    later: dict[str, set[_Meaning]] = {}  # only for the hands that came back
+    for hand, own in attended.items():
+        ordered = [meanings[name] for name in sorted(sorted(own), key=in_time)]
         end = next((k for k in range(1, len(own)) if not _one_visit(ordered[k - 1], ordered[k])), len(own))
         first[hand] = set(ordered[:end])
         if ordered[end:]:
-            returned.add(hand)
-            later.update(ordered[end:])
-    if not returned and any(len(visit) > 1 for visit in first.values()):
+            later[hand] = set(ordered[end:])
+    if not later and any(len(visit) > 1 for visit in first.values()):
         raise InputError(
             f"each hand's images are under {_LONGEST_VISIT // 60} minutes apart, which is one visit; "
             "if they are separate capture sessions, number them 1, 2, …"
         )
-    only_later = later.difference(*(first[hand] for hand in returned))
-    for hand in first.keys() - returned:
+    only_later = set().union(*later.values()).difference(*(first[hand] for hand in later))
+    for hand in first.keys() - later.keys():
         if first[hand] <= only_later or any(map(_is_probe_set, first[hand])):
             first[hand] = set()
-    return np.array([meanings[name] in first[hand] for hand, name in attended], bool)[rows]
+    return np.array([meanings[name] in first[hand] for hand, name in zip(hands, names, strict=True)], bool)
 
 
 def same_sessions(names: Sequence[str]) -> dict[str, str]:
     """Choose one spelling for each of `names`. Among 01, 1.0, S1 and 1, it is the shortest that occurs."""
-    meanings = _meanings(list(dict.fromkeys(names)))
+    meanings = _meanings(names)
     shortest: dict[_Meaning, str] = {}
     for name in sorted(meanings, key=len):
         shortest.setdefault(meanings[name], name)
     return {name: shortest[meaning] for name, meaning in meanings.items()}
 
 
-def _texts(values: Any) -> NDArray[np.str_]:
-    array = np.asarray(values).reshape(-1)
-    return np.array([v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in array], str)
+def _texts(values: ArrayLike) -> list[str]:
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in np.asarray(values).reshape(-1)]
 
 
-def _distinct(sessions: Any) -> tuple[list[str], NDArray[np.intp]]:
-    distinct, numbers = np.unique(_texts(sessions), return_inverse=True)
-    names = distinct.tolist()
+def _session_names(sessions: ArrayLike) -> list[str]:
+    names = _texts(sessions)
     if missing := {"", "None", "nan", "NaT", "<NA>"}.intersection(names):
         raise InputError(f"some capture sessions are missing: {min(missing)!r}")
-    return names, numbers
+    return names
 
 
-def _meanings(names: list[str]) -> dict[str, _Meaning]:
-    plain = {name: unicodedata.normalize("NFKC", name).strip().casefold() for name in names}
-    dates = _find_dates(plain.values())
-
-    def meaning(text: str) -> _Meaning:
-        if dated := dates.get(text):
-            return (*_terms(dated.before), _Term("#time", dated.seconds), *_terms(dated.after))
-        return _terms(text) or (_Term(text),)
-
-    return {name: meaning(text) for name, text in plain.items()}
+def _meanings(names: Sequence[str]) -> dict[str, _Meaning]:
+    texts = {name: unicodedata.normalize("NFKC", name).strip().casefold() for name in names}
+    dated = _meanings_with_dates(texts.values())
+    return {name: dated.get(text) or _terms(text) or (_Term(text),) for name, text in texts.items()}
 
 
 def _terms(text: str) -> _Meaning:
@@ -222,16 +205,8 @@ def _is_probe_set(meaning: _Meaning) -> bool:
     return bool(roles) and roles[-1] in _PROBES.split()  # test_gallery is a gallery
 
 
-class _Dated(NamedTuple):
-    """A name, split at its date."""
-
-    before: str
-    seconds: float
-    after: str
-
-
-def _find_dates(names: Iterable[str]) -> dict[str, _Dated]:
-    """Split those lower-case `names` that hold a date. 01/02/2024 is read in the way that suits all of them."""
+def _meanings_with_dates(names: Iterable[str]) -> dict[str, _Meaning]:
+    """Read those lower-case `names` that hold a date. 01/02/2024 is read in the way that suits all of them."""
     matches = {}
     for name in names:
         for form, orders in _DATE_FORMS:
@@ -249,7 +224,7 @@ def _find_dates(names: Iterable[str]) -> dict[str, _Dated]:
             f"capture sessions such as {', '.join(examples[:3])} {cause}; write them as YYYY-MM-DD, or as 1, 2, …"
         )
     return {
-        name: _Dated(name[: match.start()], readings[0][name], name[match.end() :])
+        name: (*_terms(name[: match.start()]), _Term("#time", readings[0][name]), *_terms(name[match.end() :]))
         for name, (match, _) in matches.items()
     }
 

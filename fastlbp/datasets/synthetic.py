@@ -78,7 +78,7 @@ class _Camera(NamedTuple):
 
 _PALM_CAMERA, _VEIN_CAMERA = _Camera(1.7, 0.022, 0.015, 1.0, 0.03), _Camera(3.0, 0.04, 0.02, 1.8, 0.02)
 _NOISE = 3.0  # grey levels
-_BETWEEN_SESSIONS = 1.6  # how many times larger the change of pose and light is
+_BETWEEN_SESSIONS = 1.6  # pose and light change this many times more between sessions than within one
 
 
 def synthetic_palms(
@@ -214,10 +214,13 @@ def _collect(
     visit: Callable[[Any, int, Generator], Iterator[tuple[NDArray, Any]]],
     label: Callable[[int], str],
     shape: tuple[int, int],
-    *counts: int,
+    identities: int,
+    samples: int,
+    sessions: int,
+    seed: int,
+    first: int,
 ) -> tuple[Synthetic, NDArray]:
     """Draw each hand, and capture it in each session. A `visit` yields images, each with the true places of points."""
-    identities, samples, sessions, seed, first = counts
     samples, sessions = whole_number("samples", samples, 1), whole_number("sessions", sessions, 1)
     numbers, seed = _numbers(identities, first), whole_number("seed", seed, 0)
     images = np.empty((len(numbers), sessions * samples, *shape), np.uint8)
@@ -236,26 +239,26 @@ def _collect(
 
 
 def _visit(
-    vary: _Camera, shape: tuple[int, int], pitch: float, canvas: NDArray, number: int, rng: Generator
+    camera: _Camera, shape: tuple[int, int], pitch: float, canvas: NDArray, number: int, rng: Generator
 ) -> Iterator[tuple[NDArray, None]]:
     """Take images of `canvas`. `pitch` is the number of its pixels for each pixel of an image."""
 
     def smooth(grid: NDArray) -> NDArray:
         return cv2.resize(grid.astype(np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC)
 
-    habit = _BETWEEN_SESSIONS * rng.standard_normal((4, _GRID, _GRID))
+    session_pose = _BETWEEN_SESSIONS * rng.standard_normal((4, _GRID, _GRID))
     focused, centre = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.5, 1.1)), len(canvas) / 2
     # Points of the plane are complex numbers, so a turn and a zoom are one product.
     rows, columns = (np.arange(side) - side / 2 for side in shape)
     pixels = (columns + 1j * rows[:, None]).astype(np.complex64)
     while True:
-        pose = habit + rng.standard_normal(habit.shape)
+        pose = session_pose + rng.standard_normal(session_pose.shape)
         shift_x, shift_y, turn, zoom, gain = pose[3].flat[:5]
-        points = pixels * np.complex64(pitch * np.exp(vary.zoom * zoom + 1j * vary.turn * turn))
-        x = points.real + smooth(centre + vary.shift * shift_x + vary.stretch * pose[0])
-        y = points.imag + smooth(centre + vary.shift * shift_y + vary.stretch * pose[1])
+        points = pixels * np.complex64(pitch * np.exp(camera.zoom * zoom + 1j * camera.turn * turn))
+        x = points.real + smooth(centre + camera.shift * shift_x + camera.stretch * pose[0])
+        y = points.imag + smooth(centre + camera.shift * shift_y + camera.stretch * pose[1])
         image = cv2.remap(focused, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        image *= smooth(np.exp(vary.light * (pose[2] + gain)))
+        image *= smooth(np.exp(camera.light * (pose[2] + gain)))
         image += (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(_NOISE * 12**0.5)
         yield np.rint(image.clip(0, 255)).astype(np.uint8), None
 
@@ -356,12 +359,12 @@ def _outline(tips: NDArray) -> NDArray:
 
 def _hand_visit(hand: tuple[NDArray, NDArray], number: int, rng: Generator) -> Iterator[tuple[NDArray, NDArray]]:
     """Take frames of a whole hand, each with the places of the two valleys and the 21 landmarks in it."""
-    (skin, lengths), mirrored, habit = hand, number % 2 == 0, rng.uniform(-1, 1, 5)
+    (skin, lengths), mirrored, session_pose = hand, number % 2 == 0, rng.uniform(-1, 1, 5)
     wrist, thumb, *knuckles = PLACES
     while True:
         leans = _LEANS * rng.uniform(0.9, 1.25) + rng.uniform(-0.02, 0.02, 5)
         tips = _ROOTS - 1j * lengths * np.exp(1j * leans)
-        shift_x, shift_y, turn, zoom, gain = habit + rng.uniform(-0.6, 0.6, 5)
+        shift_x, shift_y, turn, zoom, gain = session_pose + rng.uniform(-0.6, 0.6, 5)
         span = _SPACING * np.exp(0.06 * zoom + 0.2j * turn)
         midpoint = complex(FRAME[1] / 2 + 30 * shift_x, 0.48 * FRAME[0] + 12 * shift_y)
         across, down = (-span if mirrored else span) / _SPACING, 1j * span / _SPACING

@@ -13,17 +13,7 @@ from typing import NamedTuple
 
 from fastlbp.datasets import tables
 from fastlbp.datasets.listing import printable, some
-from fastlbp.datasets.tables import (
-    BLANKS,
-    GENUINE_HEADINGS,
-    IMAGE_HEADINGS,
-    Row,
-    Table,
-    filled_width,
-    headed,
-    number_in,
-    says_genuine,
-)
+from fastlbp.datasets.tables import BLANKS, Row, Table, filled_width, headed, headed_pair, number_in
 from fastlbp.errors import InputError
 from fastlbp.keywords import advice
 
@@ -46,32 +36,29 @@ _SET_HEADINGS = (
     "|config(?:uration)?|experiment|run|epoch|checkpoint|database|dataset|db|band|spectrum|wavelength)"
     "(?:s|id|name|type|version|label)?|model(?:name|type|version)?",
 )
-# From the surest heading to the least sure. bob had `reference_id` before it had `subject_id`.
 _IDENTITY_HEADINGS = ("subjectid", "referenceid", "(?:identity|subject|person|user|class)(?:id)?")
-_ID_HEADINGS = ("id", "label")  # of people or of images
+_ID_HEADINGS = ("id", "label")  # these may number people or images
 
-_MADE_UP_HEADINGS = (("", 0), ("V", 1), ("X", 1), ("Var", 1), ("Column", 1))  # by pandas, R, MATLAB and Excel
+_GENERATED_HEADINGS = (("", 0), ("V", 1), ("X", 1), ("Var", 1), ("Column", 1))  # by pandas, R, MATLAB and Excel
+_SENTENCE = re.compile(r"^scores | (?:of|for|from|in|on|with) ", re.IGNORECASE)
 _MOST_COLUMNS = 5  # in a list whose lines hold a score among other numbers
-_LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d\S*")
-
-Pair = tuple[int, int]  # the probe's column, and the reference's
 
 log = logging.getLogger("fastlbp")
 
 
-class Layout(NamedTuple):
-    """The role of each column that is used."""
+class Roles(NamedTuple):
+    """The places of the columns that are used."""
 
     format: str
     scores: Sequence[int]  # one column, or all those of a matrix
     direction: str = "similarity"
-    identities: Pair | None = None
-    names: Pair | None = None
+    identities: Sequence[int] = ()  # the probe's and the reference's
+    names: Sequence[int] = ()  # of the probe's image and the reference's
     mark: int | None = None  # says whether the pair is genuine
     attack: int | None = None  # is filled where the probe is a presentation attack
-    probe: int | None = None  # the probe's label in bob's formats without a header
-    may_number_images: bool = False  # the identities have a heading such as probe_id
+    probe: int | None = None  # the probe's label, in bob's formats without a header
     sets: Sequence[int] = ()  # say which method or database a score belongs to
+    may_number_images: bool = False  # the identities have a heading such as probe_id
 
 
 def ask_for_columns(problem: str, example: str = "genuine,-,-,score") -> InputError:
@@ -94,28 +81,32 @@ def column_names(columns: str | Sequence[str]) -> Row:
     return names
 
 
-def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, Layout]:
-    """Find the table in a file, and its layout. A list has pairs of one kind, so only its scores are read."""
-    table = _find_table(tables.open_table(path), is_list, columns)
-    titles = [str(line) for line in table.first_rows if line < table.start][: -1 if table.header else None]
-    if titles:
+def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, Roles]:
+    """Find the table in a file, and the role of each column. A list holds only genuine or only impostor scores."""
+    table = _find_table(tables.open_table(path, streamed=True), is_list, columns)
+    if titles := [str(line) for line in table.first_rows if line < table.start - bool(table.header)]:
         log.info("%s: lines passed over as a title: %s", printable(str(path)), some(titles))
-    if columns:
-        layout = _by_header(table, columns, is_list, repeats_score=is_list)
-    elif table.header and not _is_numbered(table.header):
-        layout = _by_header(table, table.header, is_list, repeats_score=False)
-    else:
-        # pandas leaves the heading of its index empty.
-        places = [k for k in range(table.width) if (table.header[k] if table.header else any(_cells(table, k)))]
-        layout = _list_layout(table, places) if is_list or len(places) == 1 else _by_place(table, places)
-    return table, layout
+    if columns and is_list:  # only here may several columns be named as scores
+        return table, _by_header(table, columns, headed(columns, _SCORE_HEADINGS), is_list)
+    if header := columns or ([] if _is_generated(table.header) else table.header):
+        return table, _by_header(table, header, [_score_place(table, header)], is_list)
+    # A column without a heading is the index that pandas writes.
+    places = [k for k in range(table.width) if (table.header[k] if table.header else any(table.sample_column(k)))]
+    if is_list or len(places) == 1:
+        return table, Roles("pyeer", _list_scores(table, places))
+    return table, _by_place(table, places)
 
 
-def decimal_mark(table: Table, layout: Layout) -> str:
+def decimal_mark(table: Table, roles: Roles) -> str:
     """Give the decimal mark. It is a comma only where some score proves that."""
-    cells = [cell for place in layout.scores for cell in _cells(table, place)]
+    cells = [cell for place in roles.scores for cell in table.sample_column(place)]
     tables.refuse_thousands(cells)
-    return "," if any("," in cell and not tables.may_be_thousands(cell) for cell in cells) else "."
+    return "," if any("," in cell and not tables.MAY_BE_THOUSANDS.fullmatch(cell) for cell in cells) else "."
+
+
+def is_long_row(table: Table) -> bool:
+    """Say whether the scores stand on a line that is too long to be read at once."""
+    return len(table.first_lines.get(table.start, "")) >= tables.MAX_LINE
 
 
 def _is_number(cell: str) -> bool:
@@ -131,32 +122,24 @@ def _has_fraction(cell: str) -> bool:
     return value is not None and math.isfinite(value) and not value.is_integer()
 
 
-def _cells(table: Table, place: int) -> Row:
-    return [row[place] for row in table.sample]
-
-
-def _is_numbered(header: Sequence[str]) -> bool:
-    """Say whether a program made this header up for columns without names. An index may come first."""
-    headings = list(header[header[0] == "" :]) if len(header) > 1 else []
-    made_up = ([f"{word}{first + place}" for place in range(len(headings))] for word, first in _MADE_UP_HEADINGS)
-    return bool(headings) and headings in made_up
+def _is_generated(header: Row) -> bool:
+    """Say whether a program wrote this header for columns without names. An index may come first."""
+    headings = header[header[0] == "" :] if len(header) > 1 else []
+    numbered = ([f"{word}{first + place}" for place in range(len(headings))] for word, first in _GENERATED_HEADINGS)
+    return bool(headings) and headings in numbered
 
 
 def _find_table(file: Table, is_list: bool, columns: Row | None) -> Table:
     def is_row(cells: Row, separator: str) -> bool:
         if separator == BLANKS and any(re.search("[;|]|,$", c) or ("," in c and not _is_number(c)) for c in cells):
-            return False
+            return False  # the line has another separator
         fits = filled_width(cells) <= len(columns) <= len(cells) if columns else is_list or filled_width(cells) > 1
         return fits and any(map(_is_number, cells))
 
-    table = tables.find_header(file, _is_header)
-    if not table or _has_rows_above_header(table):
-        table = tables.find_rows(file, is_row, _is_title)
-    elif columns and table.width != len(columns):
-        table = None
+    table = tables.find_header(file, _has_header) or tables.find_rows(file, is_row, _is_title)
     first = f"; its first line is {next(iter(file.first_lines.values()))[:60]!r}" if file.first_lines else ""
     if columns:
-        if not table:
+        if not table or (table.header and table.width != len(columns)):
             raise InputError(f"it has no rows of scores with the {len(columns)} cells that columns= names{first}")
         return replace(table, width=len(columns))
     if not table:
@@ -165,162 +148,146 @@ def _find_table(file: Table, is_list: bool, columns: Row | None) -> Table:
         return _find_table(file, True, None)  # it may be one of two lists
     if table.separator == "," and table.sample[:1] == [["0", "1"]] and not table.header:
         raise ask_for_columns('its first line, "0,1", may be a pair or the header of pandas', "genuine,score")
-    if table.width == 1 and table.header and any("," in row[0] for row in table.sample):
-        # Under two headings, such as "pair,lobp", the comma is no decimal mark.
+    if table.width == 1 and table.header and any("," in cell for cell in table.sample_column(0)):
+        # Under two headings, such as "pair,lobp", the comma is not a decimal mark.
         header = tables.split_line(file.first_lines[max(n for n in file.first_lines if n < table.start)], ",")
         if filled_width(header) == 2:
-            return replace(table, separator=",", width=2, header=tuple(header[:2]))
+            return replace(table, separator=",", width=2, header=header[:2])
     return table
 
 
-def _is_header(cells: Row, below: Row, separator: str) -> bool:
-    if _is_numbered(cells):
-        return separator != BLANKS and (cells != ["0", "1"] or "." in "".join(below))
-    if any(map(_is_number, cells)) or not (scores := headed(cells, _SCORE_HEADINGS)):
+def _has_header(table: Table) -> bool:
+    header = table.header
+    scores = [] if any(map(_is_number, header)) else headed(header, _SCORE_HEADINGS)
+    if not (scores or _is_generated(header)) or not table.sample:
         return False
-    has_other_headings = len(_known_places(cells)) > 1
-    if separator == BLANKS:  # so are the words of a title, such as "Scores of LOBP"
-        fits = len(below) == len(cells) and (has_other_headings or cells[0].lower() != "scores")
-    elif has_other_headings:
-        fits = bool(below) and (len(below) > 1 or not _is_number(below[0]))
-    else:
-        fits = filled_width(below) <= len(cells) and scores[0] < len(below)
-    return fits and (has_other_headings or _is_score(below[scores[0]]))
-
-
-def _has_rows_above_header(table: Table) -> bool:
-    """A comment among the rows, such as "# scores", can look like a header."""
-    above = [list(filter(None, row)) for line, row in table.first_rows.items() if line < table.start - 1]
-    return any(all(map(_is_number, row)) or (len(row) == table.width and any(map(_has_fraction, row))) for row in above)
+    # A comment among the rows, such as "# scores", is not a header.
+    for row in (list(filter(None, row)) for line, row in table.first_rows.items() if line < table.start - 1):
+        if all(map(_is_number, row)) or (len(row) == table.width and any(map(_has_fraction, row))):
+            return False
+    below = table.sample[0]
+    if not scores:
+        return table.separator != BLANKS and (header != ["0", "1"] or "." in "".join(below))
+    if table.separator == BLANKS and len(below) != table.width:
+        return False
+    if len(_known_places(header)) > 1:
+        return len(below) > 1 or not _is_number(below[0])
+    # A line with only one known heading may be a title, such as "Scores of LOBP".
+    if table.separator == BLANKS and _SENTENCE.search(" ".join(header)):
+        return False
+    return filled_width(below) <= table.width and scores[0] < len(below) and _is_score(below[scores[0]])
 
 
 def _is_title(cells: Row, width: int) -> bool:
-    """A faulty row of scores is no title: it is read, and refused with its line number."""
+    """Tell a title from a faulty row of scores, which must be read, and so be refused with its line number."""
     filled = list(filter(None, cells))
     if all(_is_score(cell) or cell.startswith("#") for cell in filled) or max(map(len, filled)) > tables.MAX_CELL:
         return False
-    if len(filled) < width:
-        lacks_only_the_score = len(cells) >= width and len(filled) == width - 1 > 1 and bool(cells[0])
-        return not (lacks_only_the_score or (len(filled) > 2 and _has_fraction(filled[-1])))
-    is_like_a_row = any(_is_score(cell) or _LIKE_A_NUMBER.fullmatch(cell) for cell in filled)
-    return not (_has_fraction(filled[-1]) if len(filled) > width else is_like_a_row)
+    if len(filled) == width:
+        return not any(_is_score(cell) or re.fullmatch(r"[-+−]?[.,]?\d\S*", cell) for cell in filled)
+    lacks_one_cell = len(cells) >= width and len(filled) == width - 1 > 1 and bool(cells[0])
+    return not lacks_one_cell and not (len(filled) > min(width, 2) and _has_fraction(filled[-1]))
 
 
-def _known_places(header: Sequence[str]) -> set[int]:
-    single = (_SCORE_HEADINGS, GENUINE_HEADINGS, _ATTACK_HEADINGS)
-    pairs = (_IDENTITY_HEADINGS + _ID_HEADINGS, IMAGE_HEADINGS)
-    places = {place for forms in single for place in headed(header, forms)}
-    return places.union(*(tables.headed_pair(header, headings) or () for headings in pairs))
+def _known_places(header: Row) -> set[int]:
+    return {
+        *headed(header, _SCORE_HEADINGS),
+        *headed(header, tables.GENUINE_HEADINGS),
+        *headed(header, _ATTACK_HEADINGS),
+        *headed_pair(header, _IDENTITY_HEADINGS + _ID_HEADINGS),
+        *headed_pair(header, tables.IMAGE_HEADINGS),
+    }
 
 
-def _only(header: Sequence[str], forms: Sequence[str], role: str) -> int | None:
+def _only(header: Row, forms: Sequence[str], role: str) -> int | None:
     if len(places := headed(header, forms)) > 1:
         raise ask_for_columns(f"the columns {some(header[place] for place in places)} could each be {role}")
     return places[0] if places else None
 
 
-def _image_columns(table: Table) -> Pair | None:
-    places = [place for row in table.sample[:1] for place, cell in enumerate(row) if tables.is_image_name(cell)]
-    return (places[0], places[1]) if len(places) == 2 else None
+def _score_place(table: Table, header: Row) -> int:
+    if (score := _only(header, _SCORE_HEADINGS, "the score")) is not None:
+        return score
+    if headed(header, ["genuines?"]) and headed(header, ["impost[oe]rs?"]):
+        raise InputError("its genuine and impostor scores stand side by side; save each column as a list")
+    # The score may have any heading where it is the only column, or follows only a mark or only two paths.
+    *others, last = [place for place, heading in enumerate(header) if heading]
+    is_known_order = others in (headed(header, tables.GENUINE_HEADINGS), _two_images(table))
+    if others and (not is_known_order or last in _known_places(header)):
+        raise ask_for_columns(f"none of its columns is headed score, distance or similarity: {some(header)}")
+    return last
 
 
-def _by_header(table: Table, header: Sequence[str], is_list: bool, repeats_score: bool) -> Layout:
-    mark = None if is_list else _only(header, GENUINE_HEADINGS, "the one that marks genuine pairs")
-    names = tables.headed_pair(header, IMAGE_HEADINGS)
-    if (images := _image_columns(table)) and set(images) != set(names or ()):
-        names = images
-    if repeats_score:
-        scores = headed(header, _SCORE_HEADINGS)
-    elif (score := _only(header, _SCORE_HEADINGS, "the score")) is not None:
-        scores = [score]
-    else:
-        # A single column, a mark and a score, and two paths and a score are formats that allow any heading there.
-        *others, last = [place for place, heading in enumerate(header) if heading]
-        if headed(header, ["genuines?"]) and headed(header, ["impost[oe]rs?"]):
-            raise InputError("its genuine and impostor scores stand side by side; save each column as a list")
-        if others not in ([], [mark], list(images or ())) or (others and last in _known_places(header)):
-            raise ask_for_columns(f"none of its columns is headed score, distance or similarity: {some(header)}")
-        scores = [last]
+def _two_images(table: Table) -> list[int]:
+    return places if len(places := table.image_places()) == 2 else []
 
-    layout = Layout("pyeer", scores)
+
+def _by_header(table: Table, header: Row, scores: list[int], is_list: bool) -> Roles:
+    roles = Roles("pyeer", scores)
     if not is_list:
-        layout = _with_pairs(table, header, Layout("two columns", scores, names=names, mark=mark))
-    used = {*scores, *(layout.names or ()), *(layout.identities or ())}
-    layout = layout._replace(sets=[place for place in headed(header, _SET_HEADINGS) if place not in used])
-    for direction, form in (("distance", _DISTANCE), ("similarity", _SIMILARITY)):
+        names, images = headed_pair(header, tables.IMAGE_HEADINGS), _two_images(table)
+        names = images if images and sorted(names) != images else names
+        mark = _only(header, tables.GENUINE_HEADINGS, "the one that marks genuine pairs")
+        attack = _only(header, _ATTACK_HEADINGS, "the type of attack")
+        roles = Roles("two columns", scores, names=names, mark=mark, attack=attack)
+        if identities := headed_pair(header, _IDENTITY_HEADINGS):
+            roles = roles._replace(format="bob csv", identities=identities)
+        elif mark is None and (ids := headed_pair(header, _ID_HEADINGS)) and set(ids) != set(names):
+            roles = roles._replace(format="bob csv", identities=ids, may_number_images=True)
+        elif names:
+            roles = roles._replace(format="table", direction="distance")
+    for direction, form in (("similarity", _SIMILARITY), ("distance", _DISTANCE)):  # "dissimilarity" matches both
         if headed([header[scores[0]]], [form]):
-            return layout._replace(direction=direction)
-    return layout
+            roles = roles._replace(direction=direction)
+    used = {*scores, *roles.names, *roles.identities}
+    return roles._replace(sets=[place for place in headed(header, _SET_HEADINGS) if place not in used])
 
 
-def _with_pairs(table: Table, header: Sequence[str], layout: Layout) -> Layout:
-    """Add the columns that say whose images a pair compares."""
-    layout = layout._replace(attack=_only(header, _ATTACK_HEADINGS, "the type of attack"))
-    if identities := tables.headed_pair(header, _IDENTITY_HEADINGS):
-        # Beside the identities, a column such as "label" may hold anything.
-        has_mark = layout.mark is not None and None not in map(says_genuine, _cells(table, layout.mark))
-        return layout._replace(format="bob csv", identities=identities, mark=layout.mark if has_mark else None)
-    ids = tables.headed_pair(header, _ID_HEADINGS)
-    if ids and layout.mark is None and set(ids) != set(layout.names or ()):
-        return layout._replace(format="bob csv", identities=ids, may_number_images=True)
-    return layout._replace(format="table", direction="distance") if layout.names else layout
-
-
-def _by_place(table: Table, places: list[int]) -> Layout:
+def _by_place(table: Table, places: list[int]) -> Roles:
     """Tell the format of a file without a header from the order of its columns."""
-    images = _image_columns(table)
-    marks = [place for place in places if None not in map(says_genuine, _cells(table, place))]
+    images = _two_images(table)
+    marks = [place for place in places if None not in map(tables.says_genuine, table.sample_column(place))]
     *others, last = places
-    if len(places) == 2 and marks == [last]:
-        return Layout("two columns", others, mark=last)
     if len(places) == 2:
-        return Layout("two columns", [last], mark=others[0])
-    if len(places) == 3 and (images is None or last not in images):
-        return Layout("table", [last], "distance", names=(others[0], others[1]))
-    # In bob's four columns, only the third is a path and none is a word such as "target".
-    words = [place for place in marks if not any(map(_is_number, _cells(table, place)))]
-    if len(places) == 4 and (mark := next((place for place in (marks if images else words)), None)) is not None:
-        rest = [place for place in places if place != mark and place not in (images or ())]
-        names = images or (rest[0], rest[1])
-        return Layout("table", rest[-1:], "distance", names=names, mark=mark)
-    if len(places) == 4 and not images:
-        claimed, real, probe = others
-        return Layout("four columns", [last], identities=(real, claimed), probe=probe)
-    if len(places) == 5 and images in (None, (others[1], others[3])):
+        mark, score = (last, others[0]) if marks == [last] else places
+        return Roles("two columns", [score], mark=mark)
+    if len(places) == 3 and last not in images:
+        return Roles("table", [last], "distance", names=others)
+    if len(places) == 4:
+        # Without two paths, only a word such as "target" counts as a mark, since bob's identities may be 0 or 1.
+        if marks := [place for place in marks if images or not any(map(_is_number, table.sample_column(place)))]:
+            rest = [place for place in places if place != marks[0] and place not in images]
+            return Roles("table", rest[-1:], "distance", names=images or rest[:2], mark=marks[0])
+        if not images:
+            claimed, real, probe = others
+            return Roles("four columns", [last], identities=(real, claimed), probe=probe)
+    if len(places) == 5 and images in ([], others[1::2]):
         claimed, model, real, probe = others
-        return Layout("five columns", [last], identities=(real, claimed), names=(probe, model), probe=probe)
+        return Roles("five columns", [last], identities=(real, claimed), names=(probe, model), probe=probe)
     raise ask_for_columns(f"its {len(places)} columns are in no known order")
 
 
-def _list_layout(table: Table, places: list[int]) -> Layout:
-    """Lay out a list without a header. Its lines end in the score, or it is a row or a matrix of scores alone."""
-    if len(places) == 1:
-        if _may_be_two_numbers(_cells(table, places[0])):
-            problem = f"{table.sample[0][places[0]]} may be a decimal, or a number and its score"
-            raise InputError(f"{problem}. " + advice('Give columns="score" for decimals, or else columns="-,score"'))
-        return Layout("pyeer", places)
-    if is_long_row(table):
-        return Layout("pyeer", places[:-1])  # the last cell of what was read may be cut short
-    numbers = [place for place in places if all(map(_is_score, _cells(table, place)))]
-    fractions = [place for place in numbers if any(map(_has_fraction, _cells(table, place)))]
-    is_one_row, is_wide = len(table.sample) == 1, len(places) > _MOST_COLUMNS
-    if numbers == places and is_one_row and (is_wide or fractions != places[-1:]):
-        return Layout("pyeer", places)
-    # Whole numbers could also be ids and labels, and then some column stays the same or counts up.
-    are_whole_scores = is_wide and not fractions and not any(_is_sorted(_cells(table, place)) for place in places)
-    if numbers == places and is_wide and (fractions == places or are_whole_scores):
-        return Layout("pyeer", places)
+def _list_scores(table: Table, places: list[int]) -> list[int]:
+    """Find the scores of a list without a header. Each line ends in one, or the list is a row or a matrix of them."""
+    if is_long_row(table) and len(places) > 1:
+        return places[:-1]  # the last cell that was read may be cut short
+    columns = {place: table.sample_column(place) for place in places}
+    if len(places) == 1 and _may_be_two_numbers(cells := columns[places[0]]):
+        remedy = advice('Give columns="score" for decimals, or else columns="-,score"')
+        raise InputError(f"{cells[0]} may be a decimal, or a number and its score. {remedy}")
+    numbers = [place for place in places if all(map(_is_score, columns[place]))]
+    fractions = [place for place in numbers if any(map(_has_fraction, columns[place]))]
+    if numbers == places and len(places) > _MOST_COLUMNS:
+        # Whole numbers could also be ids and labels, but then some column stays the same or counts up.
+        are_whole_scores = not fractions and not any(map(_is_sorted, columns.values()))
+        if len(table.sample) == 1 or fractions == places or are_whole_scores:
+            return places
     if set(numbers) <= {places[-1]} or fractions == places[-1:]:
-        return Layout("pyeer", places[-1:])
-    raise ask_for_columns(
-        f"its lines hold {len(numbers)} numbers, of which any or all could be scores",
-        ",".join(["-"] * min(len(places) - 1, _MOST_COLUMNS) + ["score"]),
-    )
-
-
-def is_long_row(table: Table) -> bool:
-    """Say whether the scores stand on a line that is too long to be read at once."""
-    return len(table.first_lines.get(table.start, "")) >= tables.MAX_LINE
+        return places[-1:]
+    if numbers == places and len(table.sample) == 1:
+        return places
+    example = "-," * min(len(places) - 1, _MOST_COLUMNS) + "score"
+    raise ask_for_columns(f"its lines hold {len(numbers)} numbers, of which any or all could be scores", example)
 
 
 def _is_sorted(cells: Row) -> bool:

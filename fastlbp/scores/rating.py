@@ -4,6 +4,8 @@ A file is read twice. The first pass keeps the genuine scores, and the second co
 """
 
 import logging
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,12 +27,18 @@ from fastlbp.report import sections, text
 from fastlbp.report.document import Contents, Report, Section, recorded
 from fastlbp.report.tables import Table
 from fastlbp.scores.formats import ask_for_columns, column_names
-from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_all
+from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_scores
 from fastlbp.store.reader import FilePath
 
 Given = FilePath | tuple[FilePath, str]
 
-_MOST_OFF_THE_GRID = 0.01  # the share of the impostor scores that may lie outside the thresholds
+_MOST_OUTSIDE = 0.01  # the share of the impostor scores that may lie outside the range of the thresholds
+_WITH_IDENTITIES = "probe_identity,reference_identity,score"
+_KIND_OF_LIST = re.compile(
+    r"(?:(genuines?)|impost[oe]rs?)|(?<![a-z])(?:non[-_ ]?(?:mated|targets?)|imp|false|inter|negatives?"
+    r"|(gen|mated|targets?|clients?|true|intra|positives?))(?![a-z])",
+    re.IGNORECASE,
+)
 
 log = logging.getLogger("fastlbp")
 
@@ -134,78 +142,89 @@ def rate_files(
     >>> fastlbp.rate_files("lobp-scores.h5").results[0].fnmr_at(0.01) == run.results[0].fnmr_at(0.01)
     True
     """
-    record = recorded("rate_files", locals() | {"files": _given(files)})
+    record = recorded("rate_files", locals() | {"files": _with_directions(files)})
+    given = _with_directions(files)
     seed = whole_number("seed", seed, 0)
-    header = None if columns is None else column_names(columns)
-    own_names, opened = _opened(_given(files), genuine, impostor, direction, header)
-    names = own_names if names is None else [names] if isinstance(names, str) else list(names)
-    if not len(set(names)) == len(names) == len(opened) or not all(names):
-        raise InputError(f"names= must give each of the {len(opened)} results a name of its own")
-    intervals = len(opened) > 1 if intervals is None else intervals
-    if seed and not (intervals and any(file.identified for file in opened)):
-        raise InputError(advice("seed= changes nothing, as this run has no intervals"))
-    results, described = [], []
-    alike: dict[tuple[str, ...], list[Verification]] = {}
-    for name, file in zip(names, opened, strict=True):
-        result, identities = _file_rates(file, name, intervals, seed)
-        results.append(result)
-        alike.setdefault(identities, []).append(result)
-        described.append(
-            {"name": name, "format": file.format, "direction": file.direction, "identities": len(identities) or None}
-        )
-    log_warnings(results)
-    if sum(bool(identities) for identities in alike) > 1:
-        log.warning("Files whose identities differ get no paired difference")
-    return Rating(results, [one for group in alike.values() for one in differences(group)], described, record)
-
-
-def _given(files: Any) -> list[tuple[Path, str | None]]:
-    """Give each path with its own direction, if it has one."""
-    alone = not isinstance(files, list | tuple) or (
-        isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
-    )
-    listed = [] if files is None else [files] if alone else files
-    return [(Path(one[0]), one[1]) if isinstance(one, tuple) else (Path(one), None) for one in listed]
-
-
-def _opened(
-    given: list[tuple[Path, str | None]],
-    genuine: FilePath | None,
-    impostor: FilePath | None,
-    direction: str | None,
-    columns: Row | None,
-) -> tuple[list[str], list[ScoreFile]]:
-    """Give a name for each set of scores, and the sets with their directions settled."""
     for word in (direction, *(word for _, word in given)):
         if word not in (None, *DIRECTIONS):
             raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
     if (genuine is None) != (impostor is None) or not (given or genuine):
         raise InputError(advice("give score files, or two lists as genuine= and impostor="))
-    opened = open_all([path for path, _ in given], columns)
+    header = None if columns is None else column_names(columns)
+    opened = list(_open_files(given, header))
     if genuine is not None and impostor is not None:
-        opened.append((Path("scores"), TwoLists(Path(genuine), Path(impostor), columns), []))
-    if columns and all(file.format == "hdf5" for _, file, _ in opened):
+        opened.append((Path("scores"), TwoLists(Path(genuine), Path(impostor), header), None))
+    if header and all(file.format == "hdf5" for _, file, _ in opened):
         raise InputError(advice("columns= describes files of text, and an HDF5 export needs none"))
-    for _, file, places in opened:
-        if not file.labelled:
-            raise file.error(_why_unlabelled(file))
-        if len(own := {given[place][1] for place in places} - {None}) > 1:
-            raise file.error("its two lists must have one direction")
-        file.direction = next(iter(own), None) or direction or file.direction
-    titles = _names([path for path, _, _ in opened])
-    sets = [(title, one) for title, (_, file, _) in zip(titles, opened, strict=True) for one in file.sets()]
-    names = [f"{title} {one.set_name}".strip() if len(opened) > 1 else one.set_name or title for title, one in sets]
-    return names, [one for _, one in sets]
+    own_names, sets = [], []
+    for title, (_, file, own_direction) in zip(_names([path for path, _, _ in opened]), opened, strict=True):
+        _require_labels(file)
+        file.direction = own_direction or direction or file.direction
+        for one in file.sets():
+            own_names.append(f"{title} {one.set_name}".strip() if len(opened) > 1 else one.set_name or title)
+            sets.append(one)
+    names = own_names if names is None else [names] if isinstance(names, str) else list(names)
+    if not len(set(names)) == len(names) == len(sets) or not all(names):
+        raise InputError(f"names= must give each of the {len(sets)} results a name of its own")
+    intervals = len(sets) > 1 if intervals is None else intervals
+    if seed and not (intervals and any(file.identified for file in sets)):
+        raise InputError(advice("seed= changes nothing, as this run has no intervals"))
+
+    results, described = [], []
+    comparable: dict[tuple[str, ...], list[Verification]] = {}
+    for name, file in zip(names, sets, strict=True):
+        result, identities = _file_rates(file, name, intervals and file.identified, seed)
+        results.append(result)
+        comparable.setdefault(identities, []).append(result)
+        count = len(identities) or None
+        described.append({"name": name, "format": file.format, "direction": file.direction, "identities": count})
+    log_warnings(results)
+    if sum(map(bool, comparable)) > 1:
+        log.warning("Files whose identities differ get no paired difference")
+    return Rating(results, [one for group in comparable.values() for one in differences(group)], described, record)
 
 
-def _why_unlabelled(file: ScoreFile) -> InputError:
-    if file.format == "pyeer":
+def _with_directions(files: Any) -> list[tuple[Path, str | None]]:
+    """Give each path together with its own direction, or with None."""
+    if isinstance(files, str | os.PathLike) or (
+        isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
+    ):
+        files = [files]
+    return [(Path(one[0]), one[1]) if isinstance(one, tuple) else (Path(one), None) for one in files or ()]
+
+
+def _open_files(files: list[tuple[Path, str | None]], columns: Row | None) -> Iterator[tuple[Path, ScoreFile, Any]]:
+    """Open each file, or two lists as one if their names match. Give it with a path to name it by and its direction."""
+    kinds = [_kind_of_list(path) for path, _ in files]
+    for place, ((path, direction), kind) in enumerate(zip(files, kinds, strict=True)):
+        if not kind or (kind[0], not kind[1]) not in kinds:
+            yield path, open_scores(path, columns), direction
+        elif (other := kinds.index((kind[0], not kind[1]))) > place:
+            other_path, other_direction = files[other]
+            lists = TwoLists(path, other_path, columns) if kind[1] else TwoLists(other_path, path, columns)
+            if direction and other_direction and direction != other_direction:
+                raise lists.error("its two lists must have one direction")
+            yield kind[0], lists, direction or other_direction
+
+
+def _kind_of_list(path: Path) -> tuple[Path, bool] | None:
+    """Give the path without the word that says what kind of list it is, and whether that is the genuine one."""
+    for name, is_folder in ((path.stem, False), (path.parent.name, True)):
+        if words := list(_KIND_OF_LIST.finditer(name)):
+            word = words[-1]
+            rest = (name[: word.start()].rstrip("-_. ") + name[word.end() :]).strip("-_. ") or "scores"
+            without = path.parent.with_name(rest) / path.name if is_folder else path.with_name(rest + path.suffix)
+            return without, bool(word[1] or word[2])
+    return None
+
+
+def _require_labels(file: ScoreFile) -> None:
+    if not file.labelled and file.format == "pyeer":
         remedy = advice("Give two, named like a-genuine.txt and a-impostor.txt, or as genuine= and impostor=")
-        return InputError(f"it is one list of scores. {remedy}")
-    other_use = " (a file that names the images can go to `verify` as scores=)" * file.named
-    return ask_for_columns(
-        f"it does not say which pairs are genuine{other_use}", "probe_identity,reference_identity,score"
-    )
+        raise file.error(f"it is one list of scores. {remedy}")
+    if not file.labelled:
+        other_use = " (a file that names the images can go to `verify` as scores=)" if file.named else ""
+        raise file.error(ask_for_columns(f"it does not say which pairs are genuine{other_use}", _WITH_IDENTITIES))
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
@@ -218,12 +237,10 @@ def _names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-class _Survey(NamedTuple):
-    """What the first pass over a file finds."""
-
+class _FirstPass(NamedTuple):
     mated: Array  # the distances of the genuine pairs
     mated_images: Array  # (2, genuine pairs), or empty if the file has neither identities nor names
-    extremes: Array  # of the impostors' distances that were seen
+    extremes: list[float]  # of the distances that were read
     identities: tuple[str, ...]
     ids: Array  # each image's place in `identities`
     fta: float | None
@@ -234,11 +251,10 @@ def _extremes(distances: Array) -> list[float]:
     return [finite.min(), finite.max()] if len(finite) else []
 
 
-def _survey(file: ScoreFile) -> _Survey:
+def _first_pass(file: ScoreFile) -> _FirstPass:
     mated, mated_images, extremes = [np.empty(0)], [np.empty((2, 0), np.int64)], []
     seen = scored = np.empty(0, bool)
-    for scores, genuine, images in file.survey():
-        assert genuine is not None
+    for scores, genuine, images in file.blocks(first_pass=True):
         distances = file.distances(scores)
         mated.append(distances[genuine])
         extremes += _extremes(distances)
@@ -247,32 +263,39 @@ def _survey(file: ScoreFile) -> _Survey:
             seen[images], scored[images.compress(distances < np.inf, axis=1)] = True, True
             mated_images.append(images[:, genuine])
     ids = np.zeros(len(seen), np.int64)
-    identities, ids[seen] = np.unique([file.images[k].identity for k in np.flatnonzero(seen)], return_inverse=True)
+    names, ids[seen] = np.unique([file.images[k].identity for k in np.flatnonzero(seen).tolist()], return_inverse=True)
     fta = float(1 - scored[seen].mean()) if file.named and seen.any() else None
-    known = tuple(identities.tolist()) if file.identified else ()
-    return _Survey(np.concatenate(mated), np.hstack(mated_images), np.array(extremes), known, ids, fta)
+    identities = tuple(names.tolist()) if file.identified else ()
+    return _FirstPass(np.concatenate(mated), np.hstack(mated_images), extremes, identities, ids, fta)
 
 
-def _check_genuine_pairs(file: ScoreFile, survey: _Survey) -> list[str]:
-    """Refuse two image files that have two different scores, and warn of images that are compared with themselves.
-
-    The impostor pairs are not held, so they cannot be checked.
-    """
+def _check_genuine_pairs(file: ScoreFile, first: _FirstPass) -> list[str]:
+    """Refuse genuine pairs that cannot be right, or give warnings. Impostor pairs are not held, and so not checked."""
+    if file.may_number_images and len(np.unique(first.ids[first.mated_images[0]])) == len(first.mated):
+        problem = "its ids may stand for images rather than people, since no id is paired twice with itself"
+        raise file.error(ask_for_columns(problem, _WITH_IDENTITIES))
+    if not len(first.mated):
+        problem = f"it has no genuine pair when it is read in the format {file.format}"
+        raise file.error(ask_for_columns(problem) if file.identified else "it has no genuine pair")
+    if not file.named:
+        return []
     is_file = np.array([is_image_name(image.name) for image in file.images])
-    of_files = is_file[survey.mated_images].all(axis=0)
-    pairs, distances = survey.mated_images[:, of_files], survey.mated[of_files]
-    _, firsts, groups = np.unique(pairs[0] * len(is_file) + pairs[1], return_index=True, return_inverse=True)
-    for row in np.flatnonzero(distances != distances[firsts][groups])[:1]:
-        probe, reference = (file.images[place].name for place in pairs[:, row])
+    of_files = is_file[first.mated_images].all(axis=0)
+    pairs, distances = first.mated_images[:, of_files], first.mated[of_files]
+    _, earliest, groups = np.unique(pairs[0] * len(is_file) + pairs[1], return_index=True, return_inverse=True)
+    if (differs := distances != distances[earliest][groups]).any():
+        probe, reference = (file.images[place].name for place in pairs[:, differs.argmax()])
         raise file.error(f"it has two different scores for {probe} against {reference}")
     own = np.count_nonzero(pairs[0] == pairs[1])
-    return [f"Genuine pairs of an image with itself, which make the rates look better: {own:,}"] * bool(own)
+    return [f"Genuine pairs of an image with itself, which make the rates look better: {own:,}"] if own else []
 
 
-def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool) -> tuple[NonMatedCounts, Array, Array]:
-    """Count the impostor scores. Also give the thresholds of the counts by identity, and the extreme scores."""
-    thresholds, few = place_thresholds(np.sort(survey.mated), extremes, by_identity)
-    levels, seen = np.zeros((len(survey.identities), len(few) + 1), np.int64), []
+def _count(
+    file: ScoreFile, first: _FirstPass, extremes: list[float], by_identity: bool
+) -> tuple[NonMatedCounts, Array, list[float]]:
+    """Count the impostor scores. Also give the few thresholds of the counts by identity, and the extreme scores."""
+    thresholds, few = place_thresholds(np.sort(first.mated), np.array(extremes), by_identity)
+    levels, seen = np.zeros((len(first.identities), len(few) + 1), np.int64), []
 
     def impostors() -> Iterator[Array]:
         for scores, genuine, images in file.blocks():
@@ -282,38 +305,33 @@ def _count(file: ScoreFile, survey: _Survey, extremes: Array, by_identity: bool)
             if by_identity and images is not None:
                 level = np.searchsorted(few, distances)
                 for end in images:
-                    np.add.at(levels.reshape(-1), survey.ids[end[~genuine]] * levels.shape[1] + level, 1)
+                    np.add.at(levels.reshape(-1), first.ids[end[~genuine]] * levels.shape[1] + level, 1)
             yield distances
 
     counts = counted(thresholds, impostors())
     counts.by_identity = levels
-    return counts, few, np.array(seen)
+    return counts, few, seen
 
 
 def _file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple[Verification, tuple[str, ...]]:
     """Give the result, whose thresholds are in the file's own scale, and the file's identities."""
-    survey = _survey(file)
-    if not len(survey.mated):
-        problem = f"it has no genuine pair when it is read in the format {file.format}"
-        raise file.error(ask_for_columns(problem) if file.identified else "it has no genuine pair")
-    warnings = _check_genuine_pairs(file, survey) if file.named else []
-    intervals = intervals and file.identified
-    counts, few, extremes = _count(file, survey, survey.extremes, intervals)
+    first = _first_pass(file)
+    warnings = _check_genuine_pairs(file, first)
+    counts, few, extremes = _count(file, first, first.extremes, intervals)
     if not (total := counts.counts.sum()):
         raise file.error("it has no impostor pair")
-    if counts.counts[0] + counts.counts[-2] > _MOST_OFF_THE_GRID * total:  # a sorted list misleads the survey
-        counts, few, _ = _count(file, survey, extremes, intervals)
-    fields = rate_fields(np.sort(survey.mated), counts)
+    if counts.counts[0] + counts.counts[-2] > _MOST_OUTSIDE * total:  # the start of a sorted list hides its range
+        counts, few, _ = _count(file, first, extremes, intervals)
+    fields = rate_fields(np.sort(first.mated), counts)
     fields["_sign"] = 1 if file.direction == "distance" else -1
     if runs_backwards(rates := Rates(**fields)):
-        raise file.error(file.backwards("the genuine pairs match worse than the impostors"))
+        raise file.error(file.wrong_direction("the genuine pairs match worse than the impostors"))
     if intervals:
-        mated_ids = survey.ids[survey.mated_images[0]]
-        genuine = np.bincount(mated_ids, minlength=len(survey.identities))
+        mated_ids = first.ids[first.mated_images[0]]
+        genuine = np.bincount(mated_ids, minlength=len(first.identities))
         pairs, false_matches = (genuine, counts.by_identity.sum(axis=1)), counts.by_identity[:, :-1]
-        fields |= interval_fields(rates, pairs, mated_ids, survey.mated, few, false_matches, seed)
-    failed = int(counts.counts[-1] + np.isinf(survey.mated).sum())
-    if failed:
+        fields |= interval_fields(rates, pairs, mated_ids, first.mated, few, false_matches, seed)
+    if failed := int(counts.counts[-1] + np.isinf(first.mated).sum()):
         warnings.append(f"Pairs with no finite score, which count as rejections: {failed:,}")
     if file.attacks:
         warnings.append(f"Rows of presentation attacks, which are left out: {file.attacks:,}")
@@ -326,9 +344,9 @@ def _file_rates(file: ScoreFile, name: str, intervals: bool, seed: int) -> tuple
         pca=None,
         normalize=None,
         side=None,
-        fta=float(failed / (total + len(survey.mated))) if survey.fta is None else survey.fta,
+        fta=float(failed / (total + len(first.mated))) if first.fta is None else first.fta,
         doubts=warnings,
         hardest_genuine=[],
         hardest_impostors=[],
     )
-    return result, survey.identities
+    return result, first.identities

@@ -1,7 +1,8 @@
 """Writing every score of a verification to files that other tools read, as the scores are computed."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -22,82 +23,79 @@ _BATCH = 1 << 15  # pairs whose text stays in the processor's cache
 _SCORE_BYTES = 24
 _LOWEST, _HIGHEST = -280, 280  # powers of ten that scale without overflow
 
-# A format writes what comes before the scores. It yields the bytes that a pair takes, and a function that writes pairs.
-_Write = Callable[[Array, Array, Array, Array], object]  # takes what `ScoreSink.write` does
-_Format = Iterator[tuple[float, _Write]]
 
+class _Export(ExitStack):
+    """The `ScoreSink` of one export. Each format is a subclass."""
 
-@contextmanager
-def _hdf5(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
-    import h5py
-
-    types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
-    written = 0
-
-    def write(*columns: Array) -> None:
-        nonlocal written
-        with files[0].holding_interrupts():
-            for target, values in zip(targets, columns, strict=True):
-                target[written : written + len(values)] = values.astype(target.dtype, copy=False)
-        written += len(columns[0])
-
-    with create_hdf5(files[0], checksums=False) as store:
-        with files[0].holding_interrupts():
-            store.attrs["scores"] = "distances: lower is more alike"
-            for name, texts in (("labels", labels), ("names", names)):
-                store.create_dataset(name, data=texts, dtype=h5py.string_dtype())
-            targets = [store.create_dataset(name, (count,), dtype) for name, dtype in types.items()]
-        yield sum(target.dtype.itemsize for target in targets), write
-
-
-# PyEER and bob take a higher score for a better match, so their formats get negated distances.
-
-
-@contextmanager
-def _pyeer(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
-    def write(probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        for file, wanted in zip(files, (genuine, ~genuine), strict=True):
-            file.write(decimal_lines(0.0 - distances[wanted]).tobytes().replace(b"\0", b""))
-
-    yield _SCORE_BYTES, write
-
-
-@contextmanager
-def _bob(files: list[PartialFile], labels: list[str], names: list[str], count: int) -> _Format:
-    def write(probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        lines = np.rec.fromarrays((images[probes], images[templates], decimal_lines(0.0 - distances)))
-        files[0].write(lines.tobytes().replace(b"\0", b""))
-
-    # bob guesses column types: without a prefix, the identities 01 and 1 would be one, and NA none.
-    rows = [(f"id:{label}", spreadsheet_text(name)) for label, name in zip(labels, names, strict=True)]
-    images = np.array(["".join('"' + cell.replace('"', '""') + '",' for cell in row).encode() for row in rows])
-    files[0].write(b"probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score\n")
-    yield 2 * np.strings.str_len(images).mean() + _SCORE_BYTES, write
-
-
-_FORMATS = {"hdf5": _hdf5, "pyeer": _pyeer, "bob": _bob}
-
-
-class _Export:
-    """The sink of one export. `start` opens its format for a number of pairs."""
-
-    def __init__(self, start: Callable[[int], _Write], files: list[PartialFile], images: int) -> None:
-        self._start, self._files, self._images = start, files, images
-        self.remaining: int | None = None
+    def __init__(self, folder: Path, files: list[PartialFile], labels: list[str], names: list[str]) -> None:
+        super().__init__()
+        self.folder, self.files, self.labels, self.names = folder, files, labels, names
+        self.expected: int | None = None
+        self.written = 0
 
     def begin(self, genuine: int, impostor: int) -> None:
-        if self.remaining is not None:
+        if self.expected is not None:
             raise InputError("an export takes the scores of one verification")
-        self._write, self.remaining = self._start(genuine + impostor), genuine + impostor
+        self.expected = count = genuine + impostor
+        require_disk(self.folder, count * self._start(count), f"the export of {count:,} scores")
 
     def write(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
-        if len(probes) and max(probes.max(), templates.max()) >= self._images:
-            raise InputError(f"the export has {self._images:,} labels, and the features have more rows")
+        if len(probes) and max(probes.max(), templates.max()) >= len(self.labels):
+            raise InputError(f"the export has {len(self.labels):,} labels, and the features have more rows")
         for start in range(0, len(probes), _BATCH):
-            self._write(*(column[start : start + _BATCH] for column in (probes, templates, distances, genuine)))
-        self.remaining = (self.remaining or 0) - len(probes)
-        for file in self._files:
+            batch = slice(start, start + _BATCH)
+            self._append(probes[batch], templates[batch], distances[batch], genuine[batch])
+            self.written += len(probes[batch])
+        for file in self.files:
             file.check()
+
+    def _start(self, count: int) -> float:
+        """Write what comes before the scores, and give the number of bytes that a pair takes."""
+        return _SCORE_BYTES
+
+    @abstractmethod
+    def _append(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None: ...
+
+
+class _Hdf5(_Export):
+    def _start(self, count: int) -> float:
+        import h5py
+
+        types = {"probe": np.uint32, "template": np.uint32, "distance": np.float64, "genuine": bool}
+        store = self.enter_context(create_hdf5(self.files[0], checksums=False))
+        with self.files[0].holding_interrupts():
+            store.attrs["scores"] = "distances: lower is more alike"
+            store.create_dataset("labels", data=self.labels, dtype=h5py.string_dtype())
+            store.create_dataset("names", data=self.names, dtype=h5py.string_dtype())
+            self._columns = [store.create_dataset(name, (count,), dtype) for name, dtype in types.items()]
+        return sum(column.dtype.itemsize for column in self._columns)
+
+    def _append(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
+        with self.files[0].holding_interrupts():
+            for column, values in zip(self._columns, (probes, templates, distances, genuine), strict=True):
+                column[self.written : self.written + len(values)] = values.astype(column.dtype, copy=False)
+
+
+class _Pyeer(_Export):
+    def _append(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
+        for file, wanted in zip(self.files, (genuine, ~genuine), strict=True):
+            file.write(decimal_lines(0.0 - distances[wanted]).tobytes().replace(b"\0", b""))
+
+
+class _Bob(_Export):
+    def _start(self, count: int) -> float:
+        # bob guesses the type of a column. Without a prefix, the identities 01 and 1 would be one, and NA missing.
+        rows = [(f"id:{label}", spreadsheet_text(name)) for label, name in zip(self.labels, self.names, strict=True)]
+        self._images = np.array(["".join('"' + c.replace('"', '""') + '",' for c in row).encode() for row in rows])
+        self.files[0].write(b"probe_subject_id,probe_template_id,bio_ref_subject_id,bio_ref_template_id,score\n")
+        return 2 * np.strings.str_len(self._images).mean() + _SCORE_BYTES
+
+    def _append(self, probes: Array, templates: Array, distances: Array, genuine: Array) -> None:
+        lines = np.rec.fromarrays((self._images[probes], self._images[templates], decimal_lines(0.0 - distances)))
+        self.files[0].write(lines.tobytes().replace(b"\0", b""))
+
+
+_FORMATS: dict[str, type[_Export]] = {"hdf5": _Hdf5, "pyeer": _Pyeer, "bob": _Bob}
 
 
 @cache
@@ -117,9 +115,9 @@ def decimal_lines(values: Array) -> Array:
     """
     leads, digits, exponents, scales = _decimal_tables()
     sizes = abs(values)
-    odd = np.flatnonzero(~((sizes > 10.0**_LOWEST) & (sizes < 10.0**_HIGHEST)))
-    sizes[odd] = 1
-    # Erring upwards gives 0.999..., which still has enough digits; erring downwards would give 10.000...
+    extreme = np.flatnonzero(~((sizes > 10.0**_LOWEST) & (sizes < 10.0**_HIGHEST)))  # Python writes these
+    sizes[extreme] = 1
+    # A power that is too high gives 0.999..., which still has enough digits. One too low would give 10.000...
     powers = (np.log10(sizes) + (1e-12 - _LOWEST)).astype(np.intp)
     rest = (sizes * scales[powers] + 0.5).astype(np.int64)
     lines = np.empty(len(values), [("lead", leads.dtype), ("digits", np.uint32, 4), ("exponent", exponents.dtype)])
@@ -129,13 +127,13 @@ def decimal_lines(values: Array) -> Array:
         rest = higher
     lines["lead"], lines["exponent"] = leads[rest + 10 * (values < 0)], exponents[powers]
     text = lines.view(f"S{lines.itemsize}")
-    text[odd] = [b"%r\n" % value for value in values[odd].tolist()]
+    text[extreme] = [b"%r\n" % value for value in values[extreme].tolist()]
     return text
 
 
 def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
     """Give the format and the files of an export, if they can be made without replacing anything."""
-    if (format := format or _ENDINGS.get(path.suffix.lower())) not in _FORMATS:
+    if (format := format or _ENDINGS.get(path.suffix.lower(), "")) not in _FORMATS:
         raise InputError(f"{path}: name the format ({', '.join(_FORMATS)}), or end the name in .h5, .txt or .csv")
     if path.is_dir():
         raise InputError(f"{path} is a folder: name a file for the scores")
@@ -145,7 +143,6 @@ def score_files(path: Path, format: str | None) -> tuple[str, list[Path]]:
     for file in paths:
         if os.path.lexists(file):
             raise InputError(f"{file} exists, and an export replaces nothing: move it, or choose another name")
-    assert format is not None
     return format, paths
 
 
@@ -179,15 +176,9 @@ def export_scores(
     format, paths = score_files(path, format)
     with ExitStack() as stack:
         files = [stack.enter_context(atomic_file(file, durable=True)) for file in paths]
-        with ExitStack() as opened:
-
-            def start(count: int) -> _Write:
-                pair_bytes, write = opened.enter_context(_FORMATS[format](files, labels, names, count))
-                require_disk(path.parent, count * pair_bytes, f"the export of {count:,} scores")
-                return write
-
-            yield (export := _Export(start, files, len(labels)))
-        if export.remaining != 0:
+        with _FORMATS[format](path.parent, files, labels, names) as export:
+            yield export
+        if export.written != export.expected:
             raise InputError(f"{path} was not written: the export did not get every score of a verification")
         for file in files:
             file.check()

@@ -75,6 +75,7 @@ LISTS = {
     "a column after the score": lambda s: "score time\n" + "".join(f"{v} {k / 7}\n" for k, v in enumerate(s)),
     "pairs and values": lambda s: "Run 3\nscore,pair\n" + "".join(f"{v},{k}\n" for k, v in enumerate(s)),
     "numbered pairs": lambda s: "".join(f"{k} {k + 1} {v / 1000}\n" for k, v in enumerate(s)),
+    "a title like a header": lambda s: "Similarity of LOBP\n" + "".join(f"7 8 {v / 1000}\n" for v in s),
     "comments and quotes": lambda s: "# run 3\n" + "".join(f'"{v}"\n\n#\n' for v in s),
 }
 

@@ -187,7 +187,7 @@ def test_the_command_states_the_direction_and_names_its_options(tmp_path):
     assert "--names" in refusal("rates", path, "--names", "a,b")
     assert "--impostor" in refusal("rates", "--genuine", path)
     assert "--title belongs to --out" in refusal("rates", path, "--title", "")
-    assert "no such file" in refusal("rates", tmp_path / "none.txt")
+    assert "No such file" in refusal("rates", tmp_path / "none.txt")
 
 
 def test_the_benchmark_agrees_with_pyeer(monkeypatch):
