@@ -95,6 +95,7 @@ def _scan(path: Path) -> tuple[list[str], list[os.DirEntry]]:
 
 
 def _parts(path: str, loosely: bool) -> tuple[str, ...]:
+    """Split a path into its folders and its name. With `loosely`, letter case and an image's ending are dropped."""
     text = posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/"))
     if loosely:
         stem, _, ending = text.casefold().rpartition(".")
@@ -106,28 +107,25 @@ def places(names: Sequence[str], listed: Sequence[str]) -> NDArray[np.int64]:
     """Find where each of `names` stands in `listed`. One that is not there gets NOT_LISTED.
 
     The two paths may start from different folders. If that finds no match, they may also differ in letter case and in
-    the image's ending. A match counts only if it is the only one in both directions.
+    the image's ending. Such a match counts only if it is the only one in both directions.
     """
     rows = np.full(len(names), NOT_LISTED)
     for loosely in (False, True):
-        wanted, others = ([_parts(path, loosely) for path in paths] for paths in (names, listed))
         whole: dict[tuple[str, ...], list[int]] = {}
-        tails: dict[tuple[str, ...], list[int]] = {}
-        for place, parts in enumerate(others):
+        tails: dict[tuple[str, ...], list[int]] = {}  # the listed paths without their first folders
+        for place, parts in enumerate(_parts(path, loosely) for path in listed):
             whole.setdefault(parts, []).append(place)
             for start in range(1, len(parts)):
                 tails.setdefault(parts[start:], []).append(place)
-        exact, guessed = rows.copy(), rows.copy()
-        for row in np.flatnonzero(rows == NOT_LISTED).tolist():
-            parts = wanted[row]
+        certain = rows != NOT_LISTED
+        for row in np.flatnonzero(~certain).tolist():
+            parts = _parts(names[row], loosely)
             shorter = next((whole[parts[k:]] for k in range(1, len(parts)) if parts[k:] in whole), [])
             if len(matches := whole.get(parts) or tails.get(parts) or shorter) == 1:
-                guessed[row] = matches[0]
-                if parts in whole and not loosely:
-                    exact[row] = matches[0]
-        shared = np.bincount(guessed + 1, minlength=1)[guessed + 1] > 1
-        rows = np.where(shared, exact, guessed)
-        if (rows != NOT_LISTED).all():
+                rows[row], certain[row] = matches[0], parts in whole and not loosely
+        shared = np.bincount(rows + 1, minlength=1)[rows + 1] > 1
+        rows[shared & ~certain] = NOT_LISTED
+        if NOT_LISTED not in rows:
             break
     return rows
 

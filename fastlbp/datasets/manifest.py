@@ -71,10 +71,11 @@ def read_manifest(path: str | os.PathLike[str], *, need_paths: bool = True) -> L
         if not headed(table.header, _HEADINGS["identity"]) or any(map(is_image_name, table.header)):
             return False
         has_path = bool(headed(table.header, _HEADINGS["path"]))
-        # Unknown words make a line a title. So is "path label", since the paths in such a list may hold spaces.
-        is_title = len(headed(table.header, [_ANY_HEADING])) < table.width or (has_path and table.width == 2)
-        if table.separator == tables.BLANKS and table.header[0] and is_title:
-            return False
+        if table.separator == tables.BLANKS and table.header[0]:
+            # The words may be a title or one heading. "path label" starts a list, whose paths may hold spaces.
+            all_known = len(headed(table.header, [_ANY_HEADING])) == table.width
+            if not all_known or not any(table.sample_column(1)) or (has_path and table.width == 2):
+                return False
         return not need_paths or has_path or (table.width > 1 and any(k < table.width for k in table.image_places()))
 
     with tables.errors_in(path):

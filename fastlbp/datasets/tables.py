@@ -133,7 +133,8 @@ class Table:
                 # A cell may hold several lines of remarks, but a stray quote would take in whole rows.
                 if number > previous + 1 and any("\n" in c and c.count(self.separator) >= width - 1 for c in row):
                     raise InputError(f"a quote is left open on line {previous + 1:,}")
-                if len(row) == width and row[0][:1] not in unusual_starts and row[0] != first_heading:
+                # Most rows need no tidying, which would be slow.
+                if len(row) == width and row[0][:1] not in unusual_starts and row[0].rstrip() != first_heading:
                     yield number, row
                 elif tidy_row := self.tidied(row, number, fewest_cells):
                     yield number, tidy_row
@@ -205,9 +206,9 @@ def open_table(path: Path, streamed: bool = False) -> Table:
 def find_header(file: Table, has_header: Callable[[Table], bool]) -> Table | None:
     """Try each of the first lines as the header, and give the table that `has_header` accepts, or None.
 
-    A title can look like a short header, so the header with the most cells is taken, and the first of several.
+    A title can look like a short header, so the one with the most cells is taken, or the lower of two neighbours.
     """
-    accepted = []
+    accepted: dict[int, Table] = {}
     for number, line in file.first_lines.items():
         # Spaces separate the headings only if nothing else does, since a heading may have several words.
         for separator in sorted("\t;|," + BLANKS, key=lambda mark: mark not in line):
@@ -218,9 +219,9 @@ def find_header(file: Table, has_header: Callable[[Table], bool]) -> Table | Non
                 header = ["", *header]  # R's write.table gives no heading to its row numbers
             table = Table(file.path, file.first_lines, header, separator, len(header), number + 1)
             if all(len(heading) <= MAX_CELL for heading in header) and has_header(table):
-                accepted.append(table)
+                accepted[number] = table
                 break
-    return max(accepted, key=lambda table: table.width, default=None)
+    return max(accepted.values(), key=lambda table: (table.width, table.start not in accepted), default=None)
 
 
 def find_rows(file: Table, is_row: Callable[[Row, str], bool], is_title: Callable[[Row, int], bool]) -> Table | None:

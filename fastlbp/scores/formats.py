@@ -86,15 +86,14 @@ def recognise(path: Path, is_list: bool, columns: Row | None) -> tuple[Table, Ro
     table = _find_table(tables.open_table(path, streamed=True), is_list, columns)
     if titles := [str(line) for line in table.first_rows if line < table.start - bool(table.header)]:
         log.info("%s: lines passed over as a title: %s", printable(str(path)), some(titles))
+    # A column without a heading is the index that pandas writes.
+    places = [k for k in range(table.width) if (table.header[k] if table.header else any(table.sample_column(k)))]
+    is_list = is_list or len(columns or places) == 1
     if columns and is_list:  # only here may several columns be named as scores
         return table, _by_header(table, columns, headed(columns, _SCORE_HEADINGS), is_list)
     if header := columns or ([] if _is_generated(table.header) else table.header):
         return table, _by_header(table, header, [_score_place(table, header)], is_list)
-    # A column without a heading is the index that pandas writes.
-    places = [k for k in range(table.width) if (table.header[k] if table.header else any(table.sample_column(k)))]
-    if is_list or len(places) == 1:
-        return table, Roles("pyeer", _list_scores(table, places))
-    return table, _by_place(table, places)
+    return table, Roles("pyeer", _list_scores(table, places)) if is_list else _by_place(table, places)
 
 
 def decimal_mark(table: Table, roles: Roles) -> str:
@@ -146,14 +145,32 @@ def _find_table(file: Table, is_list: bool, columns: Row | None) -> Table:
         if is_list:
             raise InputError(f"it holds no scores{first}")
         return _find_table(file, True, None)  # it may be one of two lists
-    if table.separator == "," and table.sample[:1] == [["0", "1"]] and not table.header:
-        raise ask_for_columns('its first line, "0,1", may be a pair or the header of pandas', "genuine,score")
     if table.width == 1 and table.header and any("," in cell for cell in table.sample_column(0)):
         # Under two headings, such as "pair,lobp", the comma is not a decimal mark.
         header = tables.split_line(file.first_lines[max(n for n in file.first_lines if n < table.start)], ",")
         if filled_width(header) == 2:
             return replace(table, separator=",", width=2, header=header[:2])
+    if table.sample and not headed(table.header, _SCORE_HEADINGS):
+        _refuse_ambiguous_rows(table)
     return table
+
+
+def _refuse_ambiguous_rows(table: Table) -> None:
+    first = table.sample[0]
+    if table.separator == "," and first == ["0", "1"] and not table.header:
+        raise ask_for_columns('its first line, "0,1", may be a pair or the header of pandas', "genuine,score")
+    # A title such as "Run 3" can have as many words as the rows have cells.
+    has_digits = [any(map(str.isdigit, "".join(row[:-1]))) for row in table.sample]
+    if not table.header and first[-1].isdigit() and not has_digits[0] and set(has_digits[1:]) == {True}:
+        raise InputError(f"line {table.start} may be a title or a row; if it is a title, put # before it")
+    # A line such as 7,45 may also be a row number or a label, and then a whole score.
+    cells = table.sample_column(0)
+    if table.width == 1 and len(cells) > 2 and all(re.fullmatch(r"-?\d{1,9},[1-9]\d{0,5}", cell) for cell in cells):
+        wholes = [int(cell.partition(",")[0]) for cell in cells]
+        counts_up = wholes == list(range(wholes[0], wholes[0] + len(cells)))
+        if counts_up or (any(wholes) and wholes == sorted(wholes) and not _is_sorted(cells)):
+            remedy = advice('Give columns="score" for decimals, or else columns="-,score"')
+            raise InputError(f"{cells[0]} may be a decimal, or a number and its score. {remedy}")
 
 
 def _has_header(table: Table) -> bool:
@@ -272,9 +289,6 @@ def _list_scores(table: Table, places: list[int]) -> list[int]:
     if is_long_row(table) and len(places) > 1:
         return places[:-1]  # the last cell that was read may be cut short
     columns = {place: table.sample_column(place) for place in places}
-    if len(places) == 1 and _may_be_two_numbers(cells := columns[places[0]]):
-        remedy = advice('Give columns="score" for decimals, or else columns="-,score"')
-        raise InputError(f"{cells[0]} may be a decimal, or a number and its score. {remedy}")
     numbers = [place for place in places if all(map(_is_score, columns[place]))]
     fractions = [place for place in numbers if any(map(_has_fraction, columns[place]))]
     if numbers == places and len(places) > _MOST_COLUMNS:
@@ -293,12 +307,3 @@ def _list_scores(table: Table, places: list[int]) -> list[int]:
 def _is_sorted(cells: Row) -> bool:
     values = [number_in(cell) or 0.0 for cell in cells]
     return len(values) > _MOST_COLUMNS and values == sorted(values)
-
-
-def _may_be_two_numbers(cells: Row) -> bool:
-    """Say whether lines such as 7,45 may be a row number or a label and then a whole score, and not decimals."""
-    if len(cells) < 3 or not all(re.fullmatch(r"-?\d{1,9},[1-9]\d{0,5}", cell) for cell in cells):
-        return False
-    firsts = [int(cell.partition(",")[0]) for cell in cells]
-    counts_up = firsts == list(range(firsts[0], firsts[0] + len(cells)))
-    return counts_up or (any(firsts) and firsts == sorted(firsts) and not _is_sorted(cells))

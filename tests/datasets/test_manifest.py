@@ -140,6 +140,8 @@ def test_an_unknown_start_is_refused(root_of, folders, cause):
 def test_labels_without_paths(read):
     assert read("identity;session\n01;a\n01;b", need_paths=False) == [None, ["01", "01"], ["a", "b"], None]
     assert read("Label\nann\nbo", need_paths=False)[1] == ["ann", "bo"]
+    assert read("Participant ID\nann\nbo", need_paths=False)[1] == ["ann", "bo"]
+    assert read("label;\nann;\nbo;", need_paths=False)[1] == ["ann", "bo"]
     assert read("0\n0\n1\n", need_paths=False)[1] == ["0", "0", "1"]
 
 

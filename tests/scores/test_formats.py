@@ -76,6 +76,7 @@ LISTS = {
     "pairs and values": lambda s: "Run 3\nscore,pair\n" + "".join(f"{v},{k}\n" for k, v in enumerate(s)),
     "numbered pairs": lambda s: "".join(f"{k} {k + 1} {v / 1000}\n" for k, v in enumerate(s)),
     "a title like a header": lambda s: "Similarity of LOBP\n" + "".join(f"7 8 {v / 1000}\n" for v in s),
+    "a title as wide as the header": lambda s: "Genuine scores\nscore\ttime\n" + "".join(f"{v}\t0.5\n" for v in s),
     "comments and quotes": lambda s: "# run 3\n" + "".join(f'"{v}"\n\n#\n' for v in s),
 }
 
@@ -97,6 +98,7 @@ def test_a_row_that_is_too_long_to_hold_is_streamed(lists, monkeypatch, separato
         (lambda s: saved(s.reshape(-1, 3) / 1000), "score,score,score"),
         (lambda s: "".join(f"a.bmp b.bmp {v / 1000} {k / 7}\n" for k, v in enumerate(s)), "-,-,score,-"),
         (lambda s: "".join(f"{k},{v}\n" for k, v in enumerate(s)), "-,score"),
+        (lambda s: "Run A\n" + "".join(f"{k},{v}\n" for k, v in enumerate(s)), "-,score"),
         (lambda s: "".join(f"{k // 9} {k % 9} 3 4 1 {v}\n" for k, v in enumerate(s)), "-,-,-,-,-,score"),
         (lambda s: "lobp,time\n" + "".join(f"{v},{k / 7}\n" for k, v in enumerate(s)), ["score", "-"]),
     ],
@@ -173,8 +175,9 @@ def test_tables_that_need_their_columns_named(table, header, form, columns):
         ),
         (rows("a{a}.bmp,b{b}.bmp,{g},{s}"), r"two different scores for a0\.bmp against b0\.bmp"),
         ("1;734\n1;1.465\n0;512\n", "1.465 may be thousands"),
+        (rows("s{b} s{a} p{k} {f}", "Results of run 3"), "line 1 may be a title"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_tables_that_cannot_be_rated(table, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -113,12 +113,14 @@ def test_a_pair_with_no_score_is_a_rejection(tmp_path, missing):
         (written("{m} {d}"), 'direction="distance"'),
         (written("{2},{3},{s}"), "which pairs are genuine"),
         (written("{s}"), "one list"),
+        (written("{s}", "genuine\n"), "one list"),
+        (written("7,{m}", ",genuine\n"), "one list"),
         (written("1 {s}"), "no impostor"),
         (written("-1 {s}"), "no genuine"),
         (written("a b c d e f {s}"), "no known order"),
         (BOB.encode("utf-16").decode("latin-1"), "UTF-8"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_a_faulty_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"s\.txt: .*{message}"):
