@@ -93,20 +93,18 @@ def _changes(kinds: Sequence[Kind], parameters: Parameters) -> list[dict[str, An
     changes: list[dict[str, Any]] = [{} for _ in kinds]
     for target in sorted(parameters, key=lambda key: "." in key):  # one method's own value comes last, and wins
         owner, _, name = parameter_key(target).rpartition(".")
-        known = {k: _parameter_names(kind) for k, kind in enumerate(kinds) if owner in ("", kind.name.lower())}
-        owners = {k: field for k, names in known.items() for field in names if field.lower() == name}
-        if not owners:
-            choices = "; ".join(f"{kinds[k].name} has {', '.join(names) or 'none'}" for k, names in known.items())
-            cause = choices or (f"{owner} is not among the methods of this run" if owner else "this run has no methods")
-            raise InputError(f"{advice('parameters= or sweep= names')} {target}, but {cause}")
-        for k, field in owners.items():
-            value = parameters[target]
-            changes[k][field] = value.lower() if isinstance(value, str) and kinds[k].name in METHODS else value
+        value, known, taken = parameters[target], [], False
+        for kind, change in zip(kinds, changes, strict=True):
+            if owner in ("", kind.name.lower()):
+                names = [] if isinstance(kind, StoredMethod) else [field.name for field in fields(kind) if field.repr]
+                known.append(f"{kind.name} has {', '.join(names) or 'none'}")
+                if spelling := {one.lower(): one for one in names}.get(name):
+                    change[spelling] = value.lower() if isinstance(value, str) and kind.name in METHODS else value
+                    taken = True
+        if not taken:
+            absent = f"{owner} is not among the methods of this run" if owner else "this run has no methods"
+            raise InputError(f"{advice('parameters= or sweep= names')} {target}, but {'; '.join(known) or absent}")
     return changes
-
-
-def _parameter_names(kind: Kind) -> list[str]:
-    return [] if isinstance(kind, StoredMethod) else [field.name for field in fields(kind) if field.repr]
 
 
 def changed_parameters(method: Method, preset: str, size: int) -> dict[str, Any]:

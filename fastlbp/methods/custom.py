@@ -1,4 +1,4 @@
-"""Methods that are not built in: a user's function or class, and what stands for one in a feature file."""
+"""Methods that are not built in: a user's function or class, and its description in a feature file."""
 
 import inspect
 import json
@@ -243,6 +243,7 @@ class StoredMethod(Method):
         return json.loads(self.parameters_json)
 
     def stands_for(self, method: Method) -> bool:
+        """Say whether this is the description of that method. Parameters are compared as JSON would store them."""
         theirs = json.loads(json.dumps(method.feature_parameters(), default=repr))
         return (self.name, self.version, self.feature_parameters()) == (method.name, method.version, theirs)
 

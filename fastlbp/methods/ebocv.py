@@ -8,7 +8,7 @@ from fastlbp.arrays import Array
 from fastlbp.methods.coding import CodingMethod, Symbol, hamming_costs
 from fastlbp.methods.gabor import GaborMethod
 
-_UNEQUAL_BITS, _UNEQUAL_MASKS = 9, 11  # 0.45 and 0.55, in twentieths
+_UNEQUAL_BITS, _UNEQUAL_MASKS = 9, 11  # the costs 0.45 and 0.55, in twentieths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,7 @@ class EBOCV(GaborMethod, CodingMethod):
         return np.stack([responses > 0, masks], axis=2).reshape(count, self.planes, rows, columns)
 
     def symbols(self) -> list[Symbol]:
+        # The costs of one orientation's sign and mask, and then the sums for two orientations, which fill a symbol.
         one = np.zeros((4, 4), int)
         one[0, 1] = one[1, 0] = _UNEQUAL_BITS
         two = (one[:, np.newaxis, :, np.newaxis] + one[:, np.newaxis]).reshape(16, 16)

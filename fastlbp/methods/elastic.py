@@ -79,10 +79,10 @@ class Elastic(BOCV):
 
     def __post_init__(self) -> None:
         left_out = [name for name, value in self.parameters().items() if value in (None, self._defaults.get(name))]
-        values = {"preset": "palm"} | {name: value for name, value in self.parameters().items() if name not in left_out}
-        vars(self).update(values)
+        given = {name: value for name, value in self.parameters().items() if name not in left_out}
+        vars(self)["preset"] = given.get("preset", "palm")
         self._choice("preset", PRESETS)
-        vars(self).update(self._settings() | values)
+        vars(self).update(self._settings() | given)
         self._real("sigma", 0.1, 40)
         if "kernel_size" in left_out:
             vars(self)["kernel_size"] = 2 * math.ceil(3 * self.sigma) + 1
@@ -125,11 +125,14 @@ class Elastic(BOCV):
 
     def _bits_of_views(self, images: Array, judgements: Sequence[Judgement]) -> Array:
         """Give the bits, shaped (n, views, planes, rows, columns)."""
-        views, middle = self._views(), len(self._views()) // 2
+        views = self._views()
+        middle = len(views) // 2
         # The judgement has already filtered the upright view, so its signs are used if the filters are the same.
         upright = [judgement.signs for judgement in judgements if judgement.signs is not None]
         known = len(upright) == len(images) and len(views) > 1 and _has_judging_filters(self)
-        turned = rotated(images, *zip(*(views[:middle] + views[middle + known :]), strict=True))
+        if known:
+            del views[middle]
+        turned = rotated(images, *zip(*views, strict=True))
         bits = self._filtered(turned.reshape(-1, *images.shape[1:]))
         bits = bits.reshape(len(images), -1, *bits.shape[1:])
         return np.insert(bits, middle, upright, axis=1) if known else bits

@@ -20,7 +20,7 @@ def rotated_axes(size: int, orientations: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class GaborMethod(Method):
-    """Filter j is exp(−(x² + y²) / 2σ²) · cos(2πμ(x cos θ + y sin θ)) / 2πσ² less its mean, θ = jπ/n.
+    """Filter j is exp(−(x² + y²) / 2σ²) · cos(2πμ(x cos θ + y sin θ)) / 2πσ² minus its mean, with θ = jπ/n.
 
     `envelope="printed"` is the form in Fei et al.'s eq. 1: exp(−π(x² + y²) / σ²), with the mean kept.
     """
@@ -63,7 +63,7 @@ def separable_bank(method: GaborMethod) -> Bank:
     parts = np.zeros((count, 2), np.int64)
     weights = np.zeros((count, 3), np.float32)
     for j in range(count):
-        mirror = min(j, count - j)
+        mirror = min(j, count - j)  # two mirrored orientations share their terms, and differ in the odd one's sign
         parts[j, 0] = even = mirror // EVEN * GROUP + mirror % EVEN
         taps[:, even] = -across[mirror, radius:].real, down[mirror, radius:].real
         if 0 < 2 * mirror < count:

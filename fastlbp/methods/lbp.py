@@ -17,7 +17,7 @@ _MOST_TABLE_POINTS = 16
 # An interpolated neighbour this close to the centre is a tie, so rounding sets no bit in a flat region.
 _TIE = 1e-9
 
-Labeller = Callable[[Array, int], Array]  # from patterns and their number of points to their classes
+Labeller = Callable[[Array, int], Array]  # it takes patterns and their number of points, and gives their classes
 
 
 def uniform_patterns(points: int) -> Array:
