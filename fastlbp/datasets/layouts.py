@@ -137,11 +137,13 @@ def _entries(layouts: list[Layout], root: Path, listing: Listing) -> dict[str, _
     entries: dict[str, _Entry] = {}
     for (folder, names), layout in product(listing.items(), layouts):
         path = f"{root.as_posix().rstrip('/')}/{folder}"
-        if not (place := re.search(f"(?<=/){layout.folder}/$" if layout.folder else "$", path, _FLAGS)):
-            continue
-        # Where folders have a meaning, the one above them holds one copy of the database.
-        home = path[: path.rindex("/", 0, -1) + 1] if layout.folder else path if layout.folder == "" else None
-        defaults = {"session": "", "side": "", "band": "", "sample": "0"} | place.groupdict()
+        defaults = {"session": "", "side": "", "band": "", "sample": "0"}
+        home = None if layout.folder is None else path  # the folder that holds one copy of the database
+        if layout.folder:
+            if not (place := re.search(f"(?<=/){layout.folder}/$", path, _FLAGS)):
+                continue
+            defaults |= place.groupdict()
+            home = path[: path.rindex("/", 0, -1) + 1]
         unread = [name for name in names if folder + name not in entries]
         for match in filter(None, map(re.compile(rf"{layout.file}\.\w+", _FLAGS).fullmatch, unread)):
             fields = defaults | match.groupdict()
@@ -154,6 +156,7 @@ def _entries(layouts: list[Layout], root: Path, listing: Listing) -> dict[str, _
 
 
 def _session(name: str) -> str:
+    """Write 02 as 2, f as F, and Train as train."""
     return str(int(name)) if name.isdigit() else name.upper() if len(name) == 1 else name.lower()
 
 

@@ -4,10 +4,10 @@ A file is read twice. The first pass keeps the genuine scores, and the second co
 """
 
 import logging
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -143,23 +143,18 @@ def rate_files(
     True
     """
     record = recorded("rate_files", locals() | {"files": _with_directions(files)})
-    given = _with_directions(files)
     seed = whole_number("seed", seed, 0)
-    for word in (direction, *(word for _, word in given)):
-        if word not in (None, *DIRECTIONS):
-            raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {word!r}")
-    if (genuine is None) != (impostor is None) or not (given or genuine):
+    if (genuine is None) != (impostor is None) or not (files or genuine):
         raise InputError(advice("give score files, or two lists as genuine= and impostor="))
     header = None if columns is None else column_names(columns)
-    opened = list(_open_files(given, header))
+    opened = list(_open_files(_with_directions(files), header, _checked_direction(direction)))
     if genuine is not None and impostor is not None:
-        opened.append((Path("scores"), TwoLists(Path(genuine), Path(impostor), header), None))
-    if header and all(file.format == "hdf5" for _, file, _ in opened):
+        opened.append((Path("scores"), lists := TwoLists(Path(genuine), Path(impostor), header)))
+        lists.direction = direction or lists.direction
+    if header and all(file.format == "hdf5" for _, file in opened):
         raise InputError(advice("columns= describes files of text, and an HDF5 export needs none"))
     own_names, sets = [], []
-    for title, (_, file, own_direction) in zip(_names([path for path, _, _ in opened]), opened, strict=True):
-        _require_labels(file)
-        file.direction = own_direction or direction or file.direction
+    for title, (_, file) in zip(_names([path for path, _ in opened]), opened, strict=True):
         for one in file.sets():
             own_names.append(f"{title} {one.set_name}".strip() if len(opened) > 1 else one.set_name or title)
             sets.append(one)
@@ -184,27 +179,37 @@ def rate_files(
     return Rating(results, [one for group in comparable.values() for one in differences(group)], described, record)
 
 
+def _checked_direction(direction: str | None) -> str | None:
+    if direction not in (None, *DIRECTIONS):
+        raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {direction!r}")
+    return direction
+
+
 def _with_directions(files: Any) -> list[tuple[Path, str | None]]:
     """Give each path together with its own direction, or with None."""
-    if isinstance(files, str | os.PathLike) or (
-        isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
-    ):
-        files = [files]
-    return [(Path(one[0]), one[1]) if isinstance(one, tuple) else (Path(one), None) for one in files or ()]
+    has_direction = isinstance(files, tuple) and len(files) == 2 and files[1] in DIRECTIONS
+    listed = [files] if has_direction or isinstance(files, str | PathLike) else files or []
+    pairs = [one if isinstance(one, tuple) else (one, None) for one in listed]
+    return [(Path(one[0]), _checked_direction(one[1])) for one in pairs]
 
 
-def _open_files(files: list[tuple[Path, str | None]], columns: Row | None) -> Iterator[tuple[Path, ScoreFile, Any]]:
-    """Open each file, or two lists as one if their names match. Give it with a path to name it by and its direction."""
+def _open_files(
+    files: list[tuple[Path, str | None]], columns: Row | None, direction: str | None
+) -> Iterator[tuple[Path, ScoreFile]]:
+    """Open each file, or two lists together if their names match. Give it with the path that its result is named by."""
     kinds = [_kind_of_list(path) for path, _ in files]
-    for place, ((path, direction), kind) in enumerate(zip(files, kinds, strict=True)):
+    for place, ((path, own), kind) in enumerate(zip(files, kinds, strict=True)):
         if not kind or (kind[0], not kind[1]) not in kinds:
-            yield path, open_scores(path, columns), direction
+            _require_labels(file := open_scores(path, columns))
+            file.direction = own or direction or file.direction
+            yield path, file
         elif (other := kinds.index((kind[0], not kind[1]))) > place:
-            other_path, other_direction = files[other]
-            lists = TwoLists(path, other_path, columns) if kind[1] else TwoLists(other_path, path, columns)
-            if direction and other_direction and direction != other_direction:
-                raise lists.error("its two lists must have one direction")
-            yield kind[0], lists, direction or other_direction
+            other_path, others_own = files[other]
+            file = TwoLists(path, other_path, columns) if kind[1] else TwoLists(other_path, path, columns)
+            if own and others_own and own != others_own:
+                raise file.error("its two lists must have one direction")
+            file.direction = own or others_own or direction or file.direction
+            yield kind[0], file
 
 
 def _kind_of_list(path: Path) -> tuple[Path, bool] | None:
