@@ -1,4 +1,4 @@
-"""A report: its parts, the record of how it was asked for, the files that they become, and the folder for those."""
+"""A report: its parts, the files that they become, and the folder that takes those files."""
 
 import json
 import platform
@@ -9,9 +9,10 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
@@ -20,23 +21,18 @@ from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable, some
 from fastlbp.errors import InputError, real_number
 from fastlbp.keywords import advice, checked
-from fastlbp.report.curves import POINTS, points_table, styles
 from fastlbp.report.tables import Table
 from fastlbp.report.text import as_json
 from fastlbp.resources import require_disk
 from fastlbp.store.files import atomic_file
 from fastlbp.store.reader import FilePath, Source
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 Hands = Callable[[Sequence[int]], Array]  # gives the ROIs of some rows
 
 NO_PICTURES = advice("pictures=True needs images as the data, and a file of features holds none")
 DIGESTS_FILE = ".fastlbp-report.json"
-_INCHES = 2, 30  # the least and the most that a side of a figure may have
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "opencv-python-headless", "matplotlib")
-# Every name that a report can use, so that a clash is known before there are results.
+# These are all the names that a report can use, so that a clash with a user's file is known before the run.
 _FILE_NAMES = re.compile(
     r"report\.html|record\.json"
     r"|(db\d+-)?(roc|det|scores|errors|cmc|open-set|accuracy)(-halves)?(-all|-cross-session|-best-template|-pair-list)?"
@@ -49,16 +45,10 @@ _FILE_NAMES = re.compile(
 
 
 class Chart(NamedTuple):
+    kind: str  # one of `figures.KINDS`
     name: str  # of its files
-    figure: str  # the function in `figures` that draws it
-    what: str
     title: str
-    results: dict[str, Any]  # by label
-
-
-class Picture(NamedTuple):
-    caption: str
-    images: list[tuple[str, bytes]]  # names and PNG files
+    results: dict[str, Any]  # by the label of their curve
 
 
 @dataclass
@@ -70,7 +60,7 @@ class Section:
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
-    pictures: list[Picture] = field(default_factory=list)
+    pictures: list[tuple[str, list[tuple[str, bytes]]]] = field(default_factory=list)  # a caption, and named PNGs
 
     def text(self) -> str:
         return "\n\n".join([*(one.text() for one in self.tables if not one.folded), *self.notes])
@@ -92,12 +82,13 @@ class Contents(NamedTuple):
         """The charts by the names of their files."""
         return {prefix + chart.name: chart for prefix, section in self.prefixed for chart in section.charts}
 
-    def draw(self, name: str, title: str | None, inches: tuple[float, float] | None, axes: Any = None) -> "list[Axes]":
+    def draw(self, name: str, title: str | None, inches: tuple[float, float] | None, axes: Any = None) -> list[Any]:
         from fastlbp.report import figures  # only a run that draws figures waits for Matplotlib
 
-        chart, looks = self.charts[name], styles(label for chart in self.charts.values() for label in chart.results)
-        canvas = figures.Canvas(chart.title if title is None else title, looks, inches, axes)
-        return getattr(figures, chart.figure)(canvas, chart.results)
+        chart = self.charts[name]
+        styles = figures.styles(label for other in self.charts.values() for label in other.results)
+        canvas = figures.Canvas(chart.title if title is None else title, styles, inches, axes)
+        return figures.KINDS[chart.kind].draw(canvas, chart.results)
 
 
 class Report(ABC):
@@ -109,7 +100,7 @@ class Report(ABC):
     'log'
     """
 
-    record: dict[str, Any]  # how the run was asked for
+    record: dict[str, Any]  # the options of the run
 
     @abstractmethod
     def summary(self) -> dict[str, Any]: ...
@@ -126,22 +117,22 @@ class Report(ABC):
         pictures: bool = False,
         figure_size: Sequence[float] | None = None,
     ) -> Path:
-        """Write the report with its figures and its tables, and give the file of its page.
+        """Write the report with its figures and tables, and return the path of `report.html`.
 
         Parameters
         ----------
         folder : path
         title : str, optional
-            For the page and the figures. "" leaves the figures bare, for a paper's own captions.
+            The title of the page and the figures. With "", the figures have none, which suits a paper.
         pictures : bool
-            Show the hardest hands.
+            Show the ROIs of the hardest pairs or probes.
         figure_size : (width, height), optional
             In inches. Text keeps its size in points, so give the size at which the figures will be printed.
         """
         inches, contents = inches_of(figure_size), self._contents(pictures)
-        target = ReportFolder(folder, contents.paths)
-        target.write(_files(contents, self.record | self.summary(), title, inches))
-        return target.path / "report.html"
+        check_folder(path := Path(folder), contents.paths)
+        write_folder(path, _files(contents, self.record | self.summary(), title, inches))
+        return path / "report.html"
 
     @checked
     def plot(
@@ -161,7 +152,7 @@ class Report(ABC):
         from fastlbp.report import figures
 
         if ax is not None and (figure_size is not None or not isinstance(ax, figures.Axes)):
-            raise InputError("ax must be Matplotlib axes, and does not go with figure_size, since it has its figure")
+            raise InputError("ax must be Matplotlib axes, and cannot be combined with figure_size")
         contents, wanted = self._contents(False), figure.strip().lower()
         fitting = [name for name in contents.charts if set(wanted.split("-")) <= set(name.split("-"))]
         if wanted not in fitting and len(fitting) != 1:
@@ -176,7 +167,7 @@ def inches_of(figure_size: Sequence[float] | None) -> tuple[float, float] | None
         return None
     if len(figure_size) != 2:
         raise InputError("the size of a figure must be its width and its height, in inches")
-    width, height = (real_number("a side of a figure, in inches,", side, *_INCHES) for side in figure_size)
+    width, height = (real_number("a side of a figure, in inches,", side, 2, 30) for side in figure_size)
     return width, height
 
 
@@ -187,7 +178,7 @@ def hands_of(source: Source, pictures: bool) -> Hands | None:
 
 
 def recorded(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Note how a run was asked for. A report is passed around, so it gets no whole path and no address."""
+    """Record the options of a run. Reports get shared, so full paths and addresses are left out."""
     private = ("out", "export", "cache", "checkpoint", "scheduler", "client", "on_read")
     given = {name: _plain(value) for name, value in keywords.items() if name not in private}
     return {"command": command, "parameters": given, "seed": keywords.get("seed") or 0}
@@ -211,32 +202,27 @@ def _versions() -> dict[str, str]:
     return installed
 
 
-def _chart_files(contents: Contents, title: str | None, inches: tuple[float, float] | None) -> dict[str, bytes]:
-    from fastlbp.report import figures
-
-    files: dict[str, bytes] = {}
-    several = len({chart.title for chart in contents.charts.values() if chart.figure in POINTS}) > 1
-    for name, chart in contents.charts.items():
-        # Figures of different databases or protocols must still be told apart.
-        shown = f"{title}\n{chart.title}" if title and (several or len(contents.sections) > 1) else title
-
-        def draw(name: str = name, shown: str | None = shown) -> Any:
-            return contents.draw(name, shown, inches)[0].figure
-
-        files |= {f"{name}.{kind}": data for kind, data in figures.rendered(draw).items()}
-        if chart.figure in POINTS:
-            files[f"{name}-points.csv"] = points_table(chart.figure, chart.results).csv().encode()
-    return files
-
-
 def _files(
     contents: Contents, record: Mapping[str, Any], title: str | None, inches: tuple[float, float] | None
 ) -> dict[str, bytes]:
     """Make a report's files. The user's `title` takes the place of the heading and of the figures' titles."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
+    from fastlbp.report import figures
+
+    def draw(name: str, title: str | None) -> Any:
+        return contents.draw(name, title, inches)[0].figure
+
     record = {"command": record["command"], "versions": _versions(), **record}
-    files = {"record.json": as_json(record).encode()} | _chart_files(contents, title, inches)
+    files = {"record.json": as_json(record).encode()}
+    # Figures of different databases or protocols keep their own titles too, or they could not be told apart.
+    subjects = {chart.title for chart in contents.charts.values() if chart.kind != "degradation"}
+    several = len(subjects) > 1 or len(contents.sections) > 1
+    for name, chart in contents.charts.items():
+        drawn = figures.rendered(partial(draw, name, f"{title}\n{chart.title}" if title and several else title))
+        files |= {f"{name}.{ending}": data for ending, data in drawn.items()}
+        if (kind := figures.KINDS[chart.kind]).points:
+            files[f"{name}-points.csv"] = kind.table(chart.results).csv().encode()
     for prefix, tables in [("", contents.overview), *((prefix, one.tables) for prefix, one in contents.prefixed)]:
         for table in tables:
             files[f"{prefix}{table.name}.csv"] = table.csv().encode()
@@ -244,74 +230,66 @@ def _files(
     pages = Environment(loader=PackageLoader("fastlbp.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.filters["png"] = lambda data: "data:image/png;base64," + b64encode(data).decode()
     page = pages.get_template("page.html.jinja").render(
-        title=title or contents.heading, contents=contents, files=files, record=record
+        title=title or contents.heading, contents=contents, files=files, record=record, kinds=figures.KINDS
     )
     return files | {"report.html": page.encode()}
 
 
-class ReportFolder:
-    """A folder that can take a report. Only files that are as fastlbp left them are replaced or removed."""
-
-    def __init__(self, path: FilePath, sources: Sequence[Path] = ()) -> None:
-        """Check the folder. Do this before the long work too, so that a refusal comes at once."""
-        self.path = path = outside(Path(path), sources)
-        try:
-            nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(f"cannot write a report to {path}: {error.strerror}") from None
-        self._own_files()
-
-    def _written(self) -> dict[str, list[str]]:
-        """Give the digests that each file of the last report may have."""
-        try:
-            written = json.loads((self.path / DIGESTS_FILE).read_bytes())
-            return {name: list(digests) for name, digests in written.items()}
-        except FileNotFoundError:
-            return {}
-        except (ValueError, TypeError, AttributeError):
-            raise InputError(f"{self.path / DIGESTS_FILE} is damaged: choose another folder for the report") from None
-
-    def _own_files(self) -> dict[str, list[str]]:
-        written, own, foreign = self._written(), {}, []
-        for file in sorted(self.path.iterdir()) if self.path.exists() else ():
-            if not _FILE_NAMES.fullmatch(file.name):
-                continue
-            listed = file.name in written and file.is_file() and not file.is_symlink()
-            if listed and (digest := xxh3_128_hexdigest(file.read_bytes())) in written[file.name]:
-                own[file.name] = [digest]
-            else:
-                foreign.append(file.name)
-        if foreign:
-            raise InputError(
-                f"{self.path} holds files with a report's names that fastlbp did not write, or that were edited "
-                f"since: {some(foreign)}. Move them, or choose another folder"
-            )
-        return own
-
-    def write(self, files: dict[str, bytes]) -> None:
-        """Replace the last report with these files."""
-        assert all(map(_FILE_NAMES.fullmatch, files)), list(files)
-        self.path.mkdir(parents=True, exist_ok=True)
-        require_disk(self.path, sum(map(len, files.values())), "the report")
-        old, new = self._own_files(), {name: [xxh3_128_hexdigest(data)] for name, data in files.items()}
-        # With both versions listed, a run that is killed halfway leaves nothing that looks foreign.
-        both = {name: old.get(name, []) + new.get(name, []) for name in old | new}
-        self._put(DIGESTS_FILE, json.dumps(both).encode())
-        for name, data in files.items():
-            self._put(name, data)
-        for name in old.keys() - new.keys():
-            (self.path / name).unlink(missing_ok=True)
-        self._put(DIGESTS_FILE, json.dumps(new).encode())
-
-    def _put(self, name: str, data: bytes) -> None:
-        with atomic_file(self.path / name) as file:
-            file.write(data)
-
-
-def outside(folder: Path, sources: Sequence[Path]) -> Path:
-    """Refuse a folder for pictures that lies inside a database."""
+def refuse_inside(folder: Path, sources: Sequence[Path]) -> None:
     for source in sources:
         if folder.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{folder} is inside {source}, where its pictures would be read as hands")
-    return folder
+
+
+def check_folder(folder: Path, sources: Sequence[Path] = ()) -> None:
+    """Refuse a folder that cannot take a report on these databases."""
+    refuse_inside(folder, sources)
+    try:
+        nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot write a report to {folder}: {error.strerror}") from None
+    _last_report(folder)
+
+
+def _last_report(folder: Path) -> dict[str, list[str]]:
+    """Give the digest of each file of the last report. A file that fastlbp did not leave like this is refused."""
+    try:
+        written = {name: list(digests) for name, digests in json.loads((folder / DIGESTS_FILE).read_bytes()).items()}
+    except FileNotFoundError:
+        written = {}
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"{folder / DIGESTS_FILE} is damaged: choose another folder for the report") from None
+    files = [file for file in sorted(folder.iterdir() if folder.exists() else ()) if _FILE_NAMES.fullmatch(file.name)]
+    own = {}
+    for file in files:
+        listed = file.name in written and file.is_file() and not file.is_symlink()
+        if listed and (digest := xxh3_128_hexdigest(file.read_bytes())) in written[file.name]:
+            own[file.name] = [digest]
+    if foreign := [file.name for file in files if file.name not in own]:
+        raise InputError(
+            f"a report in {folder} could replace files that fastlbp did not write, or that have been edited: "
+            f"{some(foreign)}. Move them, or choose another folder"
+        )
+    return own
+
+
+def write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """Replace the last report in a folder with these files."""
+
+    def write(name: str, data: bytes) -> None:
+        with atomic_file(folder / name) as file:
+            file.write(data)
+
+    assert all(map(_FILE_NAMES.fullmatch, files)), list(files)
+    folder.mkdir(parents=True, exist_ok=True)
+    require_disk(folder, sum(map(len, files.values())), "the report")
+    old, new = _last_report(folder), {name: [xxh3_128_hexdigest(data)] for name, data in files.items()}
+    # Both versions are listed first, so that the files of a run that is killed halfway are still known as ours.
+    both = {name: old.get(name, []) + new.get(name, []) for name in old | new}
+    write(DIGESTS_FILE, json.dumps(both).encode())
+    for name, data in files.items():
+        write(name, data)
+    for name in old.keys() - new.keys():
+        (folder / name).unlink(missing_ok=True)
+    write(DIGESTS_FILE, json.dumps(new).encode())

@@ -2,10 +2,9 @@
 
 import csv
 import logging
-import math
 import shutil
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -18,14 +17,14 @@ from fastlbp.arrays import Array
 from fastlbp.captures.acquiring import Capture
 from fastlbp.captures.decoding import EXTENSIONS
 from fastlbp.captures.palm.outline import eight_bit
-from fastlbp.captures.roi import Region, Roi
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, default_preset, default_roi, unreadable_error
 from fastlbp.datasets.folders import compile_pattern, pick
 from fastlbp.datasets.layouts import layout_of
 from fastlbp.datasets.listing import flatten, list_images
 from fastlbp.errors import InputError
 from fastlbp.keywords import checked, refuse_given
-from fastlbp.report.document import outside
+from fastlbp.report.document import refuse_inside
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
 from fastlbp.store.reader import FilePath, Reader, ReadOptions, paths_of
@@ -33,19 +32,10 @@ from fastlbp.threads import thread_map
 
 SQUARE_COLOUR, TOP_COLOUR = (0, 200, 255), (255, 220, 0)
 
-_HAND, _ROI, _CAPTION, _GAP = 176, 96, 40, 6  # pixels
-_COLUMNS, _ROWS = 6, 8
-_WIDTH, _HEIGHT = _HAND + _ROI + _GAP, _HAND + _CAPTION
-_NAME_LETTERS, _REASON_LETTERS, _LINE_HEIGHT = 48, 56, 12
-_PENS_ACROSS = 160
-_FRACTION_BITS = 4  # OpenCV draws in sixteenths of a pixel
-
-MOST_ON_SHEETS = 2400
-
-_LONGEST_STEM = 100
-_UNLABELLED = "unlabelled"  # in place of a layout's name
-
-log = logging.getLogger("fastlbp")
+_HAND, _ROI = 176, 96  # their sides on a contact sheet, in pixels
+_WIDTH, _HEIGHT = _HAND + _ROI + 6, _HAND + 40  # of a cell, with a gap and a caption
+_COLUMNS, _ON_A_SHEET, _MOST_ON_SHEETS = 6, 48, 2400
+_UNLABELLED = "unlabelled"  # stands in place of a layout's name
 
 
 class RoiExport(NamedTuple):
@@ -71,7 +61,7 @@ class _Written(NamedTuple):
 
 @checked
 def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadOptions]) -> RoiExport:
-    """Write the ROIs of some images, their manifest, and contact sheets with the most doubtful first.
+    """Write the ROIs of some images, their manifest, and contact sheets that show the most doubtful ROIs first.
 
     A hand that is not found gets a black ROI, so that it still counts as a failure when the manifest is evaluated.
 
@@ -95,7 +85,8 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
     >>> fastlbp.export_rois("veins/", "vein-rois/").manifest.name
     'manifest.csv'
     """
-    reader, folder = Reader(**options), outside(Path(out), paths_of(data))
+    reader, folder = Reader(**options), Path(out)
+    refuse_inside(folder, paths_of(data))
     refuse_given("sets a method's parameters, and no method is run here", parameters=dict(reader.parameters))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder")
@@ -104,25 +95,26 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
     failed = {name: roi.reason for name, roi in zip(dataset.names, written, strict=True) if roi.reason}
     if failed:
         (folder / "failed.txt").write_text("".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8")
-    manifest = _write_manifest(dataset, written, folder / "manifest.csv")
-
-    def draw(row: int) -> Image.Image:
-        capture = dataset.capture(row)
-        region = dataset.roi.cut(picture := capture.picture(), capture.name, capture.landmarks)
-        return thumbnail(picture, region, dataset.names[row], written[row].reason)
-
+    _write_manifest(dataset, written, manifest := folder / "manifest.csv")
     rows = sorted((row for row, roi in enumerate(written) if roi.file), key=lambda row: -written[row].doubt)
-    return RoiExport(manifest, len(rows), failed, write_contact_sheets(draw, rows[:MOST_ON_SHEETS], folder))
+    starts = range(0, min(len(rows), _MOST_ON_SHEETS), _ON_A_SHEET)
+
+    def write_sheet(start: int) -> Path:
+        cells = [_cell(dataset, row, written[row].reason) for row in rows[start : start + _ON_A_SHEET]]
+        _sheet(cells).save(path := folder / f"contact-sheet-{start // _ON_A_SHEET + 1:02d}.png", compress_level=1)
+        return path
+
+    return RoiExport(manifest, len(rows), failed, thread_map(write_sheet, starts))
 
 
 def _dataset(data: FilePath | Dataset, reader: Reader) -> Dataset:
-    """The images, with labels if they have any. A layout, or a pattern with groups, must be obeyed."""
+    """List the images, with labels if they have any. A layout, or a pattern with groups, must fit the images."""
     expression = None if reader.pattern is None else compile_pattern(reader.pattern)
     if isinstance(data, Dataset) or reader.layout or (expression and expression.groups):
         return reader.dataset(data)
     path = Path(data).expanduser().absolute()
     if path.is_file() and path.suffix[1:].lower() in EXTENSIONS:
-        refuse_given("picks among the images of a folder, and this is one image", pattern=reader.pattern)
+        refuse_given("selects among the images of a folder, and this is one image", pattern=reader.pattern)
         return _unlabelled(path.parent, [path.name], reader)
     try:
         return reader.dataset(data)
@@ -132,7 +124,7 @@ def _dataset(data: FilePath | Dataset, reader: Reader) -> Dataset:
         why = error
     # If the error was about an option and not about the labels, it is raised again here.
     dataset = _unlabelled(path, flatten(pick(listing, expression) if expression else listing), reader)
-    log.warning("The manifest's identities are left empty, since the images could not be labelled. %s", why)
+    logging.getLogger("fastlbp").warning("The identities are left empty, since the images have no labels. %s", why)
     return dataset
 
 
@@ -187,7 +179,7 @@ def _write_roi(dataset: Dataset, row: int, folder: Path) -> _Written:
         region = dataset.roi.cut(capture.picture(), capture.name, capture.landmarks)
     except InputError as error:
         return _Written(None, str(error), np.inf)
-    stem = Path(dataset.names[row]).stem.replace("\\", "_")[:_LONGEST_STEM]
+    stem = Path(dataset.names[row]).stem.replace("\\", "_")[:100]
     file = f"rois/{row + 1:06d}_{stem}.{'png' if region.image.dtype == np.uint8 else 'tif'}"
     Image.fromarray(region.image).save(folder / file, compress_level=1)
     already_cut = replace(dataset.acquisition, roi=Roi("none", dataset.roi.size))
@@ -195,7 +187,7 @@ def _write_roi(dataset: Dataset, row: int, folder: Path) -> _Written:
     return _Written(file, reason, np.inf if reason else region.doubt)
 
 
-def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> Path:
+def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> None:
     """Without labels, a last column names each ROI's image, so that a person can fill in the identities."""
     unlabelled = dataset.layout == _UNLABELLED
     with path.open("w", encoding="utf-8-sig", newline="") as file:
@@ -207,7 +199,6 @@ def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> Pa
             cells = [identity, session, side, *([dataset.names[row]] if unlabelled else [])]
             if roi.file:
                 table.writerow([roi.file, *map(spreadsheet_text, cells)])
-    return path
 
 
 def rgb_copy(picture: Array) -> Array:
@@ -216,19 +207,21 @@ def rgb_copy(picture: Array) -> Array:
 
 
 def pen_width(picture: Array) -> int:
-    return max(round(max(picture.shape) / _PENS_ACROSS), 1)
+    return max(round(max(picture.shape) / 160), 1)
 
 
 def with_square(picture: Array, corners: Array) -> Array:
-    """An RGB copy with the square drawn on it. The side towards the fingers is yellow."""
-    canvas, points = rgb_copy(picture), np.rint(corners * 2**_FRACTION_BITS).astype(np.int32)
-    cv2.polylines(canvas, [points], True, SQUARE_COLOUR, pen_width(canvas), cv2.LINE_AA, _FRACTION_BITS)
-    cv2.polylines(canvas, [points[:2]], False, TOP_COLOUR, pen_width(canvas), cv2.LINE_AA, _FRACTION_BITS)
+    """Give an RGB copy with the square drawn on it. The side towards the fingers is yellow."""
+    canvas, points = rgb_copy(picture), np.rint(corners * 2**4).astype(np.int32)  # with 4 bits for fractions
+    cv2.polylines(canvas, [points], True, SQUARE_COLOUR, pen_width(canvas), cv2.LINE_AA, shift=4)
+    cv2.polylines(canvas, [points[:2]], False, TOP_COLOUR, pen_width(canvas), cv2.LINE_AA, shift=4)
     return canvas
 
 
-def thumbnail(picture: Array, region: Region, name: str, reason: str | None) -> Image.Image:
-    """One cell of a sheet: the hand, its ROI, its name, and the reason if it cannot be used."""
+def _cell(dataset: Dataset, row: int, reason: str | None) -> Image.Image:
+    """Draw the hand, its ROI, its name, and the reason if it cannot be used."""
+    capture = dataset.capture(row)
+    region = dataset.roi.cut(picture := capture.picture(), capture.name, capture.landmarks)
     scale = _HAND / max(picture.shape[:2])
     size = [max(round(side * scale), 1) for side in picture.shape[1::-1]]
     hand = cv2.resize(eight_bit(picture), size, interpolation=cv2.INTER_AREA)
@@ -237,22 +230,15 @@ def thumbnail(picture: Array, region: Region, name: str, reason: str | None) -> 
     cell = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
     cell.paste(Image.fromarray(hand), (0, _HAND - len(hand)))
     cell.paste(Image.fromarray(eight_bit(region.image)).resize((_ROI, _ROI)), (size[0], _HAND - _ROI))
-    pen, lines = ImageDraw.Draw(cell), textwrap.wrap(reason or "", _REASON_LETTERS, max_lines=2)
-    pen.text((0, _HAND + 1), name[-_NAME_LETTERS:].replace("\n", " "), fill="black")
-    pen.text((0, _HAND + 1 + _LINE_HEIGHT), "\n".join(lines), fill="firebrick", spacing=1)
+    pen = ImageDraw.Draw(cell)
+    pen.text((0, _HAND + 1), dataset.names[row][-48:].replace("\n", " "), fill="black")
+    pen.text((0, _HAND + 13), textwrap.fill(reason or "", 56, max_lines=2), fill="firebrick", spacing=1)
     return cell
 
 
-def write_contact_sheets(draw: Callable[[int], Image.Image], rows: Sequence[int], folder: Path) -> list[Path]:
-    """Write the thumbnails that `draw` makes of `rows`, in their order, and return the files."""
-
-    def write(number: int) -> Path:
-        own = rows[number * _COLUMNS * _ROWS :][: _COLUMNS * _ROWS]
-        size = _WIDTH * min(len(own), _COLUMNS), _HEIGHT * math.ceil(len(own) / _COLUMNS)
-        sheet = Image.new("RGB", size, "white")
-        for place, row in enumerate(own):
-            sheet.paste(draw(row), (place % _COLUMNS * _WIDTH, place // _COLUMNS * _HEIGHT))
-        sheet.save(path := folder / f"contact-sheet-{number + 1:02d}.png", compress_level=1)
-        return path
-
-    return thread_map(write, range(math.ceil(len(rows) / (_COLUMNS * _ROWS))))
+def _sheet(cells: Sequence[Image.Image]) -> Image.Image:
+    rows = 1 + (len(cells) - 1) // _COLUMNS
+    sheet = Image.new("RGB", (_WIDTH * min(len(cells), _COLUMNS), _HEIGHT * rows), "white")
+    for place, cell in enumerate(cells):
+        sheet.paste(cell, (place % _COLUMNS * _WIDTH, place // _COLUMNS * _HEIGHT))
+    return sheet

@@ -1,35 +1,25 @@
 """The tables and charts that a report shows for verifications, identifications and reproduced papers."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastlbp.evaluation.experiment import Setting, method_name, titles
 from fastlbp.evaluation.findings import Degraded, Difference, Study, Trial
+from fastlbp.evaluation.rates import FMR_LEVELS
+from fastlbp.evaluation.verification import Verification
 from fastlbp.matching.vectors import METRICS
 from fastlbp.report import text
-from fastlbp.report.document import Chart, Hands, Picture, Section
-from fastlbp.report.tables import Name, Number, Table, distance_text, percent, percentage
-from fastlbp.report.text import (
-    Identifications,
-    Verifications,
-    protocol_name,
-    result_documents,
-    result_notes,
-    setting_cells,
-    with_interval,
-)
+from fastlbp.report.document import Chart, Hands, Section
+from fastlbp.report.tables import Estimate, Name, Number, Row, Table, distance_text, percent, percentage
+from fastlbp.report.text import Identifications, Verifications, protocol_name, setting_cells, setting_name
 from fastlbp.store.features import FeatureSet
 
-VERIFICATION_CHARTS = {
-    "roc": ("roc", "ROC"),
-    "det": ("det", "DET"),
-    "scores": ("distributions", "Score distributions"),
-    "errors": ("error_rates", "FMR and FNMR against threshold"),
-}
-_SEARCH_CHARTS = {"cmc": ("cmc", "CMC"), "open-set": ("open_set", "Open-set identification")}
+VERIFICATION_CHARTS = ("roc", "det", "scores", "errors")
+LOBP_HALVES = ("obp", "cbp")
+
 _SETTING = ("Method", "Metric", "Protocol")
 _PAIRS = {
     "all": "all pairs",
@@ -37,202 +27,169 @@ _PAIRS = {
     "best-template": "best template across sessions",
     "pair list": "listed pairs",
 }
-_MEASURES = {"eer": "EER", "rank1": "rank-1"}
-_HARDEST_LISTED = 10
-_HARDEST_PICTURED = 4
-LOBP_HALVES = ("obp", "cbp")
+_HARDEST_LISTED, _HARDEST_PICTURED = 10, 4
 
 
 def label_of(result: Setting, among: Sequence[Setting] = ()) -> Name:
-    """Name a result in a legend. The method's usual metric is left unsaid, unless it has others `among` the runs."""
-    metric, words = result.metric, [method_name(result)]
-    several = any(other.name == result.name and other.metric != metric for other in among)
-    unusual = bool(result.method and result.method.built_in) and metric.split()[0] in METRICS and metric != "chi2"
-    words += [metric] * (several or unusual)
-    return Name(", ".join(words + ["PCA"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)))
+    """Name a result in a legend. The metric is shown if it is unusual, or if the method has several `among` these."""
+    several = any(other.name == result.name and other.metric != result.metric for other in among)
+    unusual = result.method and result.method.built_in and result.metric.split()[0] in set(METRICS) - {"chi2"}
+    words = {result.metric: several or unusual, "PCA": result.pca is not None, "normalised": result.normalize}
+    return Name(", ".join([method_name(result), *(word for word, shown in words.items() if shown)]))
 
 
-def _groups(database: str, runs: Sequence[Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Group the results that belong in one figure, with the end of its file's name and its title."""
+def verification_charts(database: str, results: Sequence[Any], kinds: Iterable[str], variant: str = "") -> list[Chart]:
+    """Give a chart of each kind for each protocol and side."""
     groups: dict[tuple[str, str | None], dict[str, Any]] = {}
-    for result in runs:
-        groups.setdefault((result.protocol, result.side), {})[label_of(result, runs)] = result
-    for (protocol, side), results in groups.items():
-        split = protocol.partition(",")[0].replace(" ", "-")
-        parts = [split, side] if protocol.partition(",")[0] in _PAIRS else [side, split]
-        named = _PAIRS.get(protocol, protocol) if hasattr(next(iter(results.values())), "eer") else protocol
-        yield "-".join(filter(None, parts)), f"{database}, {named}" + (f", {side} hands" if side else ""), results
+    for result in results:
+        groups.setdefault((result.protocol, result.side), {})[label_of(result, results)] = result
+    made = []
+    for (protocol, side), group in groups.items():
+        short = protocol.partition(",")[0]
+        name = "-".join(filter(None, [short, side] if short in _PAIRS else [side, short])).replace(" ", "-")
+        pairs = _PAIRS.get(protocol, protocol) if isinstance(results[0], Verification) else protocol
+        title = f"{database}, {pairs}" + (f", {side} hands" if side else "")
+        made += [Chart(kind, f"{kind}{variant}-{name}", title, group) for kind in kinds]
+    return made
 
 
-def verification_charts(database: str, runs: Verifications, kinds: Iterable[str], variant: str = "") -> list[Chart]:
+def degradation_chart(database: str, results: Sequence[Any], points: Sequence[Degraded]) -> Chart:
+    labels = {title: label_of(result, results) for title, result in zip(titles(results), results, strict=True)}
+    series = _grouped((labels.get(point.method, point.method), point) for point in points)
+    return Chart("degradation", "degradation", f"{database}, degraded probes", series)
+
+
+def _grouped(items: Iterable[tuple[Any, Any]]) -> dict[Any, list[Any]]:
+    """Collect the values of each key, in their order."""
+    groups: dict[Any, list[Any]] = {}
+    for key, value in items:
+        groups.setdefault(key, []).append(value)
+    return groups
+
+
+def verification_tables(results: Verifications, folded: bool = False) -> list[Table]:
+    failures = text.has_failures(results)
+    overview = [text.verification_row(result, failures) for result in results]
+    levels = [setting_cells(one) | row for one in results for row in text.fmr_rows(one, failures) if "Threshold" in row]
+    misses = {"fnmr": "FNMR (%)"}
+    if failures:
+        misses = {"frr": "FRR (%), with failed captures as rejections,", "fnmr": "FNMR (%) of the acquired captures"}
+    caption = f"The threshold and {'FRR' if failures else 'FNMR'} at each FMR, with intervals"
     return [
-        Chart(f"{kind}{variant}-{name}", *VERIFICATION_CHARTS[kind], title, results)
-        for name, title, results in _groups(database, runs)
-        for kind in kinds
+        Table.of("verification", "Verification", overview, folded),
+        *(_misses_table(results, rate, title, folded) for rate, title in misses.items()),
+        Table.of("thresholds", caption, levels, folded=True),
     ]
 
 
-def search_charts(database: str, runs: Identifications, kind: str = "cmc") -> list[Chart]:
-    groups = _groups(database, runs)
-    return [Chart(f"{kind}-{name}", *_SEARCH_CHARTS[kind], title, results) for name, title, results in groups]
+def _misses_table(results: Verifications, rate: str, title: str, folded: bool) -> Table:
+    """Give a column for each FMR that some result resolves. `rate` is "fnmr" or "frr"."""
+    rows = list(map(setting_cells, results))
+    for fmr in (*FMR_LEVELS, 0):
+        for row, result in zip(rows, results, strict=True):
+            if fmr == 0 or any(other.resolves(fmr) for other in results):
+                rates = result.at_threshold(result.threshold_at(fmr)) if fmr == 0 or result.resolves(fmr) else None
+                row[f"FMR {100 * fmr:g}%" if fmr else "No false match"] = percentage(getattr(rates, rate, None))
+    return Table.of(rate, f"{title} at each FMR that the impostor pairs resolve", rows, folded)
 
 
-def degradation_chart(database: str, runs: Sequence[Any], points: Sequence[Degraded]) -> Chart:
-    labels = {title: label_of(result, runs) for title, result in zip(titles(runs), runs, strict=True)}
-    series: dict[str, list[Degraded]] = {}
-    for point in points:
-        series.setdefault(labels.get(point.method, point.method), []).append(point)
-    return Chart("degradation", "degradation", "EER", f"{database}, degraded probes", series)
+def _identification_table(results: Identifications, folded: bool = False) -> Table:
+    rows = [text.identification_row(result, text.has_failures(results)) for result in results]
+    return Table.of("identification", "Identification", rows, folded)
 
 
-def _bounded(rate: float, interval: Sequence[float] | None) -> list[Number]:
-    return [percentage(value) for value in (rate, *(interval or (None, None)))]
+def _fnir_table(results: Identifications) -> Table:
+    every = [setting_cells(result) | row for result in results for row in text.fpir_rows(result)]
+    table = Table.of("fnir", "FNIR at each FPIR that the probes resolve", every, folded=len(results) > 3)
+    return table._replace(rows=[row for row in table.rows if row[-1]])  # those with a threshold
 
 
-def verification_tables(runs: Verifications, folded: bool = False) -> list[Table]:
-    overall, by_fmr, failures = [], [], text.has_failures(runs)
-    for result in runs:
-        setting = setting_cells(result)
-        overall.append(
-            [
-                *setting,
-                *map(Number, (result.genuine_pairs, result.impostor_pairs)),
-                *_bounded(result.eer, result.eer_interval),
-                *[percentage(result.fta), percentage(result.eer_acquired)] * failures,
-                *map(Number, (text.threshold_text(result, result.eer_threshold), f"{result.d_prime:.2f}")),
-            ]
-        )
-        by_fmr += [
-            [
-                *setting,
-                Number(f"{100 * fmr:g}"),
-                *_bounded(frr, interval),
-                *[percentage(far), percentage(fnmr)] * failures,
-                Number(threshold),
-            ]
-            for fmr, frr, interval, threshold, fnmr, far in text.fmr_points(result)
-            if threshold
-        ]
-    headers = [*_SETTING, "Genuine", "Impostor", "EER (%)", "Low", "High"]
-    headers += [*["FTA (%)", "EER of acquired (%)"] * failures, "Threshold", "d'"]
-    misses = "FRR" if failures else "FNMR"
-    fmr_headers = [
-        *_SETTING,
-        "FMR (%)",
-        f"{misses} (%)",
-        "Low",
-        "High",
-        *["FAR (%)", "FNMR (%)"] * failures,
-        "Threshold",
-    ]
-    return [
-        Table("verification", "Verification", headers, overall, folded),
-        *[_by_fmr(runs, "frr", "FRR (%), with failed captures as rejections,", folded)] * failures,
-        _by_fmr(runs, "fnmr", "FNMR (%) of the acquired captures" if failures else "FNMR (%)", folded),
-        Table("thresholds", f"The threshold and {misses} at each FMR, with intervals", fmr_headers, by_fmr, True),
-    ]
+def _folds_table(results: Identifications) -> Table:
+    rows = []
+    for result in results:
+        folds = {f"Fold {fold}": percentage(rate) for fold, rate in enumerate(result.rank1_by_split, 1)}
+        rows.append(setting_cells(result) | {"Mean": percentage(result.rank1)} | folds)
+    return Table.of("folds", "Rank-1 (%) by fold", rows)
 
 
-def _by_fmr(runs: Verifications, name: str, title: str, folded: bool) -> Table:
-    resolved = [
-        {point.level: point.fnmr if name == "fnmr" else point.misses for point in points if point.threshold}
-        for points in map(text.fmr_points, runs)
-    ]
-    levels = sorted({fmr for rates in resolved for fmr in rates}, reverse=True)
+def differences_table(differences: Sequence[Difference]) -> Table:
+    measures = {one.measure: "EER" if one.measure == "eer" else "rank-1" for one in differences}
     rows = [
-        [*setting_cells(result), *(percentage(rates.get(fmr)) for fmr in levels)]
-        for result, rates in zip(runs, resolved, strict=True)
+        {
+            "First": Name(one.first),
+            "Second": Name(one.second),
+            "Protocol": protocol_name(one) + (f", {measures[one.measure]}" if len(measures) > 1 else ""),
+            "Difference (%)": Estimate(one.difference, one.interval),
+            "Beyond chance": "yes" if one.significant else "no",
+        }
+        for one in differences
     ]
-    headers = [*_SETTING, *(f"FMR {100 * fmr:g}%" if fmr else "No false match" for fmr in levels)]
-    return Table(name, f"{title} at each FMR that the impostor pairs resolve", headers, rows, folded)
+    caption = f"The first method's {' or '.join(measures.values())} minus the second's, on the same identities"
+    return Table.of("differences", caption, rows)
 
 
-def _identification_table(runs: Identifications, folded: bool = False) -> Table:
-    rows, failures = [], any(result.fta for result in runs)
-    for result in runs:
-        rows.append(
-            [
-                *setting_cells(result),
-                Number(np.count_nonzero(result.ranks)),
-                *_bounded(result.rank1, result.rank1_interval),
-                percentage(result.rank1_std if len(result.rank1_by_split) > 1 else None),
-                percentage(result.cmc[:5][-1]),
-                percentage(result.fnir_at(text.HEADLINE_FPIR) if result.resolves(text.HEADLINE_FPIR) else None),
-                *[percentage(result.fta), percentage(result.rank1_acquired)] * failures,
-            ]
-        )
-    headers = [*_SETTING, "Searches", "Rank-1 (%)", "Low", "High", "Deviation", "Rank-5 (%)", "FNIR at 1% FPIR (%)"]
-    headers += ["FTA (%)", "Rank-1 of acquired (%)"] * failures
-    return Table("identification", "Identification", headers, rows, folded)
+def sweep_table(trials: Sequence[Trial]) -> Table:
+    rows = []
+    for trial in trials:
+        parameters = ", ".join(f"{name}={value}" for name, value in trial.parameters.items())
+        rows.append([Name(trial.method), parameters, percentage(trial.error), "chosen" if trial.chosen else ""])
+    caption = "The sweep chose on one part of the identities. All other results are from the other part"
+    return Table("sweep", caption, ["Method", "Parameters", "Error (%)", "Choice"], rows)
 
 
-def _fnir_table(runs: Identifications) -> Table:
-    rows = [
-        [*setting_cells(result), Number(f"{100 * fpir:g}"), percentage(fnir), Number(threshold)]
-        for result in runs
-        for fpir, fnir, _, threshold, *_ in text.fpir_points(result)
-        if threshold
-    ]
-    headers = [*_SETTING, "FPIR (%)", "FNIR (%)", "Threshold"]
-    return Table("fnir", "FNIR at each FPIR that the probes resolve", headers, rows, len(runs) > 3)
+def degradation_table(points: Sequence[Degraded]) -> Table:
+    methods, rows = list(dict.fromkeys(Name(point.method) for point in points)), []
+    for (kind, level), group in _grouped(((point.kind, point.level), point) for point in points).items():
+        eer = {point.method: point.eer for point in group}
+        rates = map(percentage, [max(point.fta for point in group), *map(eer.get, methods)])
+        rows.append([f"{kind} ({group[0].unit})", Number("" if level is None else f"{level:g}"), *rates])
+    return Table("degradation", "EER (%) with degraded probes", ["Degradation", "Level", "FTA (%)", *methods], rows)
 
 
-def _folds_table(runs: Identifications) -> Table:
-    most = max(len(result.rank1_by_split) for result in runs)
-    rows = [
-        [*setting_cells(result), *map(percentage, [result.rank1, *result.rank1_by_split, *[None] * most])]
-        for result in runs
-    ]
-    headers = [*_SETTING, "Mean", *(f"Fold {fold + 1}" for fold in range(most))]
-    return Table("folds", "Rank-1 (%) by fold", headers, [row[: len(headers)] for row in rows])
-
-
-def _picture(caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) -> Picture:
+def _add_picture(section: Section, caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) -> None:
     from PIL import Image
 
     images = []
     for row, region in zip(rows, hands(rows), strict=True):
         Image.fromarray(region.round().clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "PNG")
         images.append((data.names[row], file.getvalue()))
-    return Picture(caption, images)
+    section.pictures.append((caption, images))
 
 
-def _add_hardest_pairs(section: Section, runs: Verifications, data: FeatureSet, hands: Hands | None) -> None:
+def _add_hardest_pairs(section: Section, results: Verifications, data: FeatureSet, hands: Hands | None) -> None:
     rows = []
-    for result in runs:
-        setting = setting_cells(result)
+    for result in results:
         for kind, pairs in (("genuine", result.hardest_genuine), ("impostor", result.hardest_impostors)):
             for place, (*both, distance) in enumerate(pairs[:_HARDEST_LISTED]):
                 images, shown = [int(row) for row in both], Number(distance_text(distance))
-                about = [cell for row in images for cell in (data.names[row], str(data.labels[row]))]
-                rows.append([*setting, kind, shown, *about])
+                names = [cell for row in images for cell in (data.names[row], str(data.labels[row]))]
+                rows.append([*setting_cells(result).values(), kind, shown, *names])
                 if hands and place < _HARDEST_PICTURED:
-                    section.pictures.append(_picture(f"{', '.join(setting)}: {kind}, {shown}", images, data, hands))
+                    _add_picture(section, f"{setting_name(result)}: {kind}, {shown}", images, data, hands)
     headers = [*_SETTING, "Pair", "Distance", "First image", "Identity", "Second image", "Its identity"]
     caption = "The hardest pairs: the farthest genuine and the nearest impostor"
-    section.tables.append(Table("hardest", caption, headers, rows, len(runs) > 1))
+    section.tables.append(Table("hardest", caption, headers, rows, folded=len(results) > 1))
 
 
-def _add_hardest_probes(section: Section, runs: Identifications, data: FeatureSet, hands: Hands | None) -> None:
+def _add_hardest_probes(section: Section, results: Identifications, data: FeatureSet, hands: Hands | None) -> None:
     rows = []
-    for result in runs:
-        setting, worst = setting_cells(result), result.ranks.max(axis=1)
+    for result in results:
+        worst = result.ranks.max(axis=1)
         hardest = np.argsort(-worst, kind="stable")[: min(_HARDEST_LISTED, (worst > 1).sum())]
         for place, row in enumerate(hardest.tolist()):
-            rows.append([*setting, Number(worst[row]), data.names[row], str(data.labels[row])])
+            rows.append([*setting_cells(result).values(), Number(worst[row]), data.names[row], str(data.labels[row])])
             if hands and place < _HARDEST_PICTURED:
-                section.pictures.append(_picture(f"{', '.join(setting)}: rank {worst[row]}", [row], data, hands))
+                _add_picture(section, f"{setting_name(result)}: rank {worst[row]}", [row], data, hands)
+    headers = [*_SETTING, "Worst rank", "Image", "Identity"]
     caption = "The hardest probes" if rows else "The hardest probes: none missed rank 1"
-    section.tables.append(
-        Table("hardest", caption, [*_SETTING, "Worst rank", "Image", "Identity"], rows, len(runs) > 1)
-    )
+    section.tables.append(Table("hardest", caption, headers, rows, folded=len(results) > 1))
 
 
-def database_section(title: str, data: FeatureSet) -> Section:
+def _database_section(title: str, data: FeatureSet, notes: list[str]) -> Section:
     summary = text.dataset_summary(data)
+    section = Section(title, text.dataset_lines(summary | {"failed": []}), notes)  # the failures get a table
     made = f"ROI {summary['roi']}, size {summary['size']}, preset {data.preset}. " if data.roi else ""
-    facts = text.dataset_lines(summary | {"failed": []})  # those have a table
-    section = Section(title, [*facts, f"{made}Digest of the inputs: {summary['digest']}"])
+    section.facts.append(f"{made}Digest of the inputs: {summary['digest']}")
     if data.reasons:
         section.facts.append(f"Failed to acquire, and counted as rejections: {len(data.reasons):,} captures")
         rows = [[data.names[row], str(data.labels[row]), reason] for row, reason in sorted(data.reasons.items())]
@@ -240,82 +197,32 @@ def database_section(title: str, data: FeatureSet) -> Section:
     return section
 
 
-def _results_section(title: str, data: FeatureSet, runs: Sequence[Any], cohort: str | None) -> Section:
-    section = database_section(title, data)
-    settings = dict.fromkeys(text.holds_for(result, data, cohort) for result in runs)
-    section.notes += [f"Thresholds hold for: {options}" for options in settings]
-    section.notes += text.result_notes(runs)
-    return section
+def _notes(data: FeatureSet, results: Sequence[Any], cohort: str | None) -> list[str]:
+    options = dict.fromkeys(f"Thresholds hold for: {text.holds_for(result, data, cohort)}" for result in results)
+    return [*options, *text.result_notes(results)]
 
 
 def verification_section(
-    title: str, data: FeatureSet, runs: Verifications, hands: Hands | None, cohort: str | None
+    title: str, data: FeatureSet, results: Verifications, hands: Hands | None, cohort: str | None
 ) -> Section:
-    section = _results_section(title, data, runs, cohort)
-    section.tables += verification_tables(runs)
-    section.charts += verification_charts(section.title, runs, VERIFICATION_CHARTS)
-    _add_hardest_pairs(section, runs, data, hands)
+    section = _database_section(title, data, _notes(data, results, cohort))
+    section.tables += verification_tables(results)
+    section.charts += verification_charts(title, results, VERIFICATION_CHARTS)
+    _add_hardest_pairs(section, results, data, hands)
     return section
 
 
 def identification_section(
-    title: str, data: FeatureSet, runs: Identifications, hands: Hands | None, cohort: str | None
+    title: str, data: FeatureSet, results: Identifications, hands: Hands | None, cohort: str | None
 ) -> Section:
-    section = _results_section(title, data, runs, cohort)
-    section.notes += dict.fromkeys(map(text.fpir_note, runs))
-    section.tables += [_identification_table(runs), _fnir_table(runs)]
-    if runs[0].folds:
-        section.tables.append(_folds_table(runs))
-    section.charts += search_charts(section.title, runs) + search_charts(section.title, runs, "open-set")
-    _add_hardest_probes(section, runs, data, hands)
+    section = _database_section(title, data, _notes(data, results, cohort))
+    section.notes += dict.fromkeys(map(text.fpir_note, results))
+    section.tables += [_identification_table(results), _fnir_table(results)]
+    if results[0].folds:
+        section.tables.append(_folds_table(results))
+    section.charts += verification_charts(title, results, ["cmc"]) + verification_charts(title, results, ["open-set"])
+    _add_hardest_probes(section, results, data, hands)
     return section
-
-
-def differences_table(differences: Sequence[Difference]) -> Table:
-    measures = " or ".join(dict.fromkeys(_MEASURES[one.measure] for one in differences))
-    of_both = len({one.measure for one in differences}) > 1
-    rows = [
-        [
-            *(Name(one.first), Name(one.second), protocol_name(one) + f", {_MEASURES[one.measure]}" * of_both),
-            *map(percentage, (one.difference, *one.interval)),
-            "yes" if one.significant else "no",
-        ]
-        for one in differences
-    ]
-    caption = f"The first method's {measures} less the second's, on the same identities"
-    headers = ["First", "Second", "Protocol", "Difference (%)", "Low", "High", "Beyond chance"]
-    return Table("differences", caption, headers, rows)
-
-
-def sweep_table(trials: Sequence[Trial]) -> Table:
-    rows = [
-        [
-            Name(one.method),
-            ", ".join(f"{key}={value}" for key, value in one.parameters.items()),
-            percentage(one.error),
-            "chosen" * one.chosen,
-        ]
-        for one in trials
-    ]
-    caption = "The sweep, on one part of the identities. The results are those of the other part"
-    return Table("sweep", caption, ["Method", "Parameters", "Error (%)", "Choice"], rows)
-
-
-def degradation_table(points: Sequence[Degraded]) -> Table:
-    methods = list(dict.fromkeys(Name(point.method) for point in points))
-    levels: dict[tuple[str, float | None], dict[str, Degraded]] = {}
-    for point in points:
-        levels.setdefault((point.kind, point.level), {})[point.method] = point
-    rows = [
-        [
-            f"{kind} ({by_method[methods[0]].unit})",
-            Number("" if level is None else f"{level:g}"),
-            percentage(max(point.fta for point in by_method.values())),
-            *(percentage(by_method[method].eer) for method in methods),
-        ]
-        for (kind, level), by_method in levels.items()
-    ]
-    return Table("degradation", "EER (%) with degraded probes", ["Degradation", "Level", "FTA (%)", *methods], rows)
 
 
 def study_document(study: Study, data: FeatureSet) -> dict[str, Any]:
@@ -332,101 +239,88 @@ def study_document(study: Study, data: FeatureSet) -> dict[str, Any]:
     return {
         "claims": claims,
         "notes": study.notes,
-        "verification": result_documents(study.verifications, data),
-        "identification": result_documents(study.identifications, data),
+        "verification": text.result_documents(study.verifications, data),
+        "identification": text.result_documents(study.identifications, data),
     }
 
 
-def _with_claims(title: str, data: FeatureSet, study: Study) -> Section:
+def _claims_section(title: str, data: FeatureSet, study: Study) -> Section:
     rows = []
     for claim in study.claims:
-        evidence = [
-            f"{c.measure}: {c.favourite} {percent(c.error)}, {c.rival} {percent(c.rival_error)}; "
-            f"difference {with_interval(c.error - c.rival_error, c.interval)}"
-            for c in claim.contests
-        ]
-        verdict = claim.verdict
-        if verdict in ("held", "did not hold") and not claim.significant:
-            verdict += ", within chance"
-        rows.append([claim.statement, verdict, evidence[0] if evidence else "too few impostor pairs"])
-        rows += [["", "", line] for line in evidence[1:]]
-    section = database_section(title, data)
-    section.notes += study.notes + result_notes(study.verifications)
+        first, *others = [
+            f"{one.measure}: {one.favourite} {percent(one.error)}, {one.rival} {percent(one.rival_error)}; "
+            f"difference {Estimate(one.error - one.rival_error, one.interval)}"
+            for one in claim.contests
+        ] or ["too few impostor pairs"]
+        by_chance = claim.verdict in ("held", "did not hold") and not claim.significant
+        rows.append([claim.statement, claim.verdict + (", within chance" if by_chance else ""), first])
+        rows += [["", "", evidence] for evidence in others]
+    section = _database_section(title, data, study.notes + text.result_notes(study.verifications))
     headers = ["Claim", "On this data", "Evidence, against the nearest rival"]
-    section.tables.append(Table("claims", f"The paper's claims on {section.title}", headers, rows))
+    section.tables.append(Table("claims", f"The paper's claims on {title}", headers, rows))
     return section
 
 
-def _crossed(name: str, caption: str, headers: list[str], cells: Iterable[tuple[Sequence[str], str, float]]) -> Table:
-    """Make a table of rates, each of which comes with its row and its column."""
-    rows: dict[tuple[str, ...], dict[str, float]] = {}
-    for row, column, rate in cells:
-        rows.setdefault(tuple(row), {})[column] = rate
-    columns = list(dict.fromkeys(column for rates in rows.values() for column in rates))
-    body = [[*row, *(percentage(rates.get(column)) for column in columns)] for row, rates in rows.items()]
-    return Table(name, caption, headers + columns, body)
-
-
 def _of_methods(results: Sequence[Any], *names: str) -> list[Any]:
-    """Pick the results of some methods, whatever parameters their names show."""
     return [result for result in results if result.method.name in names]
 
 
 def _lobp_section(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
-    section = _with_claims(title, data, study)
-    all_pairs = [result for result in study.verifications if result.protocol == "all"]
-    by_protocol = sorted(study.verifications, key=lambda run: run.protocol)
-    mixed = "".join(study.identifications[0].protocol.partition(",")[1:])
-    repeats = len(study.identifications[0].rank1_by_split)
-    rank1 = (([label_of(r)], f"Train {r.train}", r.rank1) for r in study.identifications)
-    section.tables += [
-        *verification_tables(by_protocol),
-        _crossed("rank1", f"Rank-1 (%), mean of {repeats} random draws{mixed}", ["Method"], rank1),
-        _identification_table(study.identifications, folded=True),
+    section, searches = _claims_section(title, data, study), study.identifications
+    verified = sorted(study.verifications, key=lambda result: result.protocol)
+    all_pairs = [result for result in verified if result.protocol == "all"]
+    mixed = "".join(searches[0].protocol.partition(",")[1:])  # such as ", sessions mixed"
+    rank1 = [
+        {"Method": label, **{f"Train {result.train}": percentage(result.rank1) for result in group}}
+        for label, group in _grouped((label_of(result), result) for result in searches).items()
     ]
-    rivals = [result for result in by_protocol if result not in _of_methods(by_protocol, *LOBP_HALVES)]
-    halves = _of_methods(all_pairs, "lobp", *LOBP_HALVES)
-    searches = [one for one in study.identifications if one not in _of_methods(study.identifications, *LOBP_HALVES)]
-    by_method: dict[str, list[Any]] = {}
-    for result in searches:
-        by_method.setdefault(label_of(result), []).append(result)
+    section.tables += [
+        *verification_tables(verified),
+        Table.of("rank1", f"Rank-1 (%), mean of {len(searches[0].rank1_by_split)} random draws{mixed}", rank1),
+        _identification_table(searches, folded=True),
+    ]
+    # The two halves of LOBP have a figure of their own, and are left out of the others.
+    verified = [result for result in verified if result not in _of_methods(verified, *LOBP_HALVES)]
+    searches = [result for result in searches if result not in _of_methods(searches, *LOBP_HALVES)]
+    by_method = _grouped((label_of(result), result) for result in searches)
     section.charts += [
-        *verification_charts(section.title, rivals, ["roc", "det"]),
-        *verification_charts(section.title, halves, ["roc"], "-halves"),
-        Chart("accuracy", "accuracy", "Rank-1", f"{section.title}, random training images{mixed}", by_method),
-        *search_charts(section.title, [run for run in searches if run.train == 1]),
-        *verification_charts(section.title, all_pairs[:1], ["scores", "errors"]),
+        *verification_charts(title, verified, ["roc", "det"]),
+        *verification_charts(title, _of_methods(all_pairs, "lobp", *LOBP_HALVES), ["roc"], "-halves"),
+        Chart("accuracy", "accuracy", f"{title}, random training images{mixed}", by_method),
+        *verification_charts(title, [result for result in searches if result.train == 1], ["cmc"]),
+        *verification_charts(title, all_pairs[:1], ["scores", "errors"]),
     ]
     _add_hardest_pairs(section, _of_methods(all_pairs, "lobp", "elastic"), data, hands)
     return section
 
 
+def _by_metric(rate: str, caption: str, results: Sequence[Any]) -> Table:
+    """Give a table with a column for each metric. `rate` is "eer" or "rank1"."""
+    rows: dict[tuple[str, str], Row] = {}
+    for result in results:
+        name, protocol = Name(method_name(result) + (" with PCA" if result.pca else "")), protocol_name(result)
+        row = rows.setdefault((name, protocol), {"Descriptor": name, "Protocol": protocol})
+        row[result.metric] = percentage(getattr(result, rate))
+    return Table.of(rate, caption, list(rows.values()))
+
+
 def _wdolbp_section(title: str, data: FeatureSet, study: Study, hands: Hands | None) -> Section:
-    section = _with_claims(title, data, study)
-
-    def by_distance(name: str, caption: str, runs: Any, rate: str) -> Table:
-        cells = (
-            ([Name(method_name(r) + " with PCA" * bool(r.pca)), protocol_name(r)], r.metric, getattr(r, rate))
-            for r in runs
-        )
-        return _crossed(name, caption, ["Descriptor", "Protocol"], cells)
-
+    section, searches = _claims_section(title, data, study), study.identifications
     section.tables += [
-        _folds_table(_of_methods(study.identifications, "wdolbp", "elastic", "elastic-wide")),
-        by_distance("rank1", "Rank-1 (%) by descriptor and distance", study.identifications, "rank1"),
-        by_distance("eer", "EER (%) by distance", study.verifications, "eer"),
+        _folds_table(_of_methods(searches, "wdolbp", "elastic", "elastic-wide")),
+        _by_metric("rank1", "Rank-1 (%) by descriptor and distance", searches),
+        _by_metric("eer", "EER (%) by distance", study.verifications),
         *verification_tables(study.verifications, folded=True),
-        _identification_table(study.identifications, folded=True),
+        _identification_table(searches, folded=True),
     ]
-    all_pairs = [run for run in study.verifications if run.protocol == "all"]
-    leading = [run for run in all_pairs if run.metric in ("chi2", "hamming")]
-    searches = [run for run in study.identifications if run.metric in ("chi2", "hamming")]
+    all_pairs = [result for result in study.verifications if result.protocol == "all"]
+    usual = [result for result in all_pairs if result.metric in ("chi2", "hamming")]
     section.charts += [
-        *verification_charts(section.title, all_pairs, ["roc", "det"]),
-        *verification_charts(section.title, leading, ["scores", "errors"]),
-        *search_charts(section.title, searches),
+        *verification_charts(title, all_pairs, ["roc", "det"]),
+        *verification_charts(title, usual, ["scores", "errors"]),
+        *verification_charts(title, [result for result in searches if result.metric in ("chi2", "hamming")], ["cmc"]),
     ]
-    _add_hardest_pairs(section, leading, data, hands)
+    _add_hardest_pairs(section, usual, data, hands)
     return section
 
 

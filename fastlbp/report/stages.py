@@ -26,7 +26,7 @@ from fastlbp.store.files import atomic_file
 from fastlbp.store.probes import Probes
 from fastlbp.store.reader import FilePath, Reader, ReadOptions
 
-# The picture carries a digest of its pixels, which tells ours from one that was edited or is someone else's.
+# A picture stores a digest of its pixels under this key. That shows whether we drew it, and whether it was edited.
 _STAMP = "fastlbp pixels"
 _SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
 
@@ -35,7 +35,7 @@ _SEEN_COLOUR, _UNSEEN_COLOUR = (255, 60, 60), (150, 90, 255)
 def draw_stages(
     image: FilePath, methods: Methods = None, out: FilePath = ".", **options: Unpack[ReadOptions]
 ) -> tuple[Path, dict[str, list[str]]]:
-    """Draw the steps from a capture to its ROI, and each map that a method makes of that.
+    """Draw the steps from a capture to its ROI, and each map that a method computes from the ROI.
 
     Parameters
     ----------
@@ -73,12 +73,13 @@ def draw_stages(
     stages = {"palm": palm_stages(picture, capture.landmarks, mode)} if mode in ("palm", "photo") else {}
     if region.reason is None:
         stages |= {method.name: {"ROI": region.image, **method.stages(region.image)} for method in chosen}
-    write_stages(target, printable(Path(image).name), stages, reason)
+    title = f"{printable(Path(image).name)}: {', '.join(stages)}" + (f"\nRefused: {reason}" if reason else "")
+    _write_stages(target, title, stages)
     return target, {method: list(maps) for method, maps in stages.items()}
 
 
 def palm_stages(picture: Array, landmarks: Array | None = None, mode: str = "palm") -> dict[str, Array]:
-    """Grey or RGB images by their titles, as far as the search for the palm came."""
+    """Give a picture of each step that the search for the palm completed, by its title."""
     stages = {"Hand": eight_bit(picture)}
     if mode == "photo" or landmarks is not None:
         located, points = locate_in_photo(picture) if landmarks is None else (locate(picture, landmarks), landmarks)
@@ -115,10 +116,9 @@ def _is_ours(path: Path) -> bool:
     return False
 
 
-def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]], reason: str | None = None) -> None:
-    """`stages` has the maps of each method by their titles, and `reason` says why the capture cannot be used."""
+def _write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]]) -> None:
     if (path.exists() or path.is_symlink()) and not _is_ours(path):
-        raise InputError(f"{path} exists, and is not as fastlbp wrote it: move it, or choose another out=")
+        raise InputError(f"{path} exists, and was edited or not drawn by fastlbp: move it, or choose another out=")
     maps = [(method, name, values) for method, own in stages.items() for name, values in own.items()]
 
     def draw() -> Figure:
@@ -126,8 +126,7 @@ def write_stages(path: Path, title: str, stages: dict[str, dict[str, Array]], re
         for plot, (method, name, values) in zip(axes, maps, strict=True):
             plot.imshow(values, cmap="viridis" if name == "Orientation" else "gray", interpolation="nearest")
             plot.set(title=name if len(stages) == 1 else f"{method}: {name}", xticks=[], yticks=[])
-        heading = f"{title}: {', '.join(stages)}" + (f"\nRefused: {reason}" if reason else "")
-        figure.suptitle(wrapped(heading, int(12 * figure.get_figwidth())))
+        figure.suptitle(wrapped(title, figure))
         return figure
 
     picture, stamp = Image.open(io.BytesIO(rendered(draw, ["png"])["png"])), PngInfo()

@@ -1,9 +1,9 @@
-"""Results in words: their names, the notes beside them, the tables of a terminal, and JSON."""
+"""Results in words: the rows of the main tables, the notes beside them, what a terminal prints, and JSON."""
 
 import json
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,62 +18,13 @@ from fastlbp.keywords import in_options
 from fastlbp.matching.comparison import takes_metric
 from fastlbp.matching.vectors import METRICS
 from fastlbp.methods.choice import changed_parameters
-from fastlbp.report.tables import Name, distance_text, percent, table
+from fastlbp.report.tables import Estimate, Name, Number, Row, distance_text, percent, percentage, terminal_table
 from fastlbp.store.features import FeatureSet
 
 Verifications = Sequence[Verification]
 Identifications = Sequence[Identification]
 
-HEADLINE_FPIR = 0.01
-_MOST_LISTED = 30
-
-
-class OperatingPoint(NamedTuple):
-    """The misses of a result at one FMR or FPIR."""
-
-    level: float
-    misses: float  # the FRR or the FNIR, which count failed captures
-    interval: Sequence[float] | None
-    threshold: str | None  # None where there are too few impostors to resolve the level
-    fnmr: float = math.nan  # of the captures that were acquired
-    far: float = math.nan
-
-
-def fmr_points(result: Verification) -> list[OperatingPoint]:
-    """Give the usual levels of FMR, and last the point with no false match."""
-    points = []
-    for fmr in (*FMR_LEVELS, 0):
-        point = OperatingPoint(fmr, result.frr_at(fmr), (result.fnmr_intervals or {}).get(fmr), None)
-        if fmr == 0 or result.resolves(fmr):
-            rates = result.at_threshold(threshold := result.threshold_at(fmr))
-            point = point._replace(threshold=threshold_text(result, threshold), fnmr=rates.fnmr, far=rates.far)
-        points.append(point)
-    return points
-
-
-def fpir_points(result: Identification) -> list[OperatingPoint]:
-    return [
-        OperatingPoint(
-            level["fpir"], level["fnir"], None, distance_text(level["threshold"]) if level["enough_searches"] else None
-        )
-        for level in result.summary()["fnir_at_fpir"]
-    ]
-
-
-def with_interval(rate: float, interval: Sequence[float] | None) -> str:
-    return percent(rate) + (f" [{percent(interval[0])}, {percent(interval[1])}]" if interval else "")
-
-
-def threshold_text(result: Setting, value: float) -> str:
-    """Round a threshold to its strict side: a distance down, and a similarity up."""
-    if result.metric != "similarity" or not math.isfinite(value):
-        return distance_text(value)
-    return distance_text(-abs(value)).lstrip("-") if value >= 0 else f"-{distance_text(-value)}"
-
-
-def has_failures(results: Verifications) -> bool:
-    """Say whether any pair has no score. In a score file that can be so, though no capture failed throughout."""
-    return any(result.fta or result.acquired is not result for result in results)
+_HEADLINE_FNIR = "FNIR at 1% FPIR (%)"
 
 
 def as_json(document: Any) -> str:
@@ -81,21 +32,24 @@ def as_json(document: Any) -> str:
     return json.dumps(json.loads(json.dumps(document, default=repr), parse_constant=lambda _: None), indent=2)
 
 
-def _in_order(sessions: Any) -> list[str]:
-    try:
-        return session_order(sessions)
-    except InputError:  # which matters only to a protocol that needs the order
-        return sorted(np.unique(sessions).tolist(), key=natural_key)
+def listed(title: str, items: Sequence[str], most: int = 30, where: str = "--json") -> list[str]:
+    """Give a line that counts the items, and then the first few. `where` says where to see them all."""
+    lines = [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most])]
+    return lines if len(items) <= most else [*lines, f"  and {len(items) - most:,} more, which {where} lists"]
 
 
 def dataset_summary(data: FeatureSet) -> dict[str, Any]:
     sizes = np.unique(data.labels, return_counts=True)[1]
+    try:
+        sessions = [] if data.sessions is None else session_order(data.sessions)
+    except InputError:  # an unclear order matters only to a cross-session protocol
+        sessions = sorted(set(np.asarray(data.sessions).tolist()), key=natural_key)
     return {
         "images": len(data),
         "identities": len(sizes),
         "layout": data.layout,
         "images_per_identity": [int(sizes.min()), int(sizes.max())] if len(sizes) else [0, 0],
-        "sessions": [] if data.sessions is None else _in_order(data.sessions),
+        "sessions": sessions,
         "roi": data.roi and (data.roi.mode or "none"),
         "size": data.roi and data.roi.size,
         "preset": data.roi and data.preset,
@@ -109,26 +63,19 @@ def dataset_summary(data: FeatureSet) -> dict[str, Any]:
 
 
 def dataset_lines(summary: dict[str, Any]) -> list[str]:
-    fewest, most = summary["images_per_identity"]
-    each = f"{fewest}" if fewest == most else f"{fewest} to {most}"
     sessions = f"capture sessions {some(summary['sessions'])}" if summary["sessions"] else "no capture sessions"
     lines = [
         f"Layout {summary['layout']}: {summary['images']:,} images, {summary['identities']:,} identities, "
-        f"{each} images each, {sessions}"
+        f"{_span(summary['images_per_identity'])} images each, {sessions}"
     ]
     if copies := summary["duplicates"]:
-        examples = some((" = ".join(names[:3]) for names in copies), 2)
-        lines.append(f"Duplicate images, which distort the rates: {sum(len(n) - 1 for n in copies):,}: {examples}")
+        count, examples = sum(len(names) - 1 for names in copies), some((" = ".join(names[:3]) for names in copies), 2)
+        lines.append(f"Duplicate images, which distort the rates: {count:,} ({examples})")
     if summary["skipped"]:
         lines.append("\n  ".join([f"Skipped as unreadable: {len(summary['skipped']):,}", *summary["skipped"]]))
     if failed := [f"{capture['image']}: {capture['reason']}" for capture in summary["failed"]]:
-        lines += listed("Failed to acquire, and counted as rejections", failed, 3, "`inspect` lists")
+        lines += listed("Failed to acquire, and counted as rejections", failed, 3, "`fastlbp inspect`")
     return lines
-
-
-def listed(title: str, items: Sequence[str], most: int = _MOST_LISTED, where: str = "--json lists") -> list[str]:
-    more = [f"  and {len(items) - most:,} more, which {where}"] * (len(items) > most)
-    return [f"{title}: {len(items) or 'none'}", *(f"  {item}" for item in items[:most]), *more]
 
 
 def holds_for(result: Setting, data: FeatureSet, cohort: str | None = None) -> str:
@@ -154,15 +101,6 @@ def holds_for(result: Setting, data: FeatureSet, cohort: str | None = None) -> s
     return " ".join(options)
 
 
-def setting_cells(result: Setting) -> list[str]:
-    extras = [f"PCA {result.pca}"] * (result.pca is not None) + ["normalised"] * bool(result.normalize)
-    return [Name(method_name(result)), ", ".join([result.metric, *extras]), protocol_name(result)]
-
-
-def protocol_name(result: Any) -> str:
-    return result.protocol + (f", {result.side} hands" if result.side else "")
-
-
 def result_documents(results: Sequence[Any], data: FeatureSet, cohort: str | None = None) -> list[dict[str, Any]]:
     return [
         {**result.summary(), "doubts": list(map(in_options, result.doubts)), "options": holds_for(result, data, cohort)}
@@ -170,105 +108,149 @@ def result_documents(results: Sequence[Any], data: FeatureSet, cohort: str | Non
     ]
 
 
+def has_failures(results: Sequence[Any]) -> bool:
+    """Say whether a capture failed, or whether a pair of a score file has no score."""
+    return any(one.fta or (isinstance(one, Verification) and one.acquired is not one) for one in results)
+
+
 def left_out_notes(results: Sequence[Any]) -> list[str]:
     notes = []
     for result in results:
-        for names, what in (
+        for names, reason in (
             (result.without_probes, "have too few images or visits to give a probe, and are only enrolled"),
             (result.not_enrolled, "have no first visit or reference, and serve only as strangers"),
         ):
-            notes += [f"{result.protocol}: {len(names):,} identities {what}: {some(map(str, names))}"] * bool(names)
+            if names:
+                notes.append(f"{result.protocol}: {len(names):,} identities {reason}: {some(map(str, names))}")
     return list(dict.fromkeys(notes))
 
 
-def interval_note(results: Sequence[Any]) -> list[str]:
-    """Say why the intervals are so wide, if there are any."""
-    hands = sorted({np.count_nonzero(result.resampled.trials) for result in results if result.resampled})
-    count = " to ".join(f"{number:,}" for number in dict.fromkeys(hands[:1] + hands[-1:]))
-    note = (
-        f"The upper limit of an error's 95% interval is set by the number of hands ({count}), not by the number of "
-        "pairs: it allows for one more hand that always fails."
-    )
-    if any(isinstance(result, Identification) for result in results):
-        note += " For rank-1, that is the lower limit."
-    return [note] * bool(hands)
+def _reading_notes(results: Sequence[Any]) -> list[str]:
+    """Say why the intervals are so wide, and which rates count the failed captures."""
+    notes, identifies = [], any(isinstance(result, Identification) for result in results)
+    if hands := [np.count_nonzero(result.resampled.trials) for result in results if result.resampled]:
+        notes.append(
+            f"The upper limit of an error's 95% interval is set by the number of hands ({_span(hands)}), not by the "
+            "number of pairs: it allows for one more hand that always fails."
+            + (" For rank-1, that is the lower limit." if identifies else "")
+        )
+    if has_failures([result for result in results if isinstance(result, Verification)]):
+        notes.append("The EER, FAR and FRR count failed captures as rejections. The FMR and FNMR leave them out.")
+    return notes
 
 
-def failure_note(results: Sequence[Any]) -> list[str]:
-    note = "The EER, FAR and FRR count failed captures as rejections. The FMR and FNMR are of the acquired captures."
-    return [note] * has_failures([result for result in results if isinstance(result, Verification)])
+def _span(counts: Sequence[Any]) -> str:
+    return f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
 
 
 def result_notes(results: Sequence[Any]) -> list[str]:
-    """Say how to read the figures, who was left out, and what looks wrong."""
-    warnings = map(in_options, warnings_of(results))
-    return [*interval_note(results), *failure_note(results), *left_out_notes(results), *warnings]
+    """Say how to read the rates, who was left out, and what looks wrong."""
+    return [*_reading_notes(results), *left_out_notes(results), *map(in_options, warnings_of(results))]
 
 
 def fpir_note(result: Identification) -> str:
     if result.strangers:
-        return f"The FPIR is that of {result.strangers:,} probes of hands that are not enrolled."
-    return "The FPIR is that of each probe searched without its own identity."
+        return f"The FPIR is measured on {result.strangers:,} probes of hands that are not enrolled."
+    return "The FPIR is measured by searching for each probe with its own identity left out."
+
+
+def threshold_text(result: Setting, value: float) -> Number:
+    """Round a threshold to its strict side: a distance down, and a similarity up."""
+    if result.metric != "similarity" or not math.isfinite(value):
+        return Number(distance_text(value))
+    return Number(distance_text(-abs(value)).lstrip("-") if value >= 0 else f"-{distance_text(-value)}")
+
+
+def protocol_name(result: Any) -> str:
+    return result.protocol + (f", {result.side} hands" if result.side else "")
+
+
+def setting_cells(result: Setting) -> Row:
+    """Give the cells with which a result's row starts in every table."""
+    metric = result.metric + ("" if result.pca is None else f", PCA {result.pca}")
+    metric += ", normalised" if result.normalize else ""
+    return {"Method": Name(method_name(result)), "Metric": metric, "Protocol": protocol_name(result)}
+
+
+def setting_name(result: Setting) -> str:
+    return ", ".join(setting_cells(result).values())
+
+
+def verification_row(result: Verification, failures: bool) -> Row:
+    row = setting_cells(result) | {"Genuine": result.genuine_pairs, "Impostor": result.impostor_pairs}
+    row["EER (%)"] = Estimate(result.eer, result.eer_interval)
+    if failures:
+        row |= {"FTA (%)": percentage(result.fta), "EER of acquired (%)": percentage(result.eer_acquired)}
+    return row | {"Threshold": threshold_text(result, result.eer_threshold), "d'": Number(f"{result.d_prime:.2f}")}
+
+
+def identification_row(result: Identification, failures: bool) -> Row:
+    row = setting_cells(result) | {
+        "Searches": int(np.count_nonzero(result.ranks)),
+        "Rank-1 (%)": Estimate(result.rank1, result.rank1_interval),
+        "Deviation": percentage(result.rank1_std if len(result.rank1_by_split) > 1 else None),
+        "Rank-5 (%)": percentage(result.cmc[:5][-1]),
+        _HEADLINE_FNIR: percentage(result.fnir_at(0.01) if result.resolves(0.01) else None),
+    }
+    if failures:
+        row |= {"FTA (%)": percentage(result.fta), "Rank-1 of acquired (%)": percentage(result.rank1_acquired)}
+    return row
+
+
+def fmr_rows(result: Verification, failures: bool) -> list[Row]:
+    """Give a row for each usual FMR and for 0. A row has no threshold if the pairs cannot resolve its FMR."""
+    rows, misses = [], "FRR (%)" if failures else "FNMR (%)"
+    for fmr in (*FMR_LEVELS, 0):
+        row: Row = {"FMR (%)": Number(f"{100 * fmr:g}"), misses: "too few impostor pairs"}
+        if fmr == 0 or result.resolves(fmr):
+            rates = result.at_threshold(threshold := result.threshold_at(fmr))
+            row[misses] = Estimate(result.frr_at(fmr), (result.fnmr_intervals or {}).get(fmr))
+            if failures:
+                row |= {"FAR (%)": percentage(rates.far), "FNMR (%)": percentage(rates.fnmr)}
+            row["Threshold"] = threshold_text(result, threshold)
+        rows.append(row)
+    return rows
+
+
+def fpir_rows(result: Identification) -> list[Row]:
+    """Give a row for each usual FPIR. Its threshold is empty if the probes cannot resolve that FPIR."""
+    return [
+        {
+            "FPIR (%)": Number(f"{100 * level['fpir']:g}"),
+            "FNIR (%)": percentage(level["fnir"]) if level["enough_searches"] else "too few searches",
+            "Threshold": threshold_text(result, level["threshold"]) if level["enough_searches"] else "",
+        }
+        for level in result.summary()["fnir_at_fpir"]
+    ]
 
 
 def verification_text(results: Verifications, data: FeatureSet | None, cohort: str | None = None) -> list[str]:
-    """Give a table of all results, and then one of each result's thresholds. Score files have no `data`."""
+    """Give a table of all results, and then each result's thresholds. Score files have no `data`."""
     failures = has_failures(results)
-    rows = [
-        [
-            *setting_cells(result),
-            f"{result.genuine_pairs:,}",
-            f"{result.impostor_pairs:,}",
-            with_interval(result.eer, result.eer_interval),
-            *[percent(result.fta), percent(result.eer_acquired)] * failures,
-            threshold_text(result, result.eer_threshold),
-            f"{result.d_prime:.2f}",
-        ]
-        for result in results
-    ]
-    headers = ["Method", "Metric", "Pairs", "Genuine", "Impostor", "EER", *["FTA", "EER of acquired"] * failures]
-    parts = ["\n".join([table(rows, [*headers, "Threshold", "d'"]), *interval_note(results), *failure_note(results)])]
+    overview = terminal_table([verification_row(result, failures) for result in results], Protocol="Pairs")
+    parts = ["\n".join([overview, *_reading_notes(results)])]
     for result in results:
-        title = ", ".join(setting_cells(result))
-        title += "" if data is None else f"\nThresholds hold for: {holds_for(result, data, cohort)}"
-        names = ["FMR", "FRR", "FAR", "FNMR"] if failures else ["FMR", "FNMR"]
-        parts.append(f"{title}\n{_points_text(fmr_points(result), names, 'too few impostor pairs')}")
+        options = "" if data is None else f"\nThresholds hold for: {holds_for(result, data, cohort)}"
+        parts.append(f"{setting_name(result)}{options}\n{terminal_table(fmr_rows(result, failures))}")
     return parts
 
 
 def identification_text(results: Identifications, data: FeatureSet, cohort: str | None = None) -> list[str]:
-    """Give a table of all results, and then one of each result's thresholds."""
-    failures, rows, parts = any(result.fta for result in results), [], []
+    """Give a table of all results, and then each result's thresholds."""
+    rows = [identification_row(result, has_failures(results)) for result in results]
+    for row in rows:
+        if deviation := row.pop("Deviation"):
+            row["Rank-1 (%)"] = f"{row['Rank-1 (%)']} +/- {deviation}%"
+        row[_HEADLINE_FNIR] = row[_HEADLINE_FNIR] or "too few searches"
+    parts = ["\n".join([terminal_table(rows), *_reading_notes(results)])]
     for result in results:
-        deviation = f" +/- {percent(result.rank1_std)}" if len(result.rank1_by_split) > 1 else ""
-        rows.append(
-            [
-                *setting_cells(result),
-                f"{np.count_nonzero(result.ranks):,}",
-                with_interval(result.rank1, result.rank1_interval) + deviation,
-                *[percent(result.fta), percent(result.rank1_acquired)] * failures,
-                percent(result.cmc[:5][-1]),
-                percent(result.fnir_at(HEADLINE_FPIR)) if result.resolves(HEADLINE_FPIR) else "too few searches",
-            ]
-        )
-        lines = [", ".join(setting_cells(result))]
+        lines = [setting_name(result)]
         if result.folds:
             lines.append(f"Rank-1 by fold: {', '.join(map(percent, result.rank1_by_split))}")
-        enrolled = f"with {result.identities:,} identities enrolled"
-        lines.append(f"Thresholds hold for: {holds_for(result, data, cohort)}, {enrolled}")
-        lines += [fpir_note(result), _points_text(fpir_points(result), ["FPIR", "FNIR"], "too few searches")]
-        parts.append("\n".join(lines))
-    headers = ["Method", "Metric", "Protocol", "Searches", "Rank-1", *["FTA", "Rank-1 of acquired"] * failures]
-    return ["\n".join([table(rows, [*headers, "Rank-5", "FNIR at 1% FPIR"]), *interval_note(results)]), *parts]
-
-
-def _points_text(points: Sequence[OperatingPoint], names: list[str], unresolved: str) -> str:
-    """`names` are those of the level and the misses and then, if captures failed, of the FAR and the FNMR."""
-    rows = []
-    for level, misses, interval, threshold, fnmr, far in points:
-        rates = [with_interval(misses, interval), percent(far), percent(fnmr)] if threshold else [unresolved, "", ""]
-        rows.append([f"{100 * level:g}%", *rates[: len(names) - 1], threshold or ""])
-    return table(rows, [*names, "Threshold"])
+        options = holds_for(result, data, cohort)
+        lines.append(f"Thresholds hold for: {options}, with {result.identities:,} identities enrolled")
+        parts.append("\n".join([*lines, fpir_note(result), terminal_table(fpir_rows(result))]))
+    return parts
 
 
 def inspection_text(findings: dict[str, Any]) -> str:
@@ -285,8 +267,8 @@ def inspection_text(findings: dict[str, Any]) -> str:
     }
     lines = [line for title, items in sections.items() for line in listed(title, items)]
     if alignment := findings["alignment"]:
-        lines += listed("Badly cut, but rightly labelled", alignment["badly_cut"])
-        counts = "Alignment: of {pairs} mated pairs, {aligned} could be aligned and {out_of_reach} lie out of reach"
+        lines += listed("Badly cut, but correctly labelled", alignment["badly_cut"])
+        counts = "Alignment: of {pairs} genuine pairs, {aligned} were aligned and {out_of_reach} are beyond the search"
         lines.append(counts.format(**alignment))
         for name, form in {"shift": "{:.0f} px", "rotation": "{:.0f}°", "scale": "{:.2f}×"}.items():
             if alignment["aligned"]:

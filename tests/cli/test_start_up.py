@@ -39,6 +39,7 @@ def test_a_second_demo_compiles_nothing():
     done, modules = imported_by("demo", "--json")
     assert "Compiling" not in done.stderr
     assert json.loads(done.stdout)["results"] == first["results"] and first["results"][0]["eer"] > 0
+    assert "eer_interval" not in first["results"][0]  # as the README shows it
     assert not modules & {"matplotlib", "sklearn", "h5py", "distributed", "scipy.stats"}
 
 
