@@ -49,7 +49,7 @@ _experiment_options = group(
         metavar="NAME=A,B",
         help="Choose the best value of a parameter on half of the identities, and report on the other half.",
     ),
-    option("--pca", type=options.number, metavar="K", help="Keep K components, or a share of the variance, as 0.95."),
+    option("--pca", type=options.number, metavar="K", help="Keep K components, or a share of variance like 0.95."),
     option(
         "--sides",
         type=choice("together", "apart", "left", "right"),

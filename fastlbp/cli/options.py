@@ -128,11 +128,11 @@ def _set_threads(context: Any, param: Any, count: int | None) -> int | None:
 
 
 json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
-threads_option = option("--threads", type=int, callback=_set_threads, help="How many to use.  [default: all cores]")
+threads_option = option("--threads", type=int, callback=_set_threads, help="Threads to use.  [default: all cores]")
 cache_option = option("--cache", type=FILE, help="The cache folder.  [default: in your user cache]")
 power_option = option("--p", type=float, help="The power of --metric minkowski.  [default: 3]")
-seed_option = option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes all random choices.")
-landmarks_option = option("--landmarks", type=FILE, metavar="FILE", help="A table of 21 points to cut each palm by.")
+seed_option = option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The seed of random choices.")
+landmarks_option = option("--landmarks", type=FILE, metavar="FILE", help="Cut each palm by its 21 points in FILE.")
 pictures_option = option("--pictures", is_flag=True, help="Show the ROIs of the hardest cases in the report.")
 set_option = option(
     "--set",

@@ -7,7 +7,6 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -25,6 +24,7 @@ from fastlbp.evaluation.rates import Rates
 from fastlbp.report.tables import Number, Table, method_in, typeset
 
 Results = dict[str, Any]  # by the label of their curve
+Points = Callable[[Any], Sequence[Any]]  # gives the columns of one result's curve
 
 _SETTINGS = {
     "text.parse_math": False,  # a name with dollar signs is not a formula
@@ -206,7 +206,8 @@ def _error_names(results: Results) -> tuple[str, str]:
     """Name the two errors. Where failed captures count as rejections, ISO/IEC 19795-1 calls them FAR and FRR."""
     if any(isinstance(result, Identification) for result in results.values()):
         return "FPIR", "FNIR"
-    return ("FMR", "FNMR") if all(rates.acquired is rates for rates in results.values()) else ("FAR", "FRR")
+    failures = any(isinstance(result, Rates) and result.acquired is not result for result in results.values())
+    return ("FAR", "FRR") if failures else ("FMR", "FNMR")
 
 
 def _axis_label(rate: str) -> str:
@@ -395,9 +396,15 @@ def _accuracy_points(results: Sequence[Identification]) -> Sequence[Any]:
     return [result.train for result in results], [result.rank1 for result in results]
 
 
-def _draw_by_count(
-    points: Callable[[Any], Sequence[Any]], xlabel: str, ylabel: str, canvas: Canvas, results: Results
-) -> list[Axes]:
+def _draw_cmc(canvas: Canvas, results: Results) -> list[Axes]:
+    return _draw_by_count(canvas, results, _cmc_points, "Rank", "Identification rate (%)")
+
+
+def _draw_accuracy(canvas: Canvas, results: Results) -> list[Axes]:
+    return _draw_by_count(canvas, results, _accuracy_points, "Training images of each identity", "Rank-1 (%)")
+
+
+def _draw_by_count(canvas: Canvas, results: Results, points: Points, xlabel: str, ylabel: str) -> list[Axes]:
     plot, lines = canvas.plot(xlabel, ylabel, len(results)), list(map(points, results.values()))
     for label, (x, y) in zip(results, lines, strict=True):
         canvas.line(plot, label, x, y)
@@ -436,13 +443,13 @@ class Kind(NamedTuple):
 
     caption: str
     draw: Callable[[Canvas, Results], list[Axes]]
-    points: Callable[[Any], Sequence[Any]] | None = None  # gives the columns of one result's curve
-    headings: Sequence[str] = ()  # of those columns. {false} and {missed} stand for the `_error_names`
+    points: Points | None = None
+    headings: Sequence[str] = ()  # of the points. {false} and {missed} stand for the `_error_names`
 
     def table(self, results: Results) -> Table:
         """Give the points of every curve, in full precision."""
         assert self.points
-        false, missed = _error_names(results) if self.headings == _ERRORS else ("", "")
+        false, missed = _error_names(results)
         headings, rows = [heading.format(false=false, missed=missed) for heading in self.headings], []
         for label, result in results.items():
             columns = [
@@ -454,15 +461,13 @@ class Kind(NamedTuple):
 
 
 _ERRORS = ("Threshold", "{false} (%)", "{missed} (%)")
-_CMC = ("Rank", "Identification rate (%)")
-_draw_accuracy = partial(_draw_by_count, _accuracy_points, "Training images of each identity", "Rank-1 (%)")
 KINDS = {
     "roc": Kind("ROC", _draw_roc, _error_points, _ERRORS),
     "det": Kind("DET", _draw_det, _error_points, _ERRORS),
     "open-set": Kind("Open-set identification", _draw_roc, _error_points, _ERRORS),
     "scores": Kind("Score distributions", _draw_scores, _score_points, ("From", "To", "Genuine (%)", "Impostor (%)")),
     "errors": Kind("FMR and FNMR against threshold", _draw_errors, _threshold_points, _ERRORS),
-    "cmc": Kind("CMC", partial(_draw_by_count, _cmc_points, *_CMC), _cmc_points, _CMC),
+    "cmc": Kind("CMC", _draw_cmc, _cmc_points, ("Rank", "Identification rate (%)")),
     "accuracy": Kind("Rank-1", _draw_accuracy, _accuracy_points, ("Training images", "Rank-1 (%)")),
     "degradation": Kind("EER", _draw_degradation),
 }

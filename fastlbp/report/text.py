@@ -268,8 +268,8 @@ def inspection_text(findings: dict[str, Any]) -> str:
     lines = [line for title, items in sections.items() for line in listed(title, items)]
     if alignment := findings["alignment"]:
         lines += listed("Badly cut, but correctly labelled", alignment["badly_cut"])
-        counts = "Alignment: of {pairs} genuine pairs, {aligned} were aligned and {out_of_reach} are beyond the search"
-        lines.append(counts.format(**alignment))
+        counts = "{aligned} could be aligned, and {out_of_reach} lie farther apart than the method searches"
+        lines.append(f"Alignment: of {alignment['pairs']} genuine pairs, {counts.format(**alignment)}")
         for name, form in {"shift": "{:.0f} px", "rotation": "{:.0f}°", "scale": "{:.2f}×"}.items():
             if alignment["aligned"]:
                 median, most = map(form.format, alignment[name].values())
