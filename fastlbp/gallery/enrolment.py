@@ -54,10 +54,14 @@ _WIDE_DECOY_RISK = 0.05  # the model of decoys is very cautious, and at this ris
 _USUAL_CELLS = 32  # along a side; the presets' shifts are for this grid
 
 _MESSAGES = {
-    "mixed": "the images are not of one hand: it does not match most of the others",
+    "mixed": "the images are not of one hand",
     "foreign": "it is not of the hand that is enrolled under this name",
     "duplicate": "the hand is already enrolled under another name",
 }
+_UNCHECKED = (
+    "With this method, a gallery needs %s identities before it can notice one hand under two names, or two hands under "
+    "one name. Until then, it refuses only an exact copy of an enrolled image."
+)
 
 log = logging.getLogger("fastlbp")
 
@@ -265,7 +269,7 @@ class _Checks:
         if risk.known:
             self.limit = max(risk.threshold(_DUPLICATE_FPIR * risk.templates / len(members)), self.limit)
         else:
-            log.warning("Only copies are told from other hands until %s identities are enrolled.", FEWEST_IDENTITIES)
+            log.warning(_UNCHECKED, FEWEST_IDENTITIES)
 
     def faults(self, exhaustive: bool) -> dict[int, tuple[str, Any]]:
         """Give the code of each row that must go and, for a duplicate, the hand's earlier name, which stays."""

@@ -10,7 +10,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -167,18 +167,10 @@ class GalleryFile:
         with _no_fork, self._connection() as db:
             self.stored_settings = self._read_settings(db)
 
-    @contextmanager
-    def reading(self, members: Members, templates: bool) -> Iterator[None]:
-        """Bring `members` up to date for the block. Without `templates`, only their labels are."""
+    def refresh(self, members: Members, templates: bool) -> None:
+        """Bring `members` up to date. Without `templates`, only their labels are. The file is never changed."""
         with self._connection() as db:
             self._load(db, members, templates)
-        yield
-        if templates and members.rescored:
-            # The next process need not repeat those searches. A file that is busy or read-only stays as it is.
-            members.rescored = False
-            with suppress(GalleryError), self._connection(_BEGIN_WRITING, wait=False) as db:
-                if self._read_state(db)[2] == self._state:
-                    self._commit(db, self._loaded, members.last_nearest)
 
     @contextmanager
     def writing(self, members: Members) -> Iterator[None]:
@@ -190,10 +182,12 @@ class GalleryFile:
                 yield
                 if len(members.changed):
                     self._require_untouched()
-                    self._commit(db, self._write_blocks(db, members), members.nearest)
-                    members.changed, members.rescored = members.changed[:0], False
-                else:
-                    self._state = state
+                    blocks = self._write_blocks(db, members)
+                    state = _write_state(db, blocks.tobytes(), members.nearest.tobytes())
+                    self._require_untouched()
+                    db.execute("COMMIT")
+                    self._loaded, self._seen, members.changed = blocks, self._status(), members.changed[:0]
+                self._state = state
             finally:
                 unsaved, members.changed = members.changed // BLOCK_ROWS, members.changed[:0]
                 self._loaded[unsaved[unsaved < len(self._loaded)]] = 0
@@ -205,12 +199,6 @@ class GalleryFile:
                     f"{self.path}: the removal is made, but another program is reading the file, so its earlier "
                     "contents stay on the disk until that program closes it"
                 )
-
-    def _commit(self, db: sqlite3.Connection, blocks: Array, nearest: Array) -> None:
-        state = _write_state(db, blocks.tobytes(), nearest.tobytes())
-        self._require_untouched()
-        db.execute("COMMIT")
-        self._state, self._loaded, self._seen = state, blocks, self._status()
 
     def check(self) -> None:
         """Read everything again, and also check SQLite's own structure, which no checksum covers."""
@@ -344,14 +332,13 @@ class GalleryFile:
         return GalleryError(f"{self.path}: the gallery is damaged ({what}); restore it from a backup")
 
     @contextmanager
-    def _connection(self, begin: str = "BEGIN", wait: bool = True) -> Iterator[sqlite3.Connection]:
+    def _connection(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
         """Start a transaction. Whatever the block does not commit is rolled back."""
         if self.closed:
             raise InputError(f"{self.path}: the gallery has been closed")
         self._status()
-        timeout = _WAIT_SECONDS if wait else 0
         try:
-            with closing(sqlite3.connect(self._uri, timeout=timeout, isolation_level=None, uri=True)) as db:
+            with closing(sqlite3.connect(self._uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
                 db.executescript(f"PRAGMA trusted_schema = OFF; {begin}")
                 yield db
         except UnicodeDecodeError:  # SQLite's message quotes a damaged schema

@@ -210,7 +210,8 @@ class Gallery:
         if self._file is None:
             yield self._members
         else:
-            with lock_of(self), self._file.reading(self._members, templates):
+            with lock_of(self):
+                self._file.refresh(self._members, templates)
                 yield self._members
 
     @contextmanager

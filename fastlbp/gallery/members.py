@@ -142,7 +142,6 @@ class Members:
     """The hands of a gallery, with one row for each template. Every cached property is forgotten at a change."""
 
     cut: str | None = None  # how the squares of the palms were found, as `Settings.cut` names it
-    rescored = False  # whether `last_nearest` turned out to hold the distances of another release
 
     def __init__(self, references: References, labels: Labels, run: Run | None = None) -> None:
         """Search some features where they are, which may be on disk. Such members cannot be changed."""
@@ -312,10 +311,8 @@ class Members:
         few = pairs[evenly(len(pairs), _SPOT_CHECKS)]
         now = self.scores(few["row"], few["other"]).diagonal() if len(few) else np.empty(0)
         strangers = self.ids[pairs["row"]] != self.ids[pairs["other"]]
-        if strangers.all() and np.allclose(now, few["distance"], rtol=1e-4, atol=0):
-            return self._resampled(self.last_nearest)
-        nearest, self.rescored = self._resampled(self.last_nearest[:0]), True
-        return nearest
+        still_hold = strangers.all() and np.allclose(now, few["distance"], rtol=1e-4, atol=0)
+        return self._resampled(self.last_nearest if still_hold else self.last_nearest[:0])
 
     def _resampled(self, known: Array) -> Array:
         """Give the nearest strangers of the sample. Only the rows that are not `known` are searched."""

@@ -182,25 +182,23 @@ def test_stored_scores_of_another_release_are_made_again(path, monkeypatch):
         assert gallery.threshold(0.3) == pytest.approx(threshold / 2)
 
 
-@pytest.mark.parametrize("busy", [False, True])
-def test_scores_that_were_made_again_are_stored_unless_the_file_is_busy(path, monkeypatch, busy):
+def test_scores_that_were_made_again_are_stored_by_the_next_change_and_not_by_a_read(path, monkeypatch):
     with Gallery.create(path, "bocv") as gallery:
         gallery.enrol_database(crowd(120))
-    pairs, score = [], BitMatcher.score
+    pairs, score, before = [], BitMatcher.score, path.read_bytes()
     monkeypatch.setattr(BitMatcher, "score", lambda self, *a: pairs.append(np.prod(a[2])) or score(self, *a) / 2)
-    with Gallery.open(path) as gallery, closing(sqlite3.connect(path)) as other:
-        other.execute("BEGIN IMMEDIATE" if busy else "BEGIN")
-        threshold = gallery.threshold(0.3)
-        pairs.clear()
-        assert gallery.threshold(0.3) == threshold and not pairs
     with Gallery.open(path) as gallery:
-        gallery.check()
-        assert gallery.threshold(0.3) == threshold and (sum(pairs) >= 120**2) == busy
+        threshold = gallery.threshold(0.3)
+        assert path.read_bytes() == before
+        gallery.rename(gallery.identities[0], "ann")
+    pairs.clear()
+    with Gallery.open(path) as gallery:
+        assert gallery.threshold(0.3) == threshold and sum(pairs) < 120
 
 
 def test_histograms_need_twenty_identities(path, caplog):
     with door(path, 3, method="lobp") as gallery:
-        assert "Only copies" in caplog.text
+        assert "only an exact copy" in caplog.text
         with pytest.raises(InputError, match="too small"):
             gallery.identify(palms()[0, 0])
         with pytest.raises(InputError, match="already enrolled"):
