@@ -100,9 +100,10 @@ def refuse_given(reason: str, **keywords: Any) -> None:
 
 _OPTION_NAMES = {"parameters": "set", "client": "scheduler", "methods": "method"}
 _OPTIONS = (
-    "assess|cache|check|cohort|columns|degrade|direction|export|export_format|features|fmr|folds|fpir|fuse|gallery"
-    "|genuine|impostor|intervals|landmarks|layout|manifest|memory|method|metric|names|normalize|out|p|pair_list|pairs"
-    "|pattern|pca|pictures|preset|repeats|roi|scores|seed|sides|similarity|size|skip_bad|sweep|threshold|train|window"
+    "assess|cache|check|cohort|columns|degrade|direction|exhaustive|export|export_format|far|features|fmr|folds|fpir"
+    "|fuse|gallery|genuine|impostor|intervals|landmarks|layout|manifest|memory|method|metric|names|normalize|out|p"
+    "|pair_list|pairs|pattern|pca|pictures|preset|repeats|replace|roi|scores|seed|sides|similarity|size|skip_bad|split"
+    "|sweep|threshold|train|window"
 )
 _KEYWORD = re.compile(
     rf"(?<!\S)(?P<name>{_OPTIONS}|{'|'.join(_OPTION_NAMES)})="

@@ -229,7 +229,8 @@ class Experiment:
         scores = self.scores._replace(rows=probes)
         if self.pca is not None:
             if gallery is None:
-                raise InputError(advice("pca= must be fitted on images that are not probes: use cross-session pairs"))
+                remedy = "use cross-session pairs, or give split= or gallery="
+                raise InputError(advice(f"pca= must be fitted on images that are not probes: {remedy}"))
             fits = {} if self.pca_fits is None else self.pca_fits
             if (key := gallery.index.tobytes()) not in fits:
                 fits[key] = pca_of(scores, gallery, self.pca, self.run)

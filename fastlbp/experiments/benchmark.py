@@ -16,6 +16,7 @@ from fastlbp.evaluation.intervals import Resampled
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
 from fastlbp.experiments.evaluation import evaluate
+from fastlbp.experiments.loading import warn_of_duplicates
 from fastlbp.experiments.papers import Studies, as_study, databases_in, each_database
 from fastlbp.experiments.systems import Fuse
 from fastlbp.keywords import advice, checked, refuse_given
@@ -258,8 +259,7 @@ def benchmark(
         """Check the new names as soon as the methods are known, which is before the pairs are scored."""
         known = [*(method.name for method in extracted.features if method), *of_features[0], *of_scores[0]]
         new_names.update(_new_names(names or {}, (known or ["features"]) + [FUSION] * bool(fuse), titles))
-        if announce := options.get("on_read"):
-            announce(extracted)
+        (options.get("on_read") or warn_of_duplicates)(extracted)
 
     def study_of(number: int) -> tuple[Source, Study]:
         own: Any = {"pairs": protocols[number], "features": of_features[number], "scores": of_scores[number]}

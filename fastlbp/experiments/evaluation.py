@@ -14,7 +14,7 @@ from fastlbp.evaluation.experiment import log_warnings, refuse_seed
 from fastlbp.evaluation.findings import Degraded, Difference, Trial, differences
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.verification import Verification
-from fastlbp.experiments.loading import RunReader, as_database
+from fastlbp.experiments.loading import RunReader, as_database, warn_of_duplicates
 from fastlbp.experiments.plan import Plan, Task, best_of_sweep, degraded_points, sweep_settings
 from fastlbp.experiments.systems import Distances, Fuse, check_systems, fusion_parts, given_systems, method_systems
 from fastlbp.keywords import advice, checked, refuse_given
@@ -234,7 +234,7 @@ def evaluate(
     with keeping_tiles():
         # Load the features of every database and setting, after fitting the methods that learn.
         loaded = reader.load(databases, gallery, methods, settings, split, seed)
-        reader.announce(images := loaded.whole.data)
+        (reader.on_read or warn_of_duplicates)(images := loaded.whole.data)
 
         # Choose the systems and the protocols and, in a sweep, each method's best setting.
         candidates = method_systems(loaded.parts, distances, reader)

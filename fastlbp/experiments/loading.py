@@ -102,6 +102,13 @@ def as_database(given: Any, labels: Any, sessions: Any, name: str, keyword: str)
     return FeatureSet(features, names, texts(labels, keyword), visits, None, np.array(digests, np.uint64), "arrays")
 
 
+def warn_of_duplicates(data: FeatureSet) -> None:
+    """This is the default of `on_read`. The command line lists the duplicates in its description of the data."""
+    if copies := data.duplicates():
+        example = " = ".join(data.names[row] for row in copies[0][:2])
+        log.warning("Duplicate images distort the rates. %s have copies, as in %s", f"{len(copies):,}", example)
+
+
 def _fitted(source: Source, rows: Array, run: Run, method: Method) -> Method:
     """Give a copy of the method that is fitted on some rows of a database."""
     rois, data = source.rois, source.data

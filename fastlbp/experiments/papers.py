@@ -13,6 +13,7 @@ from fastlbp.evaluation.findings import Claim, Contest, Result, Study
 from fastlbp.evaluation.identification import Identification, Training
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
+from fastlbp.experiments.loading import warn_of_duplicates
 from fastlbp.experiments.plan import Plan, later_visits
 from fastlbp.experiments.systems import Distances
 from fastlbp.keywords import checked
@@ -277,7 +278,7 @@ def reproduce(
         reader = Reader(**options)
         reader.preset = reader.preset or chosen.preset
         (source,) = reader.read_all([databases[number]], chosen.methods)
-        reader.announce(source.data)
+        (reader.on_read or warn_of_duplicates)(source.data)
         if len(source.data.features) > len(chosen.methods):
             raise InputError("the features hold a method twice, with different parameters, and a paper has it once")
         study = chosen.study(source.data, seed, reader.run)

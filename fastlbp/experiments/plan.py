@@ -211,8 +211,8 @@ class Plan:
             backwards = runs_backwards(results[0])
         if backwards and system.matcher.name == "given":
             raise InputError(
-                f"the scores of {system.name} run the other way: mates lie further apart than strangers. "
-                "Say whether they are distances or similarities"
+                f"the scores named {system.name} run the other way: mates lie further apart than strangers. "
+                'Say which they are, as in (scores, "similarity") in Python, or FILE:similarity on the command line'
             )
         return [replace(result, pca=self.pca) for result in results]
 

@@ -356,3 +356,10 @@ def test_inspect_lists_the_flaws_that_elastic_tolerates(palm_copy):
     findings = fastlbp.inspect(palm_copy)
     assert {one["image"]: one["reason"] for one in findings.failed} == data.failed
     assert findings.blank == [data.names[4]] and "blank" not in findings.summary()
+
+
+def test_probes_that_are_also_references_are_not_scored_in_silence(palm_folder, caplog):
+    fastlbp.evaluate(palm_folder, "bocv")
+    assert "Duplicate" not in caplog.text
+    fastlbp.evaluate(palm_folder, "bocv", gallery=palm_folder)
+    assert "Duplicate images distort the rates. 60 have copies" in caplog.text
