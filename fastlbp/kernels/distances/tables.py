@@ -1,12 +1,13 @@
 """Distances between histograms of counts, computed by adding rows of a table.
 
-For any sum over bins, d(p, q) = d(0, q) + Σ [term(p, q) − term(0, q)], over the bins in which p is not 0. The bracket
-depends on the probe only through its count in that bin, and counts take few values. So, for a panel of gallery images,
-each (bin, count) that occurs becomes one row of a table, with a lane for each image. A probe is then a list of the rows
-to add. The bins are taken in chunks, so that the table stays in the cache.
+For any sum over bins and any histogram c, d(p, q) = d(c, q) + Σ [term(p, q) − term(c, q)], over the bins in which the
+probe p differs from c. The bracket depends on the probe only through its count in that bin, and counts take few values.
+So, for a panel of gallery images, each (bin, count) that occurs becomes one row of a table, with a lane for each image.
+A probe is then a list of the rows to add. The bins are taken in chunks, so that the table stays in the cache.
 
-Thousands of probes share the divisions of each row, and what limits the speed is loading the rows. So the row of a
-small count is narrow, with 16 bits for each image, and only that of a large count is wide, with 32.
+Thousands of probes share the divisions of each row, and what limits the speed is loading the rows. A bracket is small
+where p is near c, so c is the centre of the probes, and most rows are narrow, with 16 bits for each image. The others
+are wide, with 32. The centre itself is scored like a probe, against a histogram of zeros.
 """
 
 from typing import Any, NamedTuple
@@ -39,34 +40,40 @@ from fastlbp.kernels.simd import (
 
 PANEL = 64  # gallery images scored together
 LINE = PANEL // 2  # the uint32 lanes of a narrow row; a wide row takes two lines
-NARROW, WIDE = 12, 8  # the rows of each kind in a record
+PAIRS, WIDE = 6, 4  # the pairs of narrow rows in a record, or its wide rows
+NARROW = 2 * PAIRS
 GROUP = 64  # rows are a whole number of these groups of bins
 CHUNK_ROWS = 1024  # the commonest of them stay in L1, and the rest in L2
+_FEWEST_CENTRED, _SAMPLE = 256, 32  # fewer probes do not repay the work of finding a centre
+_PENDING = 2 * CHUNK_ROWS + GROUP  # the room for one probe's lines of one kind
 _COLUMNS_A_TASK = 2048
 _PROBES_AHEAD = 6
 _ROWS_AHEAD = 24
 _RECORDS_AHEAD = 512  # in numbers of lines
-_ROW = np.dtype([("bin", np.int32), ("count", np.uint16), ("line", np.uint16)], align=True)
-_USED = np.dtype([(name, np.int32) for name in ("rows", "narrow", "wide", "mass")], align=True)
+_ROW = np.dtype(
+    [("bin", np.int32), *((name, np.uint16) for name in ("count", "below", "is_wide", "line", "centre_line", "spare"))]
+)
+_USED = np.dtype([*((name, np.int32) for name in ("rows", "narrow", "wide", "mass")), ("lift", np.int64)])
 
 
 class ProbeLists(NamedTuple):
     """For each chunk of bins, its table rows in order of first use, and each probe's list of them.
 
-    Lists are cut into records of one length, padded with line 0, which is all zeros. A loop over a list
-    of any length would end in a mispredicted branch, which costs as much as a record.
+    Lists are cut into records of one length, padded with line 0, which is all zeros. A loop over a list of any length
+    would end in a mispredicted branch, which costs as much as a record. List 0 is the centre's, and list i + 1 is that
+    of probe i.
     """
 
     bounds: Bounds
     edges: Array  # (chunks + 1,) the first bin of each chunk
     peaks: Array  # (chunks,) its highest count
-    masses: Array  # (chunks,) the most that one probe counts in it
+    masses: Array  # (chunks,) the greatest Σ |p − c| of a list in it
     starts: Array  # (3, chunks + 1) where its part of `rows`, `narrow` and `wide` starts
-    rows: Array  # (·,) _ROW: the bin and the count that a row stands for, and its line in the table
-    narrow: Array  # (·, NARROW + 1) records: lines, then the probe
+    rows: Array  # (·,) _ROW: the bin and the count that a row stands for, c in that bin, and the lines of both
+    narrow: Array  # (·, NARROW + 1) records: pairs of lines whose sum fits 16 bits, and then the list's number
     wide: Array  # (·, WIDE + 1)
-    used: Array  # (chunks, probes) _USED: the rows and records of the probes up to this one, and its own sum of counts
-    totals: Array  # (probes,) each probe's sum of counts
+    used: Array  # (chunks, lists) _USED: the rows and records up to this list, and its own mass and lift
+    lifts: Array  # (lists,) what was added to each list's rows, so that none is negative
 
 
 class Panels(NamedTuple):
@@ -78,12 +85,15 @@ class Panels(NamedTuple):
 
 
 @Kernel
-def _measure_bins(start: int, stop: int, worker: int, probes: Array, narrowest: int, out: Array) -> None:
-    """Find each bin's highest count, and how many probes fill it, and fill it widely. A task is _COLUMNS_A_TASK bins.
+def _measure_bins(start: int, stop: int, worker: int, probes: Array, centre: Array, bounds: Bounds, out: Array) -> None:
+    """Find each bin's highest count, and count the probes that differ from the centre there by more than some limits.
 
-    probes     (n, bins) uint16, in whole GROUPs of bins
-    narrowest  the highest count that has a narrow row
-    out        (3, bins) uint16, zeros: the three results
+    The limits are 0, `bounds.light` and `bounds.narrow`. A task is _COLUMNS_A_TASK bins.
+
+    probes  (n, bins) uint16, in whole GROUPs of bins
+    centre  (bins,) uint16
+    bounds  see `Bounds`
+    out     (4, bins) uint16, zeros: the highest counts, and then a row for each limit
     """
     n, bins = probes.shape
     for task in range(start, stop):
@@ -91,101 +101,148 @@ def _measure_bins(start: int, stop: int, worker: int, probes: Array, narrowest: 
             for at in range(task * _COLUMNS_A_TASK, min((task + 1) * _COLUMNS_A_TASK, bins), GROUP):
                 prefetch(probes, (probe + 1) * bins + at)
                 prefetch(probes, (probe + 1) * bins + at + GROUP // 2)
-                counts = load(probes, probe * bins + at, GROUP)
+                counts, usual = load(probes, probe * bins + at, GROUP), load(centre, at, GROUP)
+                apart = maximum(counts, usual) - minimum(counts, usual)
                 store(out, at, maximum(load(out, at, GROUP), counts))
-                store(out, bins + at, load(out, bins + at, GROUP) + minimum(counts, 1))
-                store(out, 2 * bins + at, load(out, 2 * bins + at, GROUP) + convert(counts > narrowest, out))
+                for limit in (0, bounds.light, bounds.narrow):
+                    at += bins
+                    store(out, at, load(out, at, GROUP) + convert(apart > limit, out))
+
+
+@inline
+def _pad(entries: Array, start: int, stop: int) -> None:
+    """Write zeros from `start` to at least `stop`."""
+    for at in range(start, stop, 16):
+        keep_rolled()
+        store(entries, at, splat(np.uint16(0), 16))
 
 
 @Kernel
 def _list_rows(
-    start: int, stop: int, worker: int, probes: Array, slots: Array, lines: Array, pending: Array, lists: ProbeLists
+    start: int,
+    stop: int,
+    worker: int,
+    probes: Array,
+    origins: Array,
+    slots: Array,
+    lines: Array,
+    pending: Array,
+    lists: ProbeLists,
 ) -> None:
-    """Give each (bin, count > 0) that occurs a table row, and list each probe's rows. A task is a chunk of bins.
+    """Give each (bin, count ≠ c) that occurs a table row, and list each probe's rows. A task is a chunk of bins.
 
     probes   (n, bins) uint16, in whole GROUPs of bins
-    slots    (bins + 1,) int64: the running sum of the bins' peaks, so slots[bin] + count − 1 numbers a (bin, count)
+    origins  (2, bins) uint16: zeros, and the centre c
+    slots    (bins + 1,) int64: slots[bin] + count is a number for each (bin, count)
     lines    (workers, the most slots of a chunk) uint16, scratch: the line of each slot, or 0 if it has none yet
-    pending  (workers, 2 · (CHUNK_ROWS + GROUP)) uint16, scratch: one probe's narrow lines, and its wide ones
+    pending  (workers, 3 · _PENDING) uint16, scratch: one list's light lines, its other narrow ones, and its wide ones
     lists    the result, whose `bounds`, `edges` and `starts` are given
     """
-    (n, bins), chunks, second = probes.shape, len(lists.used), CHUNK_ROWS + GROUP
+    (chunks, listed), bins, bounds = lists.used.shape, probes.shape[1], lists.bounds
     line_of, entries = lines[worker], pending[worker]
     for chunk in range(start, stop):
         low, high = peek(lists.edges, chunk), peek(lists.edges, chunk + 1)
-        before = peek(slots, low) + 1
-        for slot in range(peek(slots, high) - peek(slots, low)):
+        before = peek(slots, low)
+        for slot in range(peek(slots, high) - before):
             poke(line_of, slot, 0)
         rows, narrow, wide, line = 0, 0, 0, 2
-        for probe in range(n):
-            narrow_end, wide_end, mass = 0, second, 0
+        for number in range(listed):
+            counts, at, origin = (probes, (number - 1) * bins, bins) if number else (origins, bins, 0)
+            most_light, most_narrow = (bounds.light, bounds.narrow) if number else (0, 0)
+            light_end, heavy_end, wide_end, net, mass = 0, _PENDING, 2 * _PENDING, 0, 0
             for group in range(low // 64 * 64, high, 64):
-                prefetch(probes, (probe + _PROBES_AHEAD) * bins + group)
-                prefetch(probes, (probe + _PROBES_AHEAD) * bins + group + 32)
-                filled = bitmask(load(probes, probe * bins + group, GROUP) != 0) & (-1 << max(low - group, 0))
+                prefetch(counts, at + _PROBES_AHEAD * bins + group)
+                prefetch(counts, at + _PROBES_AHEAD * bins + group + 32)
+                differing = bitmask(load(counts, at + group, GROUP) != load(origins, origin + group, GROUP))
+                differing &= -1 << max(low - group, 0)
                 if high - group < 64:
-                    filled &= (1 << (high - group)) - 1
-                while filled:
-                    index = group + lowest_bit(filled)
-                    filled &= filled - 1
-                    count: Any = np.int64(peek(probes, probe * bins + index))
-                    slot, is_wide = peek(slots, index) + count - before, int(count > lists.bounds.narrowest)
-                    if peek(line_of, slot) == 0:
+                    differing &= (1 << (high - group)) - 1
+                while differing:
+                    index = group + lowest_bit(differing)
+                    differing &= differing - 1
+                    count: Any = np.int64(peek(counts, at + index))
+                    centre: Any = np.int64(peek(origins, origin + index))
+                    slot, apart = peek(slots, index) - before, abs(count - centre)
+                    is_light, is_wide = int(apart <= most_light), int(apart > most_narrow)
+                    if peek(line_of, slot + count) == 0:
                         row = peek(lists.rows, peek(lists.starts, chunk) + rows)
-                        row.bin, row.count, row.line = index, count, line
-                        poke(line_of, slot, line)
+                        row.bin, row.count, row.below, row.is_wide = index, count, max(centre - count, 0), is_wide
+                        row.line, row.centre_line = line, peek(line_of, slot + centre)
+                        poke(line_of, slot + count, line)
                         rows, line = rows + 1, line + 1 + is_wide
-                    # It is written to both lists and kept in one, since a branch would be mispredicted.
-                    own = peek(line_of, slot)
-                    poke(entries, narrow_end, own)
-                    poke(entries, wide_end, own)
-                    narrow_end, wide_end, mass = narrow_end + 1 - is_wide, wide_end + is_wide, mass + count
-            store(entries, narrow_end, splat(np.uint16(0), 16))
-            store(entries, wide_end, splat(np.uint16(0), WIDE))
-            for first in range(0, narrow_end, NARROW):
+                    # It is written to all three lists and kept in one, since a branch would be mispredicted.
+                    for end in (light_end, heavy_end, wide_end):
+                        poke(entries, end, peek(line_of, slot + count))
+                    light_end, heavy_end = light_end + is_light, heavy_end + 1 - is_light - is_wide
+                    wide_end, net, mass = wide_end + is_wide, net + count - centre, mass + apart
+            pairs = max(heavy_end - _PENDING, (light_end + heavy_end - _PENDING + 1) // 2)
+            pairs = (pairs + PAIRS - 1) // PAIRS * PAIRS
+            _pad(entries, light_end, 2 * pairs)
+            _pad(entries, wide_end, wide_end + WIDE)
+            for k in range(0, _PENDING + pairs - heavy_end, 16):  # the light lines that are left pair with each other
+                keep_rolled()
+                store(entries, heavy_end + k, load(entries, pairs + k, 16))
+            for first in range(0, pairs, PAIRS):
                 at = (peek(lists.starts, chunks + 1 + chunk) + narrow) * (NARROW + 1)
-                store(lists.narrow, at, load(entries, first, NARROW))
-                poke(lists.narrow, at + NARROW, probe)
+                both = convert(load(entries, _PENDING + first, PAIRS), np.uint32)
+                both |= convert(load(entries, first, PAIRS), both) << 16
+                store(lists.narrow, at, reinterpret(both, np.uint16))
+                poke(lists.narrow, at + NARROW, number)
                 narrow += 1
-            for first in range(second, wide_end, WIDE):
+            for first in range(2 * _PENDING, wide_end, WIDE):
                 at = (peek(lists.starts, 2 * (chunks + 1) + chunk) + wide) * (WIDE + 1)
                 store(lists.wide, at, load(entries, first, WIDE))
-                poke(lists.wide, at + WIDE, probe)
+                poke(lists.wide, at + WIDE, number)
                 wide += 1
-            used = peek(lists.used, chunk * n + probe)
+            used = peek(lists.used, chunk * listed + number)
             used.rows, used.narrow, used.wide, used.mass = rows, narrow, wide, mass
+            used.lift = (bounds.fall * (mass + net) + bounds.rise * (mass - net)) // 2
+
+
+def _centre(probes: Array) -> Array:
+    """Give the mean count, rounded down, of the bins that most probes fill. Any centre gives the same distances."""
+    if len(probes) < _FEWEST_CENTRED:
+        return np.zeros(probes.shape[1], np.uint16)
+    sample = probes[:: len(probes) // _SAMPLE]
+    is_dense = 2 * (sample > 0).sum(axis=0, dtype=np.uint8) > len(sample)
+    return (sample.sum(axis=0, dtype=np.uint32) // len(sample) * is_dense).astype(np.uint16)
 
 
 def probe_lists(metric: Any, probes: Array) -> ProbeLists:
     """List the table rows of up to 16,384 probes. They are uint16, and their bins fill whole GROUPs."""
-    n, bins = probes.shape
-    bounds = bounds_of(metric, probes)
-    peaks, filled, wide = measures = np.zeros((3, bins), np.uint16)
-    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, bounds.narrowest, measures)
-    slots = np.concatenate([[0], np.cumsum(peaks, dtype=np.int64)])
+    (n, bins), bounds, centre = probes.shape, bounds_of(metric, probes), _centre(probes)
+    measures = np.zeros((4, bins), np.uint16)
+    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, centre, bounds, measures)
+    measures[1:] += centre > 0  # the centre's own rows are wide
+    peaks = measures[0]
+    slots = np.concatenate([[0], np.cumsum(peaks + np.sign(peaks, dtype=np.int64))])
     # A bin of more than CHUNK_ROWS values gets a chunk to itself, so that the numbers of its lines fit 16 bits.
     cuts = np.flatnonzero(np.diff(slots // CHUNK_ROWS))
     edges = np.unique(np.concatenate([[0, bins], cuts + 1, np.flatnonzero(peaks > CHUNK_ROWS)]))
-    chunks = len(edges) - 1
-    entries = np.add.reduceat([np.minimum(peaks, filled), filled - wide, wide], edges[:-1], axis=1, dtype=np.int64)
-    length, starts = np.array([[1], [NARROW], [WIDE]]), np.zeros((3, chunks + 1), np.int64)
-    np.cumsum(np.minimum(entries, (entries + n * (length - 1)) // length), axis=1, out=starts[:, 1:])
+    chunks, rows = len(edges) - 1, np.add.reduceat(np.minimum(np.diff(slots), measures[1]), edges[:-1])
+    entries, not_light, wide = np.add.reduceat(measures[1:], edges[:-1], axis=1, dtype=np.int64)
+    pairs = (entries + not_light + n) // 2 - wide  # at most, since two light rows can always make a pair
+    records = [
+        np.minimum(entries, (count + (n + 1) * (size - 1)) // size) for count, size in ((pairs, PAIRS), (wide, WIDE))
+    ]
+    starts = np.pad(np.cumsum([rows, *records], axis=1), ((0, 0), (1, 0)))
     lists = ProbeLists(
         bounds=bounds,
         edges=edges,
         peaks=np.maximum.reduceat(peaks, edges[:-1]),
-        masses=np.empty(chunks, np.int32),
+        masses=np.empty(chunks, np.int64),
         starts=starts,
         rows=np.zeros(starts[0, -1] + _ROWS_AHEAD, _ROW),
         narrow=np.empty((starts[1, -1], NARROW + 1), np.uint16),
         wide=np.empty((starts[2, -1], WIDE + 1), np.uint16),
-        used=np.empty((chunks, n), _USED),
-        totals=np.empty(n, np.int64),
+        used=np.empty((chunks, n + 1), _USED),
+        lifts=np.empty(n + 1, np.int64),
     )
-    scratch = Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(2 * (CHUNK_ROWS + GROUP), np.uint16)
-    _list_rows.run(chunks, (3 * entries[1:].sum() + n * bins / 8) / chunks, probes, slots, *scratch, lists)
+    scratch = Scratch(int(np.diff(slots[edges]).max()), np.uint16), Scratch(3 * _PENDING, np.uint16)
+    origins = np.stack([np.zeros_like(centre), centre])
+    _list_rows.run(chunks, (3 * entries.sum() + n * bins / 8) / chunks, probes, origins, slots, *scratch, lists)
     lists.used["mass"].max(axis=1, out=lists.masses)
-    lists.used["mass"].sum(axis=0, out=lists.totals)
+    lists.used["lift"].sum(axis=0, out=lists.lifts)
     return lists
 
 
@@ -259,9 +316,9 @@ def _add_narrow(records: Array, first: int, count: int, table: Array, sums: Arra
         whole = upper = splat(np.uint32(0), LINE)
         for k in range(0, NARROW, 4):
             lines = _four_lines(records, at + k)
-            for line in range(4):
-                row = load(table, lines[line], LINE)
-                whole, upper = whole + row, upper + (row >> 16)
+            for line in range(0, 4, 2):
+                two = load(table, lines[line], LINE) + load(table, lines[line + 1], LINE)
+                whole, upper = whole + two, upper + (two >> 16)
         own = peek(records, at + NARROW) * PANEL
         store(sums, own, load(sums, own, PANEL) + concatenate(whole - (upper << 16), upper))
 
@@ -321,26 +378,28 @@ def _add_rows(
     earlier_sums     (workers, n · PANEL) float64, scratch: the sums before it
     out              (n, m) float64, zeros
     """
-    (n, m), (chunks, listed), bins, fall = out.shape, lists.used.shape, probes.shape[1], lists.bounds.fall
+    (n, m), (chunks, listed), bins, bounds = out.shape, lists.used.shape, probes.shape[1], lists.bounds
     counts, table, sums, totals = panels.counts, tables[worker], recent_sums[worker], earlier_sums[worker]
     whole, real = splat(np.int32(0), PANEL), splat(0.0, PANEL)
     store(table, 0, convert(whole, table))
     for task in range(start, stop):
         panel = len(counts) - 1 - task  # the longest first, on a triangle
         left, panel_at = panel * PANEL, panel * bins * PANEL
-        height, filled = max(1, min(n, left + PANEL + diagonal_offset)), 0.0
-        for probe in range(height):
-            store(sums, probe * PANEL, convert(whole, sums))
-            store(totals, probe * PANEL, load(panels.bases, left, PANEL) - fall * peek(lists.totals, probe))
+        height, filled = 1 + max(1, min(n, left + PANEL + diagonal_offset)), 0.0
+        for number in range(height):
+            store(sums, number * PANEL, convert(whole, sums))
+            store(totals, number * PANEL, real - peek(lists.lifts, number))
         for chunk in range(chunks):
             share = peek(shares, panel * chunks + chunk)
-            if share >= 1:  # the same terms in float64, with no table
-                for probe in range(height):
+            if share >= 1:  # the same terms in float64, with no table and no centre
+                store(totals, 0, load(totals, 0, PANEL) + peek(lists.used, chunk * listed).lift)
+                for number in range(1, height):
+                    total = load(totals, number * PANEL, PANEL) + peek(lists.used, chunk * listed + number).lift
                     for index in range(peek(lists.edges, chunk), peek(lists.edges, chunk + 1)):
-                        count = peek(probes, probe * bins + index)
+                        count = peek(probes, (number - 1) * bins + index)
                         if count:
-                            terms = bracket(metric, count, load(counts, panel_at + index * PANEL, PANEL), index, real)
-                            store(totals, probe * PANEL, load(totals, probe * PANEL, PANEL) + terms + fall * count)
+                            total += bracket(metric, count, load(counts, panel_at + index * PANEL, PANEL), index, real)
+                    store(totals, number * PANEL, total)
                 continue
             if filled + share >= 1:
                 _carry(sums, totals, height)
@@ -352,8 +411,10 @@ def _add_rows(
                 prefetch(counts, ahead)
                 prefetch(counts, ahead + PANEL // 2)
                 line = load(counts, panel_at + row.bin * PANEL, PANEL)
-                raised = convert(bracket(metric, row.count, line, row.bin, whole) + fall * row.count, table)
-                if row.count > lists.bounds.narrowest:
+                lift = bounds.fall * row.count + (bounds.fall + bounds.rise) * row.below
+                raised = convert(bracket(metric, row.count, line, row.bin, whole) + lift, table)
+                raised -= load(table, row.centre_line * LINE, PANEL)
+                if row.is_wide:
                     store(table, row.line * LINE, raised)
                 else:
                     lower, upper = halves(raised)
@@ -361,8 +422,10 @@ def _add_rows(
             _add_narrow(lists.narrow, peek(lists.starts, chunks + 1 + chunk), used.narrow, table, sums)
             _add_wide(lists.wide, peek(lists.starts, 2 * (chunks + 1) + chunk), used.wide, table, sums)
         _carry(sums, totals, height)
-        for probe in range(height):
-            copy(totals, probe * PANEL, out, probe * m + left, min(PANEL, m - left))
+        to_centre = load(totals, 0, PANEL) + load(panels.bases, left, PANEL)
+        for number in range(1, height):
+            store(totals, number * PANEL, load(totals, number * PANEL, PANEL) + to_centre)
+            copy(totals, number * PANEL, out, (number - 1) * m + left, min(PANEL, m - left))
 
 
 def table_sums(
@@ -372,9 +435,9 @@ def table_sums(
     n, bounds, out = shape[0], lists.bounds, np.zeros(shape)
     peaks = np.maximum(panels.peaks[:, np.newaxis], lists.peaks).astype(float)
     shares = lists.masses * (bounds.fall + bounds.slope * peaks**bounds.power) / 2**31 + (peaks > bounds.highest)
-    used = lists.used[:, n - 1]
+    used = lists.used[:, n]
     table = Scratch((int(used["rows"].max()) + 1) * PANEL, np.uint32)
-    scratch = table, Scratch(n * PANEL, np.uint32), Scratch(n * PANEL, np.float64)
+    scratch = table, Scratch((n + 1) * PANEL, np.uint32), Scratch((n + 1) * PANEL, np.float64)
     cost = float(8 * (used["narrow"].sum() + used["wide"].sum() + used["rows"].sum()) + PANEL * n)
     _add_rows.run(len(panels.counts), cost, metric, lists, probes, panels, shares, diagonal_offset, *scratch, out)
     return out

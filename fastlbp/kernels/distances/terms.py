@@ -207,13 +207,15 @@ def _choose_bracket(metric: Any, count: int, counts: Any, index: int, zeros: Any
 
 
 class Bounds(NamedTuple):
-    """How far a `bracket` can reach, for a count p and while no count is over some peak."""
+    """How far a term can move when one of its counts changes by 1, while no count is over some peak."""
 
-    slope: float  # its size is at most p · slope · peak ** power
+    slope: float  # it moves by at most slope · peak ** power
     power: int
-    highest: int  # the peak up to which the next two hold, and a term fits 32 bits
-    fall: int  # the bracket is at least −p · fall
-    narrowest: int  # up to this p, the bracket plus p · fall fits 16 bits
+    highest: int  # the peak up to which the following hold, and a term fits 32 bits
+    fall: int  # it falls by at most this
+    rise: int  # and rises by at most this
+    narrow: int  # the range of a change by `narrow` and that of a change by `light` together fit 16 bits
+    light: int
 
 
 def bounds_of(metric: Any, probes: Array) -> Bounds:
@@ -226,5 +228,7 @@ def bounds_of(metric: Any, probes: Array) -> Bounds:
         power = slope - 1
         highest = max(2 * int(probes.max()), 1024) if power == 1 else _UINT16_MAX
         fall = rise = slope * highest**power
-    narrowest = _UINT16_MAX // (fall + rise)
-    return Bounds(float(slope), power, highest, fall if narrowest else 0, narrowest)
+    if (steps := _UINT16_MAX // (fall + rise)) < 2:
+        return Bounds(float(slope), power, highest, 0, 0, 0, 0)
+    light = max(steps // 4, 1)
+    return Bounds(float(slope), power, highest, fall, rise, steps - light, light)
