@@ -22,7 +22,7 @@ from fastlbp.kernels.simd import (
     bitmask,
     concatenate,
     convert,
-    halves,
+    count_set,
     keep_rolled,
     lane_max,
     lane_sum,
@@ -40,10 +40,10 @@ from fastlbp.kernels.simd import (
 
 PANEL = 64  # gallery images scored together
 LINE = PANEL // 2  # the uint32 lanes of a narrow row; a wide row takes two lines
-PAIRS, WIDE = 6, 4  # the pairs of narrow rows in a record, or its wide rows
+PAIRS, WIDE = 8, 4  # the pairs of narrow rows in a record, or its wide rows
 NARROW = 2 * PAIRS
 GROUP = 64  # rows are a whole number of these groups of bins
-CHUNK_ROWS = 1024  # the commonest of them stay in L1, and the rest in L2
+CHUNK_ROWS = 1792  # the commonest of them stay in L1, and the rest in L2
 _FEWEST_CENTRED, _SAMPLE = 256, 32  # fewer probes do not repay the work of finding a centre
 _PENDING = 2 * CHUNK_ROWS + GROUP  # the room for one probe's lines of one kind
 _COLUMNS_A_TASK = 2048
@@ -150,31 +150,35 @@ def _list_rows(
             counts, at, origin = (probes, (number - 1) * bins, bins) if number else (origins, bins, 0)
             most_light, most_narrow = (bounds.light, bounds.narrow) if number else (0, 0)
             light_end, heavy_end, wide_end, net, mass = 0, _PENDING, 2 * _PENDING, 0, 0
-            for group in range(low // 64 * 64, high, 64):
+            for group in range(low // GROUP * GROUP, high, GROUP):
                 prefetch(counts, at + _PROBES_AHEAD * bins + group)
-                prefetch(counts, at + _PROBES_AHEAD * bins + group + 32)
-                differing = bitmask(load(counts, at + group, GROUP) != load(origins, origin + group, GROUP))
-                differing &= -1 << max(low - group, 0)
-                if high - group < 64:
+                prefetch(counts, at + _PROBES_AHEAD * bins + group + GROUP // 2)
+                own, usual = load(counts, at + group, GROUP), load(origins, origin + group, GROUP)
+                apart = maximum(own, usual) - minimum(own, usual)
+                differing = bitmask(apart != 0) & -1 << max(low - group, 0)
+                if high - group < GROUP:
                     differing &= (1 << (high - group)) - 1
-                while differing:
-                    index = group + lowest_bit(differing)
-                    differing &= differing - 1
-                    count: Any = np.int64(peek(counts, at + index))
-                    centre: Any = np.int64(peek(origins, origin + index))
-                    slot, apart = peek(slots, index) - before, abs(count - centre)
-                    is_light, is_wide = int(apart <= most_light), int(apart > most_narrow)
-                    if peek(line_of, slot + count) == 0:
-                        row = peek(lists.rows, peek(lists.starts, chunk) + rows)
-                        row.bin, row.count, row.below, row.is_wide = index, count, max(centre - count, 0), is_wide
-                        row.line, row.centre_line = line, peek(line_of, slot + centre)
-                        poke(line_of, slot + count, line)
-                        rows, line = rows + 1, line + 1 + is_wide
-                    # It is written to all three lists and kept in one, since a branch would be mispredicted.
-                    for end in (light_end, heavy_end, wide_end):
+                light, wider = bitmask(apart <= most_light), bitmask(apart > most_narrow)
+                kinds = (light, light_end, 0), (~light & ~wider, heavy_end, 0), (wider, wide_end, 1)
+                for chosen, end, is_wide in kinds:
+                    chosen &= differing
+                    while chosen:
+                        index = group + lowest_bit(chosen)
+                        chosen &= chosen - 1
+                        count: Any = np.int64(peek(counts, at + index))
+                        centre: Any = np.int64(peek(origins, origin + index))
+                        slot = peek(slots, index) - before
+                        if peek(line_of, slot + count) == 0:
+                            row = peek(lists.rows, peek(lists.starts, chunk) + rows)
+                            row.bin, row.count, row.below, row.is_wide = index, count, max(centre - count, 0), is_wide
+                            row.line, row.centre_line = line, peek(line_of, slot + centre)
+                            poke(line_of, slot + count, line)
+                            rows, line = rows + 1, line + 1 + is_wide
                         poke(entries, end, peek(line_of, slot + count))
-                    light_end, heavy_end = light_end + is_light, heavy_end + 1 - is_light - is_wide
-                    wide_end, net, mass = wide_end + is_wide, net + count - centre, mass + apart
+                        end, net, mass = end + 1, net + count - centre, mass + abs(count - centre)
+                light_end += count_set(differing & light)
+                heavy_end += count_set(differing & ~light & ~wider)
+                wide_end += count_set(differing & wider)
             pairs = max(heavy_end - _PENDING, (light_end + heavy_end - _PENDING + 1) // 2)
             pairs = (pairs + PAIRS - 1) // PAIRS * PAIRS
             _pad(entries, light_end, 2 * pairs)
@@ -339,6 +343,15 @@ def _add_wide(records: Array, first: int, count: int, table: Array, sums: Array)
 
 
 @inline
+def _half_row(metric: Any, bounds: Bounds, row: Any, counts: Array, panel_at: int, table: Array, lane: int) -> Any:
+    """Give LINE lanes of a row: its bracket less that of the centre, which is in the table already, plus its lift."""
+    references = load(counts, panel_at + row.bin * PANEL + lane, LINE)
+    lift = bounds.fall * row.count + (bounds.fall + bounds.rise) * row.below
+    lifted = bracket(metric, row.count, references, row.bin, splat(np.int32(0), LINE)) + lift
+    return convert(lifted, table) - load(table, row.centre_line * LINE + lane, LINE)
+
+
+@inline
 def _carry(sums: Array, totals: Array, probes: int) -> None:
     """Move the 32-bit sums into the float64 totals, before they can overflow."""
     for at in range(0, probes * PANEL, 16):
@@ -410,15 +423,12 @@ def _add_rows(
                 row, ahead = peek(lists.rows, number), panel_at + peek(lists.rows, number + _ROWS_AHEAD).bin * PANEL
                 prefetch(counts, ahead)
                 prefetch(counts, ahead + PANEL // 2)
-                line = load(counts, panel_at + row.bin * PANEL, PANEL)
-                lift = bounds.fall * row.count + (bounds.fall + bounds.rise) * row.below
-                raised = convert(bracket(metric, row.count, line, row.bin, whole) + lift, table)
-                raised -= load(table, row.centre_line * LINE, PANEL)
-                if row.is_wide:
-                    store(table, row.line * LINE, raised)
-                else:
-                    lower, upper = halves(raised)
-                    store(table, row.line * LINE, lower | (upper << 16))
+                lower = _half_row(metric, bounds, row, counts, panel_at, table, 0)
+                keep_rolled()  # both halves at once would not fit the registers
+                upper = _half_row(metric, bounds, row, counts, panel_at, table, LINE)
+                # A narrow row also writes over the next line, which is still free. A branch would be mispredicted.
+                store(table, row.line * LINE, lower | (upper << 16 & row.is_wide - 1))
+                store(table, (row.line + 1) * LINE, upper)
             _add_narrow(lists.narrow, peek(lists.starts, chunks + 1 + chunk), used.narrow, table, sums)
             _add_wide(lists.wide, peek(lists.starts, 2 * (chunks + 1) + chunk), used.wide, table, sums)
         _carry(sums, totals, height)

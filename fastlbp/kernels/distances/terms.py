@@ -96,7 +96,7 @@ def _chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
 @inline
 def _steps(p: Any, q: Any, scale: float, dither: Any) -> Any:
     """Give the rounded term. In this order of operations, that against an empty bin is float32(q · scale)."""
-    return rint((p - q) * ((p - q) / (p + q + _NEXT_TO_NOTHING)) * scale + dither)
+    return rint((p - q) * ((p - q) / (p + np.float32(_NEXT_TO_NOTHING) + q)) * scale + dither)
 
 
 def _fixed_chi_square(metric: Any, total: Any, a: Any, b: Any, at: int) -> Any:
