@@ -37,7 +37,7 @@ jit.Kernel.run = lambda *arguments: None
 rows = np.ones((32, 64), np.uint16)
 metric = terms.fixed_chi_square(64, True)
 lists, panels = tables.probe_lists(metric, rows), tables.gallery_panels(metric, rows)
-lists.used[:] = 1, 1, 1, 1
+lists.used[:] = 1, 1, 1
 jit.Kernel.run = compile_only
 tables.table_sums(metric, lists, rows, panels, (32, 32), 32)
 """
@@ -86,6 +86,6 @@ def test_hot_loops_use_avx512_registers(cpu, tmp_path):
     assert len(hot_loops) == 3  # unpaired, and paired in short and in long steps
     assert not re.search(r"%rsp.*%zmm|%zmm.*%rsp", "".join(hot_loops))  # no sum is spilled
     assert not re.search(r"vpinsrb|vpextrb", shuffles)
-    assert len(re.findall(r"vpaddd.*\(.*%zmm", table)) >= 14  # a record's wide rows, added straight from memory
+    assert len(re.findall(r"vpaddd.*\(.*%zmm", table)) >= 8  # the rows are added straight from memory
     assert re.search(r"vdivps.*%zmm", table)
     assert "vdivss" not in table

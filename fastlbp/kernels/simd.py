@@ -319,26 +319,16 @@ def widen(typing: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), generate
 
 
-def _in_two(vector: Any, *parts: slice) -> Any:
-    result = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = [shuffle(builder, values[0], values[0], range(vector.lanes)[part]) for part in parts]
-        return context.make_tuple(builder, result, vectors)
-
-    return result(vector), generate
-
-
-@primitive
-def halves(typing: Any, vector: Any) -> Any:
-    """Give the first half of the lanes and the second half."""
-    return _in_two(vector, slice(vector.lanes // 2), slice(vector.lanes // 2, None))
-
-
 @primitive
 def deinterleave(typing: Any, vector: Any) -> Any:
     """Give the even lanes and the odd lanes, as two vectors of half the length."""
-    return _in_two(vector, slice(0, None, 2), slice(1, None, 2))
+    result = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [shuffle(builder, values[0], values[0], range(first, vector.lanes, 2)) for first in (0, 1)]
+        return context.make_tuple(builder, result, vectors)
+
+    return result(vector), generate
 
 
 @primitive

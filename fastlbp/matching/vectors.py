@@ -231,7 +231,8 @@ class TableMatcher(VectorMatcher):
         panels = tables.Panels(*gallery.by_panel)
         if self.metric.power is not None:
             # The tables subtract large sums from one another, which is exact only while those sums are exact.
-            most = probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
+            # A probe's counts add up to no more than its own mass and that of the centre.
+            most = 2 * probes.lists.masses @ probes.lists.peaks ** (self.metric.power - 1) + panels.bases.max()
             if most >= _EXACT_IN_FLOAT64:
                 rows = _plain_rows(gallery, np.arange(shape[1]))
                 return dense_sums(self.term, self.work, probes.rows[: shape[0]], rows, diagonal_offset)

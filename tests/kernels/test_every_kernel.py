@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 
 import fastlbp
 from fastlbp.captures.palm.outline import SHAPE, silhouettes
@@ -99,6 +100,8 @@ def counts():
     long = np.uint16(np.random.default_rng(0).poisson(2, (25, 24590)))  # these have narrow rows too
     long[1] = long[0] + (np.arange(24590) % 99 == 0)
     assert_allclose(fastlbp.cdist(long, long), scores.distances(long, long), rtol=1e-5)
+    centred = np.uint16(np.random.default_rng(0).poisson(np.arange(700) % 30, (260, 700)))  # and these have a mean
+    assert_array_equal(fastlbp.pdist(centred, "cityblock"), pdist(centred, "cityblock"))
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
     assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)

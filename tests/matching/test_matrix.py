@@ -34,6 +34,11 @@ COUNTS = {
     "near-identical and high": RANDOM.integers(60000, 65535, 3000) + (RANDOM.random((40, 3000)) < 0.001),
     "many distinct counts": RANDOM.integers(1, [65536, 3, 2000, 1025, 1025, 9], (1300, 6)),
     "one heavy row": np.vstack([sparse_counts(69, 200), np.full(200, 65535)]),
+    # From 256 rows on, the tables hold differences from the rows' mean.
+    "about a mean": RANDOM.poisson(RANDOM.choice([0.2, 2, 9, 300], 400), (260, 400)),
+    "about a high mean": RANDOM.integers(3000, 65530, 40) + RANDOM.integers(6, size=(260, 40)),
+    "far from the mean": RANDOM.choice([0, 4096], (260, 90), p=[0.1, 0.9]),
+    "a mean and one heavy bin": np.c_[RANDOM.poisson(9, (260, 300)), RANDOM.integers(65536, size=260)],
 }
 
 
@@ -95,14 +100,25 @@ def test_coarse_terms_keep_the_tolerance(case):
     assert_allclose(assert_every_route_agrees(rows), distances(rows, rows), 1e-5)
 
 
+def test_coarse_terms_about_a_mean_equal_those_without_it():
+    random = np.random.default_rng(0)
+    probes = np.uint16(random.poisson(random.choice([0.1, 1, 6, 40], 24600), (260, 24600)))
+    probes[1], probes[2] = 0, 4096
+    references = np.vstack([probes[:28], 3 * probes[3], np.full(24600, 4096, np.uint16)])
+    matrix = cdist(probes, np.tile(references, (5, 1)))[:, :30]  # with fewer, they would be taken as the probes
+    assert_array_equal(matrix, cdist(references, probes).T)
+    assert_allclose(matrix[:20], distances(probes[:20], references), 1e-5)
+
+
 def test_the_terms_of_small_counts_are_not_rounded():
     rows = np.repeat(np.arange(6)[:, np.newaxis], 24576, axis=1)
     assert_allclose(cdist(rows, rows), distances(rows, rows), 1e-15)
 
 
 @pytest.mark.parametrize("metric", ["cityblock", "euclidean", "cosine"])
-def test_references_far_above_the_probes_stay_exact(metric):
-    probes, references = sparse_counts(30, 200), sparse_counts(70, 200) * RANDOM.choice([1, 60, 1000], (70, 1))
+@pytest.mark.parametrize("probes", [sparse_counts(30, 200), sparse_counts(260, 200) + 3], ids=["few", "with a mean"])
+def test_references_far_above_the_probes_stay_exact(probes, metric):
+    references = sparse_counts(140, 200) * RANDOM.choice([1, 60, 1000], (140, 1))
     references = np.minimum(references, 65535)
     assert_allclose(cdist(probes, references, metric), distances(probes, references, metric), 1e-12, 1e-14)
 

@@ -40,8 +40,6 @@ from fastlbp.kernels.simd import (
 
 PANEL = 64  # gallery images scored together
 LINE = PANEL // 2  # the uint32 lanes of a narrow row; a wide row takes two lines
-PAIRS, WIDE = 8, 4  # the pairs of narrow rows in a record, or its wide rows
-NARROW = 2 * PAIRS
 GROUP = 64  # rows are a whole number of these groups of bins
 CHUNK_ROWS = 1792  # the commonest of them stay in L1, and the rest in L2
 _FEWEST_CENTRED, _SAMPLE = 256, 32  # fewer probes do not repay the work of finding a centre
@@ -49,30 +47,30 @@ _PENDING = 2 * CHUNK_ROWS + GROUP  # the room for one probe's lines of one kind
 _COLUMNS_A_TASK = 2048
 _PROBES_AHEAD = 6
 _ROWS_AHEAD = 24
-_RECORDS_AHEAD = 512  # in numbers of lines
-_ROW = np.dtype(
-    [("bin", np.int32), *((name, np.uint16) for name in ("count", "below", "is_wide", "line", "centre_line", "spare"))]
-)
-_USED = np.dtype([*((name, np.int32) for name in ("rows", "narrow", "wide", "mass")), ("lift", np.int64)])
+_LINES_AHEAD = 512
+_AT_ONCE, _PAIRS_AT_ONCE = 16, 8  # the lines that one instruction copies. It may write past the end of a list.
+_ROW_FIELDS = ("count", "below", "is_wide", "line", "centre_line")
+_ROW = np.dtype([("bin", np.int32), *((name, np.uint16) for name in _ROW_FIELDS)], align=True)
+_USED = np.dtype([("rows", np.int32), ("mass", np.int32), ("lift", np.int64)])
 
 
 class ProbeLists(NamedTuple):
     """For each chunk of bins, its table rows in order of first use, and each probe's list of them.
 
-    Lists are cut into records of one length, padded with line 0, which is all zeros. A loop over a list of any length
-    would end in a mispredicted branch, which costs as much as a record. List 0 is the centre's, and list i + 1 is that
-    of probe i.
+    A list names its narrow rows first, in pairs, and then its wide rows. A narrow row is light if its count is within
+    `bounds.light` of the centre, and heavy if not. A pair has at most one heavy row, so that its sum fits 16 bits.
+    Line 0 is all zeros, and pads the narrow rows to whole fours. List 0 is the centre's, and list i + 1 is probe i's.
     """
 
     bounds: Bounds
     edges: Array  # (chunks + 1,) the first bin of each chunk
     peaks: Array  # (chunks,) its highest count
     masses: Array  # (chunks,) the greatest Σ |p − c| of a list in it
-    starts: Array  # (3, chunks + 1) where its part of `rows`, `narrow` and `wide` starts
-    rows: Array  # (·,) _ROW: the bin and the count that a row stands for, c in that bin, and the lines of both
-    narrow: Array  # (·, NARROW + 1) records: pairs of lines whose sum fits 16 bits, and then the list's number
-    wide: Array  # (·, WIDE + 1)
-    used: Array  # (chunks, lists) _USED: the rows and records up to this list, and its own mass and lift
+    starts: Array  # (2, chunks + 1) where its part of `rows` and of `lines` starts
+    rows: Array  # (·,) _ROW: a row's bin and count, how far that is below c, its line, and the line of c
+    lines: Array  # (·,) uint16: the lists, one after another
+    lengths: Array  # (chunks, lists, 2) uint16: the narrow lines of each list, and its wide ones
+    used: Array  # (chunks, lists) _USED: the rows up to this list, and its own mass and lift
     lifts: Array  # (lists,) what was added to each list's rows, so that none is negative
 
 
@@ -85,15 +83,13 @@ class Panels(NamedTuple):
 
 
 @Kernel
-def _measure_bins(start: int, stop: int, worker: int, probes: Array, centre: Array, bounds: Bounds, out: Array) -> None:
-    """Find each bin's highest count, and count the probes that differ from the centre there by more than some limits.
-
-    The limits are 0, `bounds.light` and `bounds.narrow`. A task is _COLUMNS_A_TASK bins.
+def _measure_bins(start: int, stop: int, worker: int, probes: Array, centre: Array, light: int, out: Array) -> None:
+    """Find each bin's highest count, and how many probes differ from the centre. A task is _COLUMNS_A_TASK bins.
 
     probes  (n, bins) uint16, in whole GROUPs of bins
     centre  (bins,) uint16
-    bounds  see `Bounds`
-    out     (4, bins) uint16, zeros: the highest counts, and then a row for each limit
+    light   see `Bounds`
+    out     (3, bins) uint16, zeros: the highest counts, the probes that differ, and those that differ by over `light`
     """
     n, bins = probes.shape
     for task in range(start, stop):
@@ -104,17 +100,36 @@ def _measure_bins(start: int, stop: int, worker: int, probes: Array, centre: Arr
                 counts, usual = load(probes, probe * bins + at, GROUP), load(centre, at, GROUP)
                 apart = maximum(counts, usual) - minimum(counts, usual)
                 store(out, at, maximum(load(out, at, GROUP), counts))
-                for limit in (0, bounds.light, bounds.narrow):
+                for limit in (0, light):
                     at += bins
                     store(out, at, load(out, at, GROUP) + convert(apart > limit, out))
 
 
 @inline
-def _pad(entries: Array, start: int, stop: int) -> None:
-    """Write zeros from `start` to at least `stop`."""
-    for at in range(start, stop, 16):
+def _copy_lines(source: Array, start: int, target: Array, at: int, count: int) -> None:
+    for k in range(0, count, _AT_ONCE):
         keep_rolled()
-        store(entries, at, splat(np.uint16(0), 16))
+        store(target, at + k, load(source, start + k, _AT_ONCE))
+
+
+@inline
+def _write_list(entries: Array, light: int, heavy: int, wide: int, lines: Array, at: int) -> int:
+    """Write one list from `entries`, which has so many lines of each kind. Give its number of narrow lines.
+
+    Each heavy line pairs with a light one, and the light lines that are left pair with each other.
+    """
+    pairs = (max(2 * heavy, light + heavy) + 3) // 4 * 2
+    for k in range(light, 2 * pairs, _AT_ONCE):
+        keep_rolled()
+        store(entries, k, splat(np.uint16(0), _AT_ONCE))
+    _copy_lines(entries, pairs, entries, _PENDING + heavy, pairs - heavy)
+    for k in range(0, pairs, _PAIRS_AT_ONCE):
+        keep_rolled()
+        both = convert(load(entries, _PENDING + k, _PAIRS_AT_ONCE), np.uint32)
+        both |= convert(load(entries, k, _PAIRS_AT_ONCE), both) << 16
+        store(lines, at + 2 * k, reinterpret(both, np.uint16))
+    _copy_lines(entries, 2 * _PENDING, lines, at + 2 * pairs, wide)
+    return 2 * pairs
 
 
 @Kernel
@@ -135,7 +150,7 @@ def _list_rows(
     origins  (2, bins) uint16: zeros, and the centre c
     slots    (bins + 1,) int64: slots[bin] + count is a number for each (bin, count)
     lines    (workers, the most slots of a chunk) uint16, scratch: the line of each slot, or 0 if it has none yet
-    pending  (workers, 3 · _PENDING) uint16, scratch: one list's light lines, its other narrow ones, and its wide ones
+    pending  (workers, 3 · _PENDING) uint16, scratch: one list's light lines, its heavy ones, and its wide ones
     lists    the result, whose `bounds`, `edges` and `starts` are given
     """
     (chunks, listed), bins, bounds = lists.used.shape, probes.shape[1], lists.bounds
@@ -145,7 +160,7 @@ def _list_rows(
         before = peek(slots, low)
         for slot in range(peek(slots, high) - before):
             poke(line_of, slot, 0)
-        rows, narrow, wide, line = 0, 0, 0, 2
+        rows, line, written = 0, 2, peek(lists.starts, chunks + 1 + chunk)
         for number in range(listed):
             counts, at, origin = (probes, (number - 1) * bins, bins) if number else (origins, bins, 0)
             most_light, most_narrow = (bounds.light, bounds.narrow) if number else (0, 0)
@@ -179,27 +194,13 @@ def _list_rows(
                 light_end += count_set(differing & light)
                 heavy_end += count_set(differing & ~light & ~wider)
                 wide_end += count_set(differing & wider)
-            pairs = max(heavy_end - _PENDING, (light_end + heavy_end - _PENDING + 1) // 2)
-            pairs = (pairs + PAIRS - 1) // PAIRS * PAIRS
-            _pad(entries, light_end, 2 * pairs)
-            _pad(entries, wide_end, wide_end + WIDE)
-            for k in range(0, _PENDING + pairs - heavy_end, 16):  # the light lines that are left pair with each other
-                keep_rolled()
-                store(entries, heavy_end + k, load(entries, pairs + k, 16))
-            for first in range(0, pairs, PAIRS):
-                at = (peek(lists.starts, chunks + 1 + chunk) + narrow) * (NARROW + 1)
-                both = convert(load(entries, _PENDING + first, PAIRS), np.uint32)
-                both |= convert(load(entries, first, PAIRS), both) << 16
-                store(lists.narrow, at, reinterpret(both, np.uint16))
-                poke(lists.narrow, at + NARROW, number)
-                narrow += 1
-            for first in range(2 * _PENDING, wide_end, WIDE):
-                at = (peek(lists.starts, 2 * (chunks + 1) + chunk) + wide) * (WIDE + 1)
-                store(lists.wide, at, load(entries, first, WIDE))
-                poke(lists.wide, at + WIDE, number)
-                wide += 1
+            wide = wide_end - 2 * _PENDING
+            narrow = _write_list(entries, light_end, heavy_end - _PENDING, wide, lists.lines, written)
+            written += narrow + wide
+            poke(lists.lengths, 2 * (chunk * listed + number), narrow)
+            poke(lists.lengths, 2 * (chunk * listed + number) + 1, wide)
             used = peek(lists.used, chunk * listed + number)
-            used.rows, used.narrow, used.wide, used.mass = rows, narrow, wide, mass
+            used.rows, used.mass = rows, mass
             used.lift = (bounds.fall * (mass + net) + bounds.rise * (mass - net)) // 2
 
 
@@ -215,8 +216,8 @@ def _centre(probes: Array) -> Array:
 def probe_lists(metric: Any, probes: Array) -> ProbeLists:
     """List the table rows of up to 16,384 probes. They are uint16, and their bins fill whole GROUPs."""
     (n, bins), bounds, centre = probes.shape, bounds_of(metric, probes), _centre(probes)
-    measures = np.zeros((4, bins), np.uint16)
-    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, centre, bounds, measures)
+    measures = np.zeros((3, bins), np.uint16)
+    _measure_bins.run(-(-bins // _COLUMNS_A_TASK), n * _COLUMNS_A_TASK * 0.2, probes, centre, bounds.light, measures)
     measures[1:] += centre > 0  # the centre's own rows are wide
     peaks = measures[0]
     slots = np.concatenate([[0], np.cumsum(peaks + np.sign(peaks, dtype=np.int64))])
@@ -224,12 +225,9 @@ def probe_lists(metric: Any, probes: Array) -> ProbeLists:
     cuts = np.flatnonzero(np.diff(slots // CHUNK_ROWS))
     edges = np.unique(np.concatenate([[0, bins], cuts + 1, np.flatnonzero(peaks > CHUNK_ROWS)]))
     chunks, rows = len(edges) - 1, np.add.reduceat(np.minimum(np.diff(slots), measures[1]), edges[:-1])
-    entries, not_light, wide = np.add.reduceat(measures[1:], edges[:-1], axis=1, dtype=np.int64)
-    pairs = (entries + not_light + n) // 2 - wide  # at most, since two light rows can always make a pair
-    records = [
-        np.minimum(entries, (count + (n + 1) * (size - 1)) // size) for count, size in ((pairs, PAIRS), (wide, WIDE))
-    ]
-    starts = np.pad(np.cumsum([rows, *records], axis=1), ((0, 0), (1, 0)))
+    entries, not_light = np.add.reduceat(measures[1:], edges[:-1], axis=1, dtype=np.int64)
+    most_lines = entries + not_light + 3 * (n + 1) + _AT_ONCE  # a heavy line may need a line of zeros as its partner
+    starts = np.pad(np.cumsum([rows, most_lines], axis=1), ((0, 0), (1, 0)))
     lists = ProbeLists(
         bounds=bounds,
         edges=edges,
@@ -237,8 +235,8 @@ def probe_lists(metric: Any, probes: Array) -> ProbeLists:
         masses=np.empty(chunks, np.int64),
         starts=starts,
         rows=np.zeros(starts[0, -1] + _ROWS_AHEAD, _ROW),
-        narrow=np.empty((starts[1, -1], NARROW + 1), np.uint16),
-        wide=np.empty((starts[2, -1], WIDE + 1), np.uint16),
+        lines=np.empty(starts[1, -1], np.uint16),
+        lengths=np.empty((chunks, n + 1, 2), np.uint16),
         used=np.empty((chunks, n + 1), _USED),
         lifts=np.empty(n + 1, np.int64),
     )
@@ -297,49 +295,34 @@ def gallery_panels(metric: Any, rows: Array) -> Panels:
 
 
 @inline
-def _four_lines(records: Array, at: int) -> tuple[int, ...]:
-    """Give where four lines start in the table. Their numbers take one load, since loads are what limits the speed."""
-    four = lane_sum(reinterpret(load(records, at, 4), np.int64))
-    return (
-        (four & 0xFFFF) * LINE,
-        (four >> 16 & 0xFFFF) * LINE,
-        (four >> 32 & 0xFFFF) * LINE,
-        (four >> 48 & 0xFFFF) * LINE,
-    )
+def _add_lists(lists: ProbeLists, chunk: int, count: int, table: Array, sums: Array) -> None:
+    """sums[list] += Σ table[line] over the lines of each of a chunk's first `count` lists. This is the hot loop.
 
-
-@inline
-def _add_narrow(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
-    """sums[probe] += Σ table[line] over a record's lines, for `count` records from `first`. This is the hot loop.
-
-    Two images share each lane. The sum of whole lanes, less that of their upper halves, is that of the lower halves.
+    Two images share each lane of a narrow row. The sum of whole lanes, less that of their upper halves, is that of the
+    lower halves.
     """
-    for at in range(first * (NARROW + 1), (first + count) * (NARROW + 1), NARROW + 1):
-        keep_rolled()
-        prefetch(records, at + _RECORDS_AHEAD)
+    chunks, listed = lists.used.shape
+    lines, at = lists.lines, peek(lists.starts, chunks + 1 + chunk)
+    for number in range(count):
+        narrow_end = at + peek(lists.lengths, 2 * (chunk * listed + number))
+        end = narrow_end + peek(lists.lengths, 2 * (chunk * listed + number) + 1)
+        prefetch(lines, at + _LINES_AHEAD)
+        prefetch(lines, at + _LINES_AHEAD + 32)
         whole = upper = splat(np.uint32(0), LINE)
-        for k in range(0, NARROW, 4):
-            lines = _four_lines(records, at + k)
-            for line in range(0, 4, 2):
-                two = load(table, lines[line], LINE) + load(table, lines[line + 1], LINE)
+        while at < narrow_end:
+            keep_rolled()
+            four = lane_sum(reinterpret(load(lines, at, 4), np.int64))  # one load, since loads limit the speed
+            for shift in (0, 32):
+                first, second = four >> shift & 0xFFFF, four >> shift + 16 & 0xFFFF
+                two = load(table, first * LINE, LINE) + load(table, second * LINE, LINE)
                 whole, upper = whole + two, upper + (two >> 16)
-        own = peek(records, at + NARROW) * PANEL
-        store(sums, own, load(sums, own, PANEL) + concatenate(whole - (upper << 16), upper))
-
-
-@inline
-def _add_wide(records: Array, first: int, count: int, table: Array, sums: Array) -> None:
-    """Do as `_add_narrow`, for rows that have a lane for each image."""
-    for at in range(first * (WIDE + 1), (first + count) * (WIDE + 1), WIDE + 1):
-        keep_rolled()
-        prefetch(records, at + _RECORDS_AHEAD)
-        total = splat(np.uint32(0), PANEL)
-        for k in range(0, WIDE, 4):
-            lines = _four_lines(records, at + k)
-            for line in range(4):
-                total += load(table, lines[line], PANEL)
-        own = peek(records, at + WIDE) * PANEL
-        store(sums, own, load(sums, own, PANEL) + total)
+            at += 4
+        total = load(sums, number * PANEL, PANEL) + concatenate(whole - (upper << 16), upper)
+        while at < end:
+            keep_rolled()
+            total += load(table, peek(lines, at) * LINE, PANEL)
+            at += 1
+        store(sums, number * PANEL, total)
 
 
 @inline
@@ -375,10 +358,10 @@ def _add_rows(
     earlier_sums: Array,
     out: Array,
 ) -> None:
-    """out[i, j] = d(0, q) + Σ [term(pₖ, qₖ) − term(0, qₖ)] over pₖ > 0, for probe i = p and image j = q.
+    """out[i, j] = d(c, q) + Σ [term(pₖ, qₖ) − term(cₖ, qₖ)] over pₖ ≠ cₖ, for probe i = p and image j = q.
 
     A task is a panel. For each chunk of bins it fills the table with the brackets, and then adds each probe's rows.
-    So that no narrow row is negative, each bracket is raised by `bounds.fall` · pₖ, which is taken off at the start.
+    So that no narrow row is negative, each bracket is lifted by the most that it can fall. The sums start lower.
 
     metric           a tuple from terms.py, whose type chooses the term
     lists            of n probes or more: see `ProbeLists`
@@ -387,8 +370,8 @@ def _add_rows(
     shares           (panels, chunks) float64: the most that a chunk adds to a sum, as a share of int32's range
     diagonal_offset  pairs with i ≥ j + diagonal_offset may be left 0
     tables           (workers, (the most rows of a chunk + 1) · PANEL) uint32, scratch
-    recent_sums      (workers, n · PANEL) uint32, scratch: the sums since the last carry
-    earlier_sums     (workers, n · PANEL) float64, scratch: the sums before it
+    recent_sums      (workers, (n + 1) · PANEL) uint32, scratch: the sums since the last carry
+    earlier_sums     (workers, (n + 1) · PANEL) float64, scratch: the sums before it
     out              (n, m) float64, zeros
     """
     (n, m), (chunks, listed), bins, bounds = out.shape, lists.used.shape, probes.shape[1], lists.bounds
@@ -429,8 +412,7 @@ def _add_rows(
                 # A narrow row also writes over the next line, which is still free. A branch would be mispredicted.
                 store(table, row.line * LINE, lower | (upper << 16 & row.is_wide - 1))
                 store(table, (row.line + 1) * LINE, upper)
-            _add_narrow(lists.narrow, peek(lists.starts, chunks + 1 + chunk), used.narrow, table, sums)
-            _add_wide(lists.wide, peek(lists.starts, 2 * (chunks + 1) + chunk), used.wide, table, sums)
+            _add_lists(lists, chunk, height, table, sums)
         _carry(sums, totals, height)
         to_centre = load(totals, 0, PANEL) + load(panels.bases, left, PANEL)
         for number in range(1, height):
@@ -448,6 +430,6 @@ def table_sums(
     used = lists.used[:, n]
     table = Scratch((int(used["rows"].max()) + 1) * PANEL, np.uint32)
     scratch = table, Scratch((n + 1) * PANEL, np.uint32), Scratch((n + 1) * PANEL, np.float64)
-    cost = float(8 * (used["narrow"].sum() + used["wide"].sum() + used["rows"].sum()) + PANEL * n)
+    cost = float(lists.starts[1, -1] * n / len(probes) + 8 * used["rows"].sum() + PANEL * n)
     _add_rows.run(len(panels.counts), cost, metric, lists, probes, panels, shares, diagonal_offset, *scratch, out)
     return out
