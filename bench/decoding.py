@@ -18,7 +18,7 @@ ROUNDS = 3
 # Each checkout runs in a process of its own, as both are called fastlbp.
 MEASURE = """
 import json, pathlib, sys, timeit, zlib
-from fastlbp.captures.decoding import decode
+from fastlbp.captures.image_files import decode
 
 results = {}
 for path in pathlib.Path(sys.argv[1]).iterdir():

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from docs.studies.spoiled_hands import images_under
-from fastlbp.captures.decoding import decode_colour
+from fastlbp.captures.image_files import decode_colour
 from fastlbp.captures.palm.frames import palm_roi
-from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.location import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic import synthetic_hands
 from fastlbp.threads import get_num_threads, single_threaded

@@ -14,7 +14,7 @@ import numpy as np
 from tabulate import tabulate
 
 import fastlbp
-from fastlbp.scores.writing import decimal_lines
+from fastlbp.scores.writer import decimal_lines
 
 GOAL = 10  # times the speed of PyEER
 _CHUNK = 1 << 20

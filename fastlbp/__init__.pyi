@@ -36,11 +36,11 @@ from .evaluation.verification import verify as verify
 from .experiments.benchmark import Benchmark as Benchmark
 from .experiments.benchmark import BenchmarkResult as BenchmarkResult
 from .experiments.benchmark import benchmark as benchmark
+from .experiments.databases import split_identities as split_identities
 from .experiments.evaluation import Evaluation as Evaluation
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.inspection import Inspection as Inspection
 from .experiments.inspection import inspect as inspect
-from .experiments.loading import split_identities as split_identities
 from .experiments.papers import Reproduction as Reproduction
 from .experiments.papers import reproduce as reproduce
 from .gallery.decisions import compare as compare
@@ -88,9 +88,9 @@ from .report.document import Report as Report
 from .report.roi_export import RoiExport as RoiExport
 from .report.roi_export import export_rois as export_rois
 from .report.stages import draw_stages as draw_stages
-from .scores.rating import Rating as Rating
-from .scores.rating import rate_files as rate_files
-from .scores.writing import export_scores as export_scores
+from .scores.ratings import Rating as Rating
+from .scores.ratings import rate_files as rate_files
+from .scores.writer import export_scores as export_scores
 from .store.extraction import extract as extract
 from .store.features import FeatureSet as FeatureSet
 from .store.features import open_features as open_features

@@ -17,7 +17,7 @@ from fastlbp.errors import InputError
 from fastlbp.evaluation.identification import identify
 from fastlbp.evaluation.verification import verify
 from fastlbp.gallery.gallery import Gallery
-from fastlbp.kernels import code_cache, copying, jit
+from fastlbp.kernels import code_cache, copies, jit
 from fastlbp.keywords import checked
 from fastlbp.matching.matrix import cdist, pdist
 from fastlbp.matching.screen import MOST_UNSCREENED
@@ -74,7 +74,7 @@ def compile(
     palms = synthetic_palms(_IDENTITIES, 1, size=size)
     palm_roi(synthetic_hands(1, 1).images)
     assess(palms.images)
-    copying.expand(copying.shrink(palms.images[0]), size)  # the feature cache
+    copies.expand(copies.shrink(palms.images[0]), size)  # the feature cache
     jit.driver_address()
     for method, kind in chosen.items():
         _use(method, kind, palms.images, palms.labels)

@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 import fastlbp
 from docs.studies.flaws import COVERS, FLAWS, SHAPES, spoiled
-from fastlbp.captures.acquiring import Acquired, Acquisition
+from fastlbp.captures.acquisition import Acquired, Acquisition
 from fastlbp.captures.roi import Roi
 from fastlbp.methods import METHODS, method_class
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from docs.studies.spoiling import SPOILS, errors, is_wrong, measured
-from fastlbp.captures.decoding import EXTENSIONS
-from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.image_files import EXTENSIONS
+from fastlbp.captures.palm.location import locate
 from fastlbp.threads import thread_map
 
 

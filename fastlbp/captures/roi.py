@@ -69,7 +69,7 @@ class Roi:
 
     def palm(self, picture: NDArray, landmarks: NDArray | None = None, before: NDArray | None = None) -> Region:
         """Find and cut the palm. In a burst, the networks start from the landmarks of the frame `before`."""
-        from fastlbp.captures.palm.locating import locate, locate_in_photo
+        from fastlbp.captures.palm.location import locate, locate_in_photo
         from fastlbp.captures.palm.square import cut
 
         picture = np.ascontiguousarray(picture)

@@ -146,7 +146,7 @@ roi_options = group(
     option(
         "--roi",
         type=choice(*ROI_MODES),
-        help="How to find the region of interest (ROI). palm: by the hand's outline on a dark ground. "
+        help="How to find the region of interest (ROI). palm: by the hand's outline on a dark background. "
         "photo: in any photograph. centroid: for dorsal veins. none: the image is already an ROI.",
     ),
     landmarks_option,

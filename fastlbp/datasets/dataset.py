@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.arrays import Array
 from fastlbp.captures import usual_preset
-from fastlbp.captures.acquiring import Acquisition, Capture
-from fastlbp.captures.decoding import EXTENSIONS, FORMATS, decode
-from fastlbp.captures.degrading import Degradation
+from fastlbp.captures.acquisition import Acquisition, Capture
+from fastlbp.captures.degradation import Degradation
+from fastlbp.captures.image_files import EXTENSIONS, FORMATS, decode
 from fastlbp.captures.quality.assessment import shows_whole_hands
 from fastlbp.captures.roi import Roi, is_camera_frame
 from fastlbp.datasets.folders import compile_pattern, label_by_folders, label_by_pattern, mixture, pick

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlbp.captures.decoding import EXTENSIONS
+from fastlbp.captures.image_files import EXTENSIONS
 from fastlbp.errors import InputError
 
 Listing = dict[str, list[str]]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.captures.decoding import EXTENSIONS
+from fastlbp.captures.image_files import EXTENSIONS
 from fastlbp.captures.palm.square import POINTS, as_landmarks
 from fastlbp.datasets import tables
 from fastlbp.datasets.labels import MISSING, Labelled, Part, labelled, name_key, part_named

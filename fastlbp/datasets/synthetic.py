@@ -113,7 +113,7 @@ def synthetic_palms(
 def synthetic_veins(
     identities: int, samples: int, *, sessions: int = 2, size: int = 128, seed: int = 0, first: int = 0
 ) -> Synthetic:
-    """Make synthetic dorsal hands on a dark ground, in frames of 480 × 640 that need the centroid ROI.
+    """Make synthetic dorsal hands on a dark background, in frames of 480 × 640 that need the centroid ROI.
 
     Parameters
     ----------
@@ -137,7 +137,7 @@ def synthetic_veins(
 
 
 def synthetic_hands(identities: int, samples: int, *, sessions: int = 2, seed: int = 0, first: int = 0) -> Synthetic:
-    """Make synthetic whole hands on a dark ground, in frames of 480 × 640 that need the palm's ROI.
+    """Make synthetic whole hands on a dark background, in frames of 480 × 640 that need the palm's ROI.
 
     Parameters
     ----------
@@ -372,7 +372,7 @@ def _hand_visit(hand: tuple[NDArray, NDArray], number: int, rng: Generator) -> I
         matrix = np.array([(across.real, down.real, corner.real), (across.imag, down.imag, corner.imag)])
         canvas = cv2.convertScaleAbs(skin * _outline(tips), alpha=np.exp(0.08 * gain) / 255)
         image = cv2.warpAffine(canvas, matrix, FRAME[::-1], borderMode=cv2.BORDER_REPLICATE)
-        image = cv2.add(image, rng.integers(8, 16, FRAME, np.uint8))  # the ground, and the sensor's noise
+        image = cv2.add(image, rng.integers(8, 16, FRAME, np.uint8))  # the background, and the sensor's noise
         digits = np.linspace([thumb, *knuckles], tips[::-1], 4, axis=1)
         points = np.array([*((0.5, -0.5) if mirrored else (-0.5, 0.5)), wrist, *digits.flat])
         yield image, midpoint + _SPACING * (points.real * across + points.imag * down)

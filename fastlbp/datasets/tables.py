@@ -18,7 +18,7 @@ from typing import NamedTuple, TextIO
 
 from fastnumbers import try_float
 
-from fastlbp.captures.decoding import EXTENSIONS
+from fastlbp.captures.image_files import EXTENSIONS
 from fastlbp.datasets.labels import MISSING, name_key, plain_name
 from fastlbp.datasets.listing import printable
 from fastlbp.errors import InputError

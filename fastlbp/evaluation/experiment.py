@@ -14,7 +14,7 @@ from fastlbp.datasets.listing import some
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, refuse_given
-from fastlbp.matching.combining import normalised, standardised
+from fastlbp.matching.combinations import normalised, standardised
 from fastlbp.matching.comparison import Comparison, Scores, as_features, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import Measurement

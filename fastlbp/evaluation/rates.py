@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, real_number
-from fastlbp.kernels.reducing import Thresholds
+from fastlbp.kernels.reductions import Thresholds
 from fastlbp.keywords import checked
 from fastlbp.matching.reducers import NonMatedCounts, place_thresholds
 from fastlbp.matching.tiles import Job, Tile

@@ -15,12 +15,12 @@ from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.intervals import Resampled
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
+from fastlbp.experiments.databases import warn_of_duplicates
 from fastlbp.experiments.evaluation import evaluate
-from fastlbp.experiments.loading import warn_of_duplicates
 from fastlbp.experiments.papers import Studies, as_study, databases_in, each_database
 from fastlbp.experiments.systems import Fuse
 from fastlbp.keywords import advice, checked, refuse_given
-from fastlbp.matching.combining import FUSION
+from fastlbp.matching.combinations import FUSION
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.tiles import Job, Part, Reducer, Tile
 from fastlbp.matching.walk import walk

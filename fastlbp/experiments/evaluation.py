@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar, Unpack
 
 import numpy as np
 
-from fastlbp.captures.degrading import levels_of
+from fastlbp.captures.degradation import levels_of
 from fastlbp.errors import InputError
 from fastlbp.evaluation.experiment import log_warnings, refuse_seed
 from fastlbp.evaluation.findings import Degraded, Difference, Trial, differences
 from fastlbp.evaluation.identification import Identification
 from fastlbp.evaluation.verification import Verification
-from fastlbp.experiments.loading import RunReader, as_database, warn_of_duplicates
+from fastlbp.experiments.databases import RunReader, as_database, warn_of_duplicates
 from fastlbp.experiments.plan import Plan, Task, best_of_sweep, degraded_points, sweep_settings
 from fastlbp.experiments.systems import Distances, Fuse, check_systems, fusion_parts, given_systems, method_systems
 from fastlbp.keywords import advice, checked, refuse_given
@@ -24,7 +24,7 @@ from fastlbp.methods.choice import Methods, listed
 from fastlbp.report import sections, text
 from fastlbp.report.document import Contents, Report, hands_of, recorded
 from fastlbp.report.tables import Table
-from fastlbp.scores.writing import export_scores, score_files
+from fastlbp.scores.writer import export_scores, score_files
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, ReadOptions, Source, holds_features, title_of
 

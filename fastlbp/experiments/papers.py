@@ -13,7 +13,7 @@ from fastlbp.evaluation.findings import Claim, Contest, Result, Study
 from fastlbp.evaluation.identification import Identification, Training
 from fastlbp.evaluation.rates import FMR_LEVELS
 from fastlbp.evaluation.verification import Verification
-from fastlbp.experiments.loading import warn_of_duplicates
+from fastlbp.experiments.databases import warn_of_duplicates
 from fastlbp.experiments.plan import Plan, later_visits
 from fastlbp.experiments.systems import Distances
 from fastlbp.keywords import checked

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.captures.degrading import KINDS, Degradation
+from fastlbp.captures.degradation import KINDS, Degradation
 from fastlbp.datasets.listing import places
 from fastlbp.datasets.manifest import read_pair_list
 from fastlbp.datasets.sessions import first_visits
@@ -21,16 +21,15 @@ from fastlbp.evaluation.findings import Degraded, Trial
 from fastlbp.evaluation.identification import Training, identification, places_by_identity
 from fastlbp.evaluation.rates import runs_backwards
 from fastlbp.evaluation.verification import PROTOCOLS, Verification, verification
-from fastlbp.experiments.loading import split_identities, split_shares
+from fastlbp.experiments.databases import gallery_and_probes, split_identities, split_shares
 from fastlbp.experiments.systems import Distances, Fuse, fusion_parts, fusion_weights
 from fastlbp.keywords import advice, refuse_given
-from fastlbp.matching.combining import fused
+from fastlbp.matching.combinations import fused
 from fastlbp.matching.comparison import Scores
 from fastlbp.matching.passes import Measurement, measured
 from fastlbp.matching.reducers import ScoreSink
 from fastlbp.methods.choice import Parameters, listed, parameter_key
 from fastlbp.resources import Run
-from fastlbp.store.databases import gallery_and_probes
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, FilePath, Reader, Source
 

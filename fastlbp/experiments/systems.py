@@ -19,7 +19,7 @@ from fastlbp.matching.tiles import Rows
 from fastlbp.matching.vectors import Metric
 from fastlbp.methods.base import call_alone
 from fastlbp.methods.choice import listed, method_names
-from fastlbp.scores.reading import DIRECTIONS, score_matrix
+from fastlbp.scores.reader import DIRECTIONS, score_matrix
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths, rows_of
 

@@ -14,7 +14,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquisition, Capture
+from fastlbp.captures.acquisition import Acquisition, Capture
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import is_photograph
 from fastlbp.datasets.dataset import Dataset, read_bytes, with_landmarks

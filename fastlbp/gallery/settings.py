@@ -10,7 +10,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from fastlbp import __version__
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquisition
+from fastlbp.captures.acquisition import Acquisition
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import with_landmarks
 from fastlbp.errors import InputError
@@ -23,11 +23,10 @@ from fastlbp.matching.vectors import HAMMING
 from fastlbp.methods import method_class
 from fastlbp.methods.base import Method, specimens
 from fastlbp.methods.choice import Methods, Parameters, listed, method_names, stored_methods
-from fastlbp.methods.custom import description, stored_method
+from fastlbp.methods.custom import description, is_edited, signature_of, stored_method
 from fastlbp.store.extraction import prototype_of
 from fastlbp.store.probes import Probes, captures_of, each_image, usual_roi
 from fastlbp.store.reader import Reader, holds_features
-from fastlbp.store.signatures import is_edited, signature_of
 
 
 class RoiOptions(TypedDict, total=False):

@@ -9,7 +9,7 @@ import numpy as np
 from fastlbp.arrays import Array, Features, LazyRows
 from fastlbp.datasets.labels import plain_name
 from fastlbp.errors import InputError
-from fastlbp.kernels.copying import as_uint16
+from fastlbp.kernels.copies import as_uint16
 from fastlbp.keywords import advice
 from fastlbp.matching.bit_templates import BitMatcher
 from fastlbp.matching.masked import MaskedMatcher

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.distances import dense, packed_bits, rounding, streaming, terms
+from fastlbp.kernels.distances import dense, packed_bits, rounding, streams, terms
 from fastlbp.kernels.jit import WORTH_THREADS_NS, Scratch
-from fastlbp.kernels.reducing import condense
+from fastlbp.kernels.reductions import condense
 from fastlbp.matching.bit_templates import FEW_PAIRS
 from fastlbp.matching.comparison import Comparison
 from fastlbp.matching.matchers import Matcher, Packed
@@ -172,8 +172,8 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
     """Choose the kernels and their arguments once, because a call on one pair takes only a few microseconds."""
     metric, dtype, bins, term, work = matcher.metric, matcher.dtype, matcher.bins, matcher.term, matcher.work
     rounded, floats, cubic = isinstance(term, terms.FixedChiSquare), dtype.kind == "f", metric.power == 3
-    kernel = streaming.streamed_cosine if metric.name == "cosine" else streaming.streamed
-    finish = {"chebyshev": streaming.LARGEST, "euclidean": streaming.ROOT}.get(metric.name, streaming.SUM)
+    kernel = streams.streamed_cosine if metric.name == "cosine" else streams.streamed
+    finish = {"chebyshev": streams.LARGEST, "euclidean": streams.ROOT}.get(metric.name, streams.SUM)
     total_type, whole = dense.total_type_of(term, work), dense.whole_terms(term, dtype, work)
     bin_ns, sized = 2 * dense.bin_ns(term, work), lru_cache(maxsize=8)(matcher.sized)
     # These arrays only show `direct` the types of the arguments.
@@ -185,8 +185,8 @@ def _vector_scorer(matcher: VectorMatcher) -> _DirectScorer:
         n, m = len(probes), len(gallery)
         if floats and not (probes.item(0) % 1 or gallery.item(-1) % 1 or gallery.item(m * bins // 2) % 1):
             return None  # they may all be whole numbers, which are scored as counts
-        if n > streaming.FEW:
-            if m > streaming.FEW:
+        if n > streams.FEW:
+            if m > streams.FEW:
                 return _at_once(sized(n, m), probes, gallery) if floats and n * m <= _ONE_TILE else None
             scores = score(gallery, probes)
             return None if scores is None else np.ascontiguousarray(scores.T)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.kernels.jit import Scratch
-from fastlbp.kernels.reducing import MOMENT_STEPS, Thresholds, count_non_mated, count_outranking, keep_nearest
+from fastlbp.kernels.reductions import MOMENT_STEPS, Thresholds, count_non_mated, count_outranking, keep_nearest
 from fastlbp.matching.pairs import Pairs
 from fastlbp.matching.tiles import Job, Part, Reducer, Tile
 from fastlbp.threads import get_num_threads

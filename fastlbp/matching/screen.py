@@ -16,7 +16,7 @@ import numpy as np
 
 from fastlbp.arrays import Array, aligned_empty
 from fastlbp.kernels.distances.hamming_layout import PANEL, bit_panels
-from fastlbp.kernels.distances.screening import PATCHES, SYMBOL_BITS, SYMBOLS, pick_symbols, rough_distances
+from fastlbp.kernels.distances.screen import PATCHES, SYMBOL_BITS, SYMBOLS, pick_symbols, rough_distances
 from fastlbp.matching.masked import LARGE_MASK, LEAST_OVERLAP, MaskedMatcher
 from fastlbp.matching.matchers import Matcher, Packed
 from fastlbp.matching.tiles import Rows

@@ -9,7 +9,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import checked
-from fastlbp.matching.combining import standardised
+from fastlbp.matching.combinations import standardised
 from fastlbp.matching.comparison import Comparison, number_labels
 from fastlbp.matching.matchers import Matcher
 from fastlbp.matching.passes import measured

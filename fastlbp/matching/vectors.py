@@ -12,7 +12,7 @@ from fastlbp.kernels.distances import products, tables, terms
 from fastlbp.kernels.distances.dense import bin_ns, dense_sums, finish_cosines, squared_lengths
 from fastlbp.kernels.distances.packed_bits import as_words, differing_shares
 from fastlbp.kernels.distances.rounding import tally, unscale
-from fastlbp.kernels.distances.streaming import FEW, SAFE_NORM
+from fastlbp.kernels.distances.streams import FEW, SAFE_NORM
 from fastlbp.matching.matchers import Matcher, Packed, from_panels
 from fastlbp.methods.base import Method
 from fastlbp.threads import thread_map

@@ -1,4 +1,4 @@
-"""Methods that are not built in: a user's function or class, and its description in a feature file."""
+"""Methods that are not built in: a user's function or class, and how files describe it and notice its edits."""
 
 import inspect
 import json
@@ -7,7 +7,8 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from hashlib import shake_128
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, Self
@@ -26,6 +27,13 @@ from fastlbp.methods.histogram import HistogramMethod, flat_histograms
 MethodLike = str | Method | type[Method] | Callable[[Array], ArrayLike]
 
 _BASELINE_CELLS = 32  # the side of the built-in coding methods' grid, in an ROI of the usual size
+
+# The images on which a user's method is tried: the side of their squares, their darkest level and their range.
+# They must never change, because stored signatures depend on them.
+_TRIAL_IMAGES = (1, 0, 256), (3, 10, 60), (5, 100, 60), (9, 190, 60)
+_SUMS_AN_IMAGE = 64
+_ROUNDING = 1e-3  # of the sums' spread: what another processor or library may change
+_FLIPPED_SUMS = 2  # rounding may also flip a bit or a code, and that changes a sum by more
 
 log = logging.getLogger("fastlbp")
 
@@ -83,12 +91,17 @@ class FunctionMethod(Method):
         if self._is_code(features):
             return FunctionCoding.of(self, *features.shape[1:])
         if features.ndim > 2 and np.array_equal(np.unique(features), [0, 1]):
-            log.warning(
-                "%s gives a map of 0 and 1, which is compared with no shifts. To match it as the coding methods are "
-                "matched, return booleans shaped (planes, rows, columns)",
-                self.name,
-            )
+            _warn_of_plain_map(self)
         return self
+
+
+@lru_cache(maxsize=1)  # a run tries its functions more than once
+def _warn_of_plain_map(method: FunctionMethod) -> None:
+    log.warning(
+        "%s gives a map of 0 and 1, which is compared with no shifts. To match it as the coding methods are "
+        "matched, return booleans shaped (planes, rows, columns)",
+        method.name,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -287,3 +300,46 @@ class StoredCoding(StoredMethod, CodingMethod):
 def stored_method(name: str, version: int, parameters: str, about: str) -> StoredMethod:
     kind = StoredCoding if "coding" in json.loads(about) else StoredMethod
     return kind(name=name, version=version, parameters_json=parameters, description_json=about)
+
+
+def signature_of(method: Method, size: int) -> list[float] | None:
+    """Give the signature to store. A method that is random has none, since it would always seem edited."""
+    signature = _signature(method, size)
+    return None if is_edited(method, size, signature) else signature
+
+
+def is_edited(method: Method, size: int, signature: list[float] | None) -> bool:
+    """Say whether a method's signature differs from a stored one. If either is unknown, the answer is no."""
+    if signature is None or (present := _signature(method, size)) is None:
+        return False
+    if len(present) != len(signature):
+        return True
+    changed = abs(np.subtract(present, signature)) > _ROUNDING * np.std(signature)
+    return bool(changed.sum() > _FLIPPED_SUMS)
+
+
+def _signature(method: Method, size: int) -> list[float] | None:
+    """Give weighted sums of a user's method's features of some fixed images. A built-in method has none.
+
+    Unlike a digest of the source, this changes with a closure's values, a helper or a network's weights, and stays the
+    same after a new comment or a move to another folder.
+    """
+    if method.built_in:
+        return None
+    if isinstance(method, StoredMethod):
+        return json.loads(method.description_json).get("signature")
+    noise = _noise(size * size).reshape(size, size)
+    images = [
+        darkest + noise.repeat(side, 0)[:size].repeat(side, 1)[:, :size] * levels // 256
+        for side, darkest, levels in _TRIAL_IMAGES
+    ]
+    features = method.transform(np.array(images, np.uint8))
+    values = features.view(np.uint8).reshape(len(images), -1) if features.dtype.names else features
+    places, weights = np.arange(values.shape[1]) % _SUMS_AN_IMAGE, _noise(values.shape[1])
+    weights[weights < 128] -= 256  # of either sign, and never near 0
+    return [float(total) for row in np.nan_to_num(values) for total in np.bincount(places, weights * row)]
+
+
+def _noise(count: int) -> Array:
+    """Give numbers from 0 to 255 that look random, and that no new version of a library can change."""
+    return np.frombuffer(shake_128().digest(count), np.uint8).astype(np.int64)

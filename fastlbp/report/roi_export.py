@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Capture
-from fastlbp.captures.decoding import EXTENSIONS
+from fastlbp.captures.acquisition import Capture
+from fastlbp.captures.image_files import EXTENSIONS
 from fastlbp.captures.palm.outline import eight_bit
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset, default_preset, default_roi, unreadable_error

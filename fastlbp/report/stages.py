@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 from xxhash import xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.palm.locating import locate, locate_in_photo, locate_with_fit
+from fastlbp.captures.palm.location import locate, locate_in_photo, locate_with_fit
 from fastlbp.captures.palm.outline import brightness_view, eight_bit, silhouettes
 from fastlbp.captures.palm.square import as_landmarks, is_near
 from fastlbp.datasets.listing import printable

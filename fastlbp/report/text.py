@@ -73,7 +73,7 @@ def dataset_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Duplicate images, which distort the rates: {count:,} ({examples})")
     if summary["skipped"]:
         lines.append("\n  ".join([f"Skipped as unreadable: {len(summary['skipped']):,}", *summary["skipped"]]))
-    if failed := [f"{capture['image']}: {capture['reason']}" for capture in summary["failed"]]:
+    if failed := [f"{capture['image']}: {in_options(capture['reason'])}" for capture in summary["failed"]]:
         lines += listed("Failed to acquire, and counted as rejections", failed, 3, "`fastlbp inspect`")
     return lines
 
@@ -257,7 +257,7 @@ def inspection_text(findings: dict[str, Any]) -> str:
     sections = {
         "Unreadable files": list(map(in_options, findings["unreadable"])),
         "Duplicates": [" = ".join(names) for names in findings["duplicates"]],
-        "Flawed captures": [f"{one['image']}: {one['reason']}" for one in findings["failed"]],
+        "Flawed captures": [f"{one['image']}: {in_options(one['reason'])}" for one in findings["failed"]],
         "Odd sizes": [f"{name}: {size}, not {findings['usual_size']}" for name, size in findings["odd_sizes"].items()],
         "Identities with one image": findings["single_image_identities"],
         "Likely wrong labels": [

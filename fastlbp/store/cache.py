@@ -20,8 +20,8 @@ import platformdirs
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquisition
-from fastlbp.kernels.copying import expand, shrink
+from fastlbp.captures.acquisition import Acquisition
+from fastlbp.kernels.copies import expand, shrink
 from fastlbp.methods.base import Method
 from fastlbp.resources import parse_size
 from fastlbp.store.files import HDF5_ERRORS, PARTIAL_SUFFIX, PartialFile, atomic_file, create_hdf5, open_hdf5

@@ -15,7 +15,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
+from fastlbp.captures.acquisition import Acquired, Acquisition, Capture
 from fastlbp.datasets.dataset import Dataset, unreadable_error
 from fastlbp.errors import InputError, cluster_errors
 from fastlbp.keywords import advice, checked

@@ -25,7 +25,14 @@ from fastlbp.captures.roi import Roi
 from fastlbp.errors import InputError
 from fastlbp.methods import METHODS, method_class
 from fastlbp.methods.base import Method
-from fastlbp.methods.custom import FunctionCoding, FunctionMethod, StoredMethod, description, stored_method
+from fastlbp.methods.custom import (
+    FunctionCoding,
+    FunctionMethod,
+    StoredMethod,
+    description,
+    signature_of,
+    stored_method,
+)
 from fastlbp.resources import require_disk
 from fastlbp.store.files import (
     HDF5_ERRORS,
@@ -36,7 +43,6 @@ from fastlbp.store.files import (
     open_hdf5,
     remove_partials,
 )
-from fastlbp.store.signatures import signature_of
 from fastlbp.threads import thread_map
 
 _CHUNK_BYTES = 1 << 16

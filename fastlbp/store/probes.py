@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.captures.acquiring import Acquired, Acquisition, Capture
+from fastlbp.captures.acquisition import Acquired, Acquisition, Capture
 from fastlbp.captures.palm.frames import as_frames, as_picture, checked_channels, landmarks_by_frame
 from fastlbp.captures.quality.assessment import Flaw
 from fastlbp.captures.roi import Roi

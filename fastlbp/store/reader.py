@@ -18,11 +18,11 @@ from fastlbp.errors import InputError
 from fastlbp.keywords import advice, refuse_given
 from fastlbp.methods.base import Method
 from fastlbp.methods.choice import Methods, Parameters, chosen_methods, listed, same_features, stored_methods
+from fastlbp.methods.custom import is_edited, signature_of
 from fastlbp.resources import Run, RunOptions
 from fastlbp.store.embeddings import EMBEDDING_SUFFIXES, load_embeddings
 from fastlbp.store.extraction import extract
 from fastlbp.store.features import FeatureSet, is_hdf5, open_features
-from fastlbp.store.signatures import is_edited, signature_of
 
 FilePath = str | os.PathLike[str]
 Data = FilePath | Dataset | FeatureSet

@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
-from fastlbp.captures.decoding import EXTENSIONS, decode, decode_colour
 from fastlbp.captures.grey import to_grey
+from fastlbp.captures.image_files import EXTENSIONS, decode, decode_colour
 from fastlbp.errors import InputError
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (37, 50), np.uint8)

@@ -14,7 +14,7 @@ import fastlbp
 from fastlbp import BOCV, LOBP, InputError, cdist, evaluate, load_dataset, verify
 from fastlbp.datasets.synthetic import write_database
 from fastlbp.evaluation.verification import PROTOCOLS
-from fastlbp.experiments.loading import split_identities
+from fastlbp.experiments.databases import split_identities
 from fastlbp.matching import walk
 from fastlbp.matching.bit_templates import BitMatcher
 from tests.cli.running import document, refusal, text

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import fastlbp
 from fastlbp import InputError, cdist, evaluate, verify
-from fastlbp.experiments.loading import split_identities
+from fastlbp.experiments.databases import split_identities
 from fastlbp.report.sections import verification_tables
 from tests.naive import scores as naive
 

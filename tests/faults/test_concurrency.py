@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastlbp
-from fastlbp.captures import acquiring
+from fastlbp.captures import acquisition
 from tests.cli.running import document, run
 from tests.faults.processes import exit_code, forked, needs_fork, python, wait_until
 
@@ -66,7 +66,7 @@ def test_ctrl_c_while_extracting_large_images(palm_folder, tmp_path, monkeypatch
     for number in range(600):
         (tmp_path / "data" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         (tmp_path / "data" / str(number % 2) / f"{number}.png").hardlink_to(tmp_path / "large.png")
-    touching(monkeypatch, acquiring, "decode_colour", tmp_path / "started")
+    touching(monkeypatch, acquisition, "decode_colour", tmp_path / "started")
     arguments = "extract", tmp_path / "data", "--roi", "none", "-o", tmp_path / "out.h5"
     assert seconds_to_stop(tmp_path / "started", *arguments) < CTRL_C_SECONDS
     assert list(tmp_path.glob("out.h5*")) == []

@@ -66,7 +66,7 @@ def test_each_method_has_its_own_refusals(tmp_path, monkeypatch):
 
     enrolled = palm_features(range(3))
     enrolled.features.update(palm_features(range(3), fastlbp.BOCV()).features)
-    monkeypatch.setattr("fastlbp.captures.acquiring.Acquired.refusals", refusals)
+    monkeypatch.setattr("fastlbp.captures.acquisition.Acquired.refusals", refusals)
     found = recognise(palms()[0, 2], enrolled, fpir=0.01)
     assert [(one.identity, one.reason) for one in found] == [(name(0), None), (None, "it is refused")]
     cv2.imwrite(path := str(tmp_path / "a.png"), palms()[0, 0])

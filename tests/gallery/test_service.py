@@ -113,7 +113,7 @@ def test_a_damaged_gallery_gives_no_backup(gallery, tmp_path):
 
 def test_a_small_photograph_is_not_taken_for_an_roi(tmp_path, monkeypatch):
     """The judgement misses many hands on a cluttered ground, and here it misses all."""
-    monkeypatch.setattr("fastlbp.captures.acquiring.judge", lambda rois, preset: [Judgement(preset)] * len(rois))
+    monkeypatch.setattr("fastlbp.captures.acquisition.judge", lambda rois, preset: [Judgement(preset)] * len(rois))
     hand = cv2.resize(fastlbp.synthetic_hands(1, 1).images[0, :, 80:560], (256, 256), interpolation=cv2.INTER_AREA)
     with Gallery.create(tmp_path / "told.db", roi="none") as told, Gallery.create(tmp_path / "door.db") as gallery:
         assert told.enrol("ann", hand).enrolled

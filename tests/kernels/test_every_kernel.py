@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 
 import fastlbp
 from fastlbp.captures.palm.outline import SHAPE, silhouettes
-from fastlbp.kernels import copying
+from fastlbp.kernels import copies
 from fastlbp.kernels.distances import hamming
 from fastlbp.kernels.features.patterns import least_rotations
 from fastlbp.kernels.images import outline
@@ -104,7 +104,7 @@ def counts():
     assert_array_equal(fastlbp.pdist(centred, "cityblock"), pdist(centred, "cityblock"))
     varied = np.random.default_rng(0).integers(1, [65536, 2, 1025, 1025, 3000], (1100, 5), np.uint16)
     assert_allclose(fastlbp.cdist(varied, varied[:130]), scores.distances(varied, varied[:130]), rtol=1e-5)
-    assert_array_equal(copying.as_uint16(rows.astype(np.int64)), rows)
+    assert_array_equal(copies.as_uint16(rows.astype(np.int64)), rows)
     floats = np.float32(rows[10:29, :37] + 0.5)
     assert_allclose(fastlbp.cdist(floats, floats, "euclidean"), scores.distances(floats, floats, "euclidean"), 1e-5)
     many = np.tile(floats, (1000, 1))  # enough to be run by threads
@@ -118,7 +118,7 @@ def counts():
     shares = scores.distances(unpacked, unpacked, "hamming")
     assert_array_equal(fastlbp.cdist(octets, octets, "hamming"), shares)
     assert_array_equal(fastlbp.pdist(octets, "hamming"), shares[np.triu_indices(45, 1)])
-    assert_array_equal(copying.expand(copying.shrink(octets), 333), octets)
+    assert_array_equal(copies.expand(copies.shrink(octets), 333), octets)
 
 
 def reducing():

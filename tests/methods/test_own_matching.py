@@ -99,7 +99,7 @@ def test_bits_that_would_get_no_shifts_are_named(data, caplog):
     with pytest.raises(InputError, match="CodingMethod"):
         evaluate(data, type("Mine", (fastlbp.Method,), {"describe": Code.describe}))
     evaluate(data, lambda image: code(image)[0])
-    assert "no shifts" in caplog.text
+    assert caplog.text.count("no shifts") == 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 from docs.studies.spoiling import SPOILS, errors, is_wrong
-from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.location import locate
 from fastlbp.captures.palm.square import cut
 from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms, synthetic_veins
 from fastlbp.errors import InputError

@@ -7,7 +7,7 @@ from skimage import data
 
 import fastlbp
 from fastlbp import InputError, hand_landmarks, palm_roi
-from fastlbp.captures.palm import locating, networks
+from fastlbp.captures.palm import location, networks
 from fastlbp.captures.palm.square import FINGERTIPS, JOINTS, KNUCKLES, PLACES, distortion
 from fastlbp.keywords import in_options
 from tests.cli.running import document
@@ -36,7 +36,7 @@ def test_the_square_follows_a_tilted_palm(monkeypatch, thumb, axis):
     squeeze = np.eye(2) - (1 - np.cos(np.radians(48))) * np.outer(direction, direction)
 
     def corners(matrix):
-        monkeypatch.setattr(locating, "find_points", lambda *_: usual_landmarks(thumb) @ matrix + 200)
+        monkeypatch.setattr(location, "find_points", lambda *_: usual_landmarks(thumb) @ matrix + 200)
         return in_photo(hand()).corners[0] - 200
 
     def shape(corners):
@@ -65,7 +65,7 @@ def fist():
     ],
 )
 def test_a_pose_that_cannot_be_read_has_its_reason(monkeypatch, points, words):
-    monkeypatch.setattr(locating, "find_points", lambda *_: points + 200)
+    monkeypatch.setattr(location, "find_points", lambda *_: points + 200)
     palms = in_photo(hand())
     assert words in palms.reasons[0] and not palms.found[0] and not palms.rois.any()
 

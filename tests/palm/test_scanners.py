@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fastlbp.captures.palm.locating import locate
+from fastlbp.captures.palm.location import locate
 from tests.palm.hands import corner_error
 
 # The shape, the valleys' usual midpoint and spacing, and the levels of the ground, the skin and the fittings.

@@ -8,7 +8,7 @@ from PIL import Image
 
 import fastlbp
 from fastlbp import InputError, compare, evaluate, load_dataset
-from tests.cli.running import document, refusal
+from tests.cli.running import document, refusal, text
 from tests.palm.hands import posed
 
 
@@ -112,6 +112,12 @@ def test_without_labels_an_option_is_still_obeyed_or_refused(loose, tmp_path, op
     with pytest.raises(InputError, match=words):
         fastlbp.export_rois(loose, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["verify", "inspect"])
+def test_a_command_names_the_other_finder_by_its_option(with_no_hand, command):
+    cv2.imwrite(str(with_no_hand.paths[5]), cv2.circle(np.full((480, 640), 20, np.uint8), (320, 240), 150, 180, -1))
+    assert "use --roi photo" in text(command, with_no_hand.root, "--roi", "palm")
 
 
 def test_show_draws_the_search_as_far_as_it_came(with_no_hand, tmp_path):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import fastlbp
 from docs.studies.flaws import COVERS, FLAWS, SENSORS, SHAPES, spoiled
-from fastlbp.captures.acquiring import Acquisition
+from fastlbp.captures.acquisition import Acquisition
 from fastlbp.captures.quality.assessment import Flaw, judge
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.synthetic import synthetic_hands

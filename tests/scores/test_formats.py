@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import fastlbp
 from fastlbp import InputError, rate_files
 from fastlbp.datasets import tables
-from fastlbp.scores.reading import TextScores
+from fastlbp.scores.reader import TextScores
 from tests.cli.running import document, refusal
 
 RANDOM = np.random.default_rng(1)

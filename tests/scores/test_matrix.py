@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastlbp
-from fastlbp.scores.reading import score_matrix
+from fastlbp.scores.reader import score_matrix
 from fastlbp.store.reader import Reader
 
 

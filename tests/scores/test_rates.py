@@ -8,7 +8,7 @@ from click.testing import CliRunner
 import fastlbp
 from fastlbp import InputError, rate_files
 from fastlbp.datasets import tables
-from fastlbp.scores import reading
+from fastlbp.scores import reader
 from tests.cli.running import document, refusal, text
 
 LABELS = np.repeat(["1", "01", "NA", '=a,"b"', "手", "#6", "g", "h"], 5)
@@ -51,7 +51,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("name", ["s.h5", "s.txt", "s.csv"])
 @pytest.mark.parametrize("pairs", ["all", "best-template"])
 def test_our_exports_give_back_the_figures_of_verify(tmp_path, monkeypatch, name, pairs):
-    monkeypatch.setattr(reading, "_CHARACTERS_A_BLOCK", 1000)
+    monkeypatch.setattr(reader, "_CHARACTERS_A_BLOCK", 1000)
     monkeypatch.setattr(tables, "_CELLS_A_BLOCK", 10)
     failing = FEATURES * (np.arange(40) != 7)[:, np.newaxis]
     expected = export(tmp_path / name, failing, pairs=pairs, sessions=np.arange(40) % 2)
@@ -140,7 +140,7 @@ def test_two_lists_are_paired_by_name(tmp_path, names, form):
 
 
 def test_a_sorted_list_is_streamed_and_keeps_its_distribution(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_CHARACTERS_A_BLOCK", 1 << 14)
+    monkeypatch.setattr(reader, "_CHARACTERS_A_BLOCK", 1 << 14)
     genuine, peaks = np.linspace(5, 6, 50), []
     np.savetxt(tmp_path / "a-genuine.txt", genuine)
     for repeats in (1, 20, 400):
@@ -155,7 +155,7 @@ def test_a_sorted_list_is_streamed_and_keeps_its_distribution(tmp_path, monkeypa
 
 
 def test_a_table_is_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_BLOCKS_JOINED", 2)
+    monkeypatch.setattr(reader, "_BLOCKS_JOINED", 2)
     peaks = []
     for repeats in (1, 10, 100):
         (tmp_path / "s.csv").write_text(BOB + "s0,0.bmp,s1,3.bmp,0.5\n" * 200 * repeats)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlbp
-from fastlbp.scores.writing import decimal_lines
+from fastlbp.scores.writer import decimal_lines
 
 LABELS = np.repeat(["1", "01", "NA", '=a,"b"', "手"], 6)
 NAMES = [f"+{row}.bmp" for row in range(30)]

@@ -2,7 +2,7 @@
 
 Rows are read in segments, and every pair adds its terms in the same order wherever it lies in the matrix. The rows of a
 block are copied side by side in the working type, padded with zeros, and scored two against two. A few probes are
-scored by `streaming.py` instead.
+scored by `streams.py` instead.
 """
 
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.copying import copy
-from fastlbp.kernels.distances.streaming import (
+from fastlbp.kernels.copies import copy
+from fastlbp.kernels.distances.streams import (
     FEW,
     LARGEST,
     SEGMENT_BYTES,

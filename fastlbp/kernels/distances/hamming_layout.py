@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fastlbp.arrays import CACHE_LINE, Array, aligned_empty
-from fastlbp.kernels.copying import transpose_square
+from fastlbp.kernels.copies import transpose_square
 from fastlbp.kernels.jit import Kernel, inline
 from fastlbp.kernels.simd import lane_count, load_like, peek, poke, prefetch, splat, store
 

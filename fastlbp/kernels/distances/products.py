@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlbp.arrays import Array, round_up
 from fastlbp.kernels.distances.dense import squared_lengths
-from fastlbp.kernels.distances.streaming import squared_distance
+from fastlbp.kernels.distances.streams import squared_distance
 from fastlbp.kernels.jit import Kernel
 from fastlbp.kernels.simd import (
     bitmask,

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, aligned_empty
-from fastlbp.kernels.copying import copy, transpose_square
+from fastlbp.kernels.copies import copy, transpose_square
 from fastlbp.kernels.distances.terms import Bounds, bounds_of, bracket, empty_term
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import (

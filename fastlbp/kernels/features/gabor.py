@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copies import copy
 from fastlbp.kernels.cpu import VECTOR_BYTES
 from fastlbp.kernels.features.histograms import Blocks, count_blocks
 from fastlbp.kernels.features.patterns import encode, padded_layout, replicate_edges

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copies import copy
 from fastlbp.kernels.cpu import VECTOR_BYTES
 from fastlbp.kernels.features.histograms import Blocks, count_blocks
 from fastlbp.kernels.features.patterns import labels_of, neighbours, pad, padded_layout, pattern

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array, round_up
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copies import copy
 from fastlbp.kernels.cpu import VECTOR_BYTES, look_up
 from fastlbp.kernels.jit import Kernel, Scratch, inline
 from fastlbp.kernels.simd import (

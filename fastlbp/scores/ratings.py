@@ -27,7 +27,7 @@ from fastlbp.report import sections, text
 from fastlbp.report.document import Contents, Report, Section, recorded
 from fastlbp.report.tables import Table
 from fastlbp.scores.formats import ask_for_columns, column_names
-from fastlbp.scores.reading import DIRECTIONS, ScoreFile, TwoLists, open_scores
+from fastlbp.scores.reader import DIRECTIONS, ScoreFile, TwoLists, open_scores
 from fastlbp.store.reader import FilePath
 
 Given = FilePath | tuple[FilePath, str]

@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
-from fastlbp.kernels import copying
+from fastlbp.kernels import copies
 
 
 @settings(deadline=None, derandomize=True, database=None)
 @given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2, max_side=140)))
 def test_shrinking_loses_nothing(rows):
-    assert_array_equal(copying.expand(copying.shrink(rows), rows.shape[1]), rows)
+    assert_array_equal(copies.expand(copies.shrink(rows), rows.shape[1]), rows)
 
 
 @pytest.mark.parametrize(
@@ -18,9 +18,9 @@ def test_shrinking_loses_nothing(rows):
 )
 def test_narrowing_notices_any_misfit(dtype, misfits):
     rows = np.full((3, 37), 65535, dtype)
-    assert_array_equal(copying.as_uint16(rows), rows)
+    assert_array_equal(copies.as_uint16(rows), rows)
     for value in misfits:
         for place in range(rows.size):
             spoilt = rows.copy()
             spoilt.flat[place] = value
-            assert copying.as_uint16(spoilt) is None
+            assert copies.as_uint16(spoilt) is None

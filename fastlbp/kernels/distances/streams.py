@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copies import copy
 from fastlbp.kernels.distances.terms import fold
 from fastlbp.kernels.jit import Kernel, inline
 from fastlbp.kernels.simd import (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastlbp import FeatureSet
-from fastlbp.store.databases import load_databases
+from fastlbp.experiments.databases import load_databases
 from fastlbp.store.reader import Reader
 
 SAMPLES = [(hand, shot) for hand in range(3) for shot in range(4)]

@@ -9,8 +9,8 @@ from xxhash import xxh3_64_intdigest
 
 from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
-from fastlbp.captures.decoding import decode_colour
-from fastlbp.captures.degrading import Degradation
+from fastlbp.captures.degradation import Degradation
+from fastlbp.captures.image_files import decode_colour
 from fastlbp.captures.quality.assessment import Flaw, Judgement, flat_images, judge, lack_of_skin
 from fastlbp.captures.quality.skin import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi

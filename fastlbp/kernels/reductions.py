@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.kernels.copying import copy
+from fastlbp.kernels.copies import copy
 from fastlbp.kernels.jit import Kernel
 from fastlbp.kernels.simd import fetch_add, peek, peek_row, poke
 

@@ -15,7 +15,7 @@ from fastlbp.errors import InputError
 from fastlbp.matching.reducers import ScoreSink
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
-from fastlbp.scores.reading import two_lists_of
+from fastlbp.scores.reader import two_lists_of
 from fastlbp.store.files import PartialFile, atomic_file, create_hdf5
 
 _ENDINGS = {".h5": "hdf5", ".hdf5": "hdf5", ".txt": "pyeer", ".csv": "bob"}
