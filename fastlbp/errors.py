@@ -1,6 +1,6 @@
 """The errors that the package raises, for input it cannot use and for a failed cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -60,6 +60,13 @@ def cluster_errors() -> Iterator[None]:
         raise ConnectionError("one task has killed several workers; they may need more memory") from None
     except (CancelledError, ClosedClientError) as error:
         raise ConnectionError(f"the cluster was lost: {error}") from None
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    """Give `value`, if it is one of the `choices`."""
+    if isinstance(value, str) and value in choices:
+        return value
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def real_number(name: str, value: object, low: float, high: float) -> float:

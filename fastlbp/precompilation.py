@@ -13,7 +13,7 @@ from fastlbp.captures import PRESETS
 from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.captures.quality.assessment import assess
 from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, one_of
 from fastlbp.evaluation.identification import identify
 from fastlbp.evaluation.verification import verify
 from fastlbp.gallery.gallery import Gallery
@@ -62,9 +62,7 @@ def compile(
     >>> fastlbp.compile("lobp").is_dir()  # doctest: +SKIP
     True
     """
-    if preset not in (None, *PRESETS):
-        raise InputError(f"preset must be {' or '.join(PRESETS)}, not {preset!r}")
-    presets = PRESETS if preset is None else [preset]
+    presets = PRESETS if preset is None else [one_of("preset", preset, PRESETS)]
     chosen = {
         method: kind
         for kind in reversed(presets)

@@ -14,7 +14,7 @@ from fastlbp.captures.image_files import decode_colour
 from fastlbp.captures.quality.assessment import Flaw, Judgement, flat_images, judge, lack_of_skin
 from fastlbp.captures.quality.skin import filled
 from fastlbp.captures.roi import CHOOSE_ROI, Region, Roi
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, one_of
 from fastlbp.threads import stop_if_abandoned
 
 _NO_SKIN = (Flaw.EMPTY, Flaw.WHOLE_HAND)
@@ -97,8 +97,7 @@ class Acquisition:
     degradation: Degradation | None = None
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS:
-            raise InputError(f"preset must be {' or '.join(PRESETS)}, not {self.preset!r}")
+        one_of("preset", self.preset, PRESETS)
 
     def acquire(self, captures: Iterable[Capture]) -> Acquired:
         """Acquire a batch, which should hold at most a few hundred captures so that it stays in the CPU's cache."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlbp.captures import ROI_MODES
 from fastlbp.captures.grey import as_grey, to_grey
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import InputError, one_of, whole_number
 from fastlbp.keywords import advice
 
 MAX_SIZE = 2048
@@ -48,8 +48,8 @@ class Roi:
     window: int = 360
 
     def __post_init__(self) -> None:
-        if self.mode is not None and self.mode not in ROI_MODES:
-            raise InputError(f"roi must be one of {', '.join(ROI_MODES)}, not {self.mode!r}")
+        if self.mode is not None:
+            one_of("roi", self.mode, ROI_MODES)
         object.__setattr__(self, "size", whole_number("size", self.size, 1, MAX_SIZE))
         object.__setattr__(self, "window", whole_number("window", self.window, 1))
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastlbp.captures.palm.square import PLACES, POINTS
 from fastlbp.captures.roi import MAX_SIZE, Roi
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import InputError, one_of, whole_number
 from fastlbp.threads import thread_map
 
 KINDS = ("palms", "veins", "hands")
@@ -160,8 +160,7 @@ def write_database(
     folder: str | os.PathLike[str], kind: str, identities: int, samples: int, *, size: int = 128, **options: int
 ) -> Path:
     """Write synthetic "palms", "veins" or whole "hands" under `folder`, with their `options`. No file is replaced."""
-    if kind not in KINDS:
-        raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+    one_of("kind", kind, KINDS)
     if kind != "palms":
         _refuse_size(size)
     make: Any = {"palms": partial(synthetic_palms, size=size), "veins": synthetic_veins, "hands": synthetic_hands}[kind]

@@ -266,11 +266,6 @@ def refuse_seed(seed: int) -> None:
     refuse_given("changes nothing, as this run has no intervals and draws nothing at random", seed=seed or None)
 
 
-def require_among(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Setting:
     """What a result was measured with. Its thresholds hold only for this setting."""

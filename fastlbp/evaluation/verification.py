@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from fastlbp.arrays import Array
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, one_of
 from fastlbp.evaluation.diagnosis import verification_warnings
 from fastlbp.evaluation.experiment import (
     GIVEN_GALLERY,
@@ -16,7 +16,6 @@ from fastlbp.evaluation.experiment import (
     Setting,
     log_warnings,
     refuse_seed,
-    require_among,
 )
 from fastlbp.evaluation.intervals import Interval, Resampled, resampled_rates
 from fastlbp.evaluation.rates import Rates, rate_fields
@@ -191,7 +190,7 @@ class _Protocol(NamedTuple):
 
 
 def _named_protocol(experiment: Experiment, name: str) -> _Protocol:
-    require_among("pairs", name, PROTOCOLS)
+    one_of("pairs", name, PROTOCOLS)
     images, ids = experiment.images, experiment.ids
     if name == "all" and not experiment.has_gallery:
         if (sizes := np.bincount(ids)).max() < 2:

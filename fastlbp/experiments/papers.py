@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.experiment import require_among
+from fastlbp.errors import InputError, one_of, whole_number
 from fastlbp.evaluation.findings import Claim, Contest, Result, Study
 from fastlbp.evaluation.identification import Identification, Training
 from fastlbp.evaluation.rates import FMR_LEVELS
@@ -271,7 +270,7 @@ def reproduce(
     'Chi-square has the lowest EER of the five distances'
     """
     record = recorded("reproduce", {"paper": paper, "data": data, "seed": seed, **options})
-    require_among("paper", paper, list(_PAPERS))
+    one_of("paper", paper, list(_PAPERS))
     chosen, databases, seed = _PAPERS[paper], databases_in(data), whole_number("seed", seed, 0)
 
     def study_of(number: int) -> tuple[Source, Study]:

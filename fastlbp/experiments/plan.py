@@ -15,8 +15,8 @@ from fastlbp.datasets.listing import places
 from fastlbp.datasets.manifest import read_pair_list
 from fastlbp.datasets.sessions import first_visits
 from fastlbp.datasets.tables import MAX_BYTES
-from fastlbp.errors import InputError, whole_number
-from fastlbp.evaluation.experiment import PCA, Experiment, pca_of, projected, require_among, titles
+from fastlbp.errors import InputError, one_of, whole_number
+from fastlbp.evaluation.experiment import PCA, Experiment, pca_of, projected, titles
 from fastlbp.evaluation.findings import Degraded, Trial
 from fastlbp.evaluation.identification import Training, identification, places_by_identity
 from fastlbp.evaluation.rates import runs_backwards
@@ -58,9 +58,9 @@ class Task:
         if self.task is None:
             only_gallery = self.gallery is not None and not self.pairs and self.pair_list is None
             self.task = "identify" if self.train is not None or self.folds is not None or only_gallery else "verify"
-        require_among("task", self.task, TASKS)
+        one_of("task", self.task, TASKS)
         for name in self.pairs:
-            require_among("pairs", name, PROTOCOLS)
+            one_of("pairs", name, PROTOCOLS)
         draws = {"train": self.train, "folds": self.folds, "repeats": self.repeats}
         if self.task == "verify":
             refuse_given("applies to identification only", **draws)
@@ -117,7 +117,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         whole_number("seed", self.seed, 0)
-        require_among("sides", self.sides, _SIDES)
+        one_of("sides", self.sides, _SIDES)
         if self.split is not None:
             split_shares(self.split)
         if self.fuse:

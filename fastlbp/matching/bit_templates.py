@@ -18,6 +18,7 @@ from fastlbp.methods.coding import CodingMethod, Search, Symbol, hamming_costs, 
 
 FEW_PAIRS = 3  # up to this many pairs are scored more quickly one by one than in a panel
 
+_FEW_PROBES = 2  # these go against a panel one by one, which is quicker than a team that is half empty
 _MOST_LOOKUPS = 200_000_000
 _LOOKUPS_A_NS = 250
 _MOST_PAIRED_TABLES = 15  # a 16-bit offset can reach the rows of this many tables
@@ -51,7 +52,7 @@ class BitMatcher(Matcher):
         return self.prepared(CodingMethod.packed_bits(rows))
 
     def prepared(self, bits: Array) -> Array:
-        return bit_panels(bits, 1 if len(bits) == 1 or self.lanes == 1 else PROBE_PANEL)
+        return bit_panels(bits, 1 if len(bits) <= _FEW_PROBES or self.lanes == 1 else PROBE_PANEL)
 
     def gallery(self, rows: Array) -> Packed:
         return Packed(self.lanes, (bit_panels(CodingMethod.packed_bits(rows), self.lanes),))

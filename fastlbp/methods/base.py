@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array
 from fastlbp.captures.grey import as_grey
-from fastlbp.errors import InputError, real_number, whole_number
+from fastlbp.errors import InputError, one_of, real_number, whole_number
 from fastlbp.methods import METHODS, method_class
 from fastlbp.threads import thread_map
 
@@ -221,8 +221,7 @@ class Method(ABC):
         object.__setattr__(self, name, real_number(name, getattr(self, name), low, high))
 
     def _choice(self, name: str, choices: Collection[str]) -> None:
-        if not isinstance(value := getattr(self, name), str) or value not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        one_of(name, getattr(self, name), choices)
 
 
 def _checked_features(name: str, features: ArrayLike) -> Array:

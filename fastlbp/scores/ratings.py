@@ -16,7 +16,7 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.datasets.listing import printable
 from fastlbp.datasets.tables import Row, is_image_name
-from fastlbp.errors import InputError, whole_number
+from fastlbp.errors import InputError, one_of, whole_number
 from fastlbp.evaluation.experiment import PAIR_LIST, log_warnings
 from fastlbp.evaluation.findings import Difference, differences
 from fastlbp.evaluation.rates import Rates, counted, rate_fields, runs_backwards
@@ -180,9 +180,7 @@ def rate_files(
 
 
 def _checked_direction(direction: str | None) -> str | None:
-    if direction not in (None, *DIRECTIONS):
-        raise InputError(f"the direction must be {' or '.join(DIRECTIONS)}, not {direction!r}")
-    return direction
+    return None if direction is None else one_of("the direction", direction, DIRECTIONS)
 
 
 def _with_directions(files: Any) -> list[tuple[Path, str | None]]:

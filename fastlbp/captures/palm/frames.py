@@ -12,7 +12,7 @@ from fastlbp.captures.grey import picture_levels
 from fastlbp.captures.palm.networks import find_points
 from fastlbp.captures.palm.square import POINTS
 from fastlbp.captures.roi import Region, Roi
-from fastlbp.errors import InputError
+from fastlbp.errors import InputError, one_of
 from fastlbp.threads import thread_map
 
 _CHANNELS = ("rgb", "bgr", "rgba", "bgra")
@@ -87,8 +87,7 @@ def palm_roi(
     >>> palms.rois[palms.found].shape
     (4, 128, 128)
     """
-    if roi not in ("palm", "photo"):
-        raise InputError(f'roi must be "palm" or "photo", not {roi!r}')
+    one_of("roi", roi, ("palm", "photo"))
     if roi == "photo" and landmarks is not None:
         raise InputError('landmarks= give the palm\'s ROI, and do not go with roi="photo"')
     if burst and roi != "photo":

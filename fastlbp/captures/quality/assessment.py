@@ -16,7 +16,7 @@ from fastlbp.captures.grey import as_grey
 from fastlbp.captures.quality import skin
 from fastlbp.captures.quality.limits import LIMITS, Limits
 from fastlbp.captures.quality.skin import Spectrum
-from fastlbp.errors import InputError
+from fastlbp.errors import one_of
 from fastlbp.kernels.features.gabor import gabor_filters, gabor_waves
 from fastlbp.kernels.features.grid import FoldedBank, fold_bank, grid_responses
 from fastlbp.kernels.images.survey import CELLS, SIDE, Survey, redundancy, survey
@@ -119,8 +119,7 @@ def assess(rois: ArrayLike, *, preset: str = "palm") -> Assessment:
     >>> fastlbp.assess(rois).usable.tolist()
     [True, False]
     """
-    if preset not in LIMITS:
-        raise InputError(f"preset must be {' or '.join(LIMITS)}, not {preset!r}")
+    one_of("preset", preset, LIMITS)
     judgements = _in_batches(lambda images: judge(images, preset), rois)
     reasons = [judgement.reason() for judgement in judgements]
     usable = np.array([reason is None for reason in reasons], bool)
