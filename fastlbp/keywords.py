@@ -25,6 +25,7 @@ _KIND_NAMES: dict[Any, str] = {
     Path: "a path",
     os.PathLike: "a path",
     Sequence: "a list of them",
+    Sequence[str]: "a list of names",
     Mapping: "a dict by name",
     Callable: "a function",
     type: "a class",
@@ -83,7 +84,7 @@ def _is_of_kind(value: Any, kind: Any) -> bool:
 
 
 def _kind_name(kind: Any) -> str:
-    origins = [get_origin(one) or one for one in _alternatives(kind)]
+    origins = [one if one == Sequence[str] else get_origin(one) or one for one in _alternatives(kind)]
     return " or ".join(dict.fromkeys(_KIND_NAMES.get(one) or f"a {one.__name__} object" for one in origins))
 
 

@@ -11,11 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from fastlbp.arrays import Array
+from fastlbp.captures.grey import as_grey
 from fastlbp.errors import InputError, whole_number
 from fastlbp.matching.comparison import Comparison, takes_metric
 from fastlbp.matching.search import search
 from fastlbp.methods import method_class
 from fastlbp.methods.base import Method
+from fastlbp.methods.custom import fitted_copy, learns, resolved
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -100,8 +102,9 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
     ----------
     metric, p
         As in `fastlbp.cdist`. The default is the method's own distance, or else chi-square.
-    method : transformer of this module, fastlbp.Method or name, optional
-        The method that made the features, which bit templates need. With it, X may also be images (n, h, w).
+    method : transformer of this module, fastlbp.Method, function or name, optional
+        The method that made the features, which bit templates need. With it, X may also be images (n, h, w),
+        and a copy of a method that has a `fit` is then fitted on them.
 
     Examples
     --------
@@ -115,9 +118,15 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
     def __init__(self, metric: str | None = None, p: float | None = None, method: Any = None) -> None:
         self.metric, self.p, self.method = metric, p, method
 
+    def _fitted_method(self, X: Any, labels: Array) -> Method | None:
+        if self.method is None:
+            return None
+        kind = self.method._configured() if isinstance(self.method, _Transformer) else resolved(self.method)
+        method = kind() if isinstance(kind, type) else kind
+        return fitted_copy(method, as_grey(X), labels) if learns(method) and np.ndim(X) == 3 else method
+
     def _distance(self) -> dict[str, Any]:
-        method = self.method._configured() if isinstance(self.method, _Transformer) else self.method
-        method = method_class(method)() if isinstance(method, str) else method
+        method = self.method_
         metric = self.metric or (None if method else "chi2")
         # A grid may cross a metric with a method that takes none, and p with any metric.
         metric = metric if takes_metric(method) else None
@@ -130,10 +139,12 @@ class NearestNeighbor(ClassifierMixin, BaseEstimator):
         return array.copy() if array.dtype.names else validate_data(self, X, reset=reset, copy=reset)
 
     def fit(self, X: Any, y: Any) -> Self:
-        # The rows are kept plain, because a packed Gallery suits only the processor that made it.
-        features, labels = self._features(X, reset=True), column_or_1d(y, warn=True)
-        check_consistent_length(features, labels)
+        labels = column_or_1d(y, warn=True)
+        check_consistent_length(X, labels)
         check_classification_targets(labels)
+        self.method_ = self._fitted_method(X, labels)
+        # The rows are kept plain, because a packed Gallery suits only the processor that made it.
+        features = self._features(X, reset=True)
         Comparison.of(**self._distance()).matcher(features[:1])
         self.features_, (self.classes_, self.class_of_row_) = features, np.unique(labels, return_inverse=True)
         return self

@@ -105,3 +105,28 @@ def test_a_pipeline_names_its_columns(palms):
         table = pipeline.fit_transform(images)
         assert table.columns.tolist() == pipeline.get_feature_names_out().tolist()
         assert (table.columns[0], pipeline.n_features_in_) == ("lbp__lbp0", 64 * 64)
+
+
+class Centred(fastlbp.Method):
+    metric, mean = "cosine", 0
+
+    def fit(self, images, labels):
+        self.mean = images.mean(axis=0)
+
+    def describe(self, image):
+        return image - np.float64(self.mean)
+
+
+def test_nearest_neighbours_fit_a_copy_of_a_method_and_take_a_function():
+    palms, method = fastlbp.synthetic_palms(4, 2), Centred()
+    rows = (palms.images - palms.images.mean(axis=0)).reshape(len(palms.images), -1)
+    model = estimators.NearestNeighbor(method=method).fit(palms.images, palms.labels)
+    expected = np.sort(fastlbp.cdist(rows, rows, "cosine"))[:, :3]
+    assert model.kneighbors(palms.images, 3)[0] == pytest.approx(expected, abs=1e-6) and method.mean == 0
+    for function in (lambda image: image[::4, ::4] / 2, lambda image: np.stack(np.gradient(image[::4, ::4] / 2)) > 0):
+        assert (
+            estimators.NearestNeighbor(method=function)
+            .fit(palms.images, palms.labels)
+            .score(palms.images, palms.labels)
+            == 1
+        )

@@ -266,7 +266,10 @@ def benchmark(
         own |= {**options, "on_read": on_read}
         run = evaluate(databases[number], task="both", **shared, **own)
         source = run.source._replace(title=new_names[titles[number]])
-        study = as_study([_renamed(result, new_names) for result in run.results], run.notes)
+        notes = run.notes
+        for old, new in new_names.items():  # as the parts of a fusion are listed
+            notes = [note.replace(f"× {old} ", f"× {new} ") for note in notes]
+        study = as_study([_renamed(result, new_names) for result in run.results], notes)
         results.extend(_results(source, study, run.systems, fars, Run(options.get("memory"))))
         return source, study
 

@@ -4,7 +4,6 @@ Arrays may take the place of files. The identities may be split, so that methods
 Several databases are joined into one: a gallery with its probes, or the bands or sides of the same hands.
 """
 
-import copy
 import logging
 import os
 import re
@@ -30,7 +29,8 @@ from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import as_features, number_labels
 from fastlbp.methods.base import Method, image_stack
-from fastlbp.methods.choice import Methods, Parameters
+from fastlbp.methods.choice import Methods, Parameters, listed
+from fastlbp.methods.custom import fitted_copy, learns, resolved
 from fastlbp.resources import Run
 from fastlbp.store.features import FeatureSet
 from fastlbp.store.reader import Data, Reader, Source, has_paths
@@ -163,17 +163,7 @@ def _fitted(source: Source, rows: Array, run: Run, method: Method) -> Method:
     if rois is None or data.roi is None:
         raise InputError(f"{method.name} {_NEEDS_IMAGES}")
     run.require(len(rows) * data.roi.size**2, f"the {len(rows):,} images to fit {method.name} on")
-    learner: Any = copy.deepcopy(method)  # the user's own object must not carry anything into another run
-    returned = learner.fit(rois(rows.tolist()), data.labels[rows])
-    fitted = learner if returned is None else returned
-    try:
-        hash((fitted, *fitted.parameters().values()))
-    except (TypeError, AttributeError):
-        raise InputError(
-            f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
-            "or in a field(default=None, repr=False, compare=False)"
-        ) from None
-    return fitted
+    return fitted_copy(method, rois(rows.tolist()), data.labels[rows])
 
 
 class RunReader(Reader):
@@ -194,13 +184,15 @@ class RunReader(Reader):
         """Give the features of every database, gallery and setting."""
         if split:
             self._fitters = cache(partial(self._make_fitters, databases, gallery, split, seed))
+        # This comes first, since a method that has not been fitted may fail on its first image.
+        for method in (resolved(one) for one in listed(methods) if not isinstance(one, str) or ":" in one):
+            function = getattr(getattr(method, "source", method), "function", None)  # if the user gave a callable
+            if (learns(method) and not split) or learns(function):
+                log.warning("%s is scored as it is: `fit` is called only with a split, on a `Method`", method.name)
         loaded = load_databases(self, databases, gallery, methods, settings)
         for method in loaded.whole.data.features:
-            if split and _learns(method) and loaded.whole.rois is None:
+            if split and learns(method) and loaded.whole.rois is None:
                 raise InputError(f"{method.name} {_NEEDS_IMAGES}")
-            function = getattr(getattr(method, "source", method), "function", None)  # if the user gave a callable
-            if (_learns(method) and not split) or _learns(function):
-                log.warning("%s is scored as it is: `fit` is called only with a split, on a `Method`", method.name)
         return loaded
 
     def _make_fitters(
@@ -219,11 +211,11 @@ class RunReader(Reader):
 
     def methods(self, methods: Methods, preset: str, size: int, change: Parameters | None = None) -> list[Method]:
         chosen = super().methods(methods, preset, size, change)
-        if self._fitters is None or not any(map(_learns, chosen)):
+        if self._fitters is None or not any(map(learns, chosen)):
             return chosen
         self.cache = False  # the cache cannot tell one fit from another
         fitted = self._fitters()[self._reading]
-        return [fitted(method) if _learns(method) else method for method in chosen]
+        return [fitted(method) if learns(method) else method for method in chosen]
 
     def read(self, data: Data, methods: Methods, changes: Sequence[Parameters] = ({},)) -> Source:
         self._reading = id(data)
@@ -240,10 +232,6 @@ class RunReader(Reader):
         reasons = dict.fromkeys(np.flatnonzero(~images.any(axis=(1, 2))).tolist(), "the image is black")
         described = replace(data, features=features, roi=roi, preset=preset, reasons=reasons, assessed=False)
         return Source("images", [], described, variants, None, lambda rows: images[list(rows)])
-
-
-def _learns(method: Any) -> bool:
-    return callable(getattr(method, "fit", None))
 
 
 def _not_across_sessions(cause: str) -> InputError:

@@ -281,7 +281,8 @@ def degraded_points(
     is_probe = is_probe & plan.images_of(plan.part, data)
     references, probes = (data.subset(np.flatnonzero(rows)) for rows in (~is_probe, is_probe))
     dataset = source.dataset.subset(places(probes.names, source.dataset.names))
-    cohorts, plan = distances.cohorts(reader, data), replace(plan, protocols=["all"], has_gallery=True, intervals=False)
+    cohorts, pairs = distances.cohorts(reader, data), "best-template" if plan.protocols[0] == "best-template" else "all"
+    plan = replace(plan, protocols=[pairs], has_gallery=True, intervals=False)
 
     def measure(probes: FeatureSet, run: Run) -> tuple[list[Verification], float]:
         both = gallery_and_probes(references, probes)

@@ -214,7 +214,7 @@ def _matrix_lookup(source: Any, data: FeatureSet, owner: str) -> BlockScorer:
     if matrix.shape != tuple(map(len, names)) or matrix.dtype.kind not in "buif":
         wanted = f"{count - references, references}, with a row for each probe and a column for each reference"
         shape = wanted if has_gallery else (count, count)
-        raise InputError(f"the scores of {owner} must be numbers shaped {shape}, not {matrix.shape}")
+        raise InputError(f"{owner} must be a matrix of numbers shaped {shape}, not {matrix.shape}")
     if not by_probe:
         return _square_lookup(matrix)
     look_up = lookup(matrix)
@@ -228,10 +228,11 @@ def _matrix_lookup(source: Any, data: FeatureSet, owner: str) -> BlockScorer:
 
 
 def _square_lookup(matrix: Array) -> BlockScorer:
-    """If one triangle of the matrix was left as zeros or NaN, the other serves for both orders of a pair."""
+    """If one triangle of the matrix was left as one value or as NaN, the other serves for both orders of a pair."""
 
     def is_upper(square: Array) -> bool:
-        return not any(np.nan_to_num(row[:number]).any() for number, row in enumerate(square))
+        filler = np.nan_to_num(square[-1, 0])
+        return all((np.nan_to_num(row[:number]) == filler).all() for number, row in enumerate(square))
 
     if (upper := next(filter(is_upper, (matrix, matrix.T)), None)) is None:
         return lookup(matrix)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from fastlbp.arrays import Array, Features, aligned_empty
 from fastlbp.errors import InputError
+from fastlbp.keywords import advice
 from fastlbp.methods.base import OWN_DISTANCE, Method, call_alone
 from fastlbp.methods.custom import StoredMethod, WithCode, fingerprint
 
@@ -211,6 +212,13 @@ def lookup(matrix: Array) -> BlockScorer:
     return lambda rows, columns: flat.take(rows[:, np.newaxis] * width + columns)
 
 
+_SIDE_CHECKED = 256
+_NOT_SYMMETRIC = advice(
+    "a pair has different scores in its two orders, and this protocol takes only one. If the rows are probes and the "
+    "columns are other images, give gallery_labels= too. Otherwise, take the mean of the matrix and its transpose"
+)
+
+
 class PrecomputedMatcher(Matcher):
     """A user's scores, from a matrix or a function. Each image's only feature is its number. NaN is a missing score."""
 
@@ -226,6 +234,8 @@ class PrecomputedMatcher(Matcher):
         scores = np.array(self._block(rows.copy(), columns.copy()), float, order="C")
         if scores.shape != shape:
             raise InputError(f"{self._owner} must give scores shaped {shape}, one for each pair, not {scores.shape}")
+        if diagonal_offset < len(rows):  # this protocol scores each pair in one order only
+            self._check_symmetry(scores[max(diagonal_offset, 0) :, max(-diagonal_offset, 0) :])
         if not scores.min() > -np.inf:
             missing = ~(scores > -np.inf)
             unused = np.equal.outer(rows, columns) | np.tri(*shape, -diagonal_offset, bool)
@@ -236,3 +246,10 @@ class PrecomputedMatcher(Matcher):
                 )
             scores[missing] = np.inf
         return scores
+
+    def _check_symmetry(self, from_diagonal: Array) -> None:
+        """Rounding can move a few scores, such as those near 0, but not a tenth of them."""
+        square = from_diagonal[(side := slice(min(*from_diagonal.shape, _SIDE_CHECKED))), side]
+        differs = ~np.isclose(square, square.T, 1e-3) & ~np.isnan(square) & ~np.isnan(square.T)
+        if differs.sum() > differs.size / 10:
+            raise InputError(f"{self._owner}: {_NOT_SYMMETRIC}")

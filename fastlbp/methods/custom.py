@@ -1,5 +1,6 @@
 """Methods that are not built in: a user's function or class, and how files describe it and notice its edits."""
 
+import copy
 import inspect
 import json
 import logging
@@ -171,6 +172,25 @@ def _imported(target: str) -> Any:
     if not hasattr(imported, name):
         raise InputError(f"{target}: {getattr(imported, '__file__', module)} has no {name!r}")
     return getattr(imported, name)
+
+
+def learns(method: Any) -> bool:
+    return callable(getattr(method, "fit", None))
+
+
+def fitted_copy(method: Method, images: Array, labels: Array) -> Method:
+    """Fit a copy of a method that learns. The user's own object must not carry anything into another run."""
+    learner: Any = copy.deepcopy(method)
+    returned = learner.fit(images, labels)
+    fitted = learner if returned is None else returned
+    try:
+        hash((fitted, *fitted.parameters().values()))
+    except (TypeError, AttributeError):
+        raise InputError(
+            f"the fit of {method.name} must return the fitted method, and keep what it learns in a plain attribute "
+            "or in a field(default=None, repr=False, compare=False)"
+        ) from None
+    return fitted
 
 
 def own_code(method: Method) -> list[Any]:

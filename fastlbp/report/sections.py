@@ -143,7 +143,8 @@ def degradation_table(points: Sequence[Degraded]) -> Table:
         eer = {point.method: point.eer for point in group}
         rates = map(percentage, [max(point.fta for point in group), *map(eer.get, methods)])
         rows.append([f"{kind} ({group[0].unit})", Number("" if level is None else f"{level:g}"), *rates])
-    return Table("degradation", "EER (%) with degraded probes", ["Degradation", "Level", "FTA (%)", *methods], rows)
+    caption = "EER (%) of degraded probes against references that are not degraded"
+    return Table("degradation", caption, ["Degradation", "Level", "FTA (%)", *methods], rows)
 
 
 def _add_picture(section: Section, caption: str, rows: Sequence[int], data: FeatureSet, hands: Hands) -> None:

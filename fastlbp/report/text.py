@@ -82,7 +82,10 @@ def holds_for(result: Setting, data: FeatureSet, cohort: str | None = None) -> s
     """Give the command-line options under which a result's thresholds hold."""
     options = []
     if (method := result.method) and (roi := data.roi):
-        options += [f"--method {method.name}", f"--preset {data.preset}"]
+        options += [
+            f"--method {method.name}" if method.built_in else f"your method {method.name},",
+            f"--preset {data.preset}",
+        ]
         if roi.mode:
             options.append(f"--roi {roi.mode}")
         if roi.mode == "centroid":

@@ -301,7 +301,8 @@ def _list_scores(table: Table, places: list[int]) -> list[int]:
     if numbers == places and len(table.sample) == 1:
         return places
     example = "-," * min(len(places) - 1, _MOST_COLUMNS) + "score"
-    raise ask_for_columns(f"its lines hold {len(numbers)} numbers, of which any or all could be scores", example)
+    problem = f"its lines hold {len(numbers)} numbers, of which any or all could be scores"
+    raise ask_for_columns(f"{problem}. If all are, call each column score, or else the others are left out", example)
 
 
 def _is_sorted(cells: Row) -> bool:

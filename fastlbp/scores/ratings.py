@@ -160,7 +160,7 @@ def rate_files(
             sets.append(one)
     names = own_names if names is None else [names] if isinstance(names, str) else list(names)
     if not len(set(names)) == len(names) == len(sets) or not all(names):
-        raise InputError(f"names= must give each of the {len(sets)} results a name of its own")
+        raise InputError(advice(f"names= must give each of the {len(sets)} results a name of its own"))
     intervals = len(sets) > 1 if intervals is None else intervals
     if seed and not (intervals and any(file.identified for file in sets)):
         raise InputError(advice("seed= changes nothing, as this run has no intervals"))

@@ -113,11 +113,23 @@ def test_triangles_and_data_frames_score_as_the_whole_matrix_does(data, counts, 
     scores = {
         "upper": np.triu(matrix),
         "lower": np.where(np.tri(60, k=-1), matrix, np.nan),
+        "ones": np.where(np.tri(60), 1, matrix),
+        "infinite": np.where(np.tri(60), matrix, np.inf),
         "frame": pd.DataFrame(matrix, data.names, data.names).iloc[order, order[::-1]],
     }
     features = {"rows": pd.DataFrame(counts, data.names).iloc[order]}
     whole, *others = evaluate(data, "lobp", features=features, scores=scores, pairs=pairs).results
-    assert [one.d_prime for one in others] == pytest.approx([whole.d_prime] * 4, rel=1e-3)
+    assert [one.d_prime for one in others] == pytest.approx([whole.d_prime] * 6, rel=1e-3)
+
+
+def test_scores_that_depend_on_the_order_are_refused_where_only_one_order_is_scored(data, counts):
+    matrix = cdist(counts, counts) * np.linspace(1, 1.1, 60)
+    for given in (matrix, lambda rows, columns: matrix[np.ix_(rows, columns)]):
+        with pytest.raises(InputError, match="gallery_labels"):
+            evaluate(data, [], scores={"a": given})
+    assert evaluate(data, [], scores={"a": matrix}, pairs="cross-session").results[0].genuine_pairs == 90
+    rounded = np.float32(matrix + matrix.T) * np.linspace(1, 1 + 1e-5, 60)
+    assert evaluate(data, [], scores={"a": rounded}).results[0].genuine_pairs == 150
 
 
 def test_a_missing_score_is_named(data, counts):
@@ -206,6 +218,11 @@ def test_a_sweep_chooses_on_one_half_and_reports_the_other(data, monkeypatch):
     method = run.results[0].method
     for rows, error in ((half, chosen.error), (~half, run.results[0].eer)):
         assert verify(method.transform(data.images()), data.labels, method=method, subset=rows).eer == error
+
+
+def test_degradation_follows_the_best_template(data):
+    run = evaluate(data, "hog", degrade={"blur": 1}, pairs=["best-template", "cross-session"])
+    assert run.degradation[0].eer == run.results[0].eer != run.results[1].eer
 
 
 def test_degradation_touches_the_probes_alone_and_is_seeded(data):

@@ -185,3 +185,9 @@ def test_the_tables_name_the_rates_with_and_without_failed_captures(data, images
     fnmr, frr = acquired.fnmr_at(0.01), 1 - (1 - acquired.fnmr_at(0.01)) * acquired.genuine_pairs / 150
     assert (tables["fnmr"][3], tables["frr"][3]) == (f"{100 * fnmr:.3f}", f"{100 * frr:.3f}")
     assert re.search(rf"FMR +FRR +FAR +FNMR .*\n.*\n1% +{frr:.3%} \[.*\] +\S+ +{fnmr:.3%}", str(run))
+
+
+def test_a_method_that_needs_a_split_is_named_before_it_fails(data, caplog):
+    with pytest.raises(AttributeError, match="mean"):
+        evaluate(data, Centred)
+    assert "`fit` is called only with a split" in caplog.text
