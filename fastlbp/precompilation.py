@@ -93,5 +93,6 @@ def _use(method: Method, preset: str, images: Array, labels: Array) -> None:
             search(features[:probes], gallery, distinct=True)
         gallery.identify(images[0], 0.01)
         gallery.enrol("new", images[-2:])
+        gallery.enrol("new", images[[-1, -2, -1]], replace=True)  # three probes take another kernel than two
     if type(method) is Elastic:  # a large gallery is screened
         search(features[:2], np.resize(features, MOST_UNSCREENED + 1), method=method, exhaustive=False)

@@ -22,6 +22,7 @@ hands = fastlbp.synthetic_hands(23, 1).images.reshape(23, 2, 480, 640)
 with fastlbp.Gallery.create("door.db", method=name, roi="palm") as gallery:
     for number, frames in enumerate(hands[:22]):
         gallery.enrol(f"hand {number}", frames)
+    gallery.enrol("three frames", [*hands[22], hands[22, 0] // 2])
     gallery.identify(hands[22], 0.01)
     gallery.verify("hand 1", hands[3, 0].astype(np.uint16) * 200, 0.01)
     gallery.remove("hand 2")

@@ -121,6 +121,7 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exh
 
     If FILE does not exist, it is created. It then keeps its method and its way of cutting the ROI.
     """
+    from fastlbp.datasets.tables import is_image_name
     from fastlbp.gallery.gallery import enrol_in_file
     from fastlbp.store.reader import Reader
 
@@ -128,6 +129,8 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exh
     identity, sources = (None, Path(words[0])) if len(words) == 1 else (words[0], list(map(Path, words[1:])))
     if replace and identity is None:
         raise click.UsageError("--replace needs a name and images, not a whole database")
+    if identity is not None and is_image_name(identity) and Path(identity).is_file():
+        raise click.UsageError(f"{format_filename(identity)} is an image: give a NAME before the images")
     method, metric, p = (given.pop(name) for name in ("method", "metric", "p"))
     reader = Reader(**keywords(given | {"no_cache": True}))
     how = {"check": not no_check, "exhaustive": exhaustive, "replacing": replace}
@@ -144,6 +147,8 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exh
 @group(_file, argument("names", metavar="NAME...", nargs=-1, required=True), options.cache_option, options.json_option)
 def remove(path: Path, names: tuple[str, ...], cache: Path | None, as_json: bool) -> None:
     """Erase people from the gallery and from the feature cache."""
+    if cache and not cache.is_dir():  # a typing error would leave the people in the real cache
+        raise click.UsageError(f"--cache {format_filename(cache)}: no such folder")
     with fastlbp.Gallery.open(path, cache=cache or True) as opened:
         opened.remove(*names)
     echo({"removed": names}, f"Removed {', '.join(names)}")

@@ -252,6 +252,8 @@ def _opened_gallery(
     if distances.normalize == "cohort":
         raise InputError(advice("normalize= does not apply to a gallery, which keeps its own distance"))
     refuse_given("does not apply to a gallery, which is searched in this process", client=reader.client)
+    if is_path(reader.cache):
+        raise InputError(advice("cache= does not apply to a gallery, which holds its own templates"))
     if not isinstance(given, Gallery):
         return Gallery._in_file(open_file(Path(given), methods, distances.metric, distances.p, reader))
     given._for_images().agreed(methods, distances.metric, distances.p, reader)

@@ -123,13 +123,14 @@ def checked_name(identity: object) -> str:
 
 
 def from_images(
-    settings: Settings, identity: str, images: Any, channels: str | None, landmarks: Any, first: bool
+    settings: Settings, identity: Any, images: Any, channels: str | None, landmarks: Any, first: bool
 ) -> NewHands:
     """Read the captures of one hand, of which at least one must be usable.
 
     The `first` images of a gallery are also searched for whole hands, which takes time.
     """
-    identity, probes = checked_name(identity), settings.probes(images, channels, landmarks)
+    checked_name(str(identity))
+    probes = settings.probes(images, channels, landmarks)
     try:
         acquired = probes.acquired(burst=True)
         _refuse_photographs(probes.acquisition, probes.captures[:_LOOKED_AT] if first else [])
@@ -219,6 +220,14 @@ def _stored_templates(settings: Settings, data: FeatureSet, title: str) -> Array
     return templates
 
 
+def as_stored(members: Members, new: NewHands) -> NewHands:
+    """Give each identity the spelling that it has in the gallery or, if it is new, its plain spelling."""
+    typed = new.labels.identities.tolist()
+    stored = {name: plain_name(name) if isinstance(name, str) else name for name in typed}
+    stored |= {name: members.identities(rows)[0] for name, rows in members.rows_by_name(list(stored)).items()}
+    return new._replace(labels=new.labels._replace(identities=np.array([stored[name] for name in typed], object)))
+
+
 def enrol(members: Members, new: NewHands, check: bool, exhaustive: bool) -> Enrolment:
     """Add the templates that pass the checks. If it raises, the caller must undo the changes."""
     count, risk = len(members), members.risk
@@ -244,14 +253,13 @@ def enrol(members: Members, new: NewHands, check: bool, exhaustive: bool) -> Enr
 
 def _not_yet_held(members: Members, new: NewHands) -> tuple[Labels, Array]:
     """Leave out the templates that their identity has already, so that an enrolment can be repeated after a crash."""
-    names, templates = new.labels.identities.copy(), new.templates
+    names, templates = new.labels.identities, new.templates
     known, keep = members.rows_by_name(list(dict.fromkeys(names))), np.ones(len(names), bool)
     for row, name in enumerate(names.tolist() if known else ()):
-        if name in known:
+        if name in known and members.identities(known[name])[0] == name:
             held = members.templates(known[name]).astype(templates.dtype, copy=False)
             keep[row] = templates[row].tobytes() not in {template.tobytes() for template in held}
-            names[row] = members.identities(known[name])[0]
-    return new.labels._replace(identities=names).take(keep), templates if keep.all() else templates[keep]
+    return new.labels.take(keep), templates if keep.all() else templates[keep]
 
 
 class _Checks:

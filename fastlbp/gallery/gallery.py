@@ -13,11 +13,11 @@ import numpy as np
 from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
 from fastlbp.errors import EnrolmentError, InputError, whole_number
-from fastlbp.gallery.enrolment import Enrolment, NewHands, checked_name, enrol, from_database, from_images
+from fastlbp.gallery.enrolment import Enrolment, NewHands, as_stored, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of, open_file
 from fastlbp.gallery.match import Match, Matches, best_of, matches_in
 from fastlbp.gallery.members import Labels, Members
-from fastlbp.gallery.risk import checked_rate, evenly
+from fastlbp.gallery.risk import checked_rate, evenly, has_decoys
 from fastlbp.gallery.settings import GalleryOptions, RoiOptions, Settings
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import Comparison, as_features
@@ -91,7 +91,7 @@ class Gallery:
     _file: GalleryFile | None = None
     _labelled = True
     _channels: str | None = None
-    _cache: bool | FilePath = False
+    _cache: bool | FilePath
 
     @checked
     def __init__(
@@ -110,6 +110,7 @@ class Gallery:
         features = as_features(features)
         references = References.of(Comparison.of(method, metric, p, normalize, cohort), features, labels, Run())
         self._labelled, self._channels = labels is not None, checked_channels(channels)
+        self._cache = method is not None  # with no method, it never gets an image that the cache could know
         if method is not None:
             reader = Reader(**options)
             roi, preset = reader.region(Roi()), reader.preset or getattr(method, "preset", "palm")
@@ -367,11 +368,13 @@ class Gallery:
         return self._enrol(new, check, exhaustive)
 
     def _enrol(self, new: NewHands, check: bool, exhaustive: bool, replacing: bool = False) -> Enrolment:
+        if not check:
+            refuse_given("belongs to the checks, so it does not go with check=False", exhaustive=exhaustive)
         with self._writing() as members:
+            new = as_stored(members, new)
             rows = members.rows_of(new.labels.identities[0]) if replacing else np.empty(0, np.int64)
             digests = members.labels.digests[rows]
             if len(rows):
-                new.labels.identities[:] = members.identities(rows)[0]
                 members.drop(rows)
             if not len(members):
                 members.cut = new.cut
@@ -381,33 +384,34 @@ class Gallery:
             self._forget(digests)
             return enrolment
 
-    def _name(self, identity: Any) -> str:
+    def _name(self, identity: Any) -> Any:
         """Check a name, and keep its spelling. Features in memory may be labelled with numbers."""
         is_number = isinstance(identity, Integral) and self._file is None
         checked_name(str(identity) if is_number else identity)
-        return str(identity)
+        return int(identity) if is_number else str(identity)
 
     def rename(self, identity: str, new: str) -> None:
         """Give an identity another name. It is an `InputError` if somebody else has that name."""
-        name, new = self._name(identity), checked_name(self._name(new))
+        name, new = self._name(identity), self._name(new)
         with self._writing() as members:
             if not len(rows := members.rows_of(name)):
                 raise InputError(f"nobody is enrolled as {name}")
             if len(np.setdiff1d(members.rows_of(new), rows)):
                 raise InputError(f"somebody else is enrolled as {new}")
-            members.rename(rows, new)
+            members.rename(rows, checked_name(new) if isinstance(new, str) else new)
 
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
 
-        If one is not enrolled, that is an `InputError`, and nobody is removed.
+        If one is not enrolled, that is an `InputError`, and nobody is removed. The rows that were given to
+        `Gallery(features)` name no image, so they cannot be found in the cache.
         """
         if not (names := list(dict.fromkeys(map(self._name, identities)))):
             return
         with self._writing() as members:
             known = members.rows_by_name(names)
             if unknown := [name for name in names if name not in known]:
-                raise InputError(f"nobody is enrolled as {', '.join(unknown)}")
+                raise InputError(f"nobody is enrolled as {', '.join(map(str, unknown))}")
             rows = np.unique(np.concatenate(list(known.values())))
             # The cache goes first: once the digests are gone, nothing could find these people in it.
             self._forget(members.labels.digests[rows])
@@ -553,6 +557,8 @@ def enrol_in_file(
     if not path.exists():
         settings = Settings.chosen(method, metric, p, reader, sources)
         new = read(settings)
+        if identity is not None and has_decoys(settings.method):  # with decoys, an empty gallery can refuse them too
+            enrol(settings.no_members(), new, how["check"], exhaustive=False)
         try:
             file = create_file(path, settings)
         except InputError:

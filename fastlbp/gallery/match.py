@@ -25,8 +25,8 @@ _UNDECIDED = advice(
 class Candidate(NamedTuple):
     """One of the nearest identities, with its `distance` and the name of its nearest `image`.
 
-    `match` says whether that distance is within the threshold, and is the candidate's truth. With no threshold it is
-    None, and asking for the truth is an `InputError`.
+    `match` says whether that distance is within the threshold, and so does `bool(candidate)`. With no threshold,
+    `match` is None, and `bool(candidate)` is an `InputError`.
 
     Examples
     --------
@@ -49,7 +49,7 @@ class Candidate(NamedTuple):
 class Match:
     """What `compare`, `recognise` and a `Gallery` give. It is true only if the hand is accepted.
 
-    If no threshold or risk was given, nothing was decided, and asking for its truth is an `InputError`.
+    If no threshold or risk was given, nothing was decided, and `bool(match)` is an `InputError`.
 
     Attributes
     ----------
@@ -196,11 +196,11 @@ def best_of(frames: Matches, claim: str | None, normalised: bool) -> Match:
     if best:
         return best
     if best.threshold is None:
-        reason = f"nobody is enrolled as {claim}" if claim else "nobody is enrolled"
+        reason = f"nobody is enrolled as {claim}" if claim is not None else "nobody is enrolled"
     elif best.threshold < 0 and not normalised:
         reason = "this gallery can accept nobody at so low a risk: enrol more people, or allow a higher risk"
     else:
-        reason = f"it does not match the hand of {claim}" if claim else "it matches no enrolled hand"
+        reason = f"it does not match the hand of {claim}" if claim is not None else "it matches no enrolled hand"
     return replace(best, reason=reason)
 
 

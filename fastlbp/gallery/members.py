@@ -221,15 +221,15 @@ class Members:
         """For each row, the first row of its identity."""
         return _first_places(self.labels.identities, self._keys)
 
-    def rows_of(self, name: str) -> Array:
+    def rows_of(self, name: Any) -> Array:
         """Find the templates of an identity, however its name is typed. Among similar names, the spelling decides."""
         rows = np.flatnonzero(self._keys == _keys_of([name]))
         for spelling in (plain_name, str):
             if len(set(names := self.identities(rows))) > 1:
-                rows = rows[[spelling(str(held)) == spelling(name) for held in names]]
+                rows = rows[[spelling(str(held)) == spelling(str(name)) for held in names]]
         return rows
 
-    def rows_by_name(self, names: list[str]) -> dict[str, Array]:
+    def rows_by_name(self, names: list[Any]) -> dict[Any, Array]:
         """Do what `rows_of` does for many names, and leave out those that are not enrolled."""
         keys = _keys_of(names)
         known = np.isin(keys, self._keys[np.isin(self._keys, keys)])  # `isin` is quick only if its second set is small
@@ -418,7 +418,7 @@ class Members:
         known["row"], known["other"] = places[known["row"]], places[known["other"]]
         self.nearest = self._resampled(known[(known["row"] != _NO_ROW) & (known["other"] != _NO_ROW)])
 
-    def rename(self, rows: Array, name: str) -> None:
+    def rename(self, rows: Array, name: Any) -> None:
         identities, keys = self.labels.identities.astype(object), self.labels.keys.copy()
         identities[rows], keys[rows], self.changed = name, 0, np.append(self.changed, rows)
         self.relabel(self.labels._replace(identities=identities, keys=keys))

@@ -125,7 +125,8 @@ class Settings:
             like = np.full((1, like.shape[1]), 0.5, dtype if dtype.kind == "f" else float)
         comparison = Comparison.of(self.method, self.metric, self.p)
         matcher, (scored,) = comparison.matcher(like)
-        references = References(comparison, matcher, scored[:0], Rows.whole(scored[:0]), None)
+        no_rows = replace(Rows.whole(scored[:0]), ids=np.empty(0, np.int64))
+        references = References(comparison, matcher, scored[:0], no_rows, None)
         return Members.packed(references, Labels.of([], []))
 
     def probes(self, images: Any, channels: str | None, landmarks: Any) -> Probes:

@@ -26,7 +26,7 @@ _BYTES_A_NEIGHBOUR = 16
 class Neighbours(NamedTuple):
     """The result of `search`: `distances`, and `indices` of rows of the gallery. Both are shaped (probes, k).
 
-    A search decides nothing, so asking for its truth is an `InputError`.
+    A search decides nothing, so `bool()` of it is an `InputError`.
 
     Examples
     --------

@@ -55,3 +55,18 @@ def test_a_wrong_roi_leaves_no_file(tmp_path):
     assert not door.exists()
     text("gallery", "enrol", door, "ann", frame, "--roi", "palm")
     assert document("search", hands[1], "--gallery", door)["results"][0]["identity"] == "ann"
+
+
+def test_a_refused_first_enrolment_leaves_no_file(tmp_path, images):
+    door = tmp_path / "door.db"
+    assert "not of one hand" in refusal("gallery", "enrol", door, "ann", images[0][0], images[1][0], "--method", "bocv")
+    assert "give a NAME" in run("gallery", "enrol", door, *images[0][:2]).stderr
+    assert not door.exists()
+
+
+def test_options_that_would_do_nothing_are_refused(tmp_path, images):
+    text("gallery", "enrol", door := tmp_path / "door.db", "ann", images[0][0])
+    assert "--exhaustive" in refusal("gallery", "enrol", door, "bo", images[1][0], "--no-check", "--exhaustive")
+    assert "--cache" in refusal("search", images[0][1], "--gallery", door, "--cache", tmp_path)
+    assert "no such folder" in run("gallery", "remove", door, "ann", "--cache", tmp_path / "typo").stderr
+    assert document("gallery", "list", door)["identities"] == {"ann": 1}

@@ -325,6 +325,10 @@ def test_the_names_that_an_earlier_release_stored_are_found(path, monkeypatch):
             assert [person for person in (4, 5) if gallery.verify(claim, palms()[person, 2])] == [names[claim][0]]
         assert gallery.verify("Zo\u00eb", palms()[0, 2]) and gallery.verify("Bo 7", palms()[3, 2]).identity == "Bo  ７"
         assert gallery.verify("Ann", palms()[1, 2]) and not gallery.verify("ann", palms()[1, 2])
+        for twin, person in (("１２", 5), ("ann", 2)):
+            assert gallery.enrol(twin, palms()[person, 1]).enrolled == {twin: 1}
+            assert gallery.enrol(twin, palms()[person, 2], replace=True).enrolled == {twin: 1}
+        assert gallery.summary()["identities"] == dict.fromkeys(names, 1)
         gallery.remove("Zo\u00eb", "ann", "１２")
         assert gallery.identities == ["12", "Ann", "Bo  ７"]
 

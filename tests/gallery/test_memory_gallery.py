@@ -47,6 +47,10 @@ def test_labels_may_be_numbers():
     method = fastlbp.Elastic()
     gallery = Gallery(method.transform(palms()[:3, 0]), [10, 9, 8], method=method)
     assert gallery.identify(palms()[1, 1]).identity == 9 and gallery.verify(10, palms()[0, 1])
+    gallery.enrol(0, palms()[4, 0])
+    gallery.rename(0, 7)
+    assert gallery.identify(palms()[4, 1]).identity == 7
+    gallery.remove(7)
     gallery.remove(9)
     gallery.enrol("ann", palms()[4, 0])
     gallery.enrol(8, palms()[2, 1])

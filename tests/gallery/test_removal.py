@@ -75,6 +75,15 @@ def test_nothing_is_left_after_a_long_history(tmp_path):
         assert b"guest" not in everything_in(tmp_path) and len(gallery) == 0
 
 
+def test_a_gallery_in_memory_erases_from_the_cache_too(palm_folder):
+    data, method = fastlbp.load_dataset(palm_folder), fastlbp.Elastic()
+    gallery = Gallery(fastlbp.extract(data, method).features[method][:1], ["ann"], method=method)
+    gallery.enrol("bo", data.paths[-1])
+    assert fastlbp.extract(data, method).computed == 0
+    gallery.remove("bo")
+    assert fastlbp.extract(data, method).computed > 0
+
+
 def test_enrolment_caches_nothing(palm_folder, tmp_path, private_cache):
     with Gallery.create(tmp_path / "door.db") as gallery:
         gallery.enrol_database(palm_folder)
