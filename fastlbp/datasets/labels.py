@@ -24,7 +24,7 @@ _FULL_OR_HALF_WIDTH = re.compile("[\uff01-\uffee]+")
 _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 
 Part = dict[str, str]
-"""A side, a finger and an aspect, or some of them. Images that differ in any are different identities."""
+"""A side, a finger, the number of a hand or finger, and an aspect, or some of them. Each tells identities apart."""
 
 _SPELLINGS = {
     "side": {
@@ -73,12 +73,16 @@ def name_key(text: str) -> str:
 
 
 class Labelled(NamedTuple):
-    """The labels of some images, with one entry for each. `names` is None only for a manifest without paths."""
+    """The labels of some images, with one entry for each. `names` is None only for a manifest without paths.
+
+    A label leaves out a finger or an aspect that tells no two hands apart. Then `full_labels` has the labels with them.
+    """
 
     names: list[str] | None
     labels: NDArray[np.str_]
     sessions: NDArray[np.str_] | None
     sides: NDArray[np.str_] | None
+    full_labels: NDArray[np.str_] | None
 
 
 def labelled(
@@ -86,14 +90,27 @@ def labelled(
 ) -> Labelled:
     """Give each person and session one spelling, and each hand, finger and aspect a label of its own."""
     warn_of_alike_identities(identities)
-    labels = _respelled(identities, _same_names)
-    for kind in ("side", "finger", "aspect"):
+    labels = full = _respelled(identities, _same_names)
+    for kind in ("side", "finger", "number", "aspect"):
         values = _respelled([part.get(kind, "") for part in parts], _same_names)
-        if len(set(values)) > 1 or (kind == "side" and any(values)):
-            labels = [f"{label}_{value}" if value else label for label, value in zip(labels, values, strict=True)]
+        if not any(values):
+            continue
+        full = _with_endings(full, values)
+        # A number may count all the hands of a database, and so it is used only where one person has several.
+        if kind == "side" or (splits(labels, values) if kind == "number" else len(set(values)) > 1):
+            labels = _with_endings(labels, values)
     sessions, sides = _respelled(sessions, same_sessions), [part.get("side", "") for part in parts]
     session_array, side_array = (np.array(values, str) if any(values) else None for values in (sessions, sides))
-    return Labelled(names, np.array(labels, str), session_array, side_array)
+    return Labelled(names, np.array(labels, str), session_array, side_array, None if full == labels else np.array(full))
+
+
+def _with_endings(labels: Sequence[str], endings: Sequence[str]) -> list[str]:
+    return [f"{label}_{ending}" if ending else label for label, ending in zip(labels, endings, strict=True)]
+
+
+def splits(groups: Sequence[str], values: Sequence[str]) -> bool:
+    """Say whether some group has more than one value."""
+    return len(set(zip(groups, values, strict=True))) > len(set(groups))
 
 
 def _respelled(values: Sequence[str], choose: Callable[[list[str]], dict[str, str]]) -> list[str]:

@@ -16,7 +16,7 @@ from fastlbp.arrays import Array
 from fastlbp.captures.image_files import EXTENSIONS
 from fastlbp.captures.palm.square import POINTS, as_landmarks
 from fastlbp.datasets import tables
-from fastlbp.datasets.labels import MISSING, Labelled, Part, labelled, name_key, part_named
+from fastlbp.datasets.labels import MISSING, Labelled, Part, labelled, name_key, part_named, splits
 from fastlbp.datasets.listing import NOT_LISTED, places, printable, some
 from fastlbp.datasets.sessions import session_order
 from fastlbp.datasets.tables import Column, Rows, Table, headed, is_image_name
@@ -136,11 +136,11 @@ def _label_rows(rows: Rows, need_paths: bool) -> Labelled:
 
     labels = images.labels.tolist()
     for column in take("band"):
-        if _splits(labels, column.cells):
+        if splits(labels, column.cells):
             log.warning("The column %s has several bands for one hand, and they are pooled", column.heading)
     for place, heading in enumerate(unused):
         cells = [row[place].strip() for row in rows.cells]
-        if heading and all(map(part_named, filter(None, cells))) and _splits(labels, cells):
+        if heading and all(map(part_named, filter(None, cells))) and splits(labels, cells):
             log.warning('The column %s is ignored. If it says which hand or finger is shown, call it "side"', heading)
     return images
 
@@ -156,11 +156,16 @@ def _cells_of(role: str, columns: list[Column]) -> list[str]:
 
 
 def _filled(role: str, column: Column) -> list[str]:
+    values = set(column.cells)
     for line, cell in zip(column.lines, column.cells, strict=True):
         if MISSING.fullmatch(cell):
             raise InputError(f"line {line} has no {role}" + (f", only {cell}" if cell else ""))
         if "\n" in cell:
             raise InputError(f"the {role} that ends on line {line} spans several lines; is a quote left open?")
+        if " #" in cell and cell.partition(" #")[0].rstrip() in values:
+            raise InputError(
+                f"the {role} on line {line}, {cell!r}, may end in a comment; give comments their own lines"
+            )
     return column.cells
 
 
@@ -188,11 +193,6 @@ def _paths(rows: Rows, path_places: list[int]) -> list[str]:
     return names
 
 
-def _splits(groups: Sequence[str], values: Sequence[str]) -> bool:
-    """Say whether some group has more than one value."""
-    return len(set(zip(groups, values, strict=True))) > len(set(groups))
-
-
 def _parts(sides: list[Column], fingers: list[Column], identities: list[str]) -> list[Part]:
     """Give the side, finger and aspect of each row."""
     parts: list[Part] = [{} for _ in identities]
@@ -203,11 +203,12 @@ def _parts(sides: list[Column], fingers: list[Column], identities: list[str]) ->
                 raise InputError(f"the columns {sources[kind]}, {column.heading} could each be the {kind}; remove one")
             for part, value in zip(parts, values, strict=True):
                 part[kind] = value
-    for column in fingers:  # cells such as 2 or L1 join the label where they tell one person's fingers apart
-        hands = [f"{name_key(identity)} {part}" for identity, part in zip(identities, parts, strict=True)]
-        if not all(map(part_named, column.cells)) and _splits(hands, list(map(name_key, column.cells))):
-            for part, cell in zip(parts, _filled(column.heading, column), strict=True):
-                part["finger"] = f"{part.get('finger', '')} {cell}".strip()
+    for column in fingers:
+        if not all(map(part_named, column.cells)):  # they are cells such as 2 or L1
+            hands = [f"{name_key(identity)} {part}" for identity, part in zip(identities, parts, strict=True)]
+            is_needed = splits(hands, list(map(name_key, column.cells)))
+            for part, cell in zip(parts, _filled(column.heading, column) if is_needed else column.cells, strict=True):
+                part["number"] = f"{part.get('number', '')} {cell}".strip()
     return parts
 
 

@@ -33,7 +33,9 @@ _SEQUENCES = [
         "am pm",
         "morning noon afternoon evening night",
         "i ii iii iv v vi vii viii ix x",
-        "a b c d e f g h i j k l m n o p q r s t u v w x y z",
+        "a b c d e f g h i j k l",  # later letters are more often the initials of words, as in W2 and M3
+        "f s",
+        "g p",
     )
 ]
 _EARLIEST = {"baseline", "initial"}
@@ -77,6 +79,10 @@ _DATE_FORMS = [
         (rf"(?<![a-z])(0?[1-9]|1[0-2])[-/.]{_YEAR}", "my"),
     )
 ]
+# These begin with a smaller unit of time than they end with, as in 15-Jan, 12/23, 9:00 am or Q4 2023.
+_INCOMPLETE_DATE = re.compile(
+    rf"{_NTH}{_GAP}{_MONTH}|\d\d?/\d\d?|\d\d?(?:[:.]\d\d)* ?[ap]m|(?![sv]\d|ses|set|visit)[a-z ]*\d\d?[\W_]+{_YEAR}"
+)
 
 
 class _Term(NamedTuple):
@@ -159,6 +165,8 @@ def _meanings(names: Sequence[str]) -> dict[str, _Meaning]:
 def _terms(text: str) -> _Meaning:
     if re.fullmatch(r"-?[0-9]+\.[0-9]*[1-9]|-[0-9]+(?:\.0+)?", text):
         return (_Term("#number", float(text)),)
+    if _INCOMPLETE_DATE.fullmatch(text):
+        return (_Term(text),)  # its first number does not give the order
     terms = []
     for match in _TERM.finditer(text):
         if unit := match["unit"] or match["unit_last"]:

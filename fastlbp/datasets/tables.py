@@ -34,9 +34,10 @@ _NOT_TEXT = 'it is not UTF-8 text. Save it as "CSV UTF-8", or unpack it if it is
 
 # Headings are regular expressions for a `plain_heading`, in order of preference.
 GENUINE_HEADINGS = (
-    "(?:is)?(?:genuine|mated?|target|same(?:hand|palm|person|subject|identity|id|class)?)(?:pair|flag|label)?"
-    "|(?:ground)?truth|gt|ytrue|truelabel",
-    "(?:pair|trial|comparison)?(?:label|class|type)|y",
+    "(?:is)?(?:genuine|mated?|target)(?:pair|flag|label)?|(?:ground)?truth|gt|ytrue"
+    "|(?:true|actual|expected)(?:label|class|match)|actual|expected",
+    SAME_HEADING := "(?:is)?same(?:hand|palm|person|subject|identity|id|class)?(?:pair|flag|label)?",
+    LABEL_HEADING := "(?:pair|trial|comparison)?(?:label|class|type)|y",
     "(?:is)?match",
 )
 IMAGE_HEADINGS = ("path|key|file|filename|image|img", "templateid", "name", "")  # after one of the next two

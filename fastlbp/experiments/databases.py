@@ -22,9 +22,9 @@ from xxhash import xxh3_64_intdigest
 from fastlbp.arrays import Array, PickedRows
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.labels import identity_key
+from fastlbp.datasets.labels import identity_key, warn_of_alike_identities
 from fastlbp.datasets.listing import natural_key, some
-from fastlbp.datasets.sessions import first_visits
+from fastlbp.datasets.sessions import first_visits, same_sessions
 from fastlbp.errors import InputError, whole_number
 from fastlbp.keywords import advice, checked, refuse_given
 from fastlbp.matching.comparison import as_features, number_labels
@@ -244,10 +244,27 @@ def load_databases(
 ) -> Databases:
     """Read one database, one with its gallery, or several to be fused."""
     first, *others = reader.read_all(databases if gallery is None else [databases[0], gallery], methods, settings)
+    if gallery is not None:
+        first, *others = _with_full_labels([first, *others])
     others = [source._replace(data=_spelled_like(source.data, first.data)) for source in others]
     if gallery is not None:
         return Databases([_with_gallery(others[0], first)], _joined(others[0].data.sessions, first.data.sessions))
     return Databases(_aligned([first, *others]) if others else [first])
+
+
+def _with_full_labels(both: list[Source]) -> list[Source]:
+    """Put the finger or the aspect into the labels of probes and gallery, unless only one of them names it.
+
+    A gallery of index fingers does not need it in its own labels, but a middle finger must not be its mate.
+    """
+    full = [one.data.labels if one.data.full_labels is None else one.data.full_labels for one in both]
+    probes, references = (set(map(identity_key, set(map(str, labels)))) for labels in full)
+    if any(one.data.full_labels is None for one in both) and probes.isdisjoint(references):
+        return both
+    return [
+        one._replace(data=replace(one.data, labels=labels, full_labels=None))
+        for one, labels in zip(both, full, strict=True)
+    ]
 
 
 def _spelled_like(data: FeatureSet, model: FeatureSet) -> FeatureSet:
@@ -255,6 +272,7 @@ def _spelled_like(data: FeatureSet, model: FeatureSet) -> FeatureSet:
     known = set(model.labels.tolist())
     spellings = {identity_key(str(label)): label for label in sorted(known)}
     labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in data.labels.tolist()]
+    warn_of_alike_identities(sorted(map(str, known.symmetric_difference(labels))))
     return replace(data, labels=np.array(labels))
 
 
@@ -281,6 +299,7 @@ def gallery_and_probes(gallery: FeatureSet, probes: FeatureSet, folders: Sequenc
         labels=np.append(gallery.labels, probes.labels),
         sessions=np.repeat(["gallery", "probe"], [len(gallery), len(probes)]),
         sides=_joined(gallery.sides, probes.sides),
+        full_labels=None,
         digests=np.append(gallery.digests, probes.digests),
         skipped=gallery.skipped + probes.skipped,
         computed=gallery.computed + probes.computed,
@@ -329,11 +348,12 @@ def _matching_samples(databases: Sequence[FeatureSet]) -> list[Samples]:
 
     Names agree if they are distinct within each visit, and join over half as many samples as positions would.
     """
-    by_session = all(data.sessions is not None for data in databases)
-    by_position = [_samples(data, by_session, None) for data in databases]
+    sessions = [data.sessions for data in databases if data.sessions is not None]
+    spellings = same_sessions(np.concatenate(sessions, dtype=str).tolist()) if len(sessions) == len(databases) else {}
+    by_position = [_samples(data, spellings, None) for data in databases]
     if all(map(has_paths, databases)):
         for keys in zip(*(_name_keys(data.names) for data in databases), strict=True):
-            by_name = [_samples(data, by_session, own) for data, own in zip(databases, keys, strict=True)]
+            by_name = [_samples(data, spellings, own) for data, own in zip(databases, keys, strict=True)]
             distinct = list(map(len, by_name)) == list(map(len, databases))
             if distinct and 2 * len(_shared(by_name)) > len(_shared(by_position)):
                 return by_name
@@ -344,16 +364,17 @@ def _shared(samples: Sequence[Samples]) -> list[Any]:
     return [sample for sample in samples[0] if all(sample in others for others in samples[1:])]
 
 
-def _samples(data: FeatureSet, by_session: bool, keys: Sequence[Any] | None) -> Samples:
+def _samples(data: FeatureSet, spellings: dict[str, str], keys: Sequence[Any] | None) -> Samples:
     """Find the row of each sample. Without `keys`, the samples of a visit are numbered.
 
+    `spellings` gives one name to each capture session, or is empty if the sessions are not used.
     If all hands are of one side, the identity is the person, so that left hands can be fused with right ones.
     """
     side = f"_{data.sides[0]}" if data.sides is not None and len(set(data.sides)) == 1 else ""
     seen: Counter[tuple[str, str]] = Counter()
     samples = {}
     for row in sorted(range(len(data)), key=lambda row: natural_key(data.names[row])):
-        session = str(data.sessions[row]) if by_session and data.sessions is not None else ""
+        session = spellings[str(data.sessions[row])] if spellings and data.sessions is not None else ""
         visit = str(data.labels[row]).removesuffix(side), session
         seen[visit] += 1
         samples[*visit, seen[visit] if keys is None else keys[row]] = row

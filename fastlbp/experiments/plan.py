@@ -157,7 +157,7 @@ class Plan:
 
     def results(self, systems: Sequence[Scores], data: FeatureSet, run: Run, export: ScoreSink | None = None) -> list:
         """Measure the prepared systems, and give the results by system, then protocol, then side."""
-        subsets = self._subsets(data)
+        subsets = self.subsets(data)
         if export and (count := len(systems) * len(self.protocols) * len(subsets)) > 1:
             limit = advice("export= takes one method, metric, protocol and side")
             raise InputError(f"{limit}, and this run has {count} results")
@@ -172,7 +172,7 @@ class Plan:
             results += [result for case in zip(*by_side, strict=True) for of_side in case for result in of_side]
         return results
 
-    def _subsets(self, data: FeatureSet) -> dict[str | None, Array]:
+    def subsets(self, data: FeatureSet) -> dict[str | None, Array]:
         """Mark the images of each side that is scored on its own."""
         scored = self.images_of(self.part, data)
         if self.sides == "together":
@@ -186,7 +186,7 @@ class Plan:
         self, system: Scores, protocol: Any, data: FeatureSet, rows: Array, side: str | None, run: Run, export: Any
     ) -> Measurement[list[Any]]:
         has_gallery, identifies = self.has_gallery, isinstance(protocol, Training)
-        if self.across_sessions is not None and (identifies or protocol == "cross-session"):
+        if self.across_sessions is not None and protocol != "all":
             rows, has_gallery = rows & self.across_sessions, False  # the two are now different capture sessions
         experiment = Experiment(
             system,
@@ -279,6 +279,7 @@ def degraded_points(
         _, ids, sizes = np.unique(data.labels, return_inverse=True, return_counts=True)
         is_probe = 2 * places_by_identity(ids, np.arange(len(ids))) >= sizes[ids]
     is_probe = is_probe & plan.images_of(plan.part, data)
+    [on_side] = plan.subsets(data).values()
     references, probes = (data.subset(np.flatnonzero(rows)) for rows in (~is_probe, is_probe))
     dataset = source.dataset.subset(places(probes.names, source.dataset.names))
     cohorts, pairs = distances.cohorts(reader, data), "best-template" if plan.protocols[0] == "best-template" else "all"
@@ -287,7 +288,7 @@ def degraded_points(
     def measure(probes: FeatureSet, run: Run) -> tuple[list[Verification], float]:
         both = gallery_and_probes(references, probes)
         prepared = plan.prepared(distances.scores(both, methods, cohorts), both, run)
-        return plan.results(prepared, both, run), len(probes.reasons) / len(probes)
+        return plan.results(prepared, both, run), float(probes.failed_rows[on_side[is_probe]].mean())
 
     def measure_degraded(kind: str, level: float) -> tuple[list[Verification], float]:
         uncached = replace(reader, cache=False, memory=reader.run.memory)  # these features are used only once

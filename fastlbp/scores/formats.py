@@ -235,6 +235,10 @@ def _score_place(table: Table, header: Row) -> int:
     return last
 
 
+def _holds_marks(table: Table, place: int) -> bool:
+    return None not in map(tables.says_genuine, table.sample_column(place))
+
+
 def _two_images(table: Table) -> list[int]:
     return places if len(places := table.image_places()) == 2 else []
 
@@ -244,7 +248,10 @@ def _by_header(table: Table, header: Row, scores: list[int], is_list: bool) -> R
     if not is_list:
         names, images = headed_pair(header, tables.IMAGE_HEADINGS), _two_images(table)
         names = images if images and sorted(names) != images else names
-        mark = _only(header, tables.GENUINE_HEADINGS, "the one that marks genuine pairs")
+        # Beside a label that holds marks, "same" may be a program's own decision.
+        has_label = any(_holds_marks(table, place) for place in headed(header, [tables.LABEL_HEADING]))
+        rivals = [tables.GENUINE_HEADINGS[0], f"{tables.SAME_HEADING}|{tables.LABEL_HEADING}"]
+        mark = _only(header, rivals if has_label else tables.GENUINE_HEADINGS, "the one that marks genuine pairs")
         attack = _only(header, _ATTACK_HEADINGS, "the type of attack")
         roles = Roles("two columns", scores, names=names, mark=mark, attack=attack)
         if identities := headed_pair(header, _IDENTITY_HEADINGS):
@@ -263,7 +270,7 @@ def _by_header(table: Table, header: Row, scores: list[int], is_list: bool) -> R
 def _by_place(table: Table, places: list[int]) -> Roles:
     """Tell the format of a file without a header from the order of its columns."""
     images = _two_images(table)
-    marks = [place for place in places if None not in map(tables.says_genuine, table.sample_column(place))]
+    marks = [place for place in places if _holds_marks(table, place)]
     *others, last = places
     if len(places) == 2:
         mark, score = (last, others[0]) if marks == [last] else places

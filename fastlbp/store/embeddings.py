@@ -76,7 +76,8 @@ def load_embeddings(
         raise InputError(f"{path} cannot be read: {cause if 'pickle' in str(error) else error}") from None
     names = rows.names or [f"row {row}" for row in range(len(features))]
     digests = np.array([xxh3_64_intdigest(row.tobytes()) for row in features], np.uint64)
-    return FeatureSet({None: features}, names, rows.labels, rows.sessions, rows.sides, digests, "embeddings")
+    columns_of_rows = rows.labels, rows.sessions, rows.sides, digests
+    return FeatureSet({None: features}, names, *columns_of_rows, "embeddings", full_labels=rows.full_labels)
 
 
 def _require(run: Run, size: int) -> None:

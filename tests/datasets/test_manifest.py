@@ -14,7 +14,7 @@ def read(tmp_path):
     def read(text, **options):
         path = tmp_path / "list.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return [None if column is None else list(column) for column in read_manifest(path, **options)]
+        return [None if column is None else list(column) for column in read_manifest(path, **options)[:4]]
 
     return read
 
@@ -194,3 +194,10 @@ def test_mangled_manifests_are_read_or_refused(read, need_paths):
         loaded += 1
         assert len({len(column) for column in columns if column}) == 1 and all(columns[1])
     assert loaded > 20
+
+
+@pytest.mark.parametrize("row", ["b.png,7 # blurred,1", "b.png,7,1 #again"])
+def test_a_comment_after_a_cell_is_refused(read, row):
+    with pytest.raises(InputError, match=r"line 3.*comment"):
+        read(f"path,identity,session\na.png,7,1\n{row}\n")
+    assert read("path,identity\na.png,Subject #1\nb.png,Subject #2\n")[1] == ["Subject #1", "Subject #2"]

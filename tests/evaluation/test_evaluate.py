@@ -225,6 +225,14 @@ def test_degradation_follows_the_best_template(data):
     assert run.degradation[0].eer == run.results[0].eer != run.results[1].eer
 
 
+def test_degradation_counts_the_failures_of_its_own_side(palm_copy):
+    data = load_dataset(palm_copy)
+    data = replace(data, sides=np.where(np.arange(60) % 30 < 15, "left", "right"))
+    cv2.imwrite(str(data.paths[30]), np.zeros((128, 128), np.uint8))
+    runs = [evaluate(data, "hog", degrade={"blur": 1}, sides=side) for side in ("left", "right")]
+    assert [run.degradation[0].fta for run in runs] == [1 / 15, 0]
+
+
 def test_degradation_touches_the_probes_alone_and_is_seeded(data):
     run = evaluate(data, ["bocv"], degrade=["shift"], pairs="cross-session")
     assert [point.level for point in run.degradation] == [None, 2, 4, 8, 16, 24]
@@ -311,7 +319,8 @@ def test_each_protocol_of_a_given_gallery_has_its_own_pairs_and_name(stored, tmp
     probes, gallery = (stored.subset(np.flatnonzero((np.arange(60) % 3 == 0) == side)) for side in (False, True))
     run = evaluate(probes, gallery=gallery, pairs=PROTOCOLS)
     pairs = {result.protocol: result.genuine_pairs for result in run.results}
-    assert pairs == {"given gallery": 80, "cross-session": 20, "best-template, given gallery": 40}
+    assert pairs == {"given gallery": 80, "cross-session": 20, "best-template": 20}
+    assert evaluate(probes, gallery=gallery, pairs="best-template").results[0].genuine_pairs == 40
     assert len(list(run.save(tmp_path).parent.glob("roc-*.png"))) == 3
 
 

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from fastlbp import FeatureSet
+from fastlbp import HOG, FeatureSet, InputError, evaluate, extract, load_dataset
 from fastlbp.experiments.databases import load_databases
 from fastlbp.store.reader import Reader
 
@@ -35,3 +37,44 @@ def test_a_missing_image_does_not_shift_the_others(red, infrared):
 def test_names_that_differ_are_joined_in_sorted_order():
     first, second = joined(band("{hand}_{shot}.png", SAMPLES), band("scan9{hand}{shot}.png", SAMPLES[::-1]))
     assert first == second == list(map(list, SAMPLES))
+
+
+def test_two_databases_may_spell_their_sessions_differently():
+    plain = band("{hand}_{shot}.png", SAMPLES)
+    first, second = (replace(plain, sessions=np.tile(names, 6)) for names in (["1", "2"], ["S1", "S2"]))
+    assert joined(first, second) == [list(map(list, SAMPLES))] * 2
+
+
+def test_leading_zeros_are_noticed_between_a_gallery_and_its_probes(caplog):
+    probes = band("{hand}_{shot}.png", SAMPLES)
+    gallery = replace(probes, labels=np.where(probes.labels == "h1", "h01", probes.labels))
+    load_databases(Reader(), [probes], gallery, None, [{}])
+    assert "leading zeros are different identities: h01 and h1" in caplog.text
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize(("heading", "one", "other"), [("finger", "index", "middle"), ("hand_id", "1", "2")])
+def test_another_finger_is_no_mate_of_a_gallery(palm_folder, tmp_path, as_file, heading, one, other):
+    data = load_dataset(palm_folder)
+
+    def listed(name, rows, cells, heading=heading):
+        lines = [f"{data.paths[row]},{data.labels[row]},{cell}" for row, cell in zip(rows, cells, strict=True)]
+        (path := tmp_path / f"{name}.csv").write_text("\n".join([f"path,identity,{heading}", *lines]))
+        if as_file:
+            extract(load_dataset(path), HOG(), out=(path := path.with_suffix(".h5"))).close()
+        return path
+
+    gallery = listed("gallery", range(30), [one] * 30)
+
+    def genuine_pairs(*probes):
+        return (
+            evaluate(listed("probes", range(30, 60), *probes), "hog", gallery=gallery, task="verify")
+            .results[0]
+            .genuine_pairs
+        )
+
+    assert genuine_pairs([one] * 30) == genuine_pairs([other] * 30, "remark") == 90
+    assert genuine_pairs([one] * 24 + [other] * 6) == 72
+    assert genuine_pairs([one, one, other] * 10) == 60
+    with pytest.raises(InputError, match="no label of the probes"):
+        genuine_pairs([other] * 30)

@@ -129,6 +129,9 @@ def test_a_first_score_of_zero_is_not_dropped_unseen(lists):
         ("quality_score,lobp_score,is_same,fold", "{t},{f},{g},1"),
         ("note,subject1,subject2,x,score", '"wet\nhand",{a},{b},x{k},{s}'),
         ("label,lobp", "{g},{f}"),
+        ("score,match,actual", "{f},1,{g}"),
+        ("score,same,genuine", "{f},1,{g}"),
+        ("score,same,class", "{f},{g},{a}"),
         ("enrol test label score", "{i} {j} {w} {f}"),
         ("", "{i} {j} {w} {f}"),
         ("", "{g} {k}.bmp x{k}.bmp {f}"),
@@ -156,6 +159,7 @@ def test_tables(table, header, form):
         ("label,lobp,time", "{g},{f},{t}", "genuine,score,-"),
         ("label,score,distance", "{g},{f},{t}", "genuine,score,-"),
         ("flag,score", "{g},{f}", "genuine,score"),
+        ("score,same,label", "{f},1,{g}", "score,-,genuine"),
     ],
 )
 def test_tables_that_need_their_columns_named(table, header, form, columns):
