@@ -62,6 +62,9 @@ _UNCHECKED = (
     "With this method, a gallery needs %s identities before it can notice one hand under two names, or two hands under "
     "one name. Until then, it refuses only an exact copy of an enrolled image."
 )
+_UNJUDGED = advice(
+    "The pixels in %s were not judged, so some flawed captures may be enrolled. Extract with assess=True."
+)
 
 log = logging.getLogger("fastlbp")
 
@@ -217,6 +220,8 @@ def _stored_templates(settings: Settings, data: FeatureSet, title: str) -> Array
             f'{title} was not made as the gallery is, with roi="{ours.mode}", size={ours.size}, window={ours.window} '
             f'and preset="{settings.preset}"; extract it again'
         )
+    if not data.assessed:
+        log.warning(_UNJUDGED, title)
     return templates
 
 
@@ -258,7 +263,9 @@ def _not_yet_held(members: Members, new: NewHands) -> tuple[Labels, Array]:
     for row, name in enumerate(names.tolist() if known else ()):
         if name in known and members.identities(known[name])[0] == name:
             held = members.templates(known[name]).astype(templates.dtype, copy=False)
-            keep[row] = templates[row].tobytes() not in {template.tobytes() for template in held}
+            # An earlier release may have made another template of the same ROI.
+            has_roi = new.labels.digests["roi"][row] in members.labels.digests["roi"][known[name]]
+            keep[row] = not has_roi and templates[row].tobytes() not in {template.tobytes() for template in held}
     return new.labels.take(keep), templates if keep.all() else templates[keep]
 
 

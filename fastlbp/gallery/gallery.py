@@ -12,6 +12,7 @@ import numpy as np
 
 from fastlbp.arrays import Array
 from fastlbp.captures.roi import Roi
+from fastlbp.datasets.labels import plain_name
 from fastlbp.errors import EnrolmentError, InputError, whole_number
 from fastlbp.gallery.enrolment import Enrolment, NewHands, as_stored, checked_name, enrol, from_database, from_images
 from fastlbp.gallery.file import GalleryFile, create_file, lock_of, open_file
@@ -403,8 +404,8 @@ class Gallery:
     def remove(self, *identities: str) -> None:
         """Erase people from the gallery and from the feature cache: their templates, names, digests and scores.
 
-        If one is not enrolled, that is an `InputError`, and nobody is removed. The rows that were given to
-        `Gallery(features)` name no image, so they cannot be found in the cache.
+        If one is not enrolled in that letter case, that is an `InputError`, and nobody is removed. The rows that were
+        given to `Gallery(features)` name no image, so they cannot be found in the cache.
         """
         if not (names := list(dict.fromkeys(map(self._name, identities)))):
             return
@@ -412,6 +413,12 @@ class Gallery:
             known = members.rows_by_name(names)
             if unknown := [name for name in names if name not in known]:
                 raise InputError(f"nobody is enrolled as {', '.join(map(str, unknown))}")
+            # An older file may have held both Ann and ann. To remove ann twice must not erase Ann.
+            for name, rows in known.items():
+                if _capitals(name) != _capitals(members.identities(rows)[0]):
+                    raise InputError(
+                        f"nobody is enrolled as {name} in that letter case; type it as the gallery lists it"
+                    )
             rows = np.unique(np.concatenate(list(known.values())))
             # The cache goes first: once the digests are gone, nothing could find these people in it.
             self._forget(members.labels.digests[rows])
@@ -531,6 +538,10 @@ def _health(members: Members) -> dict[str, Any]:
             "miss their own hand. The sensor may have a flaw, or the method may not suit it."
         )
     return {"threshold": threshold, "locked_out": locked_out, "warning": warning, "suspects": suspects}
+
+
+def _capitals(name: Any) -> list[str]:
+    return list(filter(str.isupper, plain_name(str(name))))
 
 
 def _in_order(labels: Any) -> list[Any]:

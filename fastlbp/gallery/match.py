@@ -74,8 +74,8 @@ class Match:
 
     Examples
     --------
-    >>> bool(fastlbp.Match(None, reason="nobody is enrolled"))
-    False
+    >>> bool(fastlbp.Match("ann", 0.2)), bool(fastlbp.Match(None, reason="nobody is enrolled"))
+    (True, False)
     """
 
     identity: str | None
@@ -96,7 +96,8 @@ class Match:
         """Whether the hand is accepted, or None if nothing was decided about a usable capture."""
         if self.usable and not self.decided:
             return None
-        return bool(self.usable and self.threshold is not None and self.distance <= self.threshold)
+        is_accepted = self.identity is not None if self.threshold is None else self.distance <= self.threshold
+        return bool(self.usable and is_accepted)
 
     def __bool__(self) -> bool:
         if not self.decided:

@@ -125,7 +125,7 @@ class FunctionCoding(CodingMethod):
         if planes == rows > columns:
             raise InputError(
                 f"{source.name} gives bits shaped {planes, rows, columns}, which seem to have their planes last: "
-                "return np.moveaxis(bits, -1, 0)"
+                "return np.moveaxis(bits, -1, 0), or give a FunctionMethod a metric to compare them with no shifts"
             )
         side, usual = min(rows, columns), CodingMethod.shift
         shift = min(max(usual, round(usual * side / _BASELINE_CELLS)), side // 4, MOST_SHIFT)

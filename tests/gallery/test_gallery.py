@@ -3,7 +3,7 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -299,7 +299,7 @@ def test_templates_of_an_earlier_version_are_upgraded(path, monkeypatch):
         ("Zoe\u0308", "Zo\u00eb"),
         ("staff-17", "staff-１７"),
         ("۱۷", "17"),
-        ("Ann\u00a0Lee ", "ann lee"),
+        ("Ann\u00a0Lee ", "Ann Lee"),
         ("a\u200cb",) * 2,
     ],
 )
@@ -330,7 +330,17 @@ def test_the_names_that_an_earlier_release_stored_are_found(path, monkeypatch):
             assert gallery.enrol(twin, palms()[person, 2], replace=True).enrolled == {twin: 1}
         assert gallery.summary()["identities"] == dict.fromkeys(names, 1)
         gallery.remove("Zo\u00eb", "ann", "１２")
-        assert gallery.identities == ["12", "Ann", "Bo  ７"]
+        with pytest.raises(InputError, match="letter case"):
+            gallery.remove("ann")
+        assert gallery.identities == ["12", "Ann", "Bo  ７"] and "ANN" in gallery
+
+
+def test_an_roi_is_not_enrolled_again_when_its_template_has_changed(path, caplog):
+    data = feature_set(fastlbp.Elastic(), fastlbp.Elastic().transform(palms()[0, :2]), ["ann"] * 2)
+    changed = replace(data, features={fastlbp.Elastic(): fastlbp.Elastic().transform(palms()[0, 2:4])}, assessed=False)
+    with Gallery.create(path) as gallery:
+        assert gallery.enrol_database(data).enrolled == {"ann": 2} and "not judged" not in caplog.text
+        assert gallery.enrol_database(changed).enrolled == {} and "not judged" in caplog.text
 
 
 def test_a_risk_that_nobody_can_meet_is_named(path):
