@@ -62,9 +62,7 @@ _UNCHECKED = (
     "With this method, a gallery needs %s identities before it can notice one hand under two names, or two hands under "
     "one name. Until then, it refuses only an exact copy of an enrolled image."
 )
-_UNJUDGED = advice(
-    "The pixels in %s were not judged, so some flawed captures may be enrolled. Extract with assess=True."
-)
+_UNJUDGED = advice("The pixels in %s were not judged, so flawed captures may be enrolled; extract with assess=True")
 
 log = logging.getLogger("fastlbp")
 
