@@ -74,7 +74,7 @@ class Dataset:
     assess: bool | None = None
     landmarks: NDArray[np.float64] | None = field(default=None, repr=False)  # (n, 21, 2)
     degradation: Degradation | None = None
-    full_labels: NDArray[np.str_] | None = field(default=None, repr=False)  # as in `Labelled`
+    label_parts: NDArray[np.str_] | None = field(default=None, repr=False)  # as in `Labelled`
 
     def __len__(self) -> int:
         return len(self.files)
@@ -103,7 +103,7 @@ class Dataset:
             sessions=None if self.sessions is None else self.sessions[rows],
             sides=None if self.sides is None else self.sides[rows],
             landmarks=None if self.landmarks is None else self.landmarks[rows],
-            full_labels=None if self.full_labels is None else self.full_labels[rows],
+            label_parts=None if self.label_parts is None else self.label_parts[rows],
         )
 
     @property
@@ -287,7 +287,7 @@ def load_dataset(
         labels=images.labels,
         sessions=images.sessions,
         sides=images.sides,
-        full_labels=images.full_labels,
+        label_parts=images.label_parts,
         layout=known.name if known else labelled_by or "folders",
         roi=region,
         preset=Acquisition(region, preset or default_preset(known, region.mode)).preset,

@@ -26,6 +26,7 @@ _INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u206
 Part = dict[str, str]
 """A side, a finger, the number of a hand or finger, and an aspect, or some of them. Each tells identities apart."""
 
+_KINDS = "side", "finger", "number", "aspect"
 _SPELLINGS = {
     "side": {
         "left": "l lh lt links gauche izquierda esquerda sinistra 左 左手",
@@ -75,14 +76,14 @@ def name_key(text: str) -> str:
 class Labelled(NamedTuple):
     """The labels of some images, with one entry for each. `names` is None only for a manifest without paths.
 
-    A label leaves out a finger or an aspect that tells no two hands apart. Then `full_labels` has the labels with them.
+    Where a finger, a number or an aspect is named, `label_parts` has the identity and each part, separated by tabs.
     """
 
     names: list[str] | None
     labels: NDArray[np.str_]
     sessions: NDArray[np.str_] | None
     sides: NDArray[np.str_] | None
-    full_labels: NDArray[np.str_] | None
+    label_parts: NDArray[np.str_] | None
 
 
 def labelled(
@@ -90,22 +91,38 @@ def labelled(
 ) -> Labelled:
     """Give each person and session one spelling, and each hand, finger and aspect a label of its own."""
     warn_of_alike_identities(identities)
-    labels = full = _respelled(identities, _same_names)
-    for kind in ("side", "finger", "number", "aspect"):
-        values = _respelled([part.get(kind, "") for part in parts], _same_names)
-        if not any(values):
-            continue
-        full = _with_endings(full, values)
+    columns = [identities, *([part.get(kind, "") for part in parts] for kind in _KINDS)]
+    columns = [_respelled(column, _same_names) for column in columns]
+    sessions, sides = _respelled(sessions, same_sessions), columns[1]
+    session_array, side_array = (np.array(values, str) if any(values) else None for values in (sessions, sides))
+    label_parts = np.array(list(map("\t".join, zip(*columns, strict=True)))) if any(map(any, columns[2:])) else None
+    return Labelled(names, _joined(columns), session_array, side_array, label_parts)
+
+
+def _joined(columns: Sequence[Sequence[str]]) -> NDArray[np.str_]:
+    """Add to each identity its side, and those of its other parts that tell hands apart."""
+    labels = columns[0]
+    for kind, values in zip(_KINDS, columns[1:], strict=True):
         # A number may count all the hands of a database, and so it is used only where one person has several.
         if kind == "side" or (splits(labels, values) if kind == "number" else len(set(values)) > 1):
-            labels = _with_endings(labels, values)
-    sessions, sides = _respelled(sessions, same_sessions), [part.get("side", "") for part in parts]
-    session_array, side_array = (np.array(values, str) if any(values) else None for values in (sessions, sides))
-    return Labelled(names, np.array(labels, str), session_array, side_array, None if full == labels else np.array(full))
+            labels = [f"{label}_{value}" if value else label for label, value in zip(labels, values, strict=True)]
+    return np.array(labels, str)
 
 
-def _with_endings(labels: Sequence[str], endings: Sequence[str]) -> list[str]:
-    return [f"{label}_{ending}" if ending else label for label, ending in zip(labels, endings, strict=True)]
+def labels_together(
+    labels: Sequence[NDArray[np.str_]], label_parts: Sequence[NDArray[np.str_]]
+) -> Sequence[NDArray[np.str_]]:
+    """Label two databases as if one table listed both, with the parts that both name.
+
+    A gallery of index fingers has no finger in its own labels, but a middle finger must not be its mate.
+    """
+    first, second = (np.array([row.split("\t") for row in parts.tolist()], object).T for parts in label_parts)
+    in_both = first.astype(bool).any(axis=1) & second.astype(bool).any(axis=1)
+    first[~in_both] = second[~in_both] = ""
+    if not all(map(np.array_equal, (_joined(first.tolist()), _joined(second.tolist())), labels)):
+        return labels  # they were not made from these parts alone
+    both = [_respelled(column, _same_names) for column in np.hstack([first, second]).tolist()]
+    return np.split(_joined(both), [len(labels[0])])
 
 
 def splits(groups: Sequence[str], values: Sequence[str]) -> bool:

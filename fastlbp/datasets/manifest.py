@@ -206,9 +206,9 @@ def _parts(sides: list[Column], fingers: list[Column], identities: list[str]) ->
     for column in fingers:
         if not all(map(part_named, column.cells)):  # they are cells such as 2 or L1
             hands = [f"{name_key(identity)} {part}" for identity, part in zip(identities, parts, strict=True)]
-            is_needed = splits(hands, list(map(name_key, column.cells)))
-            for part, cell in zip(parts, _filled(column.heading, column) if is_needed else column.cells, strict=True):
-                part["number"] = f"{part.get('number', '')} {cell}".strip()
+            if splits(hands, list(map(name_key, column.cells))) or not any(map(MISSING.fullmatch, column.cells)):
+                for part, cell in zip(parts, _filled(column.heading, column), strict=True):
+                    part["number"] = f"{part.get('number', '')} {cell}".strip()
     return parts
 
 

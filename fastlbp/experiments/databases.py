@@ -22,7 +22,7 @@ from xxhash import xxh3_64_intdigest
 from fastlbp.arrays import Array, PickedRows
 from fastlbp.captures.roi import Roi
 from fastlbp.datasets.dataset import Dataset
-from fastlbp.datasets.labels import identity_key, warn_of_alike_identities
+from fastlbp.datasets.labels import identity_key, labels_together, warn_of_alike_identities
 from fastlbp.datasets.listing import natural_key, some
 from fastlbp.datasets.sessions import first_visits, same_sessions
 from fastlbp.errors import InputError, whole_number
@@ -245,26 +245,25 @@ def load_databases(
     """Read one database, one with its gallery, or several to be fused."""
     first, *others = reader.read_all(databases if gallery is None else [databases[0], gallery], methods, settings)
     if gallery is not None:
-        first, *others = _with_full_labels([first, *others])
+        first, *others = _labelled_together([first, *others])
     others = [source._replace(data=_spelled_like(source.data, first.data)) for source in others]
     if gallery is not None:
         return Databases([_with_gallery(others[0], first)], _joined(others[0].data.sessions, first.data.sessions))
     return Databases(_aligned([first, *others]) if others else [first])
 
 
-def _with_full_labels(both: list[Source]) -> list[Source]:
-    """Put the finger or the aspect into the labels of probes and gallery, unless only one of them names it.
-
-    A gallery of index fingers does not need it in its own labels, but a middle finger must not be its mate.
-    """
-    full = [one.data.labels if one.data.full_labels is None else one.data.full_labels for one in both]
-    probes, references = (set(map(identity_key, set(map(str, labels)))) for labels in full)
-    if any(one.data.full_labels is None for one in both) and probes.isdisjoint(references):
+def _labelled_together(both: list[Source]) -> list[Source]:
+    """Tell apart the fingers or hands that differ only between the probes and the gallery."""
+    parts, labels = (
+        [one.data.label_parts for one in both if one.data.label_parts is not None],
+        [one.data.labels for one in both],
+    )
+    if len(parts) < len(both):
         return both
-    return [
-        one._replace(data=replace(one.data, labels=labels, full_labels=None))
-        for one, labels in zip(both, full, strict=True)
-    ]
+    together = labels_together(labels, parts)
+    if len(set(np.concatenate(together))) > len(set(map(identity_key, set(np.concatenate(labels))))):
+        log.warning("The gallery and the probes name different fingers or hands of a person, which are strangers")
+    return [one._replace(data=replace(one.data, labels=own)) for one, own in zip(both, together, strict=True)]
 
 
 def _spelled_like(data: FeatureSet, model: FeatureSet) -> FeatureSet:
@@ -299,7 +298,7 @@ def gallery_and_probes(gallery: FeatureSet, probes: FeatureSet, folders: Sequenc
         labels=np.append(gallery.labels, probes.labels),
         sessions=np.repeat(["gallery", "probe"], [len(gallery), len(probes)]),
         sides=_joined(gallery.sides, probes.sides),
-        full_labels=None,
+        label_parts=None,
         digests=np.append(gallery.digests, probes.digests),
         skipped=gallery.skipped + probes.skipped,
         computed=gallery.computed + probes.computed,

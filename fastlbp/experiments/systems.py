@@ -208,6 +208,8 @@ def _matrix_lookup(source: Any, data: FeatureSet, owner: str) -> BlockScorer:
     count, is_reference = len(data), np.atleast_1d(data.sessions == "gallery")
     references = int(is_reference.sum())
     has_gallery = 0 < references < count and is_reference[:references].all()  # a gallery comes before its probes
+    if isinstance(source, list | tuple) and len(set(map(np.shape, source))) > 1:
+        raise InputError(f"{owner} must be a matrix of numbers, but its rows differ in length")
     by_probe = has_gallery and max(np.shape(source), default=0) < count
     names = [data.names[references:], data.names[:references]] if by_probe else [data.names] * 2
     matrix = np.asarray(_in_order(source, names, owner))

@@ -199,6 +199,8 @@ def number_labels(labels: Any, count: int, what: str = "labels") -> tuple[Array,
         raise InputError(f"there are {count:,} rows of features, but {what} shaped {array.shape}")
     if array.dtype.kind in "fO" and any(label is None or label != label for label in array.tolist()):
         raise InputError(f"some {what} are missing: None or NaN")
+    if array.dtype.kind == "S":  # as h5py gives them
+        array = np.strings.decode(array, "utf-8", "replace")
     names, ids = np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)
     if names.dtype.kind == "U" and (plain := list(map(plain_name, names.tolist()))) != names.tolist():
         names, merged = np.unique(plain, return_inverse=True)

@@ -77,7 +77,7 @@ def load_embeddings(
     names = rows.names or [f"row {row}" for row in range(len(features))]
     digests = np.array([xxh3_64_intdigest(row.tobytes()) for row in features], np.uint64)
     columns_of_rows = rows.labels, rows.sessions, rows.sides, digests
-    return FeatureSet({None: features}, names, *columns_of_rows, "embeddings", full_labels=rows.full_labels)
+    return FeatureSet({None: features}, names, *columns_of_rows, "embeddings", label_parts=rows.label_parts)
 
 
 def _require(run: Run, size: int) -> None:
@@ -133,9 +133,10 @@ def _read_numpy(path: Path, run: Run, wanted: Collection[str]) -> tuple[Array, C
         if "features" not in loaded:
             raise InputError(f"no array is named features, only: {', '.join(loaded.files)}")
         sizes = {member.filename.removesuffix(".npy"): member.file_size for member in loaded.zip.infolist()}
-        names = [name for name in sizes if name == "features" or name in wanted]
-        _require(run, sum(sizes[name] for name in names))
-        return _table(**{name: loaded[name] for name in names})
+        names = {array: name for name in sizes if (array := name.lower().removesuffix("s") + "s") in wanted}
+        names |= {name: name for name in sizes if name == "features" or name in wanted}
+        _require(run, sum(sizes[name] for name in names.values()))
+        return _table(**{array: loaded[name] for array, name in names.items()})
 
 
 class _Variable(NamedTuple):
@@ -194,6 +195,13 @@ def _choose_variables(variables: list[_Variable], wanted: Collection[str]) -> di
             listed = some((f"{name} ({kind})" for name, _, kind in variables), 12)
             remedy = "Save one as features; save -struct unpacks a struct"
             raise InputError(f"no variable is a matrix of features, only: {listed}. {remedy}")
+    for array in ("sides", "fingers"):  # without them, different hands would be one identity
+        if (
+            any(array in own for own in candidates.values())
+            and "" not in sets
+            and not all(array in own for own in sets.values())
+        ):
+            raise InputError(f"the {array} must be given for each set, as {some(f'{split}_{array}' for split in sets)}")
 
     def chosen(array: str, options: list[_Variable]) -> _Variable:
         options = [variable for variable in options if variable.is_readable] or options

@@ -221,7 +221,7 @@ class _Extractor:
             labels=kept.labels,
             sessions=kept.sessions,
             sides=kept.sides,
-            full_labels=kept.full_labels,
+            label_parts=kept.label_parts,
             digests=np.array([record.digest for record in records], np.uint64),
             layout=kept.layout,
             roi=kept.roi,

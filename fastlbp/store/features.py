@@ -106,7 +106,7 @@ class FeatureSet:
     reasons: dict[int, str] = field(default_factory=dict, repr=False)  # by row, why a capture failed
     assessed: bool = True
     by_landmarks: bool | None = None  # whether given landmarks placed the ROIs; older files do not say
-    full_labels: Array | None = field(default=None, repr=False)  # as in `Labelled`
+    label_parts: Array | None = field(default=None, repr=False)  # as in `Labelled`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", _ByMethod(self.features))
@@ -146,7 +146,7 @@ class FeatureSet:
     def subset(self, rows: Array) -> "FeatureSet":
         """Give the images in these rows, in that order. Their features are not copied."""
         places = {row: place for place, row in enumerate(rows.tolist())}
-        columns = {name: getattr(self, name) for name in ("labels", "sessions", "sides", "digests", "full_labels")}
+        columns = {name: getattr(self, name) for name in ("labels", "sessions", "sides", "digests", "label_parts")}
         return replace(
             self,
             features={method: PickedRows([features], rows) for method, features in self.features.items()},
@@ -334,7 +334,7 @@ def _write_description(file: Any, data: FeatureSet, roi: Roi) -> None:
     file.create_dataset("digests", data=data.digests, fletcher32=True)
     failed = [data.reasons.get(row, "") for row in range(len(data))] if data.reasons else None
     _write_texts(file, paths=data.names, labels=data.labels, sessions=data.sessions, sides=data.sides)
-    _write_texts(file, skipped=data.skipped or None, failed=failed, full_labels=data.full_labels)
+    _write_texts(file, skipped=data.skipped or None, failed=failed, label_parts=data.label_parts)
 
 
 # All text is stored with a fixed length, because text of variable length lies in a heap that has no checksum.
@@ -428,7 +428,7 @@ def _read(file: Any, path: Path) -> FeatureSet:
         labels=np.array(_read_texts(file, "labels"), str),
         sessions=optional("sessions"),
         sides=optional("sides"),
-        full_labels=optional("full_labels"),
+        label_parts=optional("label_parts"),
         digests=file["digests"][:],
         layout=about["layout"],
         roi=Roi(**json.loads(about["roi"])),
@@ -438,7 +438,7 @@ def _read(file: Any, path: Path) -> FeatureSet:
         assessed=bool(about.get("assessed")),
         by_landmarks=bool(about["by_landmarks"]) if "by_landmarks" in about else None,
     )
-    columns = data.names, data.sessions, data.sides, data.full_labels, data.digests, *features.values()
+    columns = data.names, data.sessions, data.sides, data.label_parts, data.digests, *features.values()
     if any(column is not None and len(column) != len(data) for column in columns):
         raise ValueError("its arrays differ in length")
     return data

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from fastlbp import HOG, FeatureSet, InputError, evaluate, extract, load_dataset
 from fastlbp.experiments.databases import load_databases
@@ -74,7 +75,47 @@ def test_another_finger_is_no_mate_of_a_gallery(palm_folder, tmp_path, as_file, 
         )
 
     assert genuine_pairs([one] * 30) == genuine_pairs([other] * 30, "remark") == 90
+    assert genuine_pairs([f"{one},dorsal"] * 30, f"{heading},aspect") == 90
+    assert heading == "finger" or genuine_pairs([one] * 24 + [""] * 6) == 90
     assert genuine_pairs([one] * 24 + [other] * 6) == 72
     assert genuine_pairs([one, one, other] * 10) == 60
     with pytest.raises(InputError, match="no label of the probes"):
         genuine_pairs([other] * 30)
+
+
+def test_a_finger_that_tells_nobody_apart_stays_out_of_the_labels(tmp_path):
+    """A split goes by the labels, and must be the one that `split_identities` gives for either file."""
+    labels = np.arange(24) // 2
+    for seed, name in enumerate(("probes", "gallery")):
+        np.savez(
+            tmp_path / name,
+            features=np.random.default_rng(seed).integers(1, 99, (24, 5)),
+            labels=labels,
+            finger=["index"] * 24,
+        )
+    run = evaluate(tmp_path / "probes.npz", gallery=tmp_path / "gallery.npz")
+    assert run.data.labels.tolist() == list(map(str, labels)) * 2
+
+
+def test_a_manifest_does_not_relabel_a_file_beside_its_npy(tmp_path):
+    labels = np.arange(24) // 2
+    rows = np.random.default_rng(0).integers(1, 99, (12, 5))[labels]
+    np.save(tmp_path / "bare.npy", rows)
+    (manifest := tmp_path / "bare.txt").write_text("\n".join(["identity", *map(str, labels)]))
+    np.savez(tmp_path / "labelled.npz", features=rows[::-1] + 1, labels=labels[::-1])
+    for probes, gallery in (("bare.npy", "labelled.npz"), ("labelled.npz", "bare.npy")):
+        assert evaluate(tmp_path / probes, gallery=tmp_path / gallery, manifest=manifest).results[0].rank1 == 1
+    assert evaluate(rows, labels=labels.astype("S"), gallery=rows + 1, gallery_labels=labels).results[0].rank1 == 1
+
+
+def test_no_side_of_other_people_s_features_is_dropped(tmp_path):
+    rows, labels, sides = np.random.default_rng(0).integers(1, 99, (8, 5)), np.arange(8) // 4, list("LLRR" * 2)
+    np.savez(tmp_path / "rows.npz", features=rows, labels=labels, Side=sides)
+    assert set(evaluate(tmp_path / "rows.npz").data.labels) == {"0_left", "0_right", "1_left", "1_right"}
+    for name in ("train_side", "sides"):
+        savemat(
+            tmp_path / "rows.mat",
+            {"train_fea": rows, "test_fea": rows, "train_gnd": labels, "test_gnd": labels, name: sides},
+        )
+        with pytest.raises(InputError, match="train_sides, test_sides"):
+            evaluate(tmp_path / "rows.mat")
