@@ -12,6 +12,7 @@ from fastlbp.arrays import Array
 from fastlbp.captures import PRESETS
 from fastlbp.captures.palm.frames import palm_roi
 from fastlbp.captures.quality.assessment import assess
+from fastlbp.captures.roi import Roi
 from fastlbp.datasets.synthetic import synthetic_hands, synthetic_palms
 from fastlbp.errors import InputError, one_of
 from fastlbp.evaluation.identification import identify
@@ -63,6 +64,7 @@ def compile(
     True
     """
     presets = PRESETS if preset is None else [one_of("preset", preset, PRESETS)]
+    size = Roi(size=size).size
     chosen = {
         method: kind
         for kind in reversed(presets)

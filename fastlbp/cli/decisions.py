@@ -9,6 +9,7 @@ from click import argument, format_filename, option
 import fastlbp
 from fastlbp.cli import options
 from fastlbp.cli.options import FILE, CommaList, echo, group, keywords
+from fastlbp.errors import EnrolmentError
 from fastlbp.keywords import refuse_given
 
 _REJECTED = 3  # the exit status; 1 is an error, and 2 is a wrong command line
@@ -122,6 +123,7 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exh
     If FILE does not exist, it is created. It then keeps its method and its way of cutting the ROI.
     """
     from fastlbp.datasets.tables import is_image_name
+    from fastlbp.gallery.enrolment import Refusal
     from fastlbp.gallery.gallery import enrol_in_file
     from fastlbp.store.reader import Reader
 
@@ -134,7 +136,13 @@ def enrol(path: Path, words: tuple[str, ...], no_check: bool, replace: bool, exh
     method, metric, p = (given.pop(name) for name in ("method", "metric", "p"))
     reader = Reader(**keywords(given | {"no_cache": True}))
     how = {"check": not no_check, "exhaustive": exhaustive, "replacing": replace}
-    enrolled, refused = enrol_in_file(path, identity, sources, method, metric, p, reader, **how)
+    try:
+        enrolled, refused = enrol_in_file(path, identity, sources, method, metric, p, reader, **how)
+    except EnrolmentError as error:
+        if given["as_json"]:
+            whole = Refusal(identity or "", ", ".join(words[1:] or words), str(error), error.code, error.identity)
+            echo({"enrolled": {}, "refused": [whole._asdict()]}, "")
+        raise
     lines = [f"Refused {one.image} of {one.identity}: {one.reason}" for one in refused]
     whom = identity or _counted(len(enrolled), "identity", "identities")
     lines.append(f"Enrolled {_counted(sum(enrolled.values()), 'new image', 'new images')} of {whom}")
@@ -155,21 +163,21 @@ def remove(path: Path, names: tuple[str, ...], cache: Path | None, as_json: bool
 
 
 @gallery.command()
-@group(_file, argument("name"), argument("new"))
-def rename(path: Path, name: str, new: str) -> None:
+@group(_file, argument("name"), argument("new"), options.json_option)
+def rename(path: Path, name: str, new: str, as_json: bool) -> None:
     """Change an identity's name from NAME to NEW."""
     with fastlbp.Gallery.open(path) as opened:
         opened.rename(name, new)
-    click.echo(f"Renamed {name} to {new}")
+    echo({"renamed": {name: new}}, f"Renamed {name} to {new}")
 
 
 @gallery.command()
-@group(_file, argument("copy", type=FILE))
-def backup(path: Path, copy: Path) -> None:
+@group(_file, argument("copy", type=FILE), options.json_option)
+def backup(path: Path, copy: Path, as_json: bool) -> None:
     """Make a COPY that only you can read. Others may use FILE meanwhile."""
     with fastlbp.Gallery.open(path) as opened:
         opened.backup(copy)
-    click.echo(f"Wrote {format_filename(copy)}")
+    echo({"file": format_filename(copy)}, f"Wrote {format_filename(copy)}")
 
 
 @gallery.command("list")
@@ -197,7 +205,7 @@ def list_identities(path: Path, as_json: bool) -> None:
 
 @gallery.command()
 @group(_file, _images)
-@option("--fpir", type=float, help="The share of strangers that may be wrongly identified.  [default: 0.001]")
+@option("--fpir", type=float, default=1e-3, show_default=True, help="The share of strangers that may be identified.")
 @option("-k", "--top", "k", type=int, default=0, help="How many of the nearest identities to list.")
 @group(_exhaustive, _probe_options)
 def identify(path: Path, **given: Any) -> None:

@@ -185,6 +185,8 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
         problem = error.strerror or str(error)
     except UnicodeEncodeError:
         problem = "this system's locale cannot spell the name; set PYTHONUTF8=1"
+    except ValueError:
+        problem = "no file can have this name"
     raise InputError(f"{printable(os.fspath(path))}: {problem}")
 
 

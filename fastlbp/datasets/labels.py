@@ -19,9 +19,9 @@ MISSING = re.compile(r"|nan|NaN|NaT|None|NA|<NA>|NULL|null|#?N/A|n/a|#[A-Z/0]+[!
 _LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 _POINT_ZERO = re.compile(r"^([0-9]+)\.0+$")
 _FULL_OR_HALF_WIDTH = re.compile("[\uff01-\uffee]+")
-# A pasted name can bring a soft hyphen, a zero-width space, direction marks or a byte order mark with it.
+# A pasted name can bring a soft hyphen, a zero-width space, direction marks or other invisible marks with it.
 # U+200C and U+200D are not among them, since Persian and Indian scripts spell with those.
-_INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_INVISIBLE = re.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\u3164\ufe0e\ufe0f\ufeff]")
 
 Part = dict[str, str]
 """A side, a finger, the number of a hand or finger, and an aspect, or some of them. Each tells identities apart."""

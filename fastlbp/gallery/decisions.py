@@ -120,6 +120,8 @@ def compare_by_each(
     """Do what `compare` does, for each method and metric."""
     if distances.normalize == "cohort" and distances.cohort is None:
         raise InputError(advice("two images have no gallery to normalise by: give cohort="))
+    if distances.cohort is None:
+        reader.refuse_cache_folder("to two images with no cohort")
     probes = Probes.of(images, reader, channels)
     roi, preset, acquired = probes.acquisition.roi, probes.acquisition.preset, probes.acquired(threshold is not None)
     chosen = reader.methods(methods, preset, roi.size)
@@ -252,8 +254,7 @@ def _opened_gallery(
     if distances.normalize == "cohort":
         raise InputError(advice("normalize= does not apply to a gallery, which keeps its own distance"))
     refuse_given("does not apply to a gallery, which is searched in this process", client=reader.client)
-    if is_path(reader.cache):
-        raise InputError(advice("cache= does not apply to a gallery, which holds its own templates"))
+    reader.refuse_cache_folder("to a gallery, which holds its own templates")
     if not isinstance(given, Gallery):
         return Gallery._in_file(open_file(Path(given), methods, distances.metric, distances.p, reader))
     given._for_images().agreed(methods, distances.metric, distances.p, reader)

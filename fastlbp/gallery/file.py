@@ -117,6 +117,8 @@ def create_file(path: Path, settings: Settings) -> "GalleryFile":
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """Give a file to fill, which only its owner can read. It appears at `path` whole, and never replaces a file."""
+    if path.name.endswith(("-journal", "-wal", "-shm")):
+        raise InputError(f"{path} is named as SQLite's working files are, which it deletes; choose another name")
     for journal in (Path(f"{path}-journal"), Path(f"{path}-wal")):
         if journal.exists() and not path.exists():  # SQLite would play it into the new file
             raise GalleryError(f"{journal} is left from an earlier gallery; remove it or choose another name")

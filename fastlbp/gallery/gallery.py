@@ -540,8 +540,8 @@ def _health(members: Members) -> dict[str, Any]:
     return {"threshold": threshold, "locked_out": locked_out, "warning": warning, "suspects": suspects}
 
 
-def _capitals(name: Any) -> list[str]:
-    return list(filter(str.isupper, plain_name(str(name))))
+def _capitals(name: Any) -> list[bool]:
+    return list(map(str.isupper, plain_name(str(name))))
 
 
 def _in_order(labels: Any) -> list[Any]:

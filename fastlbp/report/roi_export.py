@@ -88,23 +88,34 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
     reader, folder = Reader(**options), Path(out)
     refuse_inside(folder, paths_of(data))
     refuse_given("sets a method's parameters, and no method is run here", parameters=dict(reader.parameters))
+    reader.refuse_cache_folder("here, since no features are made")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder")
     dataset = _dataset(data, reader)
     written = _write_rois(dataset, reader, folder)
     failed = {name: roi.reason for name, roi in zip(dataset.names, written, strict=True) if roi.reason}
     if failed:
-        (folder / "failed.txt").write_text("".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8")
-    _write_manifest(dataset, written, manifest := folder / "manifest.csv")
+        _private(folder / "failed.txt").write_text(
+            "".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8"
+        )
+    _write_manifest(dataset, written, manifest := _private(folder / "manifest.csv"))
     rows = sorted((row for row, roi in enumerate(written) if roi.file), key=lambda row: -written[row].doubt)
     starts = range(0, min(len(rows), _MOST_ON_SHEETS), _ON_A_SHEET)
 
     def write_sheet(start: int) -> Path:
         cells = [_cell(dataset, row, written[row].reason) for row in rows[start : start + _ON_A_SHEET]]
-        _sheet(cells).save(path := folder / f"contact-sheet-{start // _ON_A_SHEET + 1:02d}.png", compress_level=1)
+        _sheet(cells).save(
+            path := _private(folder / f"contact-sheet-{start // _ON_A_SHEET + 1:02d}.png"), compress_level=1
+        )
         return path
 
     return RoiExport(manifest, len(rows), failed, thread_map(write_sheet, starts))
+
+
+def _private(path: Path) -> Path:
+    """Make an empty file that only its owner can read, since the folder may be open to others."""
+    path.touch(0o600)
+    return path
 
 
 def _dataset(data: FilePath | Dataset, reader: Reader) -> Dataset:

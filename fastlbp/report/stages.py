@@ -61,6 +61,7 @@ def draw_stages(
     reader, target = Reader(**options), Path(out)
     for_databases = {"layout": reader.layout, "pattern": reader.pattern, "manifest": reader.manifest}
     refuse_given("applies to a database, and this is one image", **for_databases, skip_bad=reader.skip_bad)
+    reader.refuse_cache_folder("to one image")
     (capture,), acquisition = probes = Probes.of([image], reader, None)
     chosen = reader.methods(methods, acquisition.preset, acquisition.roi.size)
     if target.is_dir() or not target.suffix or os.fspath(out).endswith(("/", os.sep)):

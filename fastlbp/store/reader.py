@@ -123,6 +123,9 @@ class Reader:
         """Give a reader for decisions, which judges the captures unless it was told not to."""
         return replace(self, assess=self.assess is not False)
 
+    def refuse_cache_folder(self, reason: str) -> None:
+        refuse_given(f"does not apply {reason}", cache=not isinstance(self.cache, bool) and self.cache)
+
     def announce(self, data: FeatureSet) -> None:
         if self.on_read:
             self.on_read(data)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import fastlbp
@@ -70,3 +72,15 @@ def test_options_that_would_do_nothing_are_refused(tmp_path, images):
     assert "--cache" in refusal("search", images[0][1], "--gallery", door, "--cache", tmp_path)
     assert "no such folder" in run("gallery", "remove", door, "ann", "--cache", tmp_path / "typo").stderr
     assert document("gallery", "list", door)["identities"] == {"ann": 1}
+
+
+def test_every_change_answers_in_json(tmp_path, images):
+    door = tmp_path / "door"
+    text("gallery", "enrol", door, "ann", images[0][0])
+    (refused,) = json.loads(run("gallery", "enrol", door, "eve", images[0][1], "--json").stdout)["refused"]
+    assert (refused["code"], refused["enrolled_as"]) == ("duplicate", "ann")
+    assert document("gallery", "rename", door, "ann", "Anna") == {"renamed": {"ann": "Anna"}}
+    assert document("gallery", "backup", door, f"{door}2") == {"file": f"{door}2"}
+    assert document("gallery", "identify", door, images[0][1])["fpir"] == 0.001
+    assert "SQLite" in refusal("gallery", "backup", door, f"{door}-journal")
+    assert "letter case" in refusal("gallery", "remove", door, "annA")

@@ -437,3 +437,12 @@ def test_a_users_method_opens_a_file_that_has_no_signature(path, monkeypatch):
     with Gallery.open(path, thumbnail()) as gallery:
         gallery.enrol("ann", palms()[0, 0])
         assert gallery.identities == ["ann"]
+
+
+def test_an_image_that_cannot_be_opened_is_an_input_error(path, tmp_path):
+    Image.fromarray(palms()[0, 2]).save(cut := tmp_path / "cut.png")
+    cut.write_bytes(cut.read_bytes()[:2000])
+    with door(path, 1) as gallery, Image.open(cut) as lazy:
+        for image in (lazy, "a\0b"):
+            with pytest.raises(InputError, match=r"cannot be read|no file"):
+                gallery.identify(image)

@@ -48,9 +48,13 @@ def test_colour_in_either_order_with_alpha_or_deeper():
         (rgb / 255, "rgb"),
         (rgb.astype(np.uint16) * 257, "rgb"),
         (Image.fromarray(rgb), "rgb"),
-        ([Image.fromarray(rgb)], "rgb"),
+        ([Image.fromarray(rgb)], "bgr"),
+        (Image.fromarray(rgb), None),
     ]:
         assert_array_equal(palm_roi(frames, channels=channels).rois, expected)
+    buffer = np.empty_like(rgb)
+    burst = palm_roi((np.multiply(rgb, gain, out=buffer) for gain in (1, 0)), channels="rgb")
+    assert burst.found.tolist() == [True, False]
     deep = palm_roi(rgb.astype(np.uint16) * 100, channels="rgb").rois
     assert deep.dtype == np.float32
     assert np.abs(deep * 2.57 - expected).mean() < 1

@@ -1,7 +1,7 @@
 """`palm_roi` and `hand_landmarks`, which take camera frames in the forms in which Python programs hold them."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import cv2
@@ -172,6 +172,8 @@ def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
         return picture_levels(image)
     if image.ndim != 3 or image.shape[2] not in (3, 4) or not image.size:
         raise InputError(f"expected a grey image (h, w) or a colour image (h, w, 3 or 4), not shape {image.shape}")
+    if _is_pillow_rgb(frame):
+        channels = "rgb"
     if channels is None:
         raise InputError(
             f'shape {image.shape} is a colour image: state its order, channels="bgr" (OpenCV) or channels="rgb"'
@@ -181,6 +183,10 @@ def as_picture(frame: ArrayLike, channels: str | None) -> NDArray:
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) if is_bgr else np.ascontiguousarray(picture)
 
 
+def _is_pillow_rgb(image: Any) -> bool:
+    return getattr(image, "mode", None) in ("RGB", "RGBA")
+
+
 def _array(values: Any) -> NDArray:
     if getattr(values, "mode", None) in _OTHER_PILLOW_MODES:
         raise InputError(f'a Pillow image of mode {values.mode} holds no grey or RGB levels: use its convert("RGB")')
@@ -188,12 +194,18 @@ def _array(values: Any) -> NDArray:
         return np.asarray(values)
     except ValueError:
         raise InputError("an image's rows must all have the same length") from None
+    except OSError as error:  # Pillow decodes a file only when its pixels are asked for
+        raise InputError(f"the image cannot be read: {error}") from None
 
 
 def as_frames(images: Any) -> Sequence[Any]:
     """Turn one image, a stack of images or any other collection of them into a list of images."""
     if isinstance(images, str | bytes | os.PathLike | Mapping) or images is None:
         raise InputError(f"images must be arrays of pixels, not {type(images).__name__}")
+    if _is_pillow_rgb(images):
+        return [images]
+    if isinstance(images, Iterator):  # a camera may fill the same buffer for each frame
+        images = [frame.copy() if isinstance(frame, np.ndarray | bytearray) else frame for frame in images]
     if isinstance(images, Iterable) and not hasattr(images, "shape"):
         images = list(images)
         if not images or not isinstance(images[0], list | tuple):
