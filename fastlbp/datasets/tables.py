@@ -33,13 +33,13 @@ _CELLS_A_BLOCK = 2**11  # with more rows in memory at once, the garbage collecto
 _NOT_TEXT = 'it is not UTF-8 text. Save it as "CSV UTF-8", or unpack it if it is compressed'
 
 # Headings are regular expressions for a `plain_heading`, in order of preference.
-GENUINE_HEADINGS = (
+TRUTH_HEADING = (
     "(?:is)?(?:genuine|mated?|target)(?:pair|flag|label)?|(?:ground)?truth|gt|ytrue"
-    "|(?:true|actual|expected)(?:label|class|match)|actual|expected",
-    SAME_HEADING := "(?:is)?same(?:hand|palm|person|subject|identity|id|class)?(?:pair|flag|label)?",
-    LABEL_HEADING := "(?:pair|trial|comparison)?(?:label|class|type)|y",
-    "(?:is)?match",
+    "|(?:true|actual|expected)(?:label|class|match)|actual|expected"
 )
+SAME_HEADING = "(?:is)?same(?:hand|palm|person|subject|identity|id|class)?(?:pair|flag|label)?"
+LABEL_HEADING = "(?:pair|trial|comparison)?(?:label|class|type)|y"
+GENUINE_HEADINGS = (TRUTH_HEADING, SAME_HEADING, LABEL_HEADING, "(?:is)?match")
 IMAGE_HEADINGS = ("path|key|file|filename|image|img", "templateid", "name", "")  # after one of the next two
 _PROBE = "probe|query|real|true|test|first"
 _REFERENCE = "bioref|ref|reference|gallery|claimed|second|template|enroll?|model"

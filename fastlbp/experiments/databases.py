@@ -243,36 +243,36 @@ def load_databases(
     reader: Reader, databases: Sequence[Data], gallery: Data | None, methods: Methods, settings: Sequence[Parameters]
 ) -> Databases:
     """Read one database, one with its gallery, or several to be fused."""
-    first, *others = reader.read_all(databases if gallery is None else [databases[0], gallery], methods, settings)
-    if gallery is not None:
-        first, *others = _labelled_together([first, *others])
-    others = [source._replace(data=_spelled_like(source.data, first.data)) for source in others]
-    if gallery is not None:
-        return Databases([_with_gallery(others[0], first)], _joined(others[0].data.sessions, first.data.sessions))
-    return Databases(_aligned([first, *others]) if others else [first])
+    if gallery is None:
+        first, *others = reader.read_all(databases, methods, settings)
+        return Databases(_aligned([first, *(_spelled_like(one, first) for one in others)]) if others else [first])
+    probes, references = _labelled_together(*reader.read_all([databases[0], gallery], methods, settings))
+    visits = _joined(references.data.sessions, probes.data.sessions)
+    return Databases([_with_gallery(_spelled_like(references, probes), probes)], visits)
 
 
-def _labelled_together(both: list[Source]) -> list[Source]:
+def _relabelled(source: Source, labels: ArrayLike) -> Source:
+    return source._replace(data=replace(source.data, labels=np.asarray(labels)))
+
+
+def _labelled_together(probes: Source, gallery: Source) -> tuple[Source, Source]:
     """Tell apart the fingers or hands that differ only between the probes and the gallery."""
-    parts, labels = (
-        [one.data.label_parts for one in both if one.data.label_parts is not None],
-        [one.data.labels for one in both],
-    )
-    if len(parts) < len(both):
-        return both
-    together = labels_together(labels, parts)
-    if len(set(np.concatenate(together))) > len(set(map(identity_key, set(np.concatenate(labels))))):
+    if probes.data.label_parts is None or gallery.data.label_parts is None:
+        return probes, gallery
+    apart = probes.data.labels, gallery.data.labels
+    together = labels_together(apart, (probes.data.label_parts, gallery.data.label_parts))
+    if len(set(np.concatenate(together))) > len(set(map(identity_key, set(np.concatenate(apart))))):
         log.warning("The gallery and the probes name different fingers or hands of a person, which are strangers")
-    return [one._replace(data=replace(one.data, labels=own)) for one, own in zip(both, together, strict=True)]
+    return _relabelled(probes, together[0]), _relabelled(gallery, together[1])
 
 
-def _spelled_like(data: FeatureSet, model: FeatureSet) -> FeatureSet:
+def _spelled_like(source: Source, model: Source) -> Source:
     """Spell the labels as `model` does, since C3 and c3 are one identity."""
-    known = set(model.labels.tolist())
+    known, own = set(model.data.labels.tolist()), source.data.labels.tolist()
     spellings = {identity_key(str(label)): label for label in sorted(known)}
-    labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in data.labels.tolist()]
+    labels = [one if one in known else spellings.get(identity_key(str(one)), one) for one in own]
     warn_of_alike_identities(sorted(map(str, known.symmetric_difference(labels))))
-    return replace(data, labels=np.array(labels))
+    return _relabelled(source, labels)
 
 
 def _joined(first: Array | None, second: Array | None) -> Array | None:

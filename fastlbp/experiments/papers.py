@@ -270,7 +270,7 @@ def reproduce(
     'Chi-square has the lowest EER of the five distances'
     """
     record = recorded("reproduce", {"paper": paper, "data": data, "seed": seed, **options})
-    one_of("paper", paper, list(_PAPERS))
+    one_of("paper", paper, _PAPERS)
     chosen, databases, seed = _PAPERS[paper], databases_in(data), whole_number("seed", seed, 0)
 
     def study_of(number: int) -> tuple[Source, Study]:

@@ -1,6 +1,7 @@
 """The ROIs of a database as files, with a manifest, and with contact sheets that show each hand beside its ROI."""
 
 import csv
+import io
 import logging
 import shutil
 import textwrap
@@ -27,6 +28,7 @@ from fastlbp.keywords import checked, refuse_given
 from fastlbp.report.document import refuse_inside
 from fastlbp.report.tables import spreadsheet_text
 from fastlbp.resources import require_disk
+from fastlbp.store.files import atomic_file
 from fastlbp.store.reader import FilePath, Reader, ReadOptions, paths_of
 from fastlbp.threads import thread_map
 
@@ -95,27 +97,20 @@ def export_rois(data: FilePath | Dataset, out: FilePath, **options: Unpack[ReadO
     written = _write_rois(dataset, reader, folder)
     failed = {name: roi.reason for name, roi in zip(dataset.names, written, strict=True) if roi.reason}
     if failed:
-        _private(folder / "failed.txt").write_text(
-            "".join(f"{name}: {reason}\n" for name, reason in failed.items()), "utf-8"
-        )
-    _write_manifest(dataset, written, manifest := _private(folder / "manifest.csv"))
+        with atomic_file(folder / "failed.txt") as file:
+            file.write("".join(f"{name}: {reason}\n" for name, reason in failed.items()).encode())
+    with atomic_file(manifest := folder / "manifest.csv") as file:
+        file.write(_manifest_text(dataset, written).encode("utf-8-sig"))
     rows = sorted((row for row, roi in enumerate(written) if roi.file), key=lambda row: -written[row].doubt)
     starts = range(0, min(len(rows), _MOST_ON_SHEETS), _ON_A_SHEET)
 
     def write_sheet(start: int) -> Path:
         cells = [_cell(dataset, row, written[row].reason) for row in rows[start : start + _ON_A_SHEET]]
-        _sheet(cells).save(
-            path := _private(folder / f"contact-sheet-{start // _ON_A_SHEET + 1:02d}.png"), compress_level=1
-        )
+        with atomic_file(path := folder / f"contact-sheet-{start // _ON_A_SHEET + 1:02d}.png") as file:
+            _sheet(cells).save(file, "png", compress_level=1)
         return path
 
     return RoiExport(manifest, len(rows), failed, thread_map(write_sheet, starts))
-
-
-def _private(path: Path) -> Path:
-    """Make an empty file that only its owner can read, since the folder may be open to others."""
-    path.touch(0o600)
-    return path
 
 
 def _dataset(data: FilePath | Dataset, reader: Reader) -> Dataset:
@@ -198,18 +193,18 @@ def _write_roi(dataset: Dataset, row: int, folder: Path) -> _Written:
     return _Written(file, reason, np.inf if reason else region.doubt)
 
 
-def _write_manifest(dataset: Dataset, written: list[_Written], path: Path) -> None:
+def _manifest_text(dataset: Dataset, written: list[_Written]) -> str:
     """Without labels, a last column names each ROI's image, so that a person can fill in the identities."""
     unlabelled = dataset.layout == _UNLABELLED
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["path", "identity", "session", "side", *(["source"] if unlabelled else [])])
-        for row, roi in enumerate(written):
-            session, side = ("" if column is None else str(column[row]) for column in (dataset.sessions, dataset.sides))
-            identity = str(dataset.labels[row]).replace(f"_{side}", "", 1) if side else str(dataset.labels[row])
-            cells = [identity, session, side, *([dataset.names[row]] if unlabelled else [])]
-            if roi.file:
-                table.writerow([roi.file, *map(spreadsheet_text, cells)])
+    table = csv.writer(text := io.StringIO())
+    table.writerow(["path", "identity", "session", "side", *(["source"] if unlabelled else [])])
+    for row, roi in enumerate(written):
+        session, side = ("" if column is None else str(column[row]) for column in (dataset.sessions, dataset.sides))
+        identity = str(dataset.labels[row]).replace(f"_{side}", "", 1) if side else str(dataset.labels[row])
+        cells = [identity, session, side, *([dataset.names[row]] if unlabelled else [])]
+        if roi.file:
+            table.writerow([roi.file, *map(spreadsheet_text, cells)])
+    return text.getvalue()
 
 
 def rgb_copy(picture: Array) -> Array:

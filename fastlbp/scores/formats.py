@@ -250,7 +250,7 @@ def _by_header(table: Table, header: Row, scores: list[int], is_list: bool) -> R
         names = images if images and sorted(names) != images else names
         # Beside a label that holds marks, "same" may be a program's own decision.
         has_label = any(_holds_marks(table, place) for place in headed(header, [tables.LABEL_HEADING]))
-        rivals = [tables.GENUINE_HEADINGS[0], f"{tables.SAME_HEADING}|{tables.LABEL_HEADING}"]
+        rivals = [tables.TRUTH_HEADING, f"{tables.SAME_HEADING}|{tables.LABEL_HEADING}"]
         mark = _only(header, rivals if has_label else tables.GENUINE_HEADINGS, "the one that marks genuine pairs")
         attack = _only(header, _ATTACK_HEADINGS, "the type of attack")
         roles = Roles("two columns", scores, names=names, mark=mark, attack=attack)

@@ -76,8 +76,16 @@ def load_embeddings(
         raise InputError(f"{path} cannot be read: {cause if 'pickle' in str(error) else error}") from None
     names = rows.names or [f"row {row}" for row in range(len(features))]
     digests = np.array([xxh3_64_intdigest(row.tobytes()) for row in features], np.uint64)
-    columns_of_rows = rows.labels, rows.sessions, rows.sides, digests
-    return FeatureSet({None: features}, names, *columns_of_rows, "embeddings", label_parts=rows.label_parts)
+    return FeatureSet(
+        {None: features},
+        names,
+        rows.labels,
+        rows.sessions,
+        rows.sides,
+        digests,
+        "embeddings",
+        label_parts=rows.label_parts,
+    )
 
 
 def _require(run: Run, size: int) -> None:
@@ -195,13 +203,11 @@ def _choose_variables(variables: list[_Variable], wanted: Collection[str]) -> di
             listed = some((f"{name} ({kind})" for name, _, kind in variables), 12)
             remedy = "Save one as features; save -struct unpacks a struct"
             raise InputError(f"no variable is a matrix of features, only: {listed}. {remedy}")
-    for array in ("sides", "fingers"):  # without them, different hands would be one identity
-        if (
-            any(array in own for own in candidates.values())
-            and "" not in sets
-            and not all(array in own for own in sets.values())
-        ):
-            raise InputError(f"the {array} must be given for each set, as {some(f'{split}_{array}' for split in sets)}")
+    else:
+        for array in ("sides", "fingers"):  # without them, different hands would be one identity
+            if any(array in own for own in candidates.values()) and not all(array in own for own in sets.values()):
+                names = some(f"{split}_{array}" for split in sets)
+                raise InputError(f"the {array} must be given for each set, as {names}")
 
     def chosen(array: str, options: list[_Variable]) -> _Variable:
         options = [variable for variable in options if variable.is_readable] or options

@@ -69,6 +69,10 @@ def paths_of(data: Data) -> list[Path]:
     return [] if isinstance(data, FeatureSet) else [data.root if isinstance(data, Dataset) else Path(data)]
 
 
+def _is_npy(data: Data) -> bool:
+    return any(path.suffix.lower() == ".npy" for path in paths_of(data))
+
+
 def title_of(data: Data) -> str:
     return next((printable(path.resolve().name) for path in paths_of(data)), "features")
 
@@ -117,7 +121,7 @@ class Reader:
     def __post_init__(self) -> None:
         self.roi = with_landmarks(self.roi, self.landmarks)
         self.run = Run(self.memory, self.client, self.checkpoint, self.progress)
-        self._unlabelled: list[Data] = []  # if a run has any .npy files, its manifest is for them alone
+        self._has_npy = False  # if a run has any .npy files, its manifest is for them alone
 
     def judging(self) -> "Reader":
         """Give a reader for decisions, which judges the captures unless it was told not to."""
@@ -171,8 +175,8 @@ class Reader:
         if all(map(holds_features, data)):
             for_images = {"layout": self.layout, "pattern": self.pattern, "landmarks": self.landmarks}
             refuse_given("applies to images, and the data are features", **for_images, skip_bad=self.skip_bad)
-        self._unlabelled = [one for one in data if any(path.suffix.lower() == ".npy" for path in paths_of(one))]
-        if self.manifest and len(self._unlabelled) > 1:
+        self._has_npy = any(map(_is_npy, data))
+        if self.manifest and sum(map(_is_npy, data)) > 1:
             log.warning("The manifest labels the rows of every .npy file in the same order")
         sources = [self.read(one, methods, changes) for one in data]
         for source in sources:
@@ -189,7 +193,7 @@ class Reader:
         """Give the features of each method under each of `changes`. By default that is LOBP, or all that a file has."""
         title, paths = title_of(data), paths_of(data)
         if holds_features(data):
-            stored = self.features(data, self.manifest if data in (self._unlabelled or [data]) else None)
+            stored = self.features(data, self.manifest if _is_npy(data) or not self._has_npy else None)
             with errors_in(paths[0] if paths else title):
                 return Source(title, paths, *self._chosen_features(stored, methods, changes))
         assert not isinstance(data, FeatureSet)

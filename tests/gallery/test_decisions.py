@@ -80,7 +80,7 @@ def test_an_unjudged_feature_file_is_searched_with_judged_probes(palm_folder, tm
     with Gallery.create(tmp_path / "door.db", like=enrolled) as gallery:
         assert not enrolled.assessed and len(gallery.enrol_database(enrolled, check=False).enrolled) == 10
         assert not gallery.identify(blurred).usable and not recognise(blurred, enrolled, fpir=0.01)[0].usable
-    assert caplog.text.count("were not judged") == 1
+    assert len(caplog.records) == 1 and "were not judged" in caplog.text
 
 
 @pytest.mark.parametrize(

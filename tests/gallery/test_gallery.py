@@ -312,6 +312,13 @@ def test_a_name_is_one_however_it_is_typed(path, enrolled, typed):
         assert gallery.identities == [name(0)]
 
 
+def test_a_name_in_another_case_is_enrolled_and_verified_as_the_same(path):
+    with door(path, 1) as gallery:
+        gallery.enrol("Ann\u00a0Lee ", palms()[5, 0])
+        assert gallery.enrol("ann lee", palms()[5, 1]).enrolled == {"Ann Lee": 1}
+        assert len(gallery.identities) == 2 and gallery.verify("ann lee", palms()[5, 2])
+
+
 def test_the_names_that_an_earlier_release_stored_are_found(path, monkeypatch):
     names = {"Zoe\u0308": (0, 0), "12": (4, 0), "１２": (5, 0), "Ann": (1, 0), "ann": (2, 0), "Bo  ７": (3, 0)}
     rows = fastlbp.Elastic().transform(np.array([palms()[place] for place in names.values()]))
