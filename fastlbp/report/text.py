@@ -120,11 +120,11 @@ def left_out_notes(results: Sequence[Any]) -> list[str]:
     notes = []
     for result in results:
         for names, reason in (
-            (result.without_probes, "have too few images or visits to give a probe, and are only enrolled"),
-            (result.not_enrolled, "have no first visit or reference, and serve only as strangers"),
+            (result.without_probes, "only enrolled, with too few images or visits to give a probe"),
+            (result.not_enrolled, "only strangers, with no first visit or reference"),
         ):
             if names:
-                notes.append(f"{result.protocol}: {len(names):,} identities {reason}: {some(map(str, names))}")
+                notes.append(f"{result.protocol}: These identities are {reason}: {some(map(str, names))}")
     return list(dict.fromkeys(notes))
 
 
