@@ -13,6 +13,7 @@ import io
 import logging
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -78,7 +79,9 @@ def decode_colour(data: bytes, name: str) -> NDArray:
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # the libraries raise many kinds of error for a damaged file
-        cause = error if isinstance(error, InputError) else _unread_format(data, ending)
+        from PIL.Image import DecompressionBombError
+
+        cause = error if isinstance(error, InputError | DecompressionBombError) else _unread_format(data, ending)
         raise InputError(f"{name}: {cause or _DAMAGED + ', or has an unsupported pixel type'}") from None
 
 
@@ -128,7 +131,7 @@ def _exif_orientation(exif: bytes | None) -> Any:
 
 # BMP, PGM/PPM, PNG and WebP
 
-_LONGEST_BMP_HEADER = 138
+_LONGEST_BMP_HEADER, _LONGEST_BMP_PALETTE = 138, 1024
 # libpng logs remarks on colour profiles and interlacing. They are dropped for our files, but not for the host's own.
 _reading_png: ContextVar[bool] = ContextVar("reading_png", default=False)
 logging.getLogger("imagecodecs").addFilter(lambda record: not _reading_png.get())
@@ -150,7 +153,9 @@ def _open_bmp(data: bytes) -> Any:
 
 
 # The files of a database share one header, and Pillow takes longer to read it than OpenCV takes to read an ROI.
-_bmp_header = lru_cache(maxsize=16)(_open_bmp)
+@lru_cache(maxsize=16)
+def _bmp_header(head: bytes) -> Any:
+    return _open_bmp(head + bytes(_LONGEST_BMP_PALETTE))  # Pillow needs a whole palette, but OpenCV reads the real one
 
 
 def _bmp(data: bytes) -> Stored:
@@ -225,6 +230,7 @@ _EVERY_COEFFICIENT = bytes([0, 63, 0])  # how the header of a baseline scan ends
 _SCAN = re.compile(rb"\xff\xda\x00(?:\x08\x01.{2}|\x0a\x02.{4}|\x0c\x03.{6}|\x0e\x04.{8})(...)", re.DOTALL)
 _AFTER_PIXELS = re.compile(rb"(\xff[\xd0-\xd7\xd9\xda\xc4])")  # the markers that can follow a run of coded pixels
 _SEGMENT = re.compile(rb"\xff[^\x00\xff](..)", re.DOTALL)
+_FRAME = re.compile(rb"\xff[\xc0-\xc3\xc5-\xc7\xc9-\xcb\xcd-\xcf]...(..)(..)", re.DOTALL)  # its height and width
 _FEW_RUNS = 3  # this many runs may look padded by chance
 _MOST_CODED_BYTES = 2  # this many of the bytes that look like padding may really be coded pixels
 
@@ -234,6 +240,10 @@ def _jpeg(data: bytes) -> Stored:
     from simplejpeg import decode_jpeg
 
     stream = io.BytesIO(data)
+    if frame := next(filter(None, (_FRAME.match(data, start) for start, _ in _segments(data))), None):
+        _check_size(int.from_bytes(frame[2]), int.from_bytes(frame[1]))
+        # Pillow's limit is below a large phone photograph, and only the host may change it. So it is shown one pixel.
+        stream.getbuffer()[frame.start(1) : frame.end(2)] = struct.pack(">HH", 1, 1)
     header = JpegImageFile(stream)
     first_scan = stream.tell()
     _check_size(*header.size)
@@ -242,11 +252,19 @@ def _jpeg(data: bytes) -> Stored:
     try:
         samples = decode_jpeg(data, _COLOUR_SPACES[header.mode], strict=True)
     except ValueError:
-        samples = _irregular_jpeg(_mended_header(data[:first_scan], header), data[first_scan:], header)
+        samples = _irregular_jpeg(data, first_scan, header)
     if header.mode == "CMYK":  # stored inverted, as Adobe's programs do
         *inks, black = cv2.split(samples)
         samples = cv2.merge([black - (np.multiply(~ink, black, dtype=np.uint16) >> 8).astype(np.uint8) for ink in inks])
     return samples, _exif_orientation(header.info.get("exif"))
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int]]:
+    """Give the start and end of each segment. Pillow skips stray bytes too, but does not say where they are."""
+    end = 2
+    while segment := _SEGMENT.search(data, end):
+        end = segment.start(1) + max(int.from_bytes(segment[1]), 2)
+        yield segment.start(), end
 
 
 def _has_every_scan(data: bytes, channels: int, first_scan: int) -> bool:
@@ -263,22 +281,22 @@ def _mended_header(head: bytes, header: Any) -> bytes:
     """Give the segments before the first scan, without stray bytes between them or the errors that cameras make."""
     if header.info.get("jfif_version", (1,))[0] != 1:
         head = re.sub(rb"JFIF\0.", b"JFIF\0\1", head, count=1, flags=re.DOTALL)
-    mended, place = head[:2], 2
-    while segment := _SEGMENT.search(head, place):  # Pillow skips stray bytes, but does not say where they are
-        place = segment.start(1) + max(int.from_bytes(segment[1]), 2)
-        if not (head.startswith(b"Adobe", segment.end()) and header.info.get("adobe_transform", 0) > 2):
-            mended += head[segment.start() : place]
+    mended = head[:2]
+    for start, end in _segments(head):
+        if not (head.startswith(b"Adobe", start + 4) and header.info.get("adobe_transform", 0) > 2):
+            mended += head[start:end]
     return mended if "progressive" in header.info else mended[:-3] + _EVERY_COEFFICIENT
 
 
-def _irregular_jpeg(head: bytes, scans: bytes, header: Any) -> NDArray:
+def _irregular_jpeg(data: bytes, first_scan: int, header: Any) -> NDArray:
     """Decode a JPEG strictly, with each guess of where its padding is, until one passes."""
     from simplejpeg import decode_jpeg, decode_jpeg_header
 
+    head, scans = _mended_header(data[:first_scan], header), data[first_scan:]
     try:
         decode_jpeg_header(head + scans)
     except (ValueError, KeyError):  # a rare chroma subsampling
-        return _by_pillow(header)
+        return _by_pillow(data)
     parts = _AFTER_PIXELS.split(scans[: scans.index(_END)])  # runs of coded pixels, with markers between them
     padded = [place for place in range(0, len(parts), 2) if _is_padded(parts[place])]
     for places, kept in [((), 0), *product([{len(parts) - 1}, set(padded)], range(_MOST_CODED_BYTES + 1))]:
@@ -286,12 +304,15 @@ def _irregular_jpeg(head: bytes, scans: bytes, header: Any) -> NDArray:
         with suppress(ValueError):
             return decode_jpeg(head + coded + _END, _COLOUR_SPACES[header.mode], strict=True)
     if len(padded) > max(len(parts) // 4, _FEW_RUNS):  # there are too many combinations to try
-        return _by_pillow(header)
+        return _by_pillow(data)
     raise InputError(_DAMAGED)
 
 
-def _by_pillow(image: Any) -> NDArray:
+def _by_pillow(data: bytes) -> NDArray:
     """This is the last resort: Pillow refuses a JPEG that is cut short, but it reports no other damage."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    image = JpegImageFile(io.BytesIO(data))
     return 255 - np.array(image) if image.mode == "CMYK" else np.array(image)
 
 

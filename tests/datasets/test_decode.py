@@ -325,6 +325,14 @@ def test_a_tiff_cut_after_its_header_is_refused(capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.filterwarnings("error")
+def test_pillows_own_limit_does_not_refuse_a_jpeg(monkeypatch):
+    data = saved(PICTURE, "JPEG")
+    expected = decode(data, "x")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert np.array_equal(decode(data, "x"), expected)
+
+
 def test_the_pixel_limit_is_checked_in_the_header():
     bmp, png, jpeg = (bytearray(saved(PICTURE, kind)) for kind in ("BMP", "PNG", "JPEG"))
     struct.pack_into("<ii", bmp, 18, 30000, -30000)
